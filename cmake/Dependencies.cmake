@@ -1,0 +1,32 @@
+# Finds every dependency, and names all the missing ones in one message.
+
+set(MPI_CXX_SKIP_MPICXX ON)
+set(drover_missing "")
+
+# drover_require(<what to call it> <Debian package> <find_package arguments>...)
+macro(drover_require title debian package)
+  find_package(${package} ${ARGN} QUIET)
+  if(NOT ${package}_FOUND)
+    string(APPEND drover_missing "\n  ${title} (Debian and Ubuntu: ${debian})")
+  endif()
+endmacro()
+
+drover_require("MPI" libopenmpi-dev MPI COMPONENTS CXX)
+drover_require("OpenMP" g++ OpenMP COMPONENTS CXX)
+drover_require("Eigen" libeigen3-dev Eigen3 NO_MODULE)
+drover_require("HDF5" libhdf5-dev HDF5 COMPONENTS C)
+drover_require("Boost.Program_options" libboost-program-options-dev
+               Boost CONFIG COMPONENTS program_options)
+drover_require("zlib" zlib1g-dev ZLIB)
+drover_require("fmt" libfmt-dev fmt)
+drover_require("nlohmann-json" nlohmann-json3-dev nlohmann_json)
+drover_require("fast_float" libfast-float-dev FastFloat)
+if(DROVER_TESTS)
+  drover_require("doctest" doctest-dev doctest)
+endif()
+find_package(Threads REQUIRED)
+
+if(drover_missing)
+  message(FATAL_ERROR "Drover needs these, with their headers:${drover_missing}\n"
+                      "Install them, or add their prefixes to CMAKE_PREFIX_PATH.")
+endif()

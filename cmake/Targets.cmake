@@ -1,0 +1,42 @@
+# Compiler settings, and the one way to declare a folder's library.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wno-missing-field-initializers>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>) # False alarms inside std::string.
+endif()
+if(DROVER_WERROR)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
+endif()
+if(DROVER_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${DROVER_SANITIZE}>"
+                      "$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+  add_link_options(-fsanitize=${DROVER_SANITIZE})
+endif()
+
+# What lets loops vectorise. Neither -fno flag changes a result, or hides a NaN.
+add_library(drover_tuning INTERFACE)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(ppc|powerpc)")
+  set(drover_arch_flag -mcpu=${DROVER_ARCH})
+else()
+  set(drover_arch_flag -march=${DROVER_ARCH})
+endif()
+target_compile_options(drover_tuning INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${drover_arch_flag};-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
+
+# drover_library(<folder> <sources>...) declares drover_<folder>. Each folder has an include root
+# of its own, so `drover/<folder>/x.h` resolves only in targets that link it.
+function(drover_library folder)
+  set(root ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${root}/drover)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/drover/${folder} SYMBOLIC)
+  add_library(drover_${folder} STATIC ${ARGN})
+  target_include_directories(drover_${folder} PUBLIC ${root})
+  target_link_libraries(drover_${folder} PUBLIC drover_tuning)
+endfunction()

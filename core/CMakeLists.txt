@@ -1,0 +1,20 @@
+drover_library(core
+  clock.cpp
+  cpu/convolution.cpp
+  cpu/cpu_device.cpp
+  cpu/gemm.cpp
+  cpu/pooling.cpp
+  cpu/sparse.cpp
+  error.cpp
+  files.cpp
+  hdf5.cpp
+  machine.cpp
+  mpi.cpp
+  spec.cpp
+  text.cpp
+  virtual_clock.cpp)
+target_link_libraries(drover_core
+  PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
+  PRIVATE FastFloat::fast_float HDF5::HDF5 OpenMP::OpenMP_CXX)
+# Eigen's packets are template arguments there, as they are inside Eigen.
+set_source_files_properties(cpu/gemm.cpp PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)

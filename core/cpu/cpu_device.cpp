@@ -1,0 +1,122 @@
+#include "drover/core/cpu/cpu_device.h"
+
+#include <Eigen/Core>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "drover/core/cpu/convolution.h"
+#include "drover/core/cpu/gemm.h"
+#include "drover/core/cpu/pooling.h"
+#include "drover/core/cpu/sparse.h"
+#include "drover/core/cpu/team.h"
+
+namespace drover {
+namespace {
+
+cpu::Strided strided(const Matrix& m) {
+  return m.is_transposed ? cpu::row_major(m.values.address(), m.rows).transposed()
+                         : cpu::row_major(m.values.address(), m.columns);
+}
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads) : team_(threads) {}
+
+  std::string name() const override { return "cpu"; }
+  bool uses_host_memory() const override { return true; }
+
+  Memory allocate(std::size_t bytes) override {
+    static constexpr std::align_val_t kCacheLine{64};
+    Memory memory(::operator new(bytes, kCacheLine),
+                  [](void* address) { ::operator delete(address, kCacheLine); });
+    zero_bytes(memory.get(), bytes);
+    return memory;
+  }
+
+  void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
+    cpu::multiply(team_, {a.rows,
+                          b.columns,
+                          a.columns,
+                          strided(a),
+                          strided(b),
+                          product.address(),
+                          b.columns,
+                          {bias.empty() ? nullptr : bias.address(), 0}});
+  }
+
+  void multiply(const SparseMatrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
+    cpu::multiply(team_, a, b, bias, product);
+  }
+
+  void multiply_transposed(const SparseMatrix& a, const Matrix& b, Floats product) override {
+    cpu::multiply_transposed(team_, a, b, product);
+  }
+
+  std::unique_ptr<Convolution> convolution(const Sliding& window, std::size_t filters,
+                                           std::size_t max_images) override {
+    return cpu::make_convolution(team_, window, filters, max_images);
+  }
+
+  void max_pool(const Sliding& window, ConstFloats input, Floats output) override {
+    cpu::max_pool(team_, window, input, output);
+  }
+
+  void max_pool_backward(const Sliding& window, ConstFloats input, ConstFloats output,
+                         ConstFloats output_grad, Floats input_grad) override {
+    cpu::max_pool_backward(team_, window, input, output, output_grad, input_grad);
+  }
+
+  void sum_rows(ConstFloats matrix, Floats sum) override {
+    const std::size_t width = sum.size();
+    const std::size_t height = matrix.size() / width;
+    team_.split(width, static_cast<double>(height) / 4, 16, [&](Range columns) {
+      float* total = sum.address();
+      std::fill(total + columns.begin, total + columns.end, 0.0F);
+      for (std::size_t i = 0; i < height; ++i) {
+        const float* row = matrix.address() + i * width;
+#pragma omp simd
+        for (std::size_t j = columns.begin; j < columns.end; ++j) total[j] += row[j];
+      }
+    });
+  }
+
+  double squared_norm(ConstFloats values) override {
+    constexpr std::size_t kBlock = 4096;  // Short enough for a float to hold its sum well.
+    [[maybe_unused]] const cpu::FlushDenormals flush;
+    double sum = 0;
+    for (std::size_t first = 0; first < values.size(); first += kBlock) {
+      const auto count = static_cast<Eigen::Index>(std::min(kBlock, values.size() - first));
+      sum += Eigen::Map<const Eigen::VectorXf>(values.address() + first, count).squaredNorm();
+    }
+    return sum;
+  }
+
+ private:
+  void launch(const Launch& launch) override {
+    // Elements are cut at cache lines; rows are wide enough as they are.
+    team_.split(launch.rows, static_cast<double>(launch.columns) / 2, launch.columns == 1 ? 64 : 1,
+                [&](Range rows) { launch.on_host(launch, rows); });
+  }
+
+  void copy_in(const void* host, void* device, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(device, host, bytes);
+  }
+  void copy_out(const void* device, void* host, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(host, device, bytes);
+  }
+  void zero_bytes(void* device, std::size_t bytes) override {
+    if (bytes > 0) std::memset(device, 0, bytes);
+  }
+
+  cpu::Team team_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cpu_device(int threads) {
+  return std::make_unique<CpuDevice>(threads);
+}
+
+}  // namespace drover

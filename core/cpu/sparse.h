@@ -1,0 +1,12 @@
+#pragma once
+
+#include "drover/core/cpu/team.h"
+#include "drover/core/operands.h"
+
+namespace drover::cpu {
+
+void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, ConstFloats bias,
+              Floats product);
+void multiply_transposed(const Team& team, const SparseMatrix& a, const Matrix& b, Floats product);
+
+}  // namespace drover::cpu

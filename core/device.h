@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <typeinfo>
+
+#include "drover/core/device_span.h"
+#include "drover/core/immovable.h"
+#include "drover/core/operands.h"
+#include "drover/core/portable.h"
+#include "drover/core/range.h"
+
+namespace drover {
+
+/// One convolution's scratch space and code.
+/// Weights are [kernel y, kernel x, channel, filter]. The count of images follows from `input`.
+class Convolution : Immovable {
+ public:
+  virtual ~Convolution() = default;
+  /// `bias` may be empty.
+  virtual void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) = 0;
+  /// Overwrites both gradients; an empty `input_grad` is skipped.
+  virtual void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,
+                        Floats weights_grad, Floats input_grad) = 0;
+};
+
+/// Where arithmetic runs. Layers, losses and optimizers are written once against this.
+///
+/// Operations take effect in the order they were called, perhaps later; results are the same on
+/// every call. None allocates. A Device belongs to one thread at a time.
+class Device : Immovable {
+ public:
+  using Memory = std::unique_ptr<void, std::function<void(void*)>>;
+
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  /// If true, a host address is a device address, and copies can be skipped.
+  virtual bool uses_host_memory() const = 0;
+
+  /// Zeroed, and aligned for any vector.
+  virtual Memory allocate(std::size_t bytes) = 0;
+
+  /// `from` may be reused on return.
+  template <class T>
+  void upload(std::span<const std::type_identity_t<T>> from, DeviceSpan<T> to) {
+    copy_in(from.data(), to.first(from.size()).address(), from.size_bytes());
+  }
+  /// `to` is complete on return.
+  template <class T>
+  void download(DeviceSpan<const std::type_identity_t<T>> from, std::span<T> to) {
+    copy_out(from.address(), to.data(), from.bytes());
+  }
+  template <class T>
+  void zero(DeviceSpan<T> span) {
+    zero_bytes(span.address(), span.bytes());
+  }
+
+  /// product = a b, with `bias` added to each row unless it is empty.
+  virtual void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) = 0;
+  virtual void multiply(const SparseMatrix& a, const Matrix& b, ConstFloats bias,
+                        Floats product) = 0;
+  /// product = transpose(a) b.
+  virtual void multiply_transposed(const SparseMatrix& a, const Matrix& b, Floats product) = 0;
+
+  virtual std::unique_ptr<Convolution> convolution(const Sliding& window, std::size_t filters,
+                                                   std::size_t max_images) = 0;
+  virtual void max_pool(const Sliding& window, ConstFloats input, Floats output) = 0;
+  /// Each output's gradient goes to the first input that attains it.
+  virtual void max_pool_backward(const Sliding& window, ConstFloats input, ConstFloats output,
+                                 ConstFloats output_grad, Floats input_grad) = 0;
+
+  /// Adds up the rows of a matrix that is as wide as `sum`.
+  virtual void sum_rows(ConstFloats matrix, Floats sum) = 0;
+  virtual double squared_norm(ConstFloats values) = 0;
+
+  /// Calls kernel(i) for every i below `count`, in any order and at once. A kernel is a plain
+  /// struct of numbers and device addresses with a DROVER_HOST_DEVICE call operator.
+  template <class Kernel>
+  void for_each(std::size_t count, const Kernel& kernel) {
+    static_assert(std::is_trivially_copyable_v<Kernel>);
+    launch({typeid(Kernel), &kernel, count, 1, &run_elements<Kernel>});
+  }
+  /// Likewise for kernel(row, column).
+  template <class Kernel>
+  void for_each(std::size_t rows, std::size_t columns, const Kernel& kernel) {
+    static_assert(std::is_trivially_copyable_v<Kernel>);
+    launch({typeid(Kernel), &kernel, rows, columns, &run_rows<Kernel>});
+  }
+
+ protected:
+  /// A kernel without its type. The CPU runs `on_host`, compiled where the kernel was known;
+  /// another back end finds its own build of the kernel by `type`.
+  struct Launch {
+    const std::type_info& type;
+    const void* kernel;
+    std::size_t rows;
+    std::size_t columns;
+    void (*on_host)(const Launch& launch, Range rows);
+  };
+
+  virtual void launch(const Launch& launch) = 0;
+  virtual void copy_in(const void* host, void* device, std::size_t bytes) = 0;
+  virtual void copy_out(const void* device, void* host, std::size_t bytes) = 0;
+  virtual void zero_bytes(void* device, std::size_t bytes) = 0;
+
+ private:
+  // A local copy of the kernel tells the compiler that stores do not change its fields.
+  template <class Kernel>
+  static void run_elements(const Launch& launch, Range elements) {
+    const Kernel kernel = *static_cast<const Kernel*>(launch.kernel);
+#pragma omp simd
+    for (std::size_t i = elements.begin; i < elements.end; ++i) kernel(i);
+  }
+
+  template <class Kernel>
+  static void run_rows(const Launch& launch, Range rows) {
+    const Kernel kernel = *static_cast<const Kernel*>(launch.kernel);
+    const std::size_t columns = launch.columns;
+    for (std::size_t row = rows.begin; row < rows.end; ++row) {
+#pragma omp simd
+      for (std::size_t column = 0; column < columns; ++column) kernel(row, column);
+    }
+  }
+};
+
+}  // namespace drover

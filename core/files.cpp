@@ -1,0 +1,62 @@
+#include "drover/core/files.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <sstream>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Returns 0, or the errno of the failure.
+int sync_to_disk(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return errno;
+  const int failure = fsync(descriptor) == 0 ? 0 : errno;
+  close(descriptor);
+  return failure;
+}
+
+}  // namespace
+
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  const fs::path aside = fs::path(path).concat(".partial");
+  try {
+    write(aside);
+    if (const int failure = sync_to_disk(aside)) throw Error(system_message(failure));
+    if (rename(aside.c_str(), path.c_str()) != 0) throw Error(system_message(errno));
+  } catch (const Error& error) {
+    std::error_code ignored;
+    fs::remove(aside, ignored);
+    throw Error(fmt::format("cannot write {}: {}", printable(path.string()), error.what()));
+  }
+  // Makes the rename itself durable. Some file systems refuse this for a folder, which is harmless.
+  sync_to_disk(fs::absolute(path).parent_path());
+}
+
+void replace_file(const fs::path& path, std::string_view contents) {
+  replace_file(path, [&](const fs::path& aside) {
+    std::ofstream file(aside, std::ios::binary);
+    file << contents;
+    file.close();
+    if (!file) throw Error(system_message(errno));
+  });
+}
+
+std::optional<std::string> read_file(const fs::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) return std::nullopt;
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  return std::move(contents).str();
+}
+
+}  // namespace drover

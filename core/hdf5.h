@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+/// Thin RAII over HDF5's C library, which is not thread-safe: use it from one thread at a time.
+/// Element types are float, double and std::int64_t; attributes can be std::string too.
+namespace drover::hdf5 {
+
+using Dimensions = std::vector<std::size_t>;
+
+class Handle;
+
+/// A file, a group or a dataset.
+class Object {
+ public:
+  explicit Object(Handle handle);
+
+  bool has(const std::string& name) const;
+  Object open(const std::string& name) const;
+  Object create_group(const std::string& name) const;
+
+  /// Makes a dataset, one-dimensional unless `dimensions` are given.
+  template <class T>
+  Object write(const std::string& name, std::span<const T> values,
+               Dimensions dimensions = {}) const;
+
+  /// Of a dataset.
+  Dimensions dimensions() const;
+  template <class T>
+  std::vector<T> read() const;
+
+  bool has_attribute(const std::string& name) const;
+  template <class T>
+  void set(const std::string& name, const T& value) const;
+  template <class T>
+  T get(const std::string& name) const;
+
+ private:
+  std::shared_ptr<const Handle> handle_;
+};
+
+/// Writes a file through replace_file. `fill` must keep none of its objects.
+void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill);
+
+Object open_file(const std::filesystem::path& path);
+
+}  // namespace drover::hdf5

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drover/core/clock.h"
+#include "drover/core/immovable.h"
+
+/// Thin RAII over MPI. Everything here belongs to the thread that initialised MPI.
+///
+/// Freeing a communicator or a window is collective, and would hang once a rank is lost. So only
+/// an explicit `free` does it, and a destructor leaves the handle to MPI_Finalize or MPI_Abort.
+namespace drover::mpi {
+
+/// Throws an Error with MPI's text unless `status` is MPI_SUCCESS.
+void check(int status);
+
+/// Sleeps until `request` completes. Past `timeout` it throws a lost-rank Error about `activity`.
+void await(MPI_Request request, Seconds timeout, std::string_view activity);
+
+/// A private communicator whose calls return errors. Its collectives sleep, and have a deadline.
+class Communicator : Immovable {
+ public:
+  Communicator(MPI_Comm parent, Seconds timeout);
+  /// The ranks of `parent` that share memory with this one.
+  static Communicator on_this_host(const Communicator& parent);
+  void free();
+
+  MPI_Comm handle() const { return handle_; }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  /// Rank 0's text.
+  std::string broadcast(std::string text) const;
+  double sum(double value) const;
+  bool all(bool value) const { return sum(value ? 0 : 1) == 0; }
+
+  template <class Plain>
+  std::vector<Plain> allgather(const Plain& mine) const {
+    std::vector<Plain> everyones(size_);
+    allgather(&mine, everyones.data(), sizeof mine);
+    return everyones;
+  }
+
+ private:
+  struct Adopt {};
+  Communicator(Adopt, MPI_Comm handle, Seconds timeout);
+  void allgather(const void* mine, void* everyones, int bytes) const;
+
+  MPI_Comm handle_;
+  Seconds timeout_;
+  int rank_ = 0;
+  int size_ = 0;
+};
+
+/// Memory that every rank of a host maps, in one zeroed, page-aligned part per rank.
+class SharedWindow : Immovable {
+ public:
+  /// Collective. If the host's shared memory is too small, `usable` is false on all its ranks.
+  SharedWindow(const Communicator& host, std::size_t bytes);
+  void free();
+
+  bool usable() const { return handle_ != MPI_WIN_NULL; }
+  std::span<std::byte> part(int host_rank) const { return parts_[host_rank]; }
+
+ private:
+  MPI_Win handle_ = MPI_WIN_NULL;
+  std::vector<std::span<std::byte>> parts_;
+};
+
+}  // namespace drover::mpi

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "drover/core/device_span.h"
+
+// Descriptions of what a Device computes on.
+namespace drover {
+
+/// A dense row-major matrix, or the transpose of one.
+struct Matrix {
+  ConstFloats values;
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  bool is_transposed = false;  ///< `values` then holds [columns, rows].
+
+  Matrix transposed() const { return {values, columns, rows, !is_transposed}; }
+};
+
+/// Chosen rows of a matrix in compressed sparse row form.
+struct SparseMatrix {
+  DeviceSpan<const std::uint64_t> starts;  ///< Stored row r is [starts[r], starts[r + 1]).
+  DeviceSpan<const std::uint32_t> columns;
+  ConstFloats values;
+  DeviceSpan<const std::uint32_t> rows;  ///< The stored rows that make up this matrix, in order.
+};
+
+/// A square window sliding over images. Images are channels-last: [image, y, x, channel].
+struct Sliding {
+  std::size_t height = 0;
+  std::size_t width = 0;
+  std::size_t channels = 0;
+  std::size_t kernel = 0;
+  std::size_t stride = 1;
+  std::size_t padding = 0;
+
+  std::size_t out_height() const { return (height + 2 * padding - kernel) / stride + 1; }
+  std::size_t out_width() const { return (width + 2 * padding - kernel) / stride + 1; }
+  std::size_t positions() const { return out_height() * out_width(); }
+  std::size_t image_size() const { return height * width * channels; }
+  std::size_t patch_size() const { return kernel * kernel * channels; }
+};
+
+}  // namespace drover

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drover/core/device.h"
+#include "drover/core/registry.h"
+#include "drover/optim/update.h"
+
+namespace drover {
+
+/// An update rule without its type.
+struct RuleInfo {
+  double default_lr;
+  std::vector<std::string> settings;
+  std::vector<std::string> (*state)(const OptimizerOptions& options);
+  void (*apply)(Device& device, const OptimizerOptions& options, const Update& update);
+};
+
+const Registry<RuleInfo>& update_rules();
+
+/// An update rule with its settings. It keeps no arrays: those belong to whoever holds the weights.
+class Optimizer {
+ public:
+  explicit Optimizer(OptimizerOptions options);
+
+  /// The arrays that the rule keeps beside the weights, under PyTorch's names.
+  std::vector<std::string> state_names() const { return rule_->state(options_); }
+  void apply(Device& device, const Update& update) const { rule_->apply(device, options_, update); }
+
+ private:
+  OptimizerOptions options_;
+  const RuleInfo* rule_;
+};
+
+/// The factor that brings a gradient's norm down to `max_norm`; 1 if `max_norm` is 0.
+float clip_factor(double squared_norm, double max_norm);
+
+}  // namespace drover

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <type_traits>
+
+#include "drover/optim/rules/adagrad.h"
+#include "drover/optim/rules/adam.h"
+#include "drover/optim/rules/rmsprop.h"
+#include "drover/optim/rules/sgd.h"
+
+namespace drover {
+
+/// Calls visit(name, std::type_identity<Rule>) for every update rule.
+///
+/// A rule is a small class, built afresh for each step from the options and the Update. Its call
+/// operator takes an index, a weight and its gradient, and returns the new weight. It also names
+/// its default step size, the flags that it reads, and the arrays that it keeps, which start at 0.
+template <class Visit>
+void for_each_rule(Visit visit) {
+  visit("sgd", std::type_identity<rules::Sgd>());
+  visit("momentum", std::type_identity<rules::Momentum>());
+  visit("nesterov", std::type_identity<rules::Nesterov>());
+  visit("adagrad", std::type_identity<rules::Adagrad>());
+  visit("rmsprop", std::type_identity<rules::RmsProp>());
+  visit("adam", std::type_identity<rules::Adam>());
+  visit("adamw", std::type_identity<rules::AdamW>());
+}
+
+}  // namespace drover

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "drover/optim/update.h"
+
+namespace drover::rules {
+
+/// Adagrad (Duchi, Hazan and Singer, 2011):  s += g^2;  w -= lr g / (sqrt(s) + epsilon).
+class Adagrad {
+ public:
+  static constexpr double kDefaultLr = 0.02;
+  static std::vector<std::string> settings() { return {"epsilon"}; }
+  static std::vector<std::string> state(const OptimizerOptions&) { return {"sum"}; }
+
+  Adagrad(const OptimizerOptions& options, const Update& update)
+      : s_(update.state[0].address()),
+        lr_(static_cast<float>(update.lr)),
+        epsilon_(static_cast<float>(options.epsilon.value_or(1e-10))) {}
+
+  DROVER_HOST_DEVICE float operator()(std::size_t i, float w, float g) const {
+    const float s = s_[i] += g * g;
+    return w - lr_ * g / (std::sqrt(s) + epsilon_);
+  }
+
+ private:
+  float* s_;
+  float lr_, epsilon_;
+};
+
+}  // namespace drover::rules

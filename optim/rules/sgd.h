@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drover/optim/update.h"
+
+namespace drover::rules {
+
+/// Stochastic gradient descent, with PyTorch's momentum if that is asked for:
+///   v = momentum v + g;  w -= lr v,  or with Nesterov's look-ahead,  w -= lr (g + momentum v).
+template <bool MomentumByDefault, bool LookAhead>
+class SgdFamily {
+ public:
+  static constexpr double kDefaultLr = MomentumByDefault ? 0.02 : 0.1;
+  static std::vector<std::string> settings() { return {"momentum"}; }
+  static std::vector<std::string> state(const OptimizerOptions& options) {
+    if (momentum_of(options) == 0) return {};
+    return {"momentum_buffer"};
+  }
+
+  SgdFamily(const OptimizerOptions& options, const Update& update)
+      : v_(update.state[0].address()),
+        lr_(static_cast<float>(update.lr)),
+        momentum_(momentum_of(options)) {}
+
+  DROVER_HOST_DEVICE float operator()(std::size_t i, float w, float g) const {
+    if (v_ == nullptr) return w - lr_ * g;
+    const float v = v_[i] = momentum_ * v_[i] + g;
+    return w - lr_ * (LookAhead ? g + momentum_ * v : v);
+  }
+
+ private:
+  static float momentum_of(const OptimizerOptions& options) {
+    return static_cast<float>(options.momentum.value_or(MomentumByDefault ? 0.9 : 0));
+  }
+
+  float* v_;
+  float lr_, momentum_;
+};
+
+using Sgd = SgdFamily<false, false>;
+using Momentum = SgdFamily<true, false>;
+using Nesterov = SgdFamily<true, true>;
+
+}  // namespace drover::rules

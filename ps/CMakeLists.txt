@@ -1,0 +1,12 @@
+drover_library(ps
+  client.cpp
+  mailbox.cpp
+  memory_transport.cpp
+  mpi_transport.cpp
+  node.cpp
+  payload.cpp
+  rendezvous.cpp
+  server.cpp
+  shard.cpp
+  transport.cpp)
+target_link_libraries(drover_ps PUBLIC drover_optim)

@@ -1,0 +1,238 @@
+#include "drover/ps/node.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+
+namespace drover {
+namespace {
+
+struct Heartbeat {
+  static constexpr Kind kKind{Channel::node, 0};
+};
+struct Interrupt {
+  static constexpr Kind kKind{Channel::node, 1};
+};
+/// To rank 0, a rank's own error; from rank 0, the job's. The payload is its text.
+struct Failure {
+  static constexpr Kind kKind{Channel::node, 2};
+  ErrorKind kind;
+};
+struct Leaving {
+  static constexpr Kind kKind{Channel::node, 3};
+};
+struct Dismissed {
+  static constexpr Kind kKind{Channel::node, 4};
+};
+
+constexpr Seconds kWatchPeriod = 0.1;
+constexpr int kHeartbeatsPerTimeout = 8;
+
+}  // namespace
+
+Node::Hosting::Hosting(Node& node, Channel channel, Role& role)
+    : slot_(node.roles_.at(static_cast<std::size_t>(channel))) {
+  Queue<Message>& early = node.early_.at(static_cast<std::size_t>(channel));
+  while (!early.empty()) role.handle(early.pop());
+  slot_ = &role;
+}
+
+Node::Node(Transport& transport, Clock& clock, NodeOptions options)
+    : transport_(transport),
+      clock_(clock),
+      options_(std::move(options)),
+      last_heard_(transport.rank() == 0 ? transport.size() : 1, clock.now()),
+      last_watch_(clock.now()),
+      last_heartbeat_(clock.now()) {}
+
+void Node::post(int to, Message message) {
+  {
+    const std::lock_guard lock(mutex_);
+    outbox_.push_back({to, std::move(message)});
+  }
+  transport_.wake();
+}
+
+template <class Body>
+void Node::send_to_others(const Body& body, std::string_view text) {
+  for (int to = 1; to < size(); ++to) send(to, body, transport_.copy_of(text));
+}
+
+void Node::fail(const Error& error) {
+  halt(error, false);
+}
+
+void Node::halt(const Error& error, bool overrule) {
+  const bool lost = error.kind() == ErrorKind::lost_rank;
+  bool first = false;
+  {
+    const std::lock_guard lock(mutex_);
+    first = !failure_;
+    if (first || overrule) failure_ = error;
+  }
+  if (lost) lost_ = true;  // No orderly end is possible: the caller will abort the job.
+  if (first && !overrule && !lost) {
+    if (rank() == 0) {
+      send_to_others(Failure{error.kind()}, error.what());
+    } else {
+      send(0, Failure{error.kind()}, transport_.copy_of(error.what()));
+    }
+  }
+  stop_.request_stop();
+  transport_.wake();
+}
+
+std::optional<Error> Node::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+void Node::throw_if_failed() const {
+  if (const std::optional<Error> error = failure()) {
+    throw Error(error->what(), lost_ ? ErrorKind::lost_rank : error->kind());
+  }
+}
+
+bool Node::serve_until(const std::function<bool()>& done, Seconds deadline) {
+  const bool in_time = pump([&] { return stop_.stop_requested() || done(); }, deadline);
+  throw_if_failed();
+  return in_time;
+}
+
+void Node::run(const std::vector<std::function<void()>>& tasks) {
+  std::atomic<std::size_t> ended = 0;
+  std::vector<std::unique_ptr<Task>> threads;
+  threads.reserve(tasks.size());
+  try {
+    for (const std::function<void()>& task : tasks) {
+      threads.push_back(clock_.spawn([&] {
+        try {
+          task();
+        } catch (...) {
+          fail(to_error(std::current_exception(), transport_.describe(rank())));
+        }
+        ++ended;
+        transport_.wake();
+      }));
+    }
+  } catch (...) {
+    fail(to_error(std::current_exception(), transport_.describe(rank()) + ", starting a thread"));
+  }
+  const auto all_ended = [&] { return ended == threads.size(); };
+  pump([&] { return stop_.stop_requested() || all_ended(); }, kNever);
+  while (!pump(all_ended, clock_.now() + options_.timeout)) {
+    const std::optional<Error> error = failure();
+    if (error && options_.abandon) options_.abandon(*error);
+  }
+  throw_if_failed();
+}
+
+std::span<std::byte> Node::open_window(std::size_t bytes) {
+  flush();  // Other ranks may need these messages in order to get here.
+  return transport_.open_window(bytes);
+}
+
+void Node::close() {
+  if (rank() == 0) {
+    pump([&] { return lost_ || ranks_leaving_ == size() - 1; }, kNever);
+    if (!lost_) send_to_others(Dismissed{});
+  } else if (!lost_) {
+    send(0, Leaving{});
+    pump([&] { return lost_ || dismissed_; }, kNever);
+  }
+  if (!lost_) {
+    flush();
+    transport_.close();
+  }
+  throw_if_failed();
+}
+
+void Node::flush() {
+  sending_.clear();
+  {
+    const std::lock_guard lock(mutex_);
+    sending_.swap(outbox_);
+  }
+  for (Outgoing& outgoing : sending_) transport_.send(outgoing.to, std::move(outgoing.message));
+}
+
+bool Node::pump(const std::function<bool()>& done, Seconds deadline) {
+  while (!done()) {
+    const Seconds now = clock_.now();
+    if (now >= deadline) return false;
+    const Seconds next_watch =
+        last_watch_ + std::min(kWatchPeriod, options_.timeout / kHeartbeatsPerTimeout);
+    try {
+      if (now >= next_watch) keep_watch(now);
+      flush();
+      if (std::optional<Message> message = transport_.receive()) {
+        if (message->source < std::ssize(last_heard_)) last_heard_[message->source] = now;
+        dispatch(std::move(*message));
+      } else {
+        transport_.wait(std::min(deadline, next_watch));
+      }
+    } catch (...) {
+      fail(to_error(std::current_exception(), transport_.describe(rank())));
+    }
+  }
+  return true;
+}
+
+void Node::dispatch(Message message) {
+  const auto channel = static_cast<std::size_t>(message.header.kind.channel);
+  if (channel >= kChannels) throw message.unexpected();
+  if (message.header.kind.channel == Channel::node) {
+    handle_own(message);
+  } else if (stop_.stop_requested()) {
+    return;  // After a failure, nothing more is applied.
+  } else if (roles_[channel] != nullptr) {
+    roles_[channel]->handle(std::move(message));
+  } else {
+    early_[channel].push(std::move(message));
+  }
+}
+
+void Node::handle_own(const Message& message) {
+  if (message.is<Failure>()) {
+    halt(Error(message.payload.text(), message.as<Failure>().kind), message.source == 0);
+  } else if (message.is<Interrupt>()) {
+    interrupted_ = true;
+  } else if (message.is<Leaving>()) {
+    ++ranks_leaving_;
+  } else if (message.is<Dismissed>()) {
+    dismissed_ = true;
+  } else {
+    message.as<Heartbeat>();
+  }
+}
+
+void Node::keep_watch(Seconds now) {
+  // If this rank was itself suspended, the silence was its own.
+  if (now - last_watch_ > options_.timeout / 2) std::ranges::fill(last_heard_, now);
+  last_watch_ = now;
+  if (lost_) return;
+
+  if (!interrupted_ && options_.interrupted && options_.interrupted()) {
+    interrupted_ = true;
+    send(0, Interrupt{});
+  }
+  if (now - last_heartbeat_ >= options_.timeout / kHeartbeatsPerTimeout) {
+    last_heartbeat_ = now;
+    if (rank() == 0) {
+      send_to_others(Heartbeat{});
+    } else {
+      send(0, Heartbeat{});
+    }
+  }
+  // Rank 1 is the first to give up on rank 0, so that the loss is reported once.
+  const Seconds patience = options_.timeout * (rank() > 1 ? 1.5 : 1);
+  for (int peer = 0; peer < std::ssize(last_heard_); ++peer) {
+    if (peer == rank() || now - last_heard_[peer] <= patience) continue;
+    throw Error(fmt::format("{} has been silent for {:g} s; if it is only slow, raise --timeout",
+                            transport_.describe(peer), patience),
+                ErrorKind::lost_rank);
+  }
+}
+
+}  // namespace drover

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include "drover/core/clock.h"
+#include "drover/core/error.h"
+#include "drover/core/queue.h"
+#include "drover/ps/transport.h"
+
+namespace drover {
+
+/// Takes one channel's messages on the service thread. It must not block.
+class Role : Immovable {
+ public:
+  virtual ~Role() = default;
+  virtual void handle(Message message) = 0;
+};
+
+struct NodeOptions {
+  Seconds timeout = 120;  ///< A rank that is silent for this long is lost.
+  /// Polled on the service thread; true once the user wants the job to stop.
+  std::function<bool()> interrupted;
+  /// Called when the job has failed and a task will not end, so nothing can unwind. It should end
+  /// the process.
+  std::function<void(const Error&)> abandon;
+};
+
+/// One rank's part in a job. The thread that makes it is the rank's service thread: it owns the
+/// transport, hands messages to roles, and trades heartbeats with rank 0. Slow work runs in tasks.
+///
+/// The first error on any rank travels to rank 0 and from there to all, which stop their tasks.
+/// `close` then throws that same error everywhere.
+class Node : Immovable {
+ public:
+  /// Keeps a role attached to its channel.
+  class Hosting : Immovable {
+   public:
+    Hosting(Node& node, Channel channel, Role& role);
+    ~Hosting() { slot_ = nullptr; }
+
+   private:
+    Role*& slot_;
+  };
+
+  Node(Transport& transport, Clock& clock, NodeOptions options);
+
+  // For any thread.
+
+  int rank() const { return transport_.rank(); }
+  int size() const { return transport_.size(); }
+  const Transport& transport() const { return transport_; }
+  Clock& clock() const { return clock_; }
+
+  template <class Body>
+  void send(int to, const Body& body, Payload payload = {}) {
+    post(to, Message::of(body, std::move(payload)));
+  }
+
+  /// Ends the job, unless it has already failed.
+  void fail(const Error& error);
+  /// Signalled when the job fails.
+  std::stop_token stop_token() const { return stop_.get_token(); }
+  /// On rank 0: whether any rank was asked to stop.
+  bool interrupted() const { return interrupted_; }
+
+  // For the service thread. Each throws the job's error if there is one.
+
+  /// Returns false if the deadline comes first.
+  bool serve_until(const std::function<bool()>& done, Seconds deadline = kNever);
+  /// Runs each task on a thread of its own, and serves until all have ended.
+  void run(const std::vector<std::function<void()>>& tasks);
+  std::span<std::byte> open_window(std::size_t bytes);
+  /// Waits for every rank to close, then closes the transport. Call it after a failure too.
+  void close();
+
+ private:
+  struct Outgoing {
+    int to;
+    Message message;
+  };
+
+  void post(int to, Message message);
+  void flush();
+  bool pump(const std::function<bool()>& done, Seconds deadline);
+  void dispatch(Message message);
+  void handle_own(const Message& message);
+  void keep_watch(Seconds now);
+  void halt(const Error& error, bool overrule);
+  std::optional<Error> failure() const;
+  void throw_if_failed() const;
+  template <class Body>
+  void send_to_others(const Body& body, std::string_view text = {});
+
+  Transport& transport_;
+  Clock& clock_;
+  NodeOptions options_;
+  std::stop_source stop_;
+  std::atomic<bool> interrupted_ = false;
+
+  mutable std::mutex mutex_;  // Guards the next two.
+  std::vector<Outgoing> outbox_;
+  std::optional<Error> failure_;
+
+  std::vector<Outgoing> sending_;
+  std::array<Role*, kChannels> roles_{};
+  std::array<Queue<Message>, kChannels> early_;  // Messages that came before their role.
+
+  std::vector<Seconds> last_heard_;
+  Seconds last_watch_;
+  Seconds last_heartbeat_;
+  std::atomic<bool> lost_ = false;
+  int ranks_leaving_ = 0;
+  bool dismissed_ = false;
+};
+
+}  // namespace drover

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drover/core/queue.h"
+#include "drover/ps/node.h"
+
+namespace drover {
+
+/// Exchanges text with rank 0 between the phases of a job. Every rank makes the same calls in the
+/// same order, on its service thread, which goes on serving while it waits.
+class Rendezvous final : Role {
+ public:
+  /// `patience` bounds how long rank 0 waits for a rank that is alive but does not arrive.
+  Rendezvous(Node& node, Seconds patience);
+
+  /// Every rank's text on rank 0, and nothing elsewhere. `activity` is what a late rank is doing.
+  std::vector<std::string> gather(std::string_view text, std::string_view activity);
+  /// Rank 0's text.
+  std::string broadcast(std::string_view text);
+
+ private:
+  void handle(Message message) override;
+
+  Node& node_;
+  Seconds patience_;
+  std::vector<Queue<std::string>> received_;  // By source.
+  Node::Hosting hosting_;
+};
+
+}  // namespace drover

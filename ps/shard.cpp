@@ -1,0 +1,33 @@
+#include "drover/ps/shard.h"
+
+namespace drover {
+
+Shard::Shard(Device& device, std::size_t size, const Learning& learning)
+    : device_(device),
+      size_(size),
+      learning_(learning),
+      optimizer_(learning.optimizer),
+      state_count_(optimizer_.state_names().size()),
+      arrays_(device, (1 + state_count_) * size) {}
+
+void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples) {
+  Update update{.weights = array(0),
+                .gradient = gradient,
+                .gradient_scale = clip_factor(squared_norm, learning_.clip_norm),
+                .lr = learning_.schedule.after(progress_),
+                .step = progress_.steps + 1};
+  for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = array(1 + i);
+  optimizer_.apply(device_, update);
+  progress_ = {progress_.steps + 1, progress_.samples + samples};
+}
+
+void Shard::load(std::span<const float> image, Progress progress) {
+  device_.upload(image, arrays_.span());
+  progress_ = progress;
+}
+
+void Shard::save(std::span<float> image) const {
+  device_.download(arrays_.span(), image);
+}
+
+}  // namespace drover

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "drover/core/device_array.h"
+#include "drover/optim/optimizer.h"
+#include "drover/optim/schedule.h"
+
+namespace drover {
+
+/// How gradients become steps.
+struct Learning {
+  OptimizerOptions optimizer;
+  Schedule schedule;
+  double clip_norm = 0;  ///< 0 for no clipping.
+};
+
+/// A range of the weights, with the optimizer's state for it, on a device.
+class Shard {
+ public:
+  Shard(Device& device, std::size_t size, const Learning& learning);
+
+  std::size_t size() const { return size_; }
+  Progress progress() const { return progress_; }
+  ConstFloats weights() const { return array(0); }
+
+  /// One step. `squared_norm` is that of the whole gradient, of which this is a slice.
+  void apply(ConstFloats gradient, double squared_norm, std::int64_t samples);
+
+  /// The floats in an image of the shard: the weights, then each array of state.
+  std::size_t image_size() const { return arrays_.span().size(); }
+  void load(std::span<const float> image, Progress progress);
+  void save(std::span<float> image) const;
+
+ private:
+  Floats array(std::size_t index) const { return arrays_.span().subspan(index * size_, size_); }
+
+  Device& device_;
+  std::size_t size_;
+  Learning learning_;
+  Optimizer optimizer_;
+  std::size_t state_count_;
+  DeviceArray<float> arrays_;
+  Progress progress_;
+};
+
+}  // namespace drover

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "drover/core/range.h"
+
+namespace drover {
+
+/// Who holds what: a flat vector of floats, cut into equal ranges, one for each server.
+class Sharding {
+ public:
+  /// Whole vectors and cache lines, so that no result depends on where the cuts fall.
+  static constexpr std::size_t kAlignment = 64;
+
+  Sharding(std::size_t parameters, std::vector<int> server_ranks)
+      : size_(round_up(parameters, kAlignment)), ranks_(std::move(server_ranks)) {}
+
+  /// The vector's length, padding included.
+  std::size_t size() const { return size_; }
+  int shards() const { return static_cast<int>(ranks_.size()); }
+  int rank_of(int shard) const { return ranks_[shard]; }
+  /// Empty if there are more servers than blocks.
+  Range range_of(int shard) const { return even_part(size_, ranks_.size(), shard, kAlignment); }
+
+ private:
+  std::size_t size_;
+  std::vector<int> ranks_;
+};
+
+}  // namespace drover
