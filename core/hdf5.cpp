@@ -92,6 +92,21 @@ bool Object::has(const std::string& name) const {
   return check(H5Lexists(handle_->id(), name.c_str(), H5P_DEFAULT)) > 0;
 }
 
+std::vector<std::string> Object::members() const {
+  H5G_info_t info{};
+  check(H5Gget_info(handle_->id(), &info));
+  std::vector<std::string> names;
+  for (hsize_t i = 0; i < info.nlinks; ++i) {
+    const auto get_name = [&](char* into, std::size_t size) {
+      return check(H5Lget_name_by_idx(handle_->id(), ".", H5_INDEX_NAME, H5_ITER_INC, i, into, size,
+                                      H5P_DEFAULT));
+    };
+    std::string& name = names.emplace_back(get_name(nullptr, 0), '\0');
+    get_name(name.data(), name.size() + 1);
+  }
+  return names;
+}
+
 Object Object::open(const std::string& name) const {
   return Object(Handle(H5Oopen(handle_->id(), name.c_str(), H5P_DEFAULT)));
 }

@@ -23,6 +23,7 @@ class Object {
   explicit Object(Handle handle);
 
   bool has(const std::string& name) const;
+  std::vector<std::string> members() const;
   Object open(const std::string& name) const;
   Object create_group(const std::string& name) const;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -24,6 +25,10 @@ class Registry {
 
   void add(std::string name, Value value) {
     entries_.emplace_back(std::move(name), std::move(value));
+  }
+
+  bool contains(std::string_view name) const {
+    return std::ranges::count(entries_, name, &Entry::first) > 0;
   }
 
   const Value& at(std::string_view name) const {

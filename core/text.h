@@ -30,6 +30,8 @@ std::string counted(std::int64_t count, std::string_view noun);  ///< 1 row, 2 r
 std::string format_bytes(double bytes);                          ///< 1.5 MiB
 std::string format_duration(double seconds);                     ///< 0:07, 1:02:03
 std::string format_list(const std::vector<std::string>& items);  ///< a, b or c
+/// Rows of equal length, as indented lines with their columns aligned.
+std::string format_table(const std::vector<std::vector<std::string>>& rows);
 
 /// The candidate that `word` most likely misspells, if any is close.
 std::optional<std::string> nearest(std::string_view word,

@@ -1,0 +1,33 @@
+drover_library(jobs
+  briefing.cpp
+  cli/command_line.cpp
+  cli/flags.cpp
+  cli/launcher.cpp
+  cli/train_flags.cpp
+  console.cpp
+  coordinator.cpp
+  cores.cpp
+  footprint.cpp
+  journal.cpp
+  ledger.cpp
+  placement.cpp
+  plan.cpp
+  run/checkpoint.cpp
+  run/run_folder.cpp
+  run/settings.cpp
+  run/summary.cpp
+  run/table.cpp
+  starting_point.cpp
+  survey.cpp
+  train.cpp)
+target_link_libraries(drover_jobs
+  PUBLIC drover_workers
+  PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
+target_compile_definitions(drover_jobs PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
+
+# The check must itself run on any CPU, so it alone is built without drover_tuning.
+add_library(drover_cpu_check OBJECT cli/cpu_check.cpp)
+
+add_executable(drover main.cpp cli/cpu_needs.cpp)
+target_link_libraries(drover PRIVATE drover_jobs drover_cpu_check)
+set_target_properties(drover PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

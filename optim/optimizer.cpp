@@ -23,7 +23,7 @@ const Registry<RuleInfo>& update_rules() {
   static const Registry<RuleInfo> registry = [] {
     Registry<RuleInfo> all("optimizer", {});
     for_each_rule([&]<class Rule>(const char* name, std::type_identity<Rule>) {
-      all.add(name, {Rule::kDefaultLr, Rule::settings(), &Rule::state, &apply_rule<Rule>});
+      all.add(name, {name, Rule::kDefaultLr, Rule::settings(), &Rule::state, &apply_rule<Rule>});
     });
     return all;
   }();

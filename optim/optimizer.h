@@ -11,7 +11,8 @@ namespace drover {
 
 /// An update rule without its type.
 struct RuleInfo {
-  double default_lr;
+  std::string name;
+  DefaultLr default_lr;
   std::vector<std::string> settings;
   std::vector<std::string> (*state)(const OptimizerOptions& options);
   void (*apply)(Device& device, const OptimizerOptions& options, const Update& update);

@@ -23,6 +23,12 @@ struct OptimizerOptions {
   std::optional<double> weight_decay;
 };
 
+/// A rule's step size when the user names none. A linear model's few weights have further to go.
+struct DefaultLr {
+  double network;
+  double linear_model;
+};
+
 /// One step on one range of the model. All arrays are equally long.
 struct Update {
   static constexpr std::size_t kMaxState = 4;

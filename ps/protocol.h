@@ -60,6 +60,7 @@ struct Reply {
 
 struct Loaded {
   static constexpr Kind kKind{Channel::coordinator, 0};
+  std::int64_t shard;
 };
 
 /// The payload is as for Load.

@@ -56,7 +56,7 @@ void Server::handle(Message message) {
   } else {
     const Progress progress = message.as<wire::Load>().progress;
     shard_.load(message.payload.as<float>(shard_.image_size()), progress);
-    node_.send(message.source, wire::Loaded{});
+    node_.send(message.source, wire::Loaded{options_.shard});
   }
 }
 

@@ -11,7 +11,7 @@ namespace drover::rules {
 /// Adagrad (Duchi, Hazan and Singer, 2011):  s += g^2;  w -= lr g / (sqrt(s) + epsilon).
 class Adagrad {
  public:
-  static constexpr double kDefaultLr = 0.02;
+  static constexpr DefaultLr kDefaultLr{0.02, 0.2};
   static std::vector<std::string> settings() { return {"epsilon"}; }
   static std::vector<std::string> state(const OptimizerOptions&) { return {"sum"}; }
 

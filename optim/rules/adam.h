@@ -13,7 +13,7 @@ namespace drover::rules {
 ///   w -= lr (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon).
 class Adam {
  public:
-  static constexpr double kDefaultLr = 0.002;
+  static constexpr DefaultLr kDefaultLr{0.002, 0.02};
   static std::vector<std::string> settings() { return {"beta1", "beta2", "epsilon"}; }
   static std::vector<std::string> state(const OptimizerOptions&) {
     return {"exp_avg", "exp_avg_sq"};

@@ -12,7 +12,7 @@ namespace drover::rules {
 ///   s = alpha s + (1 - alpha) g^2;  v = momentum v + g / (sqrt(s) + epsilon);  w -= lr v.
 class RmsProp {
  public:
-  static constexpr double kDefaultLr = 0.001;
+  static constexpr DefaultLr kDefaultLr{0.001, 0.01};
   static std::vector<std::string> settings() { return {"alpha", "momentum", "epsilon"}; }
   static std::vector<std::string> state(const OptimizerOptions& options) {
     if (options.momentum.value_or(0) == 0) return {"square_avg"};

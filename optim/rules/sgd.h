@@ -12,7 +12,8 @@ namespace drover::rules {
 template <bool MomentumByDefault, bool LookAhead>
 class SgdFamily {
  public:
-  static constexpr double kDefaultLr = MomentumByDefault ? 0.02 : 0.1;
+  static constexpr DefaultLr kDefaultLr =
+      MomentumByDefault ? DefaultLr{0.02, 0.02} : DefaultLr{0.1, 0.1};
   static std::vector<std::string> settings() { return {"momentum"}; }
   static std::vector<std::string> state(const OptimizerOptions& options) {
     if (momentum_of(options) == 0) return {};

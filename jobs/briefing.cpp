@@ -1,0 +1,92 @@
+#include "drover/jobs/briefing.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "drover/core/text.h"
+#include "drover/jobs/cores.h"
+
+namespace drover {
+namespace {
+
+std::string roles_of(const Placement& placement, int rank) {
+  std::vector<std::string> roles;
+  if (rank == 0) roles.emplace_back("coordinator");
+  if (const auto shard = placement.shard_of(rank))
+    roles.push_back(fmt::format("server {}", *shard));
+  if (const auto worker = placement.worker_of(rank))
+    roles.push_back(fmt::format("worker {}", *worker));
+  return fmt::format("{}", fmt::join(roles, ", "));
+}
+
+std::string rank_table(const Plan& plan, const Footprint& footprint,
+                       const std::vector<Location>& ranks, const std::vector<Survey>& surveys) {
+  constexpr int kMostListed = 64;
+  const bool dry_run = plan.config.dry_run;
+  const int size = static_cast<int>(ranks.size());
+  const int listed = dry_run ? size : std::min(size, kMostListed);
+  std::vector<std::vector<std::string>> rows{
+      {"rank", "host", "role", "cores", "threads", "device", dry_run ? "memory" : ""}};
+  for (int rank = 0; rank < listed; ++rank) {
+    const std::optional<int> worker = plan.placement.worker_of(rank);
+    rows.push_back({std::to_string(rank), printable(ranks[rank].host_name),
+                    roles_of(plan.placement, rank), format_cores(surveys[rank].machine.cores),
+                    std::to_string(worker ? plan.facts.threads[*worker] : 1), "cpu",
+                    dry_run ? format_bytes(footprint.memory[rank]) : ""});
+  }
+  std::string table = format_table(rows);
+  if (listed < size) table += fmt::format("  and {} more; --dry-run lists all\n", size - listed);
+  return table;
+}
+
+std::string describe_length(const Plan& plan) {
+  std::vector<std::string> limits;
+  if (plan.epochs)
+    limits.push_back(fmt::format("{:g} epoch{}", *plan.epochs, *plan.epochs == 1 ? "" : "s"));
+  if (plan.config.steps) limits.push_back(counted(*plan.config.steps, "step"));
+  return format_list(limits);
+}
+
+}  // namespace
+
+std::string brief(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
+                  const std::vector<Survey>& surveys) {
+  const Config& config = plan.config;
+  const Schedule& schedule = plan.learning.schedule;
+  std::set<int> hosts;
+  for (const Location& location : ranks) hosts.insert(location.host);
+
+  std::string text =
+      fmt::format("drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
+                  counted(plan.sharding.shards(), "server"), counted(plan.workers(), "worker"),
+                  counted(std::ssize(ranks), "rank"), counted(std::ssize(hosts), "host"),
+                  rank_table(plan, footprint, ranks, surveys));
+  text += fmt::format("data     {} and {}; {}\n", counted(plan.rows, "training row"),
+                      counted(static_cast<std::int64_t>(plan.facts.test_rows), "test row"),
+                      plan.facts.problem.describe());
+  text +=
+      fmt::format("model    {}; {}\n", printable(config.model),
+                  counted(static_cast<std::int64_t>(plan.model.parameter_count()), "parameter"));
+  text += fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
+                      sync_modes().name_of(config.consistency.sync), config.optimizer.name,
+                      plan.itineraries.front().batch, schedule.lr, decays().name_of(schedule.decay),
+                      counted(schedule.warmup_steps, "step"), describe_length(plan));
+  if (config.dry_run) {
+    text +=
+        fmt::format("memory   about {} in all\n",
+                    format_bytes(std::reduce(footprint.memory.begin(), footprint.memory.end())));
+    text += fmt::format(
+        "traffic  {} each way for a push; in an epoch of {}, {} through shared memory and {} in "
+        "messages\n",
+        format_bytes(static_cast<double>(plan.sharding.size() * sizeof(float))),
+        counted(plan.steps_per_epoch, "step"), format_bytes(footprint.shared_traffic),
+        format_bytes(footprint.message_traffic));
+  }
+  return text + fmt::format("out      {}", printable(config.out.string()));
+}
+
+}  // namespace drover

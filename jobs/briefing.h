@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drover/jobs/footprint.h"
+#include "drover/jobs/plan.h"
+
+namespace drover {
+
+/// What a job says as it starts: who is where, and what it understood. A dry run adds the memory
+/// and the traffic to expect.
+std::string brief(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
+                  const std::vector<Survey>& surveys);
+
+}  // namespace drover

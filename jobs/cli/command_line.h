@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drover/jobs/cli/flags.h"
+
+namespace drover {
+
+/// Both readers check every name and value. If a flag is repeated on a command line, the last wins.
+Settings read_command_line(const Flags& flags, const std::vector<std::string>& arguments);
+Settings read_config_file(const Flags& flags, const std::string& path);
+
+/// Every flag with its default, by group.
+std::string describe_flags(const Flags& flags);
+
+}  // namespace drover

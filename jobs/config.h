@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "drover/core/clock.h"
+#include "drover/jobs/console.h"
+#include "drover/jobs/placement.h"
+#include "drover/jobs/run/settings.h"
+#include "drover/optim/schedule.h"
+#include "drover/optim/update.h"
+#include "drover/ps/consistency.h"
+#include "drover/workers/data/problem.h"
+#include "drover/workers/data/source.h"
+
+namespace drover {
+
+/// What the user asked for. The flags' table holds the meanings and the defaults; what is left
+/// unset here depends on the data, and is settled in the Plan.
+struct Config {
+  Source data;
+  Source test;
+  std::string model;
+  Goal goal = Goal::automatic;
+  bool bias = true;
+
+  OptimizerOptions optimizer;
+  std::optional<double> lr;
+  Decay decay = Decay::constant;
+  std::optional<std::int64_t> warmup;
+  double clip_norm = 0;
+  std::int64_t batch = 0;
+  std::uint64_t seed = 0;
+
+  std::optional<double> epochs;
+  std::optional<std::int64_t> steps;
+  std::optional<double> target_accuracy;
+  std::optional<double> target_loss;
+  std::optional<Seconds> max_time;
+
+  ServerRequest servers;
+  Consistency consistency;
+  bool shared_memory = true;
+  std::optional<int> threads;
+  Seconds timeout = 0;
+  Seconds stall_timeout = 0;
+
+  std::filesystem::path out;
+  bool resume = false;
+  bool overwrite = false;
+  bool dry_run = false;
+  Seconds checkpoint_every = 0;
+  std::optional<double> eval_every;
+  std::int64_t max_metric_rows = 0;
+  ProgressStyle progress = ProgressStyle::automatic;
+
+  Settings settings;  ///< All of the above, as text.
+};
+
+}  // namespace drover

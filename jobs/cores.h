@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/core/machine.h"
+#include "drover/jobs/placement.h"
+
+namespace drover {
+
+struct CoreShares {
+  std::vector<int> threads;            ///< By worker.
+  std::optional<std::string> warning;  ///< If some threads will be short of cores.
+};
+
+/// Divides each affinity mask and cgroup quota among the workers that share it. Servers get none:
+/// they run while a worker waits for them. `machines` and `ranks` are by rank, and
+/// `unbinding_advice` is empty if no launcher bound them.
+CoreShares share_cores(const Placement& placement, const std::vector<Location>& ranks,
+                       const std::vector<Machine>& machines, std::optional<int> threads_flag,
+                       const std::string& unbinding_advice);
+
+/// "0-3,8"
+std::string format_cores(const std::vector<int>& cores);
+
+}  // namespace drover

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "drover/jobs/plan.h"
+
+namespace drover {
+
+/// Estimates of what a job will use.
+struct Footprint {
+  std::vector<double> memory;  ///< Bytes at the peak, by rank.
+  /// Bytes of gradients and weights in an epoch.
+  double shared_traffic = 0;
+  double message_traffic = 0;
+};
+
+Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& ranks,
+                             const std::vector<Survey>& surveys);
+
+/// Refuses a job that would not fit a host, a control group or an address-space limit.
+void require_memory(const Plan& plan, const Footprint& footprint,
+                    const std::vector<Location>& ranks, const std::vector<Survey>& surveys);
+
+}  // namespace drover

@@ -1,0 +1,186 @@
+// The only file that touches MPI_COMM_WORLD, signals, or how the process ends.
+#include <fmt/format.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "drover/core/mpi.h"
+#include "drover/core/text.h"
+#include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/cli/launcher.h"
+#include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/train.h"
+#include "drover/ps/mpi_transport.h"
+
+namespace drover {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kStoppedEarly = 75 };
+
+constexpr std::string_view kUsage = R"(Drover trains models on parameter servers, over MPI.
+
+Usage: [mpirun -n RANKS] drover COMMAND [FLAGS]
+
+Commands:
+  train    Train a model; `drover train --help` lists the flags
+
+  drover train --data synthetic:classification --model logistic
+  mpirun -n 3 drover train --data /usr/share/datasets/fashion-mnist --model mlp:256,128
+)";
+
+constexpr Seconds kStartTimeout = 120;  // Until --timeout is known.
+
+std::atomic<bool> interrupted = false;
+
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+  sigaction(SIGUSR1, &action, nullptr);
+  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);  // A second Ctrl-C ends it.
+  sigaction(SIGINT, &action, nullptr);
+  // A closed log or a file-size limit is a failed write, not a reason to die unsaved.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+ExitStatus status_of(const Error& error) {
+  return error.kind() == ErrorKind::bad_input ? kBadInput : kFailed;
+}
+
+void print(const Error& error) {
+  std::cerr << fmt::format("drover: error: {}\n", error.what()) << std::flush;
+}
+
+/// For when the other ranks cannot be asked to leave.
+[[noreturn]] void abort_job(const Error& error) {
+  print(error);
+  MPI_Abort(MPI_COMM_WORLD, kFailed);
+  std::_Exit(kFailed);
+}
+
+/// For a mistake that every process finds by itself. The first reports it; the others hold on for
+/// a moment, so that the launcher does not end it before it has.
+ExitStatus refuse(const Launcher& launcher, const Error& error) {
+  if (launcher.task == 0) {
+    print(error);
+  } else {
+    SystemClock().sleep(1);
+  }
+  return kBadInput;
+}
+
+/// Rank 0 reads the flags and the files that they name, and all ranks use what it found.
+std::optional<Config> agree_on_config(const Arguments& arguments) {
+  mpi::Communicator world(MPI_COMM_WORLD, kStartTimeout);
+  std::string packed;  // Names and values, each ended by a null; empty if they were refused.
+  if (world.rank() == 0) {
+    try {
+      for (const auto& [name, text] : read_train_settings(arguments)) {
+        packed += fmt::format("{}{}{}{}", name, '\0', text, '\0');
+      }
+    } catch (...) {
+      print(to_error(std::current_exception(), "reading the flags"));
+    }
+  }
+  packed = world.broadcast(packed);
+  world.free();
+  if (packed.empty()) return std::nullopt;
+  Settings settings;
+  for (const char* name = packed.c_str(); *name != '\0';) {
+    const std::string_view text = name + std::string_view(name).size() + 1;
+    settings[name] = text;
+    name = text.data() + text.size() + 1;
+  }
+  return train_flags().configure(settings);
+}
+
+ExitStatus train_command(const Launcher& launcher, Clock& clock, const Arguments& arguments) {
+  const std::optional<Config> config = agree_on_config(arguments);
+  if (!config) return kBadInput;
+  const std::unique_ptr<Transport> transport =
+      make_mpi_transport(MPI_COMM_WORLD, clock, {config->shared_memory, config->timeout});
+  const Outcome outcome = [&] {
+    Console console(std::cerr, config->progress, launcher.terminal_width());
+    return train(
+        *transport, clock, *config,
+        {console, [] { return interrupted.load(); }, abort_job, launcher.unbinding_advice()});
+  }();
+
+  if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
+  if (outcome.error) {
+    if (outcome.error->kind() == ErrorKind::lost_rank) abort_job(*outcome.error);
+    if (transport->rank() == 0) print(*outcome.error);
+    return status_of(*outcome.error);
+  }
+  return outcome.summary && outcome.summary->status == Status::interrupted ? kStoppedEarly : kDone;
+}
+
+ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
+  SystemClock clock;
+  catch_signals();
+  launcher.tune_mpi();
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  ExitStatus status = kFailed;
+  try {
+    if (provided < MPI_THREAD_FUNNELED)
+      throw Error("this MPI allows no threads; build with another");
+    status = size == 1 && launcher.tasks > 1
+                 ? refuse(launcher, launcher.refusal(command))
+                 : train_command(launcher, clock, {command.begin() + 2, command.end()});
+  } catch (...) {
+    abort_job(to_error(std::current_exception(), "starting the job"));
+  }
+  MPI_Finalize();
+  return status;
+}
+
+/// What to print instead of running, if the command asks only for that.
+std::optional<std::string> information(const Arguments& command) {
+  const auto given = [&](std::string_view word) { return std::ranges::count(command, word) > 0; };
+  if (given("--version")) return "drover " DROVER_VERSION "\n";
+  if (!given("--help") && !given("-h") && command[1] != "help") return std::nullopt;
+  if (!given("train")) return std::string(kUsage);
+  return "Usage: [mpirun -n RANKS] drover train --data PATH [FLAGS]\n" +
+         describe_flags(train_flags());
+}
+
+ExitStatus run(const Arguments& command) {
+  const Launcher launcher = Launcher::detect();
+  if (command.size() < 2) {
+    return refuse(launcher, InputError(fmt::format("a command is required\n\n{}", trim(kUsage))));
+  }
+  if (const std::optional<std::string> text = information(command)) {
+    if (launcher.task == 0) std::cout << *text;
+    return kDone;
+  }
+  if (command[1] != "train") {
+    const std::optional<std::string> meant = nearest(command[1], {"train"});
+    return refuse(launcher, InputError(fmt::format("unknown command {}; {}", quote(command[1]),
+                                                   meant ? "did you mean " + *meant + "?"
+                                                         : "drover --help lists them")));
+  }
+  // Under such a launcher MPI_Init itself would abort, at length and to no purpose.
+  if (launcher.tasks > 1 && !launcher.offers_mpi)
+    return refuse(launcher, launcher.refusal(command));
+  return run_under_mpi(launcher, command);
+}
+
+}  // namespace
+}  // namespace drover
+
+int main(int argc, char** argv) {
+  return drover::run({argv, argv + argc});
+}

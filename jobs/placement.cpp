@@ -1,0 +1,60 @@
+#include "drover/jobs/placement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+std::optional<int> position(const std::vector<int>& ranks, int rank) {
+  const auto found = std::ranges::lower_bound(ranks, rank);
+  if (found == ranks.end() || *found != rank) return std::nullopt;
+  return static_cast<int>(found - ranks.begin());
+}
+
+}  // namespace
+
+std::optional<int> Placement::shard_of(int rank) const {
+  return position(servers, rank);
+}
+
+std::optional<int> Placement::worker_of(int rank) const {
+  return position(workers, rank);
+}
+
+Placement place_ranks(const ServerRequest& request, const std::vector<Location>& ranks) {
+  const std::int64_t size = std::ssize(ranks);
+  std::map<int, int> ranks_on;  // By host.
+  std::vector<int> local_rank;
+  local_rank.reserve(ranks.size());
+  for (const Location& location : ranks) local_rank.push_back(ranks_on[location.host]++);
+  const auto alone = [&](int rank) { return ranks_on[ranks[rank].host] == 1; };
+
+  std::vector<int> order(ranks.size());
+  std::iota(order.begin(), order.end(), 0);
+  const std::int64_t servers = request.count.value_or(std::ranges::count_if(
+      order, [&](int rank) { return local_rank[rank] == 0 && !alone(rank); }));
+  if (request.colocated || servers == 0 || (size == 1 && servers == 1)) return {order, order};
+  if (servers >= size) {
+    throw InputError(
+        fmt::format("--servers {} leaves no worker among {}; launch at least {} with "
+                    "mpirun -n, lower --servers, or use --servers colocated",
+                    servers, counted(size, "rank"), servers + 1));
+  }
+
+  // Servers take the first rank of each host, then the second. A host's only rank goes last.
+  std::ranges::stable_sort(order, {},
+                           [&](int rank) { return std::pair(local_rank[rank], alone(rank)); });
+  Placement placement{{order.begin(), order.begin() + servers},
+                      {order.begin() + servers, order.end()}};
+  std::ranges::sort(placement.servers);
+  std::ranges::sort(placement.workers);
+  return placement;
+}
+
+}  // namespace drover

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "drover/jobs/config.h"
+#include "drover/jobs/placement.h"
+#include "drover/jobs/survey.h"
+#include "drover/ps/shard.h"
+#include "drover/ps/sharding.h"
+#include "drover/workers/itinerary.h"
+#include "drover/workers/nn/model.h"
+
+namespace drover {
+
+/// A point in a run, reached when either count is.
+struct Milestone {
+  static constexpr std::int64_t kFar = std::int64_t{1} << 62U;
+
+  std::int64_t steps = kFar;
+  std::int64_t samples = kFar;
+
+  bool reached_by(Progress progress) const {
+    return progress.steps >= steps || progress.samples >= samples;
+  }
+};
+
+/// A job with nothing left open. Every rank derives the same one.
+struct Plan {
+  Plan(const Config& asked, Placement roles, Facts found);
+
+  const Config& config;
+  Placement placement;
+  Facts facts;
+  Model model;
+  Sharding sharding;
+  std::int64_t rows;                   ///< Of training data.
+  std::vector<Itinerary> itineraries;  ///< By worker.
+  std::int64_t steps_per_epoch;
+  std::optional<double> epochs;
+  Milestone end;
+  Learning learning;
+  std::int64_t samples_between_evaluations;
+  Seconds report_period;
+
+  int workers() const { return static_cast<int>(placement.workers.size()); }
+  bool classifies() const { return !facts.problem.classes.empty(); }
+  double epochs_at(Progress progress) const;
+  double fraction_at(Progress progress) const;
+  /// The next evaluation, or the end.
+  Milestone milestone_after(Progress progress) const;
+  /// The flags with their derived defaults filled in, so that a resumed run keeps them.
+  Settings settings() const;
+};
+
+}  // namespace drover

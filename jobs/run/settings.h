@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace drover {
+
+/// Flags as text, by their names without the leading dashes.
+using Settings = std::map<std::string, std::string, std::less<>>;
+
+/// A JSON object in which numbers and switches have their natural types.
+std::string settings_to_json(const Settings& settings);
+Settings settings_from_json(std::string_view text);
+
+}  // namespace drover

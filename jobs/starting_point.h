@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "drover/jobs/plan.h"
+#include "drover/jobs/run/run_folder.h"
+
+namespace drover {
+
+/// The state that a launch begins from: a checkpoint's, or a new run's.
+struct StartingPoint {
+  Manifest manifest;
+  ModelArrays arrays;
+  StoredMetrics metrics;
+  bool resumed = false;
+};
+
+/// Refuses to continue `stored` with another model, other data or another optimizer, and names the
+/// difference.
+void require_same_run(const Manifest& stored, const Plan& plan);
+
+/// The workers' positions, if `stored` had workers that went through the data in the same way.
+std::optional<std::vector<std::int64_t>> resumable_clocks(const Manifest& stored, const Plan& plan);
+
+StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest>& stored);
+
+}  // namespace drover

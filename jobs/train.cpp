@@ -1,0 +1,211 @@
+#include "drover/jobs/train.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "drover/core/cpu/cpu_device.h"
+#include "drover/core/text.h"
+#include "drover/jobs/briefing.h"
+#include "drover/jobs/coordinator.h"
+#include "drover/jobs/cores.h"
+#include "drover/ps/rendezvous.h"
+#include "drover/ps/server.h"
+#include "drover/workers/worker.h"
+
+namespace drover {
+namespace {
+
+/// One rank's way through a job. It runs on the service thread, and hands whatever is slow to
+/// tasks.
+class Job {
+ public:
+  Job(Node& node, const Config& config, const Surroundings& surroundings)
+      : node_(node),
+        config_(config),
+        surroundings_(surroundings),
+        launched_(node.clock().now()),
+        rendezvous_(node, config.stall_timeout),
+        placement_(place_ranks(config.servers, node.transport().locations())),
+        worker_(placement_.worker_of(node.rank())),
+        goal_(config.goal == Goal::automatic ? goal_of(config.model) : config.goal) {}
+
+  void run(std::optional<Summary>& summary) {
+    Survey mine;
+    node_.run({[&] { mine = load(); }});
+    std::vector<Survey> surveys;
+    for (const std::string& bytes : rendezvous_.gather(encode(mine), "loading its data")) {
+      surveys.push_back(decode_survey(bytes));
+    }
+    Facts facts;
+    if (leads()) node_.run({[&] { facts = establish_facts(surveys); }});
+    const Plan plan(config_, placement_, decode_facts(rendezvous_.broadcast(encode(facts))));
+    if (!config_.dry_run) play_roles(plan, summary);
+  }
+
+ private:
+  bool leads() const { return node_.rank() == 0; }
+
+  /// Reads this rank's part of the input.
+  Survey load() {
+    Survey survey{probe_machine()};
+    if (leads()) {
+      const RunFolder folder(config_.out);
+      folder.check(config_.resume || config_.overwrite);
+      if (config_.resume && folder.has_checkpoint()) stored_ = read_manifest(folder.checkpoint());
+    }
+    if (!worker_) return survey;
+    data_ = load_splits(config_.data, config_.test,
+                        {static_cast<std::size_t>(*worker_), placement_.workers.size(),
+                         memory_for_data(survey.machine), node_.stop_token()});
+    survey.train = Profile::of(data_.train, goal_);
+    if (data_.test) survey.test = Profile::of(*data_.test, goal_);
+    survey.data_memory = data_.train.memory() + (data_.test ? data_.test->memory() : 0);
+    return survey;
+  }
+
+  double memory_for_data(const Machine& machine) const {
+    const std::vector<Location>& ranks = node_.transport().locations();
+    const auto neighbours = std::ranges::count(placement_.workers, ranks[node_.rank()].host,
+                                               [&](int rank) { return ranks[rank].host; });
+    double bytes = machine.free_memory / static_cast<double>(neighbours);
+    for (const double limit : {machine.cgroup.memory, machine.address_space}) {
+      if (limit > 0) bytes = std::min(bytes, limit);
+    }
+    return bytes;
+  }
+
+  /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
+  Facts establish_facts(const std::vector<Survey>& surveys) {
+    const std::vector<Location>& ranks = node_.transport().locations();
+    std::vector<Machine> machines;
+    machines.reserve(surveys.size());
+    for (const Survey& survey : surveys) machines.push_back(survey.machine);
+    const CoreShares cores =
+        share_cores(placement_, ranks, machines, config_.threads, surroundings_.unbinding_advice);
+    Plan plan(config_, placement_, pool_data(surveys, cores.threads));
+    if (stored_) require_same_run(*stored_, plan);
+    const Footprint footprint = estimate_footprint(plan, ranks, surveys);
+
+    Console& console = surroundings_.console;
+    if (!config_.dry_run) require_memory(plan, footprint, ranks, surveys);
+    console.say(brief(plan, footprint, ranks, surveys));
+    if (cores.warning) console.warn(*cores.warning);
+    if (config_.dry_run) require_memory(plan, footprint, ranks, surveys);
+    if (!stored_) return plan.facts;
+
+    console.say(fmt::format("resuming at step {}, epoch {:.2f}",
+                            format_count(stored_->progress.steps),
+                            plan.epochs_at(stored_->progress)));
+    if (const auto clocks = resumable_clocks(*stored_, plan)) {
+      plan.facts.clocks = *clocks;
+    } else {
+      console.warn(
+          "the number of workers, --batch or --sync has changed, so each worker's place in "
+          "its data is reset; the model, the optimizer and the progress are kept");
+    }
+    return plan.facts;
+  }
+
+  Facts pool_data(const std::vector<Survey>& surveys, const std::vector<int>& threads) const {
+    Facts facts{.threads = threads, .clocks = std::vector<std::int64_t>(threads.size())};
+    Profile train = surveys[placement_.workers.front()].train;
+    Profile test = surveys[placement_.workers.front()].test;
+    for (const int rank : placement_.workers) {
+      facts.rows.push_back(surveys[rank].train.rows);
+      if (rank == placement_.workers.front()) continue;
+      train += surveys[rank].train;
+      test += surveys[rank].test;
+    }
+    facts.test_rows = test.rows;
+    facts.problem = pose_problem(goal_, train, config_.data.path, test,
+                                 config_.test.path.empty() ? config_.data.path : config_.test.path);
+    return facts;
+  }
+
+  void play_roles(const Plan& plan, std::optional<Summary>& summary) {
+    const std::span<std::byte> window =
+        node_.open_window(worker_ ? Worker::window_bytes(plan.sharding) : 0);
+    std::vector<std::function<void()>> tasks;
+
+    std::optional<Server> server;
+    if (const std::optional<int> shard = placement_.shard_of(node_.rank())) {
+      server.emplace(node_, Server::Options{*shard, plan.sharding, config_.consistency,
+                                            plan.learning, plan.facts.clocks});
+    }
+    std::unique_ptr<Device> device;
+    std::optional<Worker> worker;
+    if (worker_) {
+      device = make_cpu_device(plan.facts.threads[*worker_]);
+      worker.emplace(node_, *device, window, std::move(data_), worker_options(plan, *worker_));
+      tasks.emplace_back([&] { worker->run(); });
+    }
+    rendezvous_.gather({}, "allocating memory");
+
+    if (leads()) {
+      lead(plan, tasks, summary);
+    } else {
+      node_.run(tasks);
+    }
+    rendezvous_.broadcast({});  // Until here, a server has requests to answer.
+  }
+
+  Worker::Options worker_options(const Plan& plan, int worker) const {
+    // The coordinator knows better who is late, so its deadline comes first.
+    return {{worker, plan.sharding, plan.facts.clocks[worker], 1.5 * config_.stall_timeout},
+            plan.facts.problem,
+            plan.model.architecture(),
+            plan.itineraries[worker],
+            config_.seed,
+            plan.report_period};
+  }
+
+  void lead(const Plan& plan, std::vector<std::function<void()>> tasks,
+            std::optional<Summary>& summary) {
+    StartingPoint start;
+    node_.run({[&] { start = find_starting_point(plan, stored_); }});
+    Coordinator coordinator(node_, plan, std::move(start), surroundings_.console, launched_);
+    node_.run({[&] { coordinator.open_folder(); }});
+    tasks.emplace_back([&] { summary = coordinator.run(); });
+    try {
+      node_.run(tasks);
+    } catch (const Error& error) {
+      if (!summary) node_.run({[&] { summary = coordinator.record_failure(error); }});
+      throw;
+    }
+  }
+
+  Node& node_;
+  const Config& config_;
+  const Surroundings& surroundings_;
+  Seconds launched_;
+  Rendezvous rendezvous_;
+  Placement placement_;
+  std::optional<int> worker_;
+  Goal goal_;
+  Splits data_;
+  std::optional<Manifest> stored_;  // On rank 0, of the run that is resumed.
+};
+
+}  // namespace
+
+Outcome train(Transport& transport, Clock& clock, const Config& config,
+              const Surroundings& surroundings) {
+  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
+  Outcome outcome;
+  try {
+    Job(node, config, surroundings).run(outcome.summary);
+  } catch (...) {
+    node.fail(to_error(std::current_exception(), transport.describe(node.rank())));
+  }
+  try {
+    node.close();
+  } catch (const Error& error) {
+    const bool explained = outcome.summary && outcome.summary->status == Status::failed;
+    outcome.error = Error(explained ? outcome.summary->error : error.what(), error.kind());
+  }
+  return outcome;
+}
+
+}  // namespace drover

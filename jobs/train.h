@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "drover/jobs/config.h"
+#include "drover/jobs/run/summary.h"
+#include "drover/ps/transport.h"
+
+namespace drover {
+
+/// What the program around a job lends it.
+struct Surroundings {
+  Console& console;                   ///< Only rank 0 writes to it.
+  std::function<bool()> interrupted;  ///< See NodeOptions for these two,
+  std::function<void(const Error&)> abandon;
+  std::string unbinding_advice;  ///< and share_cores for this.
+};
+
+struct Outcome {
+  std::optional<Summary> summary;  ///< On rank 0, if training began.
+  std::optional<Error> error;      ///< On every rank, if the job failed.
+};
+
+/// Runs a supervised job. Every rank calls it with the same Config. The transport is closed on
+/// return, unless the error is a lost rank; the caller must then end the other processes.
+Outcome train(Transport& transport, Clock& clock, const Config& config,
+              const Surroundings& surroundings);
+
+}  // namespace drover

@@ -1,0 +1,46 @@
+#include "drover/workers/data/dataset.h"
+
+#include <fmt/format.h>
+
+#include <span>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+
+namespace drover {
+
+double Dataset::memory() const {
+  constexpr std::size_t kPerRow = sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
+  return static_cast<double>(rows() * kPerRow + bytes.size() + std::span(values).size_bytes() +
+                             std::span(columns).size_bytes() + std::span(starts).size_bytes());
+}
+
+void Dataset::set_width(std::size_t width) {
+  if (storage != Storage::sparse) return;
+  shape.channels = width;
+  std::uint64_t kept = 0;
+  std::uint64_t entry = 0;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    for (; entry < starts[row + 1]; ++entry) {
+      if (columns[entry] >= width) continue;
+      columns[kept] = columns[entry];
+      values[kept++] = values[entry];
+    }
+    starts[row + 1] = kept;
+  }
+  columns.resize(kept);
+  values.resize(kept);
+}
+
+void Share::require_room(std::string_view source, std::size_t rows, double bytes) const {
+  if (bytes > memory) {
+    throw InputError(source, fmt::format("a worker's share needs more than the {} that it can "
+                                         "have; spread the job over more hosts",
+                                         format_bytes(memory)));
+  }
+  if (rows > std::numeric_limits<std::uint32_t>::max()) {
+    throw InputError(source, "a worker holds at most 4,294,967,295 rows; use more workers");
+  }
+}
+
+}  // namespace drover

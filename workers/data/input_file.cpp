@@ -1,0 +1,107 @@
+#include "drover/workers/data/input_file.h"
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::size_t kBlock = std::size_t{1} << 20U;
+
+gzFile open_regular(const std::string& path) {
+  std::error_code failure;
+  const std::filesystem::file_status status = std::filesystem::status(path, failure);
+  if (failure) throw InputError(path, failure.message() + "; check the path, on every host");
+  // Each worker opens the file for itself, so a pipe would starve all but one of them.
+  if (!is_regular_file(status))
+    throw InputError(path, "this is not a regular file; save it as one");
+  gzFile file = gzopen(path.c_str(), "rbe");
+  if (file == nullptr) throw InputError(path, system_message(errno));
+  gzbuffer(file, kBlock / 4);
+  return file;
+}
+
+/// Why a file that starts so is not text that can be read.
+std::optional<std::string_view> foreign_format(std::string_view start) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kSignatures{{
+      {"BZh", "this is a bzip2 file; unpack it with bunzip2"},
+      {"\xfd\x37zXZ", "this is an xz file; unpack it with unxz"},
+      {"\x28\xb5\x2f\xfd", "this is a zstd file; unpack it with unzstd"},
+      {"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack or export the data"},
+      {"\x1f\x8b", "this file was compressed twice; unpack it once with gunzip"},
+      {"\x89HDF", "this is an HDF5 file; convert it to LIBSVM or IDX"},
+      {"\x93NUMPY", "this is a NumPy file; convert it to LIBSVM or IDX"},
+      {"\xff\xfe", "this is UTF-16 text; save it as UTF-8"},
+      {"\xfe\xff", "this is UTF-16 text; save it as UTF-8"},
+  }};
+  for (const auto& [signature, advice] : kSignatures) {
+    if (start.starts_with(signature)) return advice;
+  }
+  if (start.substr(0, 1024).find('\0') == std::string_view::npos) return std::nullopt;
+  return "this is binary data or UTF-16, where UTF-8 text was expected"sv;
+}
+
+}  // namespace
+
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)), file_(open_regular(path_), gzclose) {}
+
+std::size_t InputFile::read(std::span<std::byte> into) {
+  const std::size_t bytes = gzfread(into.data(), 1, into.size(), file_.get());
+  if (bytes == into.size()) return bytes;
+  int status = Z_OK;
+  gzerror(file_.get(), &status);
+  if (status == Z_ERRNO) throw InputError(path_, system_message(errno));
+  if (status != Z_OK) {
+    throw InputError(path_, fmt::format("the gzip data is {}; fetch the file again",
+                                        status == Z_BUF_ERROR ? "cut off" : "damaged"));
+  }
+  return bytes;
+}
+
+LineReader::LineReader(std::string path) : file_(std::move(path)), buffer_(kBlock) {
+  refill();
+  if (const auto advice = foreign_format(unread_)) throw InputError(file_.path(), *advice);
+  if (unread_.starts_with("\xef\xbb\xbf")) unread_.remove_prefix(3);
+  const std::size_t first_end = unread_.find_first_of("\r\n");
+  const std::size_t after = unread_.find_first_not_of('\r', first_end);
+  if (after != std::string_view::npos && unread_[after] != '\n') terminator_ = '\r';
+}
+
+void LineReader::refill() {
+  const std::size_t kept = unread_.size();
+  if (kept >= kLongestLine) {
+    throw InputError(file_.path(), line_number_ + 1,
+                     fmt::format("a line may be at most {} long", format_bytes(kLongestLine)));
+  }
+  if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
+  if (kept == buffer_.size()) buffer_.resize(2 * kept);
+  const std::size_t added = file_.read(std::as_writable_bytes(std::span(buffer_).subspan(kept)));
+  exhausted_ = kept + added < buffer_.size();
+  unread_ = {buffer_.data(), kept + added};
+}
+
+std::optional<std::string_view> LineReader::next() {
+  std::size_t end = unread_.find(terminator_);
+  for (; end == std::string_view::npos && !exhausted_; end = unread_.find(terminator_)) refill();
+  if (unread_.empty()) return std::nullopt;
+  unterminated_ = end == std::string_view::npos;
+  const std::string_view line = unread_.substr(0, end);
+  unread_.remove_prefix(unterminated_ ? line.size() : line.size() + 1);
+  ++line_number_;
+  return line;
+}
+
+}  // namespace drover

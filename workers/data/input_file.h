@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct gzFile_s;
+
+namespace drover {
+
+/// A user's file, plain or gzip. Every problem is an InputError that names it.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+
+  const std::string& path() const { return path_; }
+  /// Fills `into`, or as much of it as the file has left.
+  std::size_t read(std::span<std::byte> into);
+
+ private:
+  std::string path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+};
+
+/// The lines of a text file, however they end, without a byte-order mark.
+class LineReader {
+ public:
+  static constexpr std::size_t kLongestLine = std::size_t{256} << 20U;
+
+  explicit LineReader(std::string path);
+
+  /// Valid until the next call.
+  std::optional<std::string_view> next();
+  /// Of the line last returned, from 1.
+  std::size_t line_number() const { return line_number_; }
+  /// Whether that line ran into the end of the file.
+  bool unterminated() const { return unterminated_; }
+
+ private:
+  void refill();
+
+  InputFile file_;
+  std::vector<char> buffer_;
+  std::string_view unread_;
+  char terminator_ = '\n';
+  bool exhausted_ = false;
+  bool unterminated_ = false;
+  std::size_t line_number_ = 0;
+};
+
+}  // namespace drover

@@ -1,0 +1,125 @@
+#include "drover/workers/data/problem.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+std::string describe_samples(Storage storage, const Shape& shape) {
+  const std::string_view type = storage == Storage::bytes ? "byte" : "float";
+  if (shape.is_image) return fmt::format("{} {} images", shape.text(), type);
+  return counted(static_cast<std::int64_t>(shape.size()),
+                 fmt::format("{} feature", storage == Storage::sparse ? "sparse" : type));
+}
+
+std::string list_labels(const std::vector<double>& labels) {
+  if (labels.size() <= 5) return fmt::format("{}", fmt::join(labels, ", "));
+  return fmt::format("{}, {} ... {}", labels[0], labels[1], labels.back());
+}
+
+bool is_classification(Goal goal, const Profile& train, const std::string& name) {
+  if (goal != Goal::automatic) return goal == Goal::classification;
+  const std::size_t distinct = train.labels.size();
+  if (train.whole_labels && distinct > 100 && distinct > train.rows / 4) {
+    throw InputError(name, fmt::format("its {} rows have {} different whole-number labels, which "
+                                       "could be classes or amounts; add --task regression or "
+                                       "--task classification",
+                                       train.rows, distinct));
+  }
+  return train.whole_labels;
+}
+
+std::vector<double> classes_of(const Profile& train, const std::string& name) {
+  if (train.labels.size() > Profile::kMaxClasses) {
+    throw InputError(name, fmt::format("it has more than {} classes; to predict a number, use "
+                                       "--model linear or --task regression",
+                                       format_count(Profile::kMaxClasses)));
+  }
+  if (train.labels.size() == 1) {
+    throw InputError(name, fmt::format("every row has the label {}; classification needs at least "
+                                       "two classes",
+                                       *train.labels.begin()));
+  }
+  return {train.labels.begin(), train.labels.end()};
+}
+
+void check_test(const Problem& problem, const Profile& test, const std::string& name) {
+  if (test.storage != problem.storage ||
+      (test.storage != Storage::sparse && test.shape != problem.shape)) {
+    throw InputError(name, fmt::format("it has {}, but the training data has {}",
+                                       describe_samples(test.storage, test.shape),
+                                       describe_samples(problem.storage, problem.shape)));
+  }
+  if (problem.classes.empty()) return;
+  for (const double label : test.labels) {
+    if (std::ranges::binary_search(problem.classes, label)) continue;
+    throw InputError(name, fmt::format("its label {} is not among the training data's ({}); give "
+                                       "both files the same labels",
+                                       label, list_labels(problem.classes)));
+  }
+}
+
+}  // namespace
+
+Profile Profile::of(const Dataset& data, Goal goal) {
+  Profile profile{data.storage, data.shape, data.rows()};
+  if (goal == Goal::regression) return profile;
+  for (const double label : data.labels) {
+    if (profile.labels.size() <= kMaxClasses) profile.labels.insert(label);
+    if (label == std::floor(label)) continue;
+    profile.whole_labels = false;
+    if (goal == Goal::automatic) {
+      profile.labels = {label};  // One is enough to show that these are not classes.
+      break;
+    }
+  }
+  return profile;
+}
+
+Profile& Profile::operator+=(const Profile& other) {
+  const bool same_rows = storage == Storage::sparse || shape == other.shape;
+  if (storage != other.storage || !same_rows) {
+    throw InputError("the workers read different data from the same path; check it on every host");
+  }
+  shape.channels = std::max(shape.channels, other.shape.channels);
+  rows += other.rows;
+  whole_labels = whole_labels && other.whole_labels;
+  if (labels.size() <= kMaxClasses) labels.insert(other.labels.begin(), other.labels.end());
+  return *this;
+}
+
+std::vector<float> Problem::targets(const std::vector<double>& labels) const {
+  std::vector<float> result(labels.size());
+  std::ranges::transform(labels, result.begin(), [&](double label) {
+    if (classes.empty()) return static_cast<float>(label);
+    return static_cast<float>(std::ranges::lower_bound(classes, label) - classes.begin());
+  });
+  return result;
+}
+
+std::string Problem::describe() const {
+  const std::string samples = describe_samples(storage, shape);
+  if (classes.empty()) return samples + ", a numeric target";
+  return fmt::format("{}, {} ({})", samples, counted(std::ssize(classes), "class"),
+                     list_labels(classes));
+}
+
+Problem pose_problem(Goal goal, const Profile& train, const std::string& train_name,
+                     const Profile& test, const std::string& test_name) {
+  if (train.shape.size() == 0) {
+    throw InputError(train_name, "it has labels but no features; write them as index:value");
+  }
+  Problem problem{train.storage, train.shape};
+  if (is_classification(goal, train, train_name)) problem.classes = classes_of(train, train_name);
+  if (test.rows > 0) check_test(problem, test, test_name);
+  return problem;
+}
+
+}  // namespace drover

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "drover/workers/data/dataset.h"
+
+namespace drover {
+
+enum class Goal : std::uint8_t { automatic, classification, regression };
+
+/// What a worker tells the others about its share. Profiles add up to that of the whole data.
+struct Profile {
+  static constexpr std::size_t kMaxClasses = 100'000;
+
+  Storage storage = Storage::floats;
+  Shape shape;
+  std::size_t rows = 0;
+  bool whole_labels = true;
+  /// Kept only while they might be classes, and no more than kMaxClasses + 1 of them.
+  std::set<double> labels;
+
+  static Profile of(const Dataset& data, Goal goal);
+  Profile& operator+=(const Profile& other);
+};
+
+/// What is to be learnt, as every rank understands it.
+struct Problem {
+  Storage storage = Storage::floats;
+  Shape shape;
+  std::vector<double> classes;  ///< The user's labels, rising. Empty for regression.
+
+  bool operator==(const Problem&) const = default;
+
+  /// What the loss takes: each label's place among the classes, or the label itself.
+  std::vector<float> targets(const std::vector<double>& labels) const;
+  /// "1x28x28 images, 10 classes"
+  std::string describe() const;
+};
+
+/// Decides the problem, and refuses data that does not pose one. `test` may have no rows.
+/// The names are for messages.
+Problem pose_problem(Goal goal, const Profile& train, const std::string& train_name,
+                     const Profile& test, const std::string& test_name);
+
+}  // namespace drover

@@ -1,0 +1,115 @@
+#include "drover/workers/nn/architecture.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "drover/core/error.h"
+#include "drover/core/spec.h"
+#include "drover/core/text.h"
+#include "drover/workers/nn/layer.h"
+
+namespace drover {
+namespace {
+
+using Layers = std::vector<std::string>;
+using Takes = LayerType::Takes;
+
+constexpr std::string_view kCnn =
+    "conv:32:3:pad=1,relu,maxpool:2,conv:64:3:pad=1,relu,maxpool:2,dense:128,relu";
+
+std::string name_of(const std::string& layer) {
+  return split(layer, ':').front();
+}
+
+Takes input_of(const std::string& layer) {
+  return layer_types().at(name_of(layer)).takes;
+}
+
+Layers mlp(std::string_view model) {
+  Layers layers;
+  for (const std::string& width :
+       split(model.substr(std::min<std::size_t>(4, model.size())), ',')) {
+    if (parse_integer(width).value_or(0) < 1) {
+      throw InputError(fmt::format("{} is not a width; write the hidden layers as in mlp:256,128",
+                                   quote(width)));
+    }
+    layers.push_back("dense:" + width);
+    layers.emplace_back("relu");
+  }
+  return layers;
+}
+
+/// The layers as the user gave them.
+Layers expand(std::string_view model) {
+  if (model == "linear" || model == "logistic" || model == "softmax") return {};
+  if (model == "mlp" || model.starts_with("mlp:")) return mlp(model);
+  Layers layers = split(model == "cnn" ? kCnn : model, ',');
+  if (layers.size() == 1 && !layer_types().contains(name_of(layers[0]))) {
+    throw InputError(
+        fmt::format("unknown model {}; choose linear, logistic, softmax, mlp:W,W..., "
+                    "cnn, or a list of layers ({})",
+                    quote(model), format_list(layer_types().names())));
+  }
+  std::ranges::for_each(layers, input_of);  // Refuses unknown names.
+  return layers;
+}
+
+LossKind loss_for(std::string_view model, const Problem& problem) {
+  if (problem.classes.empty()) return LossKind::squared_error;
+  return model == "logistic" && problem.classes.size() == 2 ? LossKind::binary_cross_entropy
+                                                            : LossKind::cross_entropy;
+}
+
+/// A list that ends in a dense layer has given the output layer; any other is given one.
+void add_output(Layers& layers, std::size_t outputs) {
+  if (!layers.empty() && name_of(layers.back()) == "dense") {
+    Spec last(layers.back(), ":");
+    const auto wanted = static_cast<std::int64_t>(outputs);
+    if (last.integer("width", 1, Shape::kMaxSize, wanted) != wanted) {
+      last.refuse(
+          fmt::format("the last layer must have the data's {}; end with dense:{}, or with "
+                      "an activation and it is added for you",
+                      counted(wanted, "output"), wanted));
+    }
+    last.finish();
+    layers.pop_back();
+  }
+  layers.push_back(fmt::format("dense:{}", outputs));
+}
+
+}  // namespace
+
+Goal goal_of(std::string_view model) {
+  if (!expand(model).empty()) return Goal::automatic;
+  return model == "linear" ? Goal::regression : Goal::classification;
+}
+
+Architecture design(std::string_view model, const Problem& problem, bool bias) {
+  Architecture net{problem.shape, expand(model), loss_for(model, problem), bias};
+  Layers& layers = net.layers;
+  add_output(layers, net.loss == LossKind::cross_entropy ? problem.classes.size() : 1);
+
+  const auto first_spatial = std::ranges::find(layers, Takes::images, input_of);
+  const auto first_dense = std::ranges::find(layers, Takes::vectors, input_of);
+  if (first_spatial != layers.end() && !problem.shape.is_image) {
+    throw InputError(
+        fmt::format("the layer {} needs images, but the data has {}; use mlp:W,W... "
+                    "or IDX images",
+                    quote(*first_spatial), problem.describe()));
+  }
+  if (problem.storage == Storage::sparse && first_dense != layers.begin()) {
+    throw InputError(
+        fmt::format("sparse rows stay sparse, so the first layer must be dense, not {}",
+                    quote(layers.front())));
+  }
+  if (std::find(layers.begin(), first_dense, "flatten") != first_dense) return net;
+  if (first_spatial < first_dense) {
+    layers.insert(first_dense, "flatten");
+  } else {
+    net.input = {problem.shape.size()};  // Like PyTorch code, take the images already flat.
+  }
+  return net;
+}
+
+}  // namespace drover

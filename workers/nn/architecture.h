@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drover/workers/data/problem.h"
+#include "drover/workers/nn/loss.h"
+#include "drover/workers/shape.h"
+
+namespace drover {
+
+/// A model in full: one entry of `layers` for each module of the equal torch.nn.Sequential.
+struct Architecture {
+  Shape input;
+  std::vector<std::string> layers;
+  LossKind loss = LossKind::cross_entropy;
+  bool bias = true;
+};
+
+/// Checks what can be checked of a --model without data, and returns the goal that it implies.
+Goal goal_of(std::string_view model);
+
+/// Fits a --model to a problem: expands its name, flattens images, and adds the output layer.
+Architecture design(std::string_view model, const Problem& problem, bool bias);
+
+}  // namespace drover

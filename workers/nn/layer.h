@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "drover/core/device.h"
+#include "drover/core/registry.h"
+#include "drover/core/spec.h"
+#include "drover/workers/nn/parameter.h"
+#include "drover/workers/shape.h"
+
+namespace drover {
+
+/// A layer's arrays for one batch.
+struct Pass {
+  Device& device;
+  std::size_t rows;
+  const SparseMatrix* sparse_input;  ///< In place of `input`, for a first layer on sparse data.
+  ConstFloats input;                 ///< [rows, input size]
+  Floats output;                     ///< [rows, output size]
+  ConstFloats weights;
+  ConstFloats bias;  ///< Empty if there is none.
+  bool training;
+  std::uint64_t random_key;  ///< Distinct for each layer, worker and step.
+};
+
+/// The loss's gradients with respect to the arrays of a Pass. A layer reads `output`, and
+/// overwrites those of the others that are not empty.
+struct Gradients {
+  ConstFloats output;
+  Floats input;
+  Floats weights;
+  Floats bias;
+};
+
+struct LayerInput {
+  Shape shape;
+  bool bias = true;  ///< Whether the model's layers have biases.
+};
+
+/// Making a layer only checks its arguments and works out shapes; memory comes with `prepare`.
+class Layer : Immovable {
+ public:
+  virtual ~Layer() = default;
+
+  const Shape& output_shape() const { return output_; }
+  /// None, a weight, or a weight and a bias.
+  virtual std::vector<Parameter> parameters() const { return {}; }
+  /// The equal module, as Python source.
+  virtual std::string torch() const = 0;
+  /// If true, the output is the input's own memory, and neither pass is called.
+  virtual bool is_view() const { return false; }
+  /// Floats that each thread of a CPU keeps for this layer, roughly.
+  virtual double scratch_size() const { return 0; }
+
+  virtual void prepare(Device& /*device*/, std::size_t /*max_rows*/) {}
+  virtual void forward(const Pass& pass) = 0;
+  virtual void backward(const Pass& pass, const Gradients& grad) = 0;
+
+ protected:
+  explicit Layer(Shape output) : output_(output) {}
+
+ private:
+  Shape output_;
+};
+
+struct LayerType {
+  enum class Takes : std::uint8_t { anything, vectors, images };
+
+  Takes takes;
+  std::unique_ptr<Layer> (*make)(Spec& spec, const LayerInput& input);
+};
+
+const Registry<LayerType>& layer_types();
+
+}  // namespace drover

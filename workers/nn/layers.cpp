@@ -1,0 +1,36 @@
+#include "drover/workers/nn/layer.h"
+#include "drover/workers/nn/layers/activation.h"
+#include "drover/workers/nn/layers/conv.h"
+#include "drover/workers/nn/layers/dense.h"
+#include "drover/workers/nn/layers/dropout.h"
+#include "drover/workers/nn/layers/flatten.h"
+#include "drover/workers/nn/layers/max_pool.h"
+#include "drover/workers/nn/layers/pad.h"
+
+namespace drover {
+namespace {
+
+template <class Concrete>
+LayerType type_of() {
+  return {Concrete::kTakes, [](Spec& spec, const LayerInput& input) -> std::unique_ptr<Layer> {
+            return std::make_unique<Concrete>(spec, input);
+          }};
+}
+
+}  // namespace
+
+const Registry<LayerType>& layer_types() {
+  static const Registry<LayerType> registry("layer", {
+                                                         {"dense", type_of<layers::Dense>()},
+                                                         {"conv", type_of<layers::Conv>()},
+                                                         {"maxpool", type_of<layers::MaxPool>()},
+                                                         {"pad", type_of<layers::Pad>()},
+                                                         {"relu", type_of<layers::Relu>()},
+                                                         {"tanh", type_of<layers::Tanh>()},
+                                                         {"dropout", type_of<layers::Dropout>()},
+                                                         {"flatten", type_of<layers::Flatten>()},
+                                                     });
+  return registry;
+}
+
+}  // namespace drover

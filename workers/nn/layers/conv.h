@@ -1,0 +1,65 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "drover/workers/nn/layer.h"
+#include "drover/workers/nn/layers/sliding.h"
+
+namespace drover::layers {
+
+/// conv:FILTERS:KERNEL[:STRIDE[:PAD]].  Cross-correlation over zero padding.
+class Conv final : public Layer {
+ public:
+  static constexpr auto kTakes = LayerType::Takes::images;
+
+  Conv(Spec& spec, const LayerInput& input)
+      : Conv(spec.integer("filters", 1, 1 << 16), spec, input) {}
+
+  std::vector<Parameter> parameters() const override {
+    const std::size_t k = window_.kernel;
+    const std::size_t c = window_.channels;
+    std::vector<Parameter> all{{"weight",
+                                {filters_, c, k, k},
+                                {{filters_, 1}, {c, filters_}, {k * k, c * filters_}},
+                                window_.patch_size()}};
+    if (bias_) all.push_back(Parameter::bias(filters_));
+    return all;
+  }
+
+  std::string torch() const override {
+    return fmt::format("nn.Conv2d({}, {}, {}, stride={}, padding={}{})", window_.channels, filters_,
+                       window_.kernel, window_.stride, window_.padding,
+                       bias_ ? "" : ", bias=False");
+  }
+
+  double scratch_size() const override {
+    return static_cast<double>(2 * std::max<std::size_t>(window_.positions(), 256) + filters_) *
+           static_cast<double>(window_.patch_size());
+  }
+
+  void prepare(Device& device, std::size_t max_rows) override {
+    convolution_ = device.convolution(window_, filters_, max_rows);
+  }
+
+  void forward(const Pass& pass) override {
+    convolution_->forward(pass.input, pass.weights, pass.bias, pass.output);
+  }
+
+  void backward(const Pass& pass, const Gradients& grad) override {
+    convolution_->backward(pass.input, pass.weights, grad.output, grad.weights, grad.input);
+    if (bias_) pass.device.sum_rows(grad.output, grad.bias);
+  }
+
+ private:
+  Conv(std::size_t filters, Spec& spec, const LayerInput& input)
+      : Conv(filters, read_window(spec, input.shape, 1), input.bias) {}
+  Conv(std::size_t filters, const Sliding& window, bool bias)
+      : Layer(output_of(window, filters)), window_(window), filters_(filters), bias_(bias) {}
+
+  Sliding window_;
+  std::size_t filters_;
+  bool bias_;
+  std::unique_ptr<Convolution> convolution_;
+};
+
+}  // namespace drover::layers

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "drover/core/random.h"
+#include "drover/workers/nn/layer.h"
+
+namespace drover::layers {
+
+/// The mask is a function of the key, so the backward pass redraws it instead of storing it.
+struct DropoutKernel {
+  const float* from;
+  float* to;
+  std::uint64_t key;
+  float rate;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
+    to[i] = unit_float(random_bits(key, i)) < rate ? 0.0F : from[i] * (1 / (1 - rate));
+  }
+};
+
+/// dropout[:RATE].  In training, zeroes that share of its input and scales up the rest.
+class Dropout final : public Layer {
+ public:
+  static constexpr auto kTakes = LayerType::Takes::anything;
+
+  Dropout(Spec& spec, const LayerInput& input)
+      : Layer(input.shape), rate_(static_cast<float>(spec.real("rate", 0, 0.99, 0.5))) {}
+
+  std::string torch() const override { return fmt::format("nn.Dropout({})", rate_); }
+
+  void forward(const Pass& pass) override { mask(pass, pass.input, pass.output); }
+  void backward(const Pass& pass, const Gradients& grad) override {
+    mask(pass, grad.output, grad.input);
+  }
+
+ private:
+  void mask(const Pass& pass, ConstFloats from, Floats to) const {
+    pass.device.for_each(to.size(), DropoutKernel{from.address(), to.address(), pass.random_key,
+                                                  pass.training ? rate_ : 0.0F});
+  }
+
+  float rate_;
+};
+
+}  // namespace drover::layers

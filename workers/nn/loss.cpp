@@ -1,0 +1,45 @@
+#include "drover/workers/nn/loss.h"
+
+#include <utility>
+
+namespace drover {
+
+const Registry<LossKind>& loss_kinds() {
+  static const Registry<LossKind> registry(
+      "loss", {{"squared_error", LossKind::squared_error},
+               {"binary_cross_entropy", LossKind::binary_cross_entropy},
+               {"cross_entropy", LossKind::cross_entropy}});
+  return registry;
+}
+
+Loss::Loss(Device& device, LossKind kind, std::size_t max_rows)
+    : device_(device), kind_(kind), host_tallies_(max_rows), tallies_(device, host_tallies_) {}
+
+void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad) {
+  const auto run = [&]<class Function>(Function) {
+    device_.for_each(
+        batch.size(),
+        LossKernel<Function>{outputs.address(), batch.targets.address(), batch.rows.address(),
+                             output_grad.address(), tallies_.on_device().address(),
+                             outputs.size() / batch.size(), 1 / static_cast<float>(batch.size())});
+  };
+  rows_ += static_cast<std::int64_t>(batch.size());
+  switch (kind_) {
+    case LossKind::squared_error:
+      return run(SquaredError());
+    case LossKind::binary_cross_entropy:
+      return run(BinaryCrossEntropy());
+    case LossKind::cross_entropy:
+      return run(SoftmaxCrossEntropy());
+  }
+}
+
+Score Loss::take_score() {
+  tallies_.download();
+  Score total{std::exchange(rows_, 0)};
+  for (const Tally& tally : host_tallies_) total += {0, tally.loss, tally.correct};
+  device_.zero(tallies_.on_device());
+  return total;
+}
+
+}  // namespace drover

@@ -1,0 +1,98 @@
+#include "drover/workers/nn/model.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <utility>
+
+#include "drover/core/random.h"
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+/// Counts are multiplied as doubles until they are known to be below this, so that none overflows.
+constexpr double kMostParameters = 0x1p48;
+constexpr std::size_t kCacheLineFloats = 16;
+
+double product(const std::vector<std::size_t>& extents) {
+  double result = 1;
+  for (const std::size_t extent : extents) result *= static_cast<double>(extent);
+  return result;
+}
+
+}  // namespace
+
+Model::Model(Architecture architecture) : architecture_(std::move(architecture)) {
+  for (const std::string& text : architecture_.layers) {
+    add(text, stages_.empty() ? architecture_.input : stages_.back().layer->output_shape());
+  }
+}
+
+void Model::add(const std::string& text, const Shape& input) {
+  Spec spec(text, ":");
+  const LayerType& type = layer_types().at(spec.name());
+  if (type.takes == LayerType::Takes::images && !input.is_image) {
+    spec.refuse("the input is no longer an image; put this layer before the dense ones");
+  }
+  Stage stage{type.make(spec, {input, architecture_.bias})};
+  spec.finish();
+  const Shape& output = stage.layer->output_shape();
+  if (product({output.channels, output.height, output.width}) > Shape::kMaxSize) {
+    spec.refuse("the output is too large for memory, at over 2^31 values a row");
+  }
+  for (Parameter& parameter : stage.layer->parameters()) {
+    if (product(parameter.shape) + static_cast<double>(size_) > kMostParameters) {
+      spec.refuse("the model is too large for memory, at over 2^48 parameters");
+    }
+    parameter.offset = round_up(size_, kCacheLineFloats);
+    size_ = parameter.offset + parameter.size();
+    (parameter.name == "bias" ? stage.bias : stage.weights) = {parameter.offset, size_};
+    parameter.name = fmt::format("{}.{}", stages_.size(), parameter.name);
+    parameters_.push_back(std::move(parameter));
+  }
+  stages_.push_back(std::move(stage));
+}
+
+std::size_t Model::parameter_count() const {
+  std::size_t count = 0;
+  for (const Parameter& parameter : parameters_) count += parameter.size();
+  return count;
+}
+
+double Model::working_memory(std::size_t rows, int threads) const {
+  double outputs = 0;
+  double widest = 0;
+  double scratch = 0;
+  for (const Stage& stage : stages_) {
+    const auto width = static_cast<double>(stage.layer->output_shape().size());
+    outputs += stage.layer->is_view() ? 0 : width;
+    widest = std::max(widest, width);
+    scratch += stage.layer->scratch_size();
+  }
+  return sizeof(float) * (static_cast<double>(rows) * (outputs + 2 * widest) + threads * scratch);
+}
+
+std::string Model::torch() const {
+  std::vector<std::string> modules;
+  modules.reserve(stages_.size());
+  for (const Stage& stage : stages_) modules.push_back(stage.layer->torch());
+  return fmt::format("nn.Sequential({})", fmt::join(modules, ", "));
+}
+
+void Model::initialise(std::uint64_t seed, std::span<float> flat) const {
+  if (stages_.size() == 1) return;  // A linear model is convex, and best started from zero.
+  for (std::size_t index = 0; index < parameters_.size(); ++index) {
+    const Parameter& parameter = parameters_[index];
+    if (parameter.fan_in == 0) continue;
+    // A variance of 1 / fan_in keeps activations at the size of the input (LeCun et al., 1998).
+    const double bound = std::sqrt(3 / static_cast<double>(parameter.fan_in));
+    Random random(stream_key(seed, Purpose::weights, 0, index));
+    for (float& weight : flat.subspan(parameter.offset, parameter.size())) {
+      weight = static_cast<float>(random.uniform(-bound, bound));
+    }
+  }
+}
+
+}  // namespace drover

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "drover/workers/nn/architecture.h"
+#include "drover/workers/nn/layer.h"
+
+namespace drover {
+
+/// An architecture's layers, with their parameters laid out in one flat vector. It holds no arrays,
+/// so a model of any size can be made and measured.
+class Model {
+ public:
+  struct Stage {
+    std::unique_ptr<Layer> layer;
+    Range weights;  ///< In the flat vector; both may be empty.
+    Range bias;
+  };
+
+  explicit Model(Architecture architecture);
+
+  const Architecture& architecture() const { return architecture_; }
+  const std::vector<Stage>& stages() const { return stages_; }
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+
+  /// The flat vector's length, which includes some padding.
+  std::size_t size() const { return size_; }
+  std::size_t parameter_count() const;
+  /// Bytes that a Network needs beside the weights and their gradient.
+  double working_memory(std::size_t rows, int threads) const;
+  /// The equal torch.nn.Sequential, as Python source.
+  std::string torch() const;
+
+  /// Fills a zeroed flat vector with the weights to start from.
+  void initialise(std::uint64_t seed, std::span<float> flat) const;
+
+ private:
+  void add(const std::string& text, const Shape& input);
+
+  Architecture architecture_;
+  std::vector<Stage> stages_;
+  std::vector<Parameter> parameters_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace drover

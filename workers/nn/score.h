@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace drover {
+
+/// Sums over rows. With no rows, the means are NaN.
+struct Score {
+  std::int64_t rows = 0;
+  double loss = 0;
+  double correct = 0;
+
+  double mean_loss() const { return loss / static_cast<double>(rows); }
+  double accuracy() const { return correct / static_cast<double>(rows); }
+
+  Score& operator+=(const Score& other) {
+    rows += other.rows;
+    loss += other.loss;
+    correct += other.correct;
+    return *this;
+  }
+};
+
+}  // namespace drover

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drover/core/clock.h"
+#include "drover/ps/message.h"
+#include "drover/workers/nn/score.h"
+
+/// What the coordinator, on rank 0, and the workers say to one another.
+namespace drover::wire {
+
+/// Lets a worker go on until it has made this many pushes. It makes none without leave.
+struct Grant {
+  static constexpr Kind kKind{Channel::worker, 0};
+  std::int64_t pushes;
+};
+
+/// Has an idle worker score its rows at the servers' weights. Answered with Evaluation.
+struct Evaluate {
+  static constexpr Kind kKind{Channel::worker, 1};
+  bool training_rows_too;
+};
+
+struct Dismiss {
+  static constexpr Kind kKind{Channel::worker, 2};
+};
+
+/// Sent now and then, and when a worker's grant runs out.
+struct Report {
+  static constexpr Kind kKind{Channel::coordinator, 16};
+  std::int64_t worker;
+  std::int64_t
+      pushes;  ///< In all; every shard has applied them. The rest is since the last report.
+  Score score;
+  std::int64_t staleness_sum;
+  std::int64_t staleness_max;
+  Seconds compute_seconds;
+  Seconds wait_seconds;  ///< For the servers.
+};
+
+struct Evaluation {
+  static constexpr Kind kKind{Channel::coordinator, 17};
+  std::int64_t worker;
+  Score train;
+  Score test;
+  double squared_norm;  ///< Of the weights.
+};
+
+}  // namespace drover::wire
