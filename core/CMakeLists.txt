@@ -3,6 +3,7 @@ drover_library(core
   cpu/convolution.cpp
   cpu/cpu_device.cpp
   cpu/gemm.cpp
+  cpu/gemm_skipping.cpp
   cpu/pooling.cpp
   cpu/sparse.cpp
   error.cpp
@@ -10,11 +11,13 @@ drover_library(core
   hdf5.cpp
   machine.cpp
   mpi.cpp
+  scheduling.cpp
   spec.cpp
   text.cpp
   virtual_clock.cpp)
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
-  PRIVATE FastFloat::fast_float HDF5::HDF5 OpenMP::OpenMP_CXX)
+  PRIVATE FastFloat::fast_float HDF5::HDF5 OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # Eigen's packets are template arguments there, as they are inside Eigen.
-set_source_files_properties(cpu/gemm.cpp PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)
+set_source_files_properties(cpu/gemm.cpp cpu/gemm_skipping.cpp
+  PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)

@@ -1,37 +1,21 @@
 #include "drover/core/machine.h"
 
 #include <omp.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
-#include <iterator>
 #include <set>
-#include <thread>
 
 #include "drover/core/files.h"
+#include "drover/core/scheduling.h"
 #include "drover/core/text.h"
 
 namespace drover {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Room for 8,192 CPUs; one cpu_set_t is too small for the largest nodes.
-using CpuMask = std::array<cpu_set_t, 8>;
-
-std::vector<int> affinity_of(pid_t process) {
-  CpuMask mask{};
-  std::vector<int> cores;
-  if (sched_getaffinity(process, sizeof mask, mask.data()) != 0) return cores;
-  for (int core = 0; core < static_cast<int>(8 * sizeof mask); ++core) {
-    if (CPU_ISSET_S(core, sizeof mask, mask.data())) cores.push_back(core);
-  }
-  return cores;
-}
 
 std::vector<int> own_cores() {
   // Under OMP_PROC_BIND the runtime has already pinned this thread to the first of its places.
@@ -44,22 +28,10 @@ std::vector<int> own_cores() {
   return cores.empty() ? affinity_of(0) : std::vector<int>(cores.begin(), cores.end());
 }
 
-/// The launcher's cores, less those outside this process's cpuset.
+/// The launcher's cores, less those outside this process's cpuset: the kernel drops them.
 std::vector<int> unbound_cores() {
-  std::vector<int> allowed;
-  std::thread(
-      [&] {  // Asking for every core yields the cpuset, and the thread takes it to its grave.
-        CpuMask all{};
-        for (std::size_t core = 0; core < 8 * sizeof all; ++core) {
-          CPU_SET_S(core, sizeof all, all.data());
-        }
-        sched_setaffinity(0, sizeof all, all.data());
-        allowed = affinity_of(0);
-      })
-      .join();
-  std::vector<int> both;
-  std::ranges::set_intersection(allowed, affinity_of(getppid()), std::back_inserter(both));
-  return both;
+  const ScopedAffinity launchers(affinity_of(getppid()));
+  return affinity_of(0);
 }
 
 /// Word `index` of a file as a positive number, or 0: "max", -1 and a missing file mean no limit.
@@ -131,6 +103,7 @@ Machine probe_machine() {
           .unbound_cores = unbound_cores(),
           .cgroup = read_cgroup_limits(),
           .requested_threads = requested_threads(),
+          .threads_are_bound = omp_get_proc_bind() != omp_proc_bind_false,
           .free_memory = free_memory(),
           .address_space = address_space()};
 }

@@ -23,9 +23,10 @@ struct Machine {
   std::vector<int> cores;          ///< Its affinity mask.
   std::vector<int> unbound_cores;  ///< The mask it would have if its launcher had not bound it.
   CgroupLimits cgroup;
-  int requested_threads = 0;  ///< OMP_NUM_THREADS; 0 if that is not set.
-  double free_memory = 0;     ///< Bytes that the host can still give.
-  double address_space = 0;   ///< `ulimit -v` in bytes; 0 if there is no limit.
+  int requested_threads = 0;       ///< OMP_NUM_THREADS; 0 if that is not set.
+  bool threads_are_bound = false;  ///< By OMP_PROC_BIND or OMP_PLACES.
+  double free_memory = 0;          ///< Bytes that the host can still give.
+  double address_space = 0;        ///< `ulimit -v` in bytes; 0 if there is no limit.
 };
 
 Machine probe_machine();

@@ -1,5 +1,6 @@
 #include "drover/core/mpi.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -59,6 +60,13 @@ void await(MPI_Request request, Seconds timeout, std::string_view activity) {
     }
     clock.sleep(std::clamp(waited / 8, 20e-6, 2e-3));
   }
+}
+
+bool set_yield_when_idle(bool yield) {
+  // The documented switch, mpi_yield_when_idle, cannot change after MPI_Init.
+  static const auto set =
+      reinterpret_cast<bool (*)(bool)>(dlsym(RTLD_DEFAULT, "opal_progress_set_yield_when_idle"));
+  return set != nullptr && set(yield);
 }
 
 Communicator::Communicator(MPI_Comm parent, Seconds timeout)

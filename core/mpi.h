@@ -23,6 +23,11 @@ void check(int status);
 /// Sleeps until `request` completes. Past `timeout` it throws a lost-rank Error about `activity`.
 void await(MPI_Request request, Seconds timeout, std::string_view activity);
 
+/// With more ranks than cores, Open MPI gives up the core whenever a test finds nothing. That
+/// speeds up its blocking calls, but puts a rank that has work to do at the back of the queue.
+/// Turns it on or off, and returns what it was; with another MPI, does nothing.
+bool set_yield_when_idle(bool yield);
+
 /// A private communicator whose calls return errors. Its collectives sleep, and have a deadline.
 class Communicator : Immovable {
  public:

@@ -33,10 +33,12 @@ std::string rank_table(const Plan& plan, const Footprint& footprint,
       {"rank", "host", "role", "cores", "threads", "device", dry_run ? "memory" : ""}};
   for (int rank = 0; rank < listed; ++rank) {
     const std::optional<int> worker = plan.placement.worker_of(rank);
-    rows.push_back({std::to_string(rank), printable(ranks[rank].host_name),
-                    roles_of(plan.placement, rank), format_cores(surveys[rank].machine.cores),
-                    std::to_string(worker ? plan.facts.threads[*worker] : 1), "cpu",
-                    dry_run ? format_bytes(footprint.memory[rank]) : ""});
+    const bool pinned = worker && !plan.facts.own_cores[*worker].empty();
+    rows.push_back(
+        {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan.placement, rank),
+         format_cores(pinned ? plan.facts.own_cores[*worker] : surveys[rank].machine.cores),
+         std::to_string(worker ? plan.facts.threads[*worker] : 1), "cpu",
+         dry_run ? format_bytes(footprint.memory[rank]) : ""});
   }
   std::string table = format_table(rows);
   if (listed < size) table += fmt::format("  and {} more; --dry-run lists all\n", size - listed);

@@ -35,9 +35,9 @@ Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Cons
       folder_(config_.out),
       mailbox_(node, Channel::coordinator),
       ledger_(config_.consistency.sync, plan.itineraries, plan.facts.clocks,
-              start_.manifest.progress,
-              [this](int worker, std::int64_t granted) {
-                node_.send(plan_.placement.workers[worker], wire::Grant{granted});
+              start_.manifest.progress, plan.end,
+              [this](int worker, wire::Grant grant) {
+                node_.send(plan_.placement.workers[worker], grant);
               }),
       journal_(plan, clock_, console, start_.manifest, std::exchange(start_.metrics, {})),
       leads_(plan.workers(), kLeastLead),

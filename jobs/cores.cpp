@@ -42,6 +42,31 @@ int whole_threads(double share) {
   return std::max(1, static_cast<int>(share + kSlack));
 }
 
+std::vector<std::vector<int>> divide_masks(const Placement& placement,
+                                           const std::vector<Location>& ranks,
+                                           const std::vector<Machine>& machines,
+                                           const std::vector<int>& threads) {
+  std::map<std::pair<int, std::vector<int>>, std::vector<std::size_t>>
+      sharers;  // By host and mask.
+  for (std::size_t worker = 0; worker < threads.size(); ++worker) {
+    const int rank = placement.workers[worker];
+    if (!machines[rank].threads_are_bound)
+      sharers[{ranks[rank].host, machines[rank].cores}].push_back(worker);
+  }
+  std::vector<std::vector<int>> own(threads.size());
+  for (const auto& [where, workers] : sharers) {
+    std::size_t wanted = 0;
+    for (const std::size_t worker : workers) wanted += threads[worker];
+    if (workers.size() == 1 || wanted != where.second.size()) continue;
+    auto next = where.second.begin();
+    for (const std::size_t worker : workers) {
+      own[worker].assign(next, next + threads[worker]);
+      next += threads[worker];
+    }
+  }
+  return own;
+}
+
 }  // namespace
 
 CoreShares share_cores(const Placement& placement, const std::vector<Location>& ranks,
@@ -75,6 +100,7 @@ CoreShares share_cores(const Placement& placement, const std::vector<Location>& 
           unbinding_advice.empty() ? "" : ", or find it more cores and " + unbinding_advice);
     }
   }
+  shares.own_cores = divide_masks(placement, ranks, machines, shares.threads);
   return shares;
 }
 

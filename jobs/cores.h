@@ -10,7 +10,10 @@
 namespace drover {
 
 struct CoreShares {
-  std::vector<int> threads;            ///< By worker.
+  std::vector<int> threads;  ///< By worker.
+  /// By worker. Workers whose threads exactly fill the mask that they share each keep to a part of
+  /// it; left to itself, the scheduler often queues two on one core. Empty for the others.
+  std::vector<std::vector<int>> own_cores;
   std::optional<std::string> warning;  ///< If some threads will be short of cores.
 };
 

@@ -8,11 +8,14 @@
 namespace drover {
 
 Ledger::Ledger(Sync sync, std::vector<Itinerary> itineraries,
-               const std::vector<std::int64_t>& clocks, Progress start, Notify notify)
+               const std::vector<std::int64_t>& clocks, Progress start, Milestone end,
+               Notify notify)
     : sync_(sync),
       itineraries_(std::move(itineraries)),
       granted_(clocks),
       made_(clocks),
+      end_(end),
+      rows_cut_(clocks.size()),
       turn_(std::ranges::min_element(clocks) - clocks.begin()),
       promised_(start),
       reported_(start),
@@ -38,7 +41,10 @@ void Ledger::grant_alone(int worker, std::int64_t lead, Milestone limit) {
   const std::int64_t before = granted_[worker];
   const std::int64_t level = std::min(made_[worker] + lead, before + share);
   while (granted_[worker] < level && !limit.reached_by(promised_)) book(worker);
-  if (granted_[worker] > before) notify_(worker, granted_[worker]);
+  if (granted_[worker] == before) return;
+  rows_cut_[worker] = std::max<std::int64_t>(0, promised_.samples - end_.samples);
+  promised_.samples -= rows_cut_[worker];
+  notify_(worker, {granted_[worker], rows_cut_[worker]});
 }
 
 void Ledger::grant_in_turn(std::int64_t level, Milestone limit) {
@@ -53,7 +59,7 @@ void Ledger::grant_in_turn(std::int64_t level, Milestone limit) {
   }
   for (std::size_t i = 0; i < std::min(booked, workers); ++i) {
     const std::size_t worker = (first + i) % workers;
-    notify_(static_cast<int>(worker), granted_[worker]);
+    notify_(static_cast<int>(worker), {granted_[worker]});
   }
 }
 
@@ -75,6 +81,7 @@ std::int64_t Ledger::record(int worker, std::int64_t pushes) {
     reported_.samples += samples;
     with_rows += samples > 0 ? 1 : 0;
   }
+  if (pushes == granted_[worker]) reported_.samples -= std::exchange(rows_cut_[worker], 0);
   if (sync_ != Sync::bsp) reported_.steps += with_rows;
   return with_rows;
 }

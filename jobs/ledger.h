@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "drover/jobs/plan.h"
+#include "drover/workers/orders.h"
 
 namespace drover {
 
@@ -15,10 +16,10 @@ namespace drover {
 /// same pushes: that is a consistent state to save or to evaluate.
 class Ledger {
  public:
-  using Notify = std::function<void(int worker, std::int64_t granted)>;
+  using Notify = std::function<void(int worker, wire::Grant grant)>;
 
   Ledger(Sync sync, std::vector<Itinerary> itineraries, const std::vector<std::int64_t>& clocks,
-         Progress start, Notify notify);
+         Progress start, Milestone end, Notify notify);
 
   /// Keeps `worker` up to `lead` pushes ahead of its last report, without passing `limit`. In lock
   /// step the others are granted as much, or it would wait for them for ever.
@@ -42,7 +43,9 @@ class Ledger {
   std::vector<Itinerary> itineraries_;
   std::vector<std::int64_t> granted_;
   std::vector<std::int64_t> made_;
-  std::size_t turn_;  // In lock step, the next worker to be granted a push.
+  Milestone end_;
+  std::vector<std::int64_t> rows_cut_;  // From the last push granted to each worker.
+  std::size_t turn_;                    // In lock step, the next worker to be granted a push.
   std::int64_t outstanding_ = 0;
   Progress promised_;  // When all that is granted has been made.
   Progress reported_;

@@ -8,12 +8,12 @@ using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CgroupLimits, cores, cpu_group, memory, memory_group)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, requested_threads,
-                                   free_memory, address_space)
+                                   threads_are_bound, free_memory, address_space)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, train, test, data_memory)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, problem, rows, test_rows, threads, clocks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, problem, rows, test_rows, threads, own_cores, clocks)
 
 namespace {
 

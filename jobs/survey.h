@@ -24,8 +24,9 @@ struct Facts {
   Problem problem;
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
   std::size_t test_rows = 0;
-  std::vector<int> threads;          ///< By worker.
-  std::vector<std::int64_t> clocks;  ///< Each worker's pushes before this launch.
+  std::vector<int> threads;                 ///< By worker.
+  std::vector<std::vector<int>> own_cores;  ///< By worker; see CoreShares.
+  std::vector<std::int64_t> clocks;         ///< Each worker's pushes before this launch.
 };
 
 std::string encode(const Survey& survey);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "drover/core/cpu/cpu_device.h"
+#include "drover/core/scheduling.h"
 #include "drover/core/text.h"
 #include "drover/jobs/briefing.h"
 #include "drover/jobs/coordinator.h"
@@ -84,7 +85,7 @@ class Job {
     for (const Survey& survey : surveys) machines.push_back(survey.machine);
     const CoreShares cores =
         share_cores(placement_, ranks, machines, config_.threads, surroundings_.unbinding_advice);
-    Plan plan(config_, placement_, pool_data(surveys, cores.threads));
+    Plan plan(config_, placement_, pool_data(surveys, cores));
     if (stored_) require_same_run(*stored_, plan);
     const Footprint footprint = estimate_footprint(plan, ranks, surveys);
 
@@ -108,8 +109,10 @@ class Job {
     return plan.facts;
   }
 
-  Facts pool_data(const std::vector<Survey>& surveys, const std::vector<int>& threads) const {
-    Facts facts{.threads = threads, .clocks = std::vector<std::int64_t>(threads.size())};
+  Facts pool_data(const std::vector<Survey>& surveys, const CoreShares& cores) const {
+    Facts facts{.threads = cores.threads,
+                .own_cores = cores.own_cores,
+                .clocks = std::vector<std::int64_t>(placement_.workers.size())};
     Profile train = surveys[placement_.workers.front()].train;
     Profile test = surveys[placement_.workers.front()].test;
     for (const int rank : placement_.workers) {
@@ -125,6 +128,8 @@ class Job {
   }
 
   void play_roles(const Plan& plan, std::optional<Summary>& summary) {
+    const ScopedAffinity affinity(worker_ ? plan.facts.own_cores[*worker_] : std::vector<int>());
+    const ScopedPromptWakeUps prompt;
     const std::span<std::byte> window =
         node_.open_window(worker_ ? Worker::window_bytes(plan.sharding) : 0);
     std::vector<std::function<void()>> tasks;

@@ -70,6 +70,7 @@ class MpiTransport final : public Transport {
 
   std::span<std::byte> open_window(std::size_t bytes) override {
     if (bell_window_ && bell_window_->usable()) window_.emplace(host_, bytes);
+    yielded_ = mpi::set_yield_when_idle(false);  // The last blocking call before `close` is behind.
     if (!window_ || !window_->usable()) {
       private_window_ = buffer(bytes + 1);  // Never null, which would read as not mapped.
       std::ranges::fill(private_window_.bytes(), std::byte{0});
@@ -134,6 +135,7 @@ class MpiTransport final : public Transport {
   void wake() override { clock_.ring(doorbells_[rank()]->bell); }
 
   void close() override {
+    if (yielded_) mpi::set_yield_when_idle(true);
     std::uint64_t expected = 0;
     MPI_Request counting = MPI_REQUEST_NULL;
     mpi::check(MPI_Ireduce_scatter_block(sent_.data(), &expected, 1, MPI_UINT64_T, MPI_SUM,
@@ -279,6 +281,7 @@ class MpiTransport final : public Transport {
   std::uint32_t rings_seen_ = 0;
   std::uint64_t letters_opened_ = 0;
   Seconds last_activity_ = 0;
+  bool yielded_ = false;
 
   Transfers outbound_, inbound_, spare_;  // Lists, for stable addresses; nodes are reused.
   Queue<Message> arrived_;

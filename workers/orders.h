@@ -13,6 +13,7 @@ namespace drover::wire {
 struct Grant {
   static constexpr Kind kKind{Channel::worker, 0};
   std::int64_t pushes;
+  std::int64_t rows_cut = 0;  ///< From the last of them, to end an asynchronous run on its budget.
 };
 
 /// Has an idle worker score its rows at the servers' weights. Answered with Evaluation.

@@ -32,8 +32,7 @@ Worker::Worker(Node& node, Device& device, std::span<std::byte> window, Splits d
       network_(device, options_.architecture, max_rows(options_.itinerary)),
       train_(device, std::move(data.train), options_.problem, max_rows(options_.itinerary)),
       weights_(device, half_of(window, 0)),
-      gradient_(device, half_of(window, 1)),
-      granted_(client_.clock()) {
+      gradient_(device, half_of(window, 1)) {
   if (data.test) {
     test_.emplace(device, std::move(*data.test), options_.problem, max_rows(options_.itinerary));
   }
@@ -46,7 +45,7 @@ void Worker::run() {
     if (order->is<wire::Evaluate>()) {
       evaluate(order->as<wire::Evaluate>());
     } else {
-      granted_ = order->as<wire::Grant>().pushes;
+      grant_ = order->as<wire::Grant>();
       train();
     }
   }
@@ -63,8 +62,8 @@ void Worker::train() {
 
     const Client::Commit commit = differentiate(batch, push);
 
-    while (const auto order = orders_.try_receive()) granted_ = order->as<wire::Grant>().pushes;
-    more = push + 1 < granted_;
+    while (const auto order = orders_.try_receive()) grant_ = order->as<wire::Grant>();
+    more = push + 1 < grant_.pushes;
     // Weights that would lie unused until the next grant are not asked for.
     ticket = client_.push(gradient_.host(), commit, more ? weights_.host() : std::span<float>());
   }
@@ -74,9 +73,11 @@ void Worker::train() {
 
 Batch Worker::batch_for(std::int64_t push) {
   const Itinerary& itinerary = options_.itinerary;
+  Range positions = itinerary.positions_of(push);
+  if (push + 1 == grant_.pushes) positions.end -= grant_.rows_cut;
   return train_.shuffled(
       stream_key(options_.seed, Purpose::shuffle, options_.client.worker, itinerary.pass_of(push)),
-      itinerary.positions_of(push));
+      positions);
 }
 
 Client::Commit Worker::differentiate(const Batch& batch, std::int64_t push) {

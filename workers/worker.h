@@ -57,7 +57,7 @@ class Worker {
   Mirror<float> weights_;
   Mirror<float> gradient_;
 
-  std::int64_t granted_;
+  wire::Grant grant_{};
   wire::Report report_{};
   Seconds report_start_ = 0;
 };

@@ -27,6 +27,10 @@ inline Strided row_major(const float* values, std::size_t columns) {
 struct Addend {
   const float* values = nullptr;  ///< Null means zero. May be the result itself.
   std::size_t stride = 0;
+
+  Addend from(std::size_t i, std::size_t j) const {
+    return {values == nullptr ? nullptr : values + i * stride + j, stride};
+  }
 };
 
 /// c[m, n] = addend + a[m, k] b[k, n].
@@ -36,11 +40,34 @@ struct Gemm {
   float* c;
   std::size_t c_stride;
   Addend addend;
+
+  /// The product that gives a part of `c`.
+  Gemm part(Range rows, Range columns) const {
+    return {rows.size(),
+            columns.size(),
+            k,
+            a.from(rows.begin, 0),
+            b.from(0, columns.begin),
+            c + rows.begin * c_stride + columns.begin,
+            c_stride,
+            addend.from(rows.begin, columns.begin)};
+  }
+
+  /// The product that adds some terms of each sum. Slabs must be run in order.
+  Gemm slab(Range terms) const {
+    return {m,
+            n,
+            terms.size(),
+            a.from(0, terms.begin),
+            b.from(terms.begin, 0),
+            c,
+            c_stride,
+            terms.begin == 0 ? addend : Addend{c, c_stride}};
+  }
 };
 
 /// On the calling thread.
 void multiply(const Gemm& gemm);
-/// On a team, with the same bits.
 void multiply(const Team& team, const Gemm& gemm);
 
 }  // namespace drover::cpu
