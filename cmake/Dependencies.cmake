@@ -7,7 +7,7 @@ set(drover_missing "")
 macro(drover_require title debian package)
   find_package(${package} ${ARGN} QUIET)
   if(NOT ${package}_FOUND)
-    string(APPEND drover_missing "\n  ${title} (Debian and Ubuntu: ${debian})")
+    string(APPEND drover_missing "${title} (Debian and Ubuntu: ${debian})\n")
   endif()
 endmacro()
 
@@ -27,6 +27,7 @@ endif()
 find_package(Threads REQUIRED)
 
 if(drover_missing)
-  message(FATAL_ERROR "Drover needs these, with their headers:${drover_missing}\n"
+  file(WRITE ${PROJECT_BINARY_DIR}/missing.txt "${drover_missing}") # For jobs/setup.sh.
+  message(FATAL_ERROR "Drover needs these, with their headers:\n${drover_missing}"
                       "Install them, or add their prefixes to CMAKE_PREFIX_PATH.")
 endif()

@@ -199,16 +199,9 @@ Outcome train(Transport& transport, Clock& clock, const Config& config,
               const Surroundings& surroundings) {
   Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
   Outcome outcome;
-  try {
-    Job(node, config, surroundings).run(outcome.summary);
-  } catch (...) {
-    node.fail(to_error(std::current_exception(), transport.describe(node.rank())));
-  }
-  try {
-    node.close();
-  } catch (const Error& error) {
-    const bool explained = outcome.summary && outcome.summary->status == Status::failed;
-    outcome.error = Error(explained ? outcome.summary->error : error.what(), error.kind());
+  outcome.error = node.conduct([&] { Job(node, config, surroundings).run(outcome.summary); });
+  if (outcome.error && outcome.summary && outcome.summary->status == Status::failed) {
+    outcome.error = Error(outcome.summary->error, outcome.error->kind());  // Names the checkpoint.
   }
   return outcome;
 }

@@ -85,13 +85,12 @@ void Node::halt(const Error& error, bool overrule) {
 
 std::optional<Error> Node::failure() const {
   const std::lock_guard lock(mutex_);
-  return failure_;
+  if (!failure_) return std::nullopt;
+  return Error(failure_->what(), lost_ ? ErrorKind::lost_rank : failure_->kind());
 }
 
 void Node::throw_if_failed() const {
-  if (const std::optional<Error> error = failure()) {
-    throw Error(error->what(), lost_ ? ErrorKind::lost_rank : error->kind());
-  }
+  if (const std::optional<Error> error = failure()) throw Error(*error);
 }
 
 bool Node::serve_until(const std::function<bool()>& done, Seconds deadline) {
@@ -133,6 +132,17 @@ std::span<std::byte> Node::open_window(std::size_t bytes) {
   return transport_.open_window(bytes);
 }
 
+std::optional<Error> Node::conduct(const std::function<void()>& part) {
+  for (const std::function<void()>& phase : {part, std::function<void()>([this] { close(); })}) {
+    try {
+      phase();
+    } catch (...) {
+      fail(to_error(std::current_exception(), transport_.describe(rank())));
+    }
+  }
+  return failure();
+}
+
 void Node::close() {
   if (rank() == 0) {
     pump([&] { return lost_ || ranks_leaving_ == size() - 1; }, kNever);
@@ -145,7 +155,6 @@ void Node::close() {
     flush();
     transport_.close();
   }
-  throw_if_failed();
 }
 
 void Node::flush() {

@@ -36,7 +36,7 @@ struct NodeOptions {
 /// transport, hands messages to roles, and trades heartbeats with rank 0. Slow work runs in tasks.
 ///
 /// The first error on any rank travels to rank 0 and from there to all, which stop their tasks.
-/// `close` then throws that same error everywhere.
+/// `conduct` then returns that same error everywhere.
 class Node : Immovable {
  public:
   /// Keeps a role attached to its channel.
@@ -70,15 +70,18 @@ class Node : Immovable {
   /// On rank 0: whether any rank was asked to stop.
   bool interrupted() const { return interrupted_; }
 
-  // For the service thread. Each throws the job's error if there is one.
+  /// Runs this rank's whole part on the service thread, waits for the other ranks to end theirs,
+  /// and closes the transport. Returns the job's error, if it failed. After a lost rank, nothing is
+  /// waited for or closed.
+  std::optional<Error> conduct(const std::function<void()>& part);
+
+  // For that part. Each throws the job's error if there is one.
 
   /// Returns false if the deadline comes first.
   bool serve_until(const std::function<bool()>& done, Seconds deadline = kNever);
   /// Runs each task on a thread of its own, and serves until all have ended.
   void run(const std::vector<std::function<void()>>& tasks);
   std::span<std::byte> open_window(std::size_t bytes);
-  /// Waits for every rank to close, then closes the transport. Call it after a failure too.
-  void close();
 
  private:
   struct Outgoing {
@@ -87,6 +90,7 @@ class Node : Immovable {
   };
 
   void post(int to, Message message);
+  void close();
   void flush();
   bool pump(const std::function<bool()>& done, Seconds deadline);
   void dispatch(Message message);

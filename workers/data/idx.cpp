@@ -55,7 +55,8 @@ class IdxFile {
     const std::size_t got = file_.read(magic);
     if (got == 0) refuse("the file is empty");
     type_ = type_of(magic);
-    if (got < magic.size() || type_ == nullptr) refuse("this is not an IDX file");
+    if (type_ == nullptr) refuse("this is not an IDX file");
+    if (got < magic.size()) refuse("the header is cut off; fetch the file again");
     read_extents(std::to_integer<std::size_t>(magic[3]));
   }
 

@@ -1,0 +1,67 @@
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+add_library(drover_test_support STATIC support/main.cpp support/vectors.cpp)
+target_include_directories(drover_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(drover_test_support
+  PRIVATE DROVER_DEFAULT_VECTORS="${CMAKE_CURRENT_SOURCE_DIR}/vectors")
+target_link_libraries(drover_test_support
+  PUBLIC drover_jobs doctest::doctest nlohmann_json::nlohmann_json)
+
+function(drover_test_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE drover_test_support)
+endfunction()
+
+# drover_test(<name> <labels> <command>...) runs a command where MPI may start any number of ranks.
+function(drover_test name labels)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/with_mpi.sh ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
+    ENVIRONMENT "DROVER=$<TARGET_FILE:drover>;MPIEXEC=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1")
+endfunction()
+
+drover_test_program(unit_tests
+  core/clock_test.cpp
+  core/device_test.cpp
+  core/machine_test.cpp
+  core/text_test.cpp
+  jobs/cores_test.cpp
+  jobs/ledger_test.cpp
+  jobs/placement_test.cpp
+  jobs/simulated_job_test.cpp
+  jobs/table_test.cpp
+  optim/optimizer_test.cpp
+  optim/schedule_test.cpp
+  ps/node_test.cpp
+  ps/server_test.cpp
+  workers/data_test.cpp
+  workers/network_test.cpp)
+foreach(suite core device optim ps workers jobs vectors threads)
+  drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
+endforeach()
+
+drover_test_program(mpi_tests ps/mpi_transport_test.cpp)
+drover_test(mpi_transport mpi ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:mpi_tests> --test-suite=mpi)
+drover_test(mpi_large_transfer "mpi;full;unsanitized"
+            ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:mpi_tests> --test-suite=large)
+
+if(NOT DROVER_SANITIZE) # It replaces malloc, as the sanitizers do.
+  drover_test_program(allocation_tests workers/allocation_test.cpp)
+  drover_test(allocation mpi ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:allocation_tests>)
+endif()
+
+# drover_program_test(<name> <labels>) runs program/test_<name>.py against the real program.
+function(drover_program_test name labels)
+  drover_test(program_${name} "program;${labels}" ${Python3_EXECUTABLE} -m pytest -q -rs
+              -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/program/test_${name}.py)
+endfunction()
+
+drover_program_test(bad_input "")
+drover_program_test(files "")
+drover_program_test(flags "")
+drover_program_test(launch "")
+drover_program_test(resume "")
+drover_program_test(training "")
+drover_program_test(limits unsanitized)
+drover_program_test(setup unsanitized)
+drover_program_test(fashion_mnist unsanitized)
+drover_program_test(pytorch "full;unsanitized")

@@ -1,0 +1,69 @@
+#include "drover/jobs/cores.h"
+
+#include <doctest/doctest.h>
+
+#include "support/locations.h"
+#include "support/scratch.h"
+
+namespace drover::test {
+namespace {
+
+using Ints = std::vector<int>;
+const Ints kEight{0, 1, 2, 3, 4, 5, 6, 7};
+
+/// The first rank of each host serves.
+CoreShares share(std::string_view letters, const std::function<void(int, Machine&)>& adjust,
+                 std::optional<int> threads = {}) {
+  std::vector<Machine> machines(letters.size(), {kEight, kEight});
+  for (int rank = 0; rank < std::ssize(letters); ++rank) adjust(rank, machines[rank]);
+  return share_cores(place_ranks({}, hosts(letters)), hosts(letters), machines, threads, "UNBIND");
+}
+
+void unchanged(int, Machine&) {}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("jobs");
+
+TEST_CASE("workers divide the mask that they share") {
+  const CoreShares shares = share("aaabbbb", unchanged);
+  CHECK(shares.threads == Ints{4, 4, 2, 2, 2});
+  CHECK(shares.own_cores == std::vector<Ints>{{0, 1, 2, 3}, {4, 5, 6, 7}, {}, {}, {}});
+  CHECK(!shares.warning);
+  const CoreShares crowded = share("aaaaaaaaaaaa", unchanged);
+  CHECK(crowded.threads == Ints(11, 1));
+  CHECK(!crowded.warning);
+}
+
+TEST_CASE("workers divide the quota that they share") {
+  const auto job_quota = [](int, Machine& m) { m.cgroup = {5, "job"}; };
+  const auto task_quota = [](int rank, Machine& m) { m.cgroup = {3, std::to_string(rank)}; };
+  CHECK(share("aaa", job_quota).threads == Ints{2, 2});
+  CHECK(share("aaa", job_quota).own_cores == std::vector<Ints>(2));
+  CHECK(share("aaa", task_quota).threads == Ints{3, 3});
+}
+
+TEST_CASE("--threads wins over OMP_NUM_THREADS, which wins over the share") {
+  const auto three = [](int, Machine& m) { m.requested_threads = 3; };
+  CHECK(share("aaa", three).threads == Ints{3, 3});
+  CHECK(share("aaa", three, 1).threads == Ints{1, 1});
+  CHECK_CONTAINS(share("aaaaa", three).warning.value_or(""), "will starve; lower OMP_NUM_THREADS");
+}
+
+TEST_CASE("a binding is warned of only if it costs cores") {
+  const auto a_core_each = [](int rank, Machine& m) { m.cores = {rank}; };
+  const auto all_on_one = [](int, Machine& m) { m.cores = {0}; };
+  CHECK_CONTAINS(share("aa", a_core_each).warning.value_or(""),
+                 "1 of the 8 cores that they could use; UNBIND");
+  CHECK_CONTAINS(share("aa", a_core_each, 4).warning.value_or(""), "1 of the 4 cores");
+  CHECK_CONTAINS(share("aaa", all_on_one, 1).warning.value_or(""), "0.5 of the 1 cores");
+  CHECK(!share("aa", a_core_each, 1).warning);
+  CHECK(!share("aaaaaaaa", a_core_each).warning);
+}
+
+TEST_CASE("cores are listed as ranges") {
+  CHECK(format_cores({0, 1, 2, 5, 7, 8}) == "0-2,5,7-8");
+}
+
+TEST_SUITE_END();
+}  // namespace drover::test

@@ -1,0 +1,139 @@
+// Whole jobs on the in-memory transport.
+#include <doctest/doctest.h>
+
+#include <set>
+#include <sstream>
+
+#include "drover/core/hdf5.h"
+#include "drover/core/virtual_clock.h"
+#include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/train.h"
+
+#include "support/cluster.h"
+#include "support/scratch.h"
+
+namespace drover::test {
+namespace {
+
+struct Run {
+  Outcome outcome;  // Rank 0's.
+  std::vector<float> weights;
+};
+
+Run simulate(Clock& clock, const MemoryNetwork::Options& network, const Scratch& out,
+             Settings flags, const std::function<bool(int rank)>& interrupted = nullptr) {
+  flags.merge(Settings{{"data", "synthetic:classification,rows=101,classes=3"},
+                       {"model", "dense:12,relu,dropout:0.2"},
+                       {"batch", "8"},
+                       {"epochs", "3"},
+                       {"lr", "0.02"},
+                       {"threads", "1"},
+                       {"out", out.path()}});
+  const Config config = train_flags().configure(flags);
+  std::ostringstream log;
+  Console console(log, ProgressStyle::lines, {});
+  Run run;
+  on_every_rank(clock, network, [&](Transport& transport) {
+    const Outcome outcome =
+        train(transport, clock, config,
+              {console, [&] { return interrupted && interrupted(transport.rank()); }});
+    if (transport.rank() == 0) run.outcome = outcome;
+  });
+  REQUIRE_MESSAGE(run.outcome.summary, run.outcome.error.value_or(Error("")).what());
+  run.weights = hdf5::open_file(out.path() / "checkpoint.h5").open("model/0.weight").read<float>();
+  return run;
+}
+
+void check_completed(const Run& run) {
+  REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
+  CHECK(run.outcome.summary->status == Status::completed);
+  CHECK(run.outcome.summary->progress.samples == 303);
+  CHECK(run.outcome.summary->quality.train_loss < 1.0);  // It starts above log 3.
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("jobs");
+
+TEST_CASE("jobs end on their budget under seeded delays, in every mode and layout") {
+  for (std::uint64_t seed = 0; seed < 27; ++seed) {
+    CAPTURE(seed);
+    VirtualClock clock(seed);
+    check_completed(simulate(clock, {3 + static_cast<int>(seed % 4), 3, seeded_delays(seed)},
+                             Scratch(),
+                             {{"sync", std::array{"async", "ssp", "bsp"}[seed % 3]},
+                              {"servers", std::array{"auto", "2", "colocated"}[seed / 3 % 3]},
+                              {"checkpoint-every", "0.3"}}));
+  }
+}
+
+TEST_CASE("bsp gives the same bits under any delays and servers, wherever it is stopped") {
+  std::set<std::vector<float>> results;
+  std::set<std::int64_t> stops;
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    const Scratch out;
+    Status status = Status::interrupted;
+    for (int launch = 0; status == Status::interrupted; ++launch) {
+      VirtualClock clock(seed);
+      const int servers = 1 + static_cast<int>((seed + launch) % 3);
+      const Run run = simulate(clock, {servers + 3, 2, seeded_delays(seed)}, out,
+                               {{"sync", "bsp"},
+                                {"servers", std::to_string(servers)},
+                                {"clip-norm", "0.5"},
+                                {"resume", "on"}},
+                               [&](int rank) {
+                                 return launch == 0 && rank == 2 &&
+                                        clock.now() > 0.2 * static_cast<double>(seed);
+                               });
+      status = run.outcome.summary->status;
+      stops.insert(run.outcome.summary->progress.steps);
+      if (status == Status::completed) results.insert(run.weights);
+    }
+  }
+  CHECK(results.size() == 1);
+  CHECK(stops.size() > 4);
+}
+
+TEST_CASE("a slow worker holds up no asynchronous run") {
+  const auto seconds = [](const char* sync) {
+    VirtualClock clock(1);
+    const auto delay = [](int from, int to, std::size_t) {
+      return from == 3 || to == 3 ? 0.1 : 0.001;
+    };
+    return simulate(clock, {4, 4, delay}, Scratch(),
+                    {{"sync", sync}, {"batch", "1"}, {"eval-every", "3"}})
+        .outcome.summary->train_seconds;
+  };
+  CHECK(seconds("async") < seconds("bsp") / 15);  // In simulated time.
+}
+
+TEST_CASE("a worker lost in mid-run fails the job, and the checkpoint stands") {
+  VirtualClock clock(1);
+  const Scratch out;
+  const auto cut = [&](int from, int, std::size_t) {
+    return from == 2 && clock.now() > 1 ? kNever : 0.01;
+  };
+  const Settings flags{{"sync", "bsp"},
+                       {"batch", "2"},
+                       {"checkpoint-every", "0.1"},
+                       {"timeout", "5"},
+                       {"resume", "on"}};
+  const Run run = simulate(clock, {3, 3, cut}, out, flags);
+  CHECK(run.outcome.error->kind() == ErrorKind::lost_rank);
+  CHECK_CONTAINS(run.outcome.summary->error, "rank 2 on host0 has been silent for 5 s");
+  CHECK(run.outcome.summary->progress.steps > 5);
+  CHECK(simulate(clock, {3, 3}, out, flags).weights ==
+        simulate(clock, {3, 3}, Scratch(), flags).weights);
+}
+
+TEST_CASE("a job on real threads" * doctest::test_suite("threads")) {
+  for (const char* sync : {"async", "ssp", "bsp"}) {
+    SystemClock clock;
+    check_completed(
+        simulate(clock, {4, 2}, Scratch(),
+                 {{"sync", sync}, {"servers", "colocated"}, {"checkpoint-every", "0.001"}}));
+  }
+}
+
+TEST_SUITE_END();
+}  // namespace drover::test

@@ -1,0 +1,152 @@
+"""Starts the real program, and reads what it writes with h5py alone."""
+
+import contextlib
+import gzip
+import json
+import os
+import struct
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+DROVER = os.environ.get("DROVER", str(ROOT / "build" / "drover"))
+MPIEXEC = os.environ.get("MPIEXEC", "mpirun")
+FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+PATIENCE = 600  # Seconds; it only keeps a hang from stalling the suite.
+
+TOY = ("--data", "synthetic:classification,rows=500,classes=3", "--model", "mlp:16")
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def summary(self):
+        return json.loads(self.stdout.splitlines()[-1])
+
+    @property
+    def error(self):
+        """The one error that was printed."""
+        assert self.stderr.count("drover: error:") == 1, self.stderr
+        return self.stderr.split("drover: error: ")[1].split("\n-----")[0]
+
+
+def command(*arguments, ranks=None):
+    launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
+    return [*launcher, DROVER, *map(str, arguments)]
+
+
+@contextlib.contextmanager
+def started(argv, env=None, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(argv, text=True, env=os.environ | (env or {}), **pipes | options)
+    try:
+        yield process
+    finally:
+        for pid in [*children(process.pid), process.pid] if process.poll() is None else []:
+            os.kill(pid, 9)
+        process.wait()
+
+
+def finish(process, status):
+    stdout, stderr = process.communicate(timeout=PATIENCE)
+    assert status in (None, process.returncode), f"exit {process.returncode}:\n{stderr}"
+    return Result(process.returncode, stdout, stderr)
+
+
+def run(argv, status=0, **options):
+    with started(argv, **options) as process:
+        return finish(process, status)
+
+
+def train(out, *flags, ranks=None, status=0, **options):
+    return run(command("train", "--out", out, *flags, ranks=ranks), status, **options)
+
+
+def children(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return sorted(int(child) for task in tasks for child in task.read_text().split())
+
+
+def rank_pids(mpirun):
+    """The processes of a running job, by rank."""
+
+    def rank(pid):
+        variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+        return next(int(v.split(b"=")[1]) for v in variables if b"COMM_WORLD_RANK=" in v)
+
+    return sorted(children(mpirun.pid), key=rank)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def saved_step(out):
+    """The step of the checkpoint, or -1 if there is none yet."""
+    if not (out / "checkpoint.h5").exists():
+        return -1
+    with h5py.File(out / "checkpoint.h5") as file:
+        return file["progress"].attrs["steps"]
+
+
+def datasets(path, *groups):
+    found = {}
+
+    def keep(name, item):
+        if isinstance(item, h5py.Dataset) and name.startswith(groups):
+            found[name] = item[()]
+
+    with h5py.File(path) as file:
+        file.visititems(keep)
+    return found
+
+
+def weights(out):
+    stored = datasets(out / "checkpoint.h5", "model/")
+    return {name.removeprefix("model/"): values for name, values in stored.items()}
+
+
+def state_bits(out):
+    stored = datasets(out / "checkpoint.h5", "model/", "optimizer/")
+    return {name: values.tobytes() for name, values in stored.items()}
+
+
+def table(out, group):
+    stored = datasets(out / "metrics.h5", f"{group}/")
+    return {name.split("/")[1]: values for name, values in stored.items()}
+
+
+def stored_config(out):
+    with h5py.File(out / "checkpoint.h5") as file:
+        return json.loads(file.attrs["config"])
+
+
+def write_bytes(path, contents):
+    path.write_bytes(gzip.compress(contents) if path.suffix == ".gz" else contents)
+    return path
+
+
+def write_libsvm(path, x, y):
+    """Column j of x has the index j."""
+    lines = [
+        " ".join([f"{label:g}", *(f"{j}:{value:.9g}" for j, value in enumerate(row) if value)])
+        for row, label in zip(x, y)
+    ]
+    return write_bytes(path, "\n".join(lines).encode() + b"\n")
+
+
+def write_idx(path, array):
+    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+    return write_bytes(path, header + array.astype(np.uint8).tobytes())

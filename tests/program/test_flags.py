@@ -1,0 +1,84 @@
+"""The command line, --config and --help."""
+
+import re
+
+import pytest
+from harness import ROOT, TOY, command, run, stored_config, train
+
+
+def test_flags_win_over_the_config_file_however_it_was_saved(tmp_path):
+    config = tmp_path / "job.cfg"
+    lines = ["\ufeff# A job", 'data = "synthetic:regression,rows=50"', "model=linear  # plain", ""]
+    lines += ["--steps 4", "clip_norm\t=\t2", "lr = 0.5", "no-bias"]
+    config.write_bytes("\r\n".join(lines).encode())
+    train(tmp_path / "run", "--lr=9", "--config", config, "--lr", 0.25, ranks=2)
+    expected = {"model": "linear", "steps": 4, "clip-norm": 2, "lr": 0.25, "no-bias": True}
+    assert stored_config(tmp_path / "run").items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lr = 1\nepoch = 3\n", 'job.cfg:2: unknown flag "--epoch"; did you mean --epochs?'),
+        ("\nlr = 0,5\n", 'job.cfg:2: --lr takes a number from 0, not "0,5"'),
+        ("lr = 1\nlr = 2\n", "job.cfg:2: lr is set twice"),
+        ('{"lr": 1}', "job.cfg:1: "),
+        ('model = "cnn\n', "check its quotes"),
+    ],
+)
+def test_a_bad_config_file_is_refused_at_its_line(tmp_path, text, message):
+    (tmp_path / "job.cfg").write_text(text)
+    assert message in train(tmp_path, *TOY, "--config", tmp_path / "job.cfg", status=2).error
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--batch-size 3", "did you mean --batch?"),
+        ("--optimiser=sgd", "did you mean --optimizer?"),
+        ("--frobnicate", "--help lists them"),
+        ("-lr 3", '"-lr" belongs to no flag'),
+        ("--lr", "--lr"),
+        ("--lr --batch 3", "--lr"),
+        ("--lr -1", "--lr takes a number from 0"),
+        ("--lr nan", "--lr takes a number from 0"),
+        ("--batch 0", "a whole number from 1"),
+        ("--steps 1.5", "a whole number from 1"),
+        ("--steps 1e30", "at most"),
+        ("--servers 0", "--servers takes"),
+        ("--target-accuracy 88", "a fraction from 0 to 1"),
+        ("--max-time 1:99", "seconds or H:MM:SS"),
+        ("--sync fast", "async, ssp or bsp"),
+        ("--optimizer lion", "sgd, momentum, nesterov"),
+        ("--model mlp:8,x", '"x" is not a width'),
+        ("--max-staleness 2", "add --sync ssp"),
+        ("--momentum 0.5", "--momentum is not a setting of adam"),
+        ("--model linear --task classification", "does not go with"),
+        ("--model linear --target-accuracy 0.5", "use --target-loss"),
+        ("--resume --overwrite", "give only one"),
+        ("--data synthetic:moons", "choose classification, regression"),
+        ("--data synthetic:sparse,row=3", '"row" is not expected'),
+    ],
+)
+def test_bad_flags(tmp_path, flags, message):
+    result = train(tmp_path / "run", *TOY, *flags.split(), status=2)
+    assert message in result.error and result.stdout == ""
+    assert not (tmp_path / "run").exists()
+
+
+def test_commands():
+    assert "did you mean train?" in run(command("trian"), status=2).error
+    assert "a command is required" in run(command(), status=2).error
+    assert "--data is required" in run(command("train"), status=2).error
+    assert re.fullmatch(r"drover \d+\.\d+\.\d+\n", run(command("--version", ranks=2)).stdout)
+
+
+def test_help_is_grouped_with_defaults_and_the_docs_use_real_flags():
+    text = run(command("train", "--help", ranks=2)).stdout
+    assert text.count("Usage:") == 1 and "\nOptimizer:\n" in text and "\nOutput:\n" in text
+    assert re.search(r"--batch N .*\[default: 128\]", text)
+    known = set(re.findall(r"^  (--[a-z0-9-]+)", text, re.M)) | {"--help"}
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("training.md", "data.md", "files.md")
+    )
+    assert set(re.findall(r"`(--[a-z0-9-]+)", manual)) <= known

@@ -1,0 +1,35 @@
+"""Machines that fall short. Sanitizers cannot run under these limits."""
+
+import platform
+import resource
+import shutil
+
+import pytest
+from harness import DROVER, TOY, run, saved_step, train
+
+
+def limit(kind, value):
+    return lambda: resource.setrlimit(kind, (value, value))
+
+
+def test_an_older_cpu_is_told_so():
+    if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):
+        pytest.skip("needs qemu-x86_64")
+    error = run(["qemu-x86_64", "-cpu", "qemu64", DROVER, "--version"], status=1).error
+    assert "built for a newer CPU" in error and "sse4.2" in error and "-DDROVER_ARCH" in error
+
+
+def test_a_model_beyond_the_address_space_limit(tmp_path):
+    flags = (*TOY, "--model", "mlp:8000,8000")
+    error = train(tmp_path, *flags, preexec_fn=limit(resource.RLIMIT_AS, 2**31), status=2).error
+    assert "too large for memory" in error
+
+
+def test_a_checkpoint_that_cannot_be_written(tmp_path):
+    flags = (*TOY, "--model", "mlp:900,900", "--steps", 2)
+    small_files = limit(resource.RLIMIT_FSIZE, 5 * 2**20)
+    assert "File too large" in train(tmp_path, *flags, preexec_fn=small_files, status=2).error
+    train(tmp_path, *flags)
+    error = train(tmp_path, "--resume", "--steps", 4, preexec_fn=small_files, status=1).error
+    assert "checkpoint.h5: File too large" in error
+    assert saved_step(tmp_path) == 2 and not list(tmp_path.glob("*.partial"))

@@ -1,0 +1,41 @@
+"""Checkpoints in real PyTorch, which TORCH_PYTHON has."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+import reference
+from harness import FASHION_MNIST, ROOT, run, train
+
+MODELS = {
+    "mlp:256,128": """nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(),
+        nn.Linear(128, 10)""",
+    "cnn": """nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10)""",
+}
+
+SCORE = """
+import numpy as np
+written_out = nn.Sequential({modules})
+written_out.load_state_dict(model.state_dict())
+assert str(written_out) == str(model)
+with torch.no_grad():
+    batches = torch.from_numpy(np.load("x.npy")).split(500)
+    np.save("predicted.npy", torch.cat([written_out(x).argmax(1) for x in batches]).numpy())
+"""
+
+
+@pytest.mark.parametrize(("model", "epochs", "least"), [("mlp:256,128", 10, 0.88), ("cnn", 5, 0.9)])
+def test_the_manuals_snippet_scores_the_same(tmp_path, model, epochs, least):
+    flags = ("--data", FASHION_MNIST, "--model", model, "--epochs", epochs)
+    accuracy = train(tmp_path / "runs/mlp", *flags, ranks=3).summary["test_accuracy"]
+    images, labels = reference.fashion_mnist_test_split()
+    np.save(tmp_path / "x.npy", images if model == "cnn" else images.reshape(-1, 784))
+    snippet = re.search(r"```python\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)[1]
+    script = snippet + SCORE.format(modules=MODELS[model])
+    run([os.environ["TORCH_PYTHON"], "-c", script], cwd=tmp_path)
+    in_pytorch = np.mean(np.load(tmp_path / "predicted.npy") == labels)
+    print(f"{model}: {accuracy} in Drover, {in_pytorch} in PyTorch")
+    assert accuracy >= least and abs(in_pytorch - accuracy) < 2.5e-4

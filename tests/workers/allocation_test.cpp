@@ -1,0 +1,106 @@
+// Runs under mpirun, and counts calls to the allocator on every thread.
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+
+#include "drover/core/cpu/cpu_device.h"
+#include "drover/ps/mpi_transport.h"
+#include "drover/ps/server.h"
+#include "drover/workers/worker.h"
+
+#include "support/mpi_session.h"
+
+namespace {
+std::atomic<long> allocations = 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
+extern "C" {
+void* __libc_malloc(std::size_t);
+void* __libc_calloc(std::size_t, std::size_t);
+void* __libc_realloc(void*, std::size_t);
+void* __libc_memalign(std::size_t, std::size_t);
+
+void* malloc(std::size_t size) {
+  return ++allocations, __libc_malloc(size);
+}
+void* calloc(std::size_t count, std::size_t size) {
+  return ++allocations, __libc_calloc(count, size);
+}
+void* realloc(void* old, std::size_t size) {
+  return ++allocations, __libc_realloc(old, size);
+}
+void* memalign(std::size_t to, std::size_t size) {
+  return ++allocations, __libc_memalign(to, size);
+}
+void* aligned_alloc(std::size_t to, std::size_t size) {
+  return memalign(to, size);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-*)
+
+namespace drover::test {
+namespace {
+
+constexpr std::int64_t kWarmUp = 50;
+constexpr std::int64_t kSteps = 500;
+
+/// Rank 0 serves, and directs rank 1. Returns this process's allocations over the measured steps.
+long allocations_in_training(const std::string& data, const std::string& model, bool shared_memory,
+                             Sync sync) {
+  require_mpi();
+  SystemClock clock;
+  const auto transport = make_mpi_transport(MPI_COMM_WORLD, clock, {shared_memory});
+  Splits splits = load_splits({data}, {}, {});
+  const Problem problem =
+      pose_problem(Goal::automatic, Profile::of(splits.train, Goal::automatic), "", {}, "");
+  const Architecture architecture = design(model, problem, true);
+  const Sharding sharding(Model(architecture).size(), {0});
+  long counted = 0;
+
+  Node node(*transport, clock, {});
+  const auto error = node.conduct([&] {
+    const std::span<std::byte> window = node.open_window(Worker::window_bytes(sharding));
+    const auto device = make_cpu_device(2);
+    std::optional<Server> server;
+    std::optional<Worker> worker;
+    Mailbox reports(node, Channel::coordinator);
+    if (node.rank() == 0) {
+      server.emplace(node, Server::Options{0, sharding, {sync}, {{}, {.lr = 0.01}, 1}, {0}});
+    } else {
+      worker.emplace(node, *device, window, std::move(splits),
+                     Worker::Options{{0, sharding}, problem, architecture, {100, 32, 4}, 1, 0});
+    }
+    for (const std::int64_t pushes : {kWarmUp, kWarmUp + kSteps}) {
+      const long before = allocations;
+      node.run({[&] {
+        if (worker) return worker->run();
+        node.send(1, wire::Grant{pushes});
+        while (reports.receive(kNever)->as<wire::Report>().pushes < pushes) {
+        }
+        node.send(1, wire::Dismiss{});
+      }});
+      counted = allocations - before;
+    }
+  });
+  CHECK(!error);
+  return counted;
+}
+
+}  // namespace
+
+TEST_CASE("neither a worker's step nor a server's allocates") {
+  constexpr long kToStartThreads = 40;
+  constexpr const char* kAllLayers =
+      "pad:1,conv:8:3,relu,maxpool:2,dropout:0.1,dense:128,tanh,dense:128,relu";
+  for (const bool shared : {true, false}) {
+    CHECK(allocations_in_training("synthetic:images,rows=100,side=12", kAllLayers, shared,
+                                  Sync::async) < kToStartThreads);
+    CHECK(allocations_in_training("synthetic:sparse,rows=100", "logistic", shared, Sync::bsp) <
+          kToStartThreads);
+  }
+  const long before = allocations;
+  CHECK(std::string(1000, 'x').size() + allocations > before + 1000);  // The counter does count.
+}
+
+}  // namespace drover::test
