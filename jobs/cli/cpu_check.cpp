@@ -24,7 +24,7 @@ unsigned saved_state() {
   if ((cpuid(1, CpuFeature::ecx) & kOsSavesState) == 0) return 0;
   unsigned low = 0;
   unsigned high = 0;
-  __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));  // Not to be hoisted above the test.
   return low;
 }
 

@@ -27,7 +27,8 @@ def test_with_apt_it_is_installed_through_sudo_unless_root(machine):
     for name, then in (("apt-get", ""), ("sudo", '"$@"')):
         (machine / name).write_text(f'#!{BASH}\necho {name} "$@" >>"{machine}/calls"\n{then}\n')
         (machine / name).chmod(0o755)
-    script = f'source "{ROOT}/jobs/setup.sh"; install_packages "Eigen (Debian and Ubuntu: libeigen3-dev)"'
+    eigen = "Eigen (Debian and Ubuntu: libeigen3-dev)"
+    script = f'source "{ROOT}/jobs/setup.sh"; install_packages "{eigen}"'
     run([BASH, "-euc", script], env={"PATH": str(machine)})
     calls = (machine / "calls").read_text()
     assert calls.endswith("install -y --no-install-recommends libeigen3-dev\n")
