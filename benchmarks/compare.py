@@ -72,7 +72,7 @@ def run_torch(args: argparse.Namespace, setting: Sequence[str]) -> Run:
 def fastest(args: argparse.Namespace, variants: Sequence[str]) -> list[str]:
     """The setting with the best rate in any of its trials."""
     settings = [[python, *flags.split()] for python in args.python for flags in variants]
-    trials = []
+    trials: list[tuple[float, list[str]]] = []
     for setting in settings * args.trials:
         trials.append((run_torch(args, setting).rate, setting))
         print(f"  {trials[-1][0]:9,.0f} samples/s  {' '.join(setting)}", flush=True)
