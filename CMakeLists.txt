@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(drover VERSION 0.1.0 LANGUAGES C CXX) # FindHDF5 needs C
 
 option(DROVER_TESTS "Build the tests" OFF)
+option(DROVER_CUDA "Build the CUDA module, if there is an nvcc that can" ON)
 option(DROVER_WERROR "Treat warnings as errors" OFF)
 set(DROVER_ARCH native CACHE STRING "CPU to build for, as given to -march (x86-64-v3, znver3, ...)")
 set(DROVER_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize")
@@ -19,6 +20,13 @@ add_subdirectory(optim)
 add_subdirectory(ps)
 add_subdirectory(workers)
 add_subdirectory(jobs)
+
+if(DROVER_CUDA)
+  include(cmake/FindNvcc.cmake)
+  if(drover_has_nvcc)
+    add_subdirectory(jobs/cuda)
+  endif()
+endif()
 
 if(DROVER_TESTS)
   enable_testing()

@@ -8,6 +8,7 @@ drover_library(core
   cpu/sparse.cpp
   error.cpp
   files.cpp
+  gpu.cpp
   hdf5.cpp
   machine.cpp
   mpi.cpp
@@ -18,6 +19,7 @@ drover_library(core
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
   PRIVATE FastFloat::fast_float HDF5::HDF5 OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_compile_definitions(drover_core PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
 # Eigen's packets are template arguments there, as they are inside Eigen.
 set_source_files_properties(cpu/gemm.cpp cpu/gemm_skipping.cpp
   PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)

@@ -28,6 +28,32 @@ class Convolution : Immovable {
                         Floats weights_grad, Floats input_grad) = 0;
 };
 
+/// A queue of copies that runs beside a device's arithmetic. Host memory should be pinned, and
+/// must be left alone until `finish`.
+class Lane : Immovable {
+ public:
+  virtual ~Lane() = default;
+
+  /// What the lane is given from now on waits for the arithmetic called so far.
+  virtual void follow() = 0;
+  /// Arithmetic called from now on waits for what the lane was given so far.
+  virtual void lead() = 0;
+  /// The host waits for the lane.
+  virtual void finish() = 0;
+
+  template <class T>
+  void upload(std::span<const std::type_identity_t<T>> from, DeviceSpan<T> to) {
+    copy(from.data(), to.first(from.size()).address(), from.size_bytes(), true);
+  }
+  template <class T>
+  void download(DeviceSpan<const std::type_identity_t<T>> from, std::span<T> to) {
+    copy(from.address(), to.data(), from.bytes(), false);
+  }
+
+ protected:
+  virtual void copy(const void* from, void* to, std::size_t bytes, bool to_device) = 0;
+};
+
 /// Where arithmetic runs. Layers, losses and optimizers are written once against this.
 ///
 /// Operations take effect in the order they were called, perhaps later; results are the same on
@@ -44,6 +70,10 @@ class Device : Immovable {
 
   /// Zeroed, and aligned for any vector.
   virtual Memory allocate(std::size_t bytes) = 0;
+  virtual double free_memory() = 0;
+  /// Lets lanes copy to and from `host` without blocking, for as long as the result lives.
+  virtual Memory pin(std::span<std::byte> host) = 0;
+  virtual std::unique_ptr<Lane> lane() = 0;
 
   /// `from` may be reused on return.
   template <class T>
@@ -76,7 +106,10 @@ class Device : Immovable {
 
   /// Adds up the rows of a matrix that is as wide as `sum`.
   virtual void sum_rows(ConstFloats matrix, Floats sum) = 0;
+  /// Waits for the result.
   virtual double squared_norm(ConstFloats values) = 0;
+  /// Adds it to one number on the device, and does not wait.
+  virtual void add_squared_norm(ConstFloats values, DeviceSpan<double> total) = 0;
 
   /// Calls kernel(i) for every i below `count`, in any order and at once. A kernel is a plain
   /// struct of numbers and device addresses with a DROVER_HOST_DEVICE call operator.

@@ -47,6 +47,12 @@ class Mirror {
     if (separate()) device_->download(twin_.span(), host_);
   }
 
+  /// Part of it, on a lane.
+  void upload(Lane& lane, Range part) const { lane.upload(part.of(host_), part.of(on_device())); }
+  void download(Lane& lane, Range part) const {
+    lane.download(part.of(on_device()), part.of(host_));
+  }
+
  private:
   bool separate() const { return !twin_.span().empty(); }
 

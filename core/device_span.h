@@ -14,9 +14,9 @@ class DeviceSpan {
   DeviceSpan(T* address, std::size_t size) : address_(address), size_(size) {}
 
   template <class Mutable>
-  requires std::same_as<const Mutable, T> DeviceSpan(
-      DeviceSpan<Mutable> other)  // NOLINT(google-explicit-constructor): adds const.
-      : address_(other.address()), size_(other.size()) {}
+  requires std::same_as<const Mutable,
+                        T>  // NOLINTNEXTLINE(google-explicit-constructor): it only adds const.
+  DeviceSpan(DeviceSpan<Mutable> other) : address_(other.address()), size_(other.size()) {}
 
   T* address() const { return address_; }
   std::size_t size() const { return size_; }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "drover/core/device_span.h"
+#include "drover/core/portable.h"
 
 // Descriptions of what a Device computes on.
 namespace drover {
@@ -35,11 +36,15 @@ struct Sliding {
   std::size_t stride = 1;
   std::size_t padding = 0;
 
-  std::size_t out_height() const { return (height + 2 * padding - kernel) / stride + 1; }
-  std::size_t out_width() const { return (width + 2 * padding - kernel) / stride + 1; }
-  std::size_t positions() const { return out_height() * out_width(); }
-  std::size_t image_size() const { return height * width * channels; }
-  std::size_t patch_size() const { return kernel * kernel * channels; }
+  DROVER_HOST_DEVICE std::size_t out_height() const {
+    return (height + 2 * padding - kernel) / stride + 1;
+  }
+  DROVER_HOST_DEVICE std::size_t out_width() const {
+    return (width + 2 * padding - kernel) / stride + 1;
+  }
+  DROVER_HOST_DEVICE std::size_t positions() const { return out_height() * out_width(); }
+  DROVER_HOST_DEVICE std::size_t image_size() const { return height * width * channels; }
+  DROVER_HOST_DEVICE std::size_t patch_size() const { return kernel * kernel * channels; }
 };
 
 }  // namespace drover

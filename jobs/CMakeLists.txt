@@ -23,7 +23,7 @@ drover_library(jobs
 target_link_libraries(drover_jobs
   PUBLIC drover_workers
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
-target_compile_definitions(drover_jobs PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
+
 
 # The check must itself run on any CPU, so it alone is built without drover_tuning.
 add_library(drover_cpu_check OBJECT cli/cpu_check.cpp)

@@ -1,7 +1,5 @@
 #include "drover/optim/optimizer.h"
 
-#include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "drover/optim/rules.h"
@@ -11,10 +9,15 @@ namespace {
 
 template <class Rule>
 void apply_rule(Device& device, const OptimizerOptions& options, const Update& update) {
-  device.for_each(
-      update.weights.size(),
-      UpdateKernel<Rule>{update.weights.address(), update.gradient.address(), update.gradient_scale,
-                         static_cast<float>(options.l2), Rule(options, update)});
+  const UpdateKernel<Rule> kernel{update.weights.address(), update.gradient.address(),
+                                  update.gradient_scale, static_cast<float>(options.l2),
+                                  Rule(options, update)};
+  if (update.verdict.empty()) {
+    device.for_each(update.weights.size(), kernel);
+  } else {
+    device.for_each(update.weights.size(),
+                    JudgedUpdateKernel<Rule>{kernel, update.verdict.address()});
+  }
 }
 
 }  // namespace
@@ -32,10 +35,5 @@ const Registry<RuleInfo>& update_rules() {
 
 Optimizer::Optimizer(OptimizerOptions options)
     : options_(std::move(options)), rule_(&update_rules().at(options_.name)) {}
-
-float clip_factor(double squared_norm, double max_norm) {
-  if (max_norm == 0) return 1;
-  return static_cast<float>(std::min(1.0, max_norm / (std::sqrt(squared_norm) + 1e-6)));
-}
 
 }  // namespace drover

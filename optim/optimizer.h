@@ -34,7 +34,4 @@ class Optimizer {
   const RuleInfo* rule_;
 };
 
-/// The factor that brings a gradient's norm down to `max_norm`; 1 if `max_norm` is 0.
-float clip_factor(double squared_norm, double max_norm);
-
 }  // namespace drover

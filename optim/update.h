@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -29,6 +30,33 @@ struct DefaultLr {
   double linear_model;
 };
 
+/// What a gradient's norm decides, kept on a device so that the host need not wait for it.
+struct Verdict {
+  float gradient_scale;
+  /// The first step whose gradient was not finite, or 0. No later step is applied either.
+  std::int64_t rejected_step;
+};
+
+/// The factor that brings a gradient's norm down to `max_norm`; 1 if `max_norm` is 0.
+DROVER_HOST_DEVICE inline float clip_factor(double squared_norm, double max_norm) {
+  const double factor = max_norm / (std::sqrt(squared_norm) + 1e-6);
+  return max_norm > 0 && factor < 1 ? static_cast<float>(factor) : 1.0F;
+}
+
+/// Turns a squared norm into a verdict, and clears it for the next step.
+struct JudgeKernel {
+  double* squared_norm;
+  Verdict* verdict;
+  double max_norm;
+  std::int64_t step;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t) const {
+    if (verdict->rejected_step == 0 && !std::isfinite(*squared_norm)) verdict->rejected_step = step;
+    verdict->gradient_scale = clip_factor(*squared_norm, max_norm);
+    *squared_norm = 0;
+  }
+};
+
 /// One step on one range of the model. All arrays are equally long.
 struct Update {
   static constexpr std::size_t kMaxState = 4;
@@ -37,6 +65,7 @@ struct Update {
   std::array<Floats, kMaxState> state;  ///< In the order of the rule's state names.
   ConstFloats gradient;
   float gradient_scale = 1;
+  DeviceSpan<const Verdict> verdict;  ///< If there is one, it overrules `gradient_scale`.
   double lr = 0;
   std::int64_t step = 1;  ///< Counts from 1.
 };
@@ -50,9 +79,21 @@ struct UpdateKernel {
   float l2;
   Rule rule;
 
-  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const { update(i, gradient_scale); }
+
+  DROVER_HOST_DEVICE void update(std::size_t i, float scale) const {
     const float w = weights[i];
-    weights[i] = rule(i, w, gradient_scale * gradient[i] + l2 * w);
+    weights[i] = rule(i, w, scale * gradient[i] + l2 * w);
+  }
+};
+
+template <class Rule>
+struct JudgedUpdateKernel {
+  UpdateKernel<Rule> kernel;
+  const Verdict* verdict;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
+    if (verdict->rejected_step == 0) kernel.update(i, verdict->gradient_scale);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <new>
 
 #include "drover/core/cpu/convolution.h"
@@ -20,6 +21,18 @@ cpu::Strided strided(const Matrix& m) {
                          : cpu::row_major(m.values.address(), m.columns);
 }
 
+class CpuLane final : public Lane {
+ public:
+  void follow() override {}
+  void lead() override {}
+  void finish() override {}
+
+ private:
+  void copy(const void* from, void* to, std::size_t bytes, bool) override {
+    if (from != to && bytes > 0) std::memcpy(to, from, bytes);
+  }
+};
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(int threads) : team_(threads) {}
@@ -34,6 +47,10 @@ class CpuDevice final : public Device {
     zero_bytes(memory.get(), bytes);
     return memory;
   }
+
+  double free_memory() override { return std::numeric_limits<double>::infinity(); }
+  Memory pin(std::span<std::byte>) override { return {}; }
+  std::unique_ptr<Lane> lane() override { return std::make_unique<CpuLane>(); }
 
   void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
     cpu::multiply(team_, {a.rows,
@@ -88,9 +105,15 @@ class CpuDevice final : public Device {
     double sum = 0;
     for (std::size_t first = 0; first < values.size(); first += kBlock) {
       const auto count = static_cast<Eigen::Index>(std::min(kBlock, values.size() - first));
-      sum += Eigen::Map<const Eigen::VectorXf>(values.address() + first, count).squaredNorm();
+      const Eigen::Map<const Eigen::VectorXf> block(values.address() + first, count);
+      const float quick = block.squaredNorm();
+      sum += std::isinf(quick) ? block.cast<double>().squaredNorm() : quick;
     }
     return sum;
+  }
+
+  void add_squared_norm(ConstFloats values, DeviceSpan<double> total) override {
+    *total.address() += squared_norm(values);
   }
 
  private:

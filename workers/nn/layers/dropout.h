@@ -2,22 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "drover/core/random.h"
 #include "drover/workers/nn/layer.h"
+#include "drover/workers/nn/layer_kernels.h"
 
 namespace drover::layers {
-
-/// The mask is a function of the key, so the backward pass redraws it instead of storing it.
-struct DropoutKernel {
-  const float* from;
-  float* to;
-  std::uint64_t key;
-  float rate;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
-    to[i] = unit_float(random_bits(key, i)) < rate ? 0.0F : from[i] * (1 / (1 - rate));
-  }
-};
 
 /// dropout[:RATE].  In training, zeroes that share of its input and scales up the rest.
 class Dropout final : public Layer {

@@ -3,26 +3,10 @@
 #include <fmt/format.h>
 
 #include "drover/workers/nn/layer.h"
+#include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/layers/sliding.h"
 
 namespace drover::layers {
-
-/// Copies images into others of another size, moved down and right by an offset that may be
-/// negative. What has no source becomes zero. It runs on [image and y, x and channel] of `to`.
-struct ReframeKernel {
-  const float* from;
-  float* to;
-  std::int64_t from_height, from_row, to_height, to_row;  // Rows are counted in floats.
-  std::int64_t down, right;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t column) const {
-    const std::int64_t image = static_cast<std::int64_t>(row) / to_height;
-    const std::int64_t y = static_cast<std::int64_t>(row) % to_height - down;
-    const std::int64_t x = static_cast<std::int64_t>(column) - right;
-    const bool inside = y >= 0 && y < from_height && x >= 0 && x < from_row;
-    to[row * to_row + column] = inside ? from[(image * from_height + y) * from_row + x] : 0.0F;
-  }
-};
 
 /// pad:BEFORE[:AFTER].  Zeros at the top and left, then at the bottom and right.
 class Pad final : public Layer {

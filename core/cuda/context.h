@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cublas_v2.h>
+
+#include <functional>
+#include <string>
+#include <typeindex>
+#include <unordered_map>
+
+#include "drover/core/cuda/runtime.h"
+#include "drover/core/gpu.h"
+
+namespace drover::cuda {
+
+/// How to launch each kernel that was built for the GPU, by its type.
+using KernelTable =
+    std::unordered_map<std::type_index, void (*)(cudaStream_t stream, const void* kernel,
+                                                 std::size_t rows, std::size_t columns)>;
+
+/// One GPU, with the stream on which all its arithmetic runs, and cuBLAS on that stream.
+class Context : Immovable {
+ public:
+  /// Called with the seconds waited so far while the host waits for the GPU. It throws to give up.
+  using Watch = std::function<void(Seconds waited)>;
+
+  Context(int ordinal, std::string name, Math math);
+
+  const std::string& name() const { return name_; }
+  /// Also makes this the calling thread's GPU; threads do not inherit that.
+  cudaStream_t stream() const;
+
+  /// Zeroed.
+  Device::Memory allocate(std::size_t bytes);
+  double free_memory() const;
+
+  /// product = a b, or product += a b.
+  void multiply(const Matrix& a, const Matrix& b, Floats product, bool add);
+
+  /// These poll, because a blocking wait never returns from a stream on which NCCL has failed.
+  void wait(cudaStream_t queue) const;
+  void wait(const Event& event) const;
+  /// For destructors: waits for every stream, and reports nothing. NCCL must have ended first.
+  void quiesce() const noexcept;
+  void set_watch(Watch watch) { watch_ = std::move(watch); }
+
+ private:
+  void poll(const std::function<cudaError_t()>& query) const;
+
+  int ordinal_;
+  std::string name_;
+  Watch watch_;
+  Stream stream_;
+  Device::Memory workspace_;
+  Owned<cublasHandle_t, cublasDestroy> blas_;
+};
+
+}  // namespace drover::cuda

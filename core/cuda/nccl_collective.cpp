@@ -1,0 +1,158 @@
+// The communicator is nonblocking, which is what makes it safe to abort at any point. So any call
+// may answer "in progress", and every wait polls for NCCL's errors under a deadline. MPI makes
+// progress meanwhile, on the service thread.
+#include "drover/core/cuda/nccl_collective.h"
+
+#include <nccl.h>
+
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <exception>
+#include <thread>
+#include <utility>
+
+namespace drover::cuda {
+namespace {
+
+Error nccl_error(ncclResult_t result, ncclComm_t communicator) {
+  const std::string detail = ncclGetLastError(communicator);
+  return Error(std::string("NCCL failed: ") + ncclGetErrorString(result) +
+               (detail.empty() ? "; NCCL_DEBUG=WARN says more" : " (" + detail + ")"));
+}
+
+class NcclCollective final : public Collective {
+ public:
+  NcclCollective(Context& context, NcclMember member)
+      : context_(context), member_(std::move(member)) {
+    context_.stream();
+    stream_ = make_stream();
+    event_ = make_event();
+    for (Event& event : finished_) event = make_event();
+
+    ncclUniqueId id{};
+    if (member_.group_id.size() != sizeof id)
+      throw Error("the ranks have different versions of NCCL");
+    std::memcpy(&id, member_.group_id.data(), sizeof id);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    settle(ncclCommInitRankConfig(&communicator_, member_.members, id, member_.member, &config));
+    context_.set_watch([this](Seconds waited) { keep_watch(waited); });
+  }
+
+  ~NcclCollective() override {
+    try {
+      if (communicator_ != nullptr && std::uncaught_exceptions() == 0 &&
+          !member_.stop.stop_requested()) {
+        context_.wait(stream_.get());
+        settle(ncclCommFinalize(communicator_));
+        ncclCommDestroy(std::exchange(communicator_, nullptr));
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the work is done; only abort is left.
+    }
+    abort();
+    context_.set_watch(nullptr);
+  }
+
+  void start_sum(const Mirror<float>& values, Range range) override {
+    float* address = range.of(values.on_device()).address();
+    order(context_.stream(), stream_.get(), event_);
+    settle(ncclAllReduce(address, address, range.size(), ncclFloat, ncclSum, communicator_,
+                         stream_.get()));
+  }
+
+  void start_gather(const Mirror<float>& values) override {
+    const Floats whole = values.on_device();
+    order(context_.stream(), stream_.get(), event_);
+    // Broadcasts, because ncclAllGather needs equal parts.
+    ncclResult_t first_failure = ncclGroupStart();
+    for (int root = 0; root < member_.members; ++root) {
+      const Floats part = part_of_member(whole.size(), member_.members, root).of(whole);
+      if (part.empty() || failed(first_failure)) continue;
+      first_failure = ncclBroadcast(part.address(), part.address(), part.size(), ncclFloat, root,
+                                    communicator_, stream_.get());
+    }
+    const ncclResult_t ended = ncclGroupEnd();
+    settle(failed(first_failure) ? first_failure : ended);
+  }
+
+  void finish() override {
+    // A host that ran far ahead of a stalled GPU would block inside a launch, with no deadline.
+    const Event& event = finished_.at(finishes_++ % finished_.size());
+    context_.wait(event);
+    order(stream_.get(), context_.stream(), event);
+  }
+
+ private:
+  static bool failed(ncclResult_t result) {
+    return result != ncclSuccess && result != ncclInProgress;
+  }
+
+  /// Returns once a call's work is on the stream.
+  void settle(ncclResult_t result) {
+    if (failed(result)) give_up(nccl_error(result, communicator_));
+    const auto start = std::chrono::steady_clock::now();
+    while (result == ncclInProgress) {
+      const std::chrono::duration<Seconds> waited = std::chrono::steady_clock::now() - start;
+      result = keep_watch(waited.count());
+      if (waited.count() > 1e-3) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
+
+  ncclResult_t keep_watch(Seconds waited) {
+    if (communicator_ == nullptr) throw Error("NCCL was aborted");
+    ncclResult_t state = ncclSuccess;
+    const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &state);
+    if (failed(asked) || failed(state))
+      give_up(nccl_error(failed(asked) ? asked : state, communicator_));
+    if (member_.stop.stop_requested()) give_up(Error("the job has failed"));
+    if (waited > member_.timeout) {
+      give_up(Error("NCCL has stalled for " + std::to_string(std::llround(waited)) + " s on " +
+                    context_.name() + " (its state: " + ncclGetErrorString(state) +
+                    "); NCCL_DEBUG=INFO says more, and if steps take that long, raise --timeout"));
+    }
+    return state;
+  }
+
+  /// Aborting ends NCCL's kernels. Until then, even freeing memory would wait for them.
+  [[noreturn]] void give_up(const Error& error) {
+    abort();
+    throw Error(error);
+  }
+
+  void abort() {
+    if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+  }
+
+  Context& context_;
+  NcclMember member_;
+  Stream stream_;
+  Event event_;
+  std::array<Event, 4> finished_;  // The last few calls of `finish`.
+  std::size_t finishes_ = 0;
+  ncclComm_t communicator_ = nullptr;
+};
+
+}  // namespace
+
+std::string nccl_version() {
+  int code = 0;
+  ncclGetVersion(&code);
+  return std::to_string(code / 10'000) + '.' + std::to_string(code / 100 % 100) + '.' +
+         std::to_string(code % 100);
+}
+
+std::string new_nccl_id() {
+  ncclUniqueId id{};
+  if (const ncclResult_t result = ncclGetUniqueId(&id); result != ncclSuccess) {
+    throw nccl_error(result, nullptr);
+  }
+  return {id.internal, sizeof id.internal};
+}
+
+std::unique_ptr<Collective> join_nccl(Context& context, const NcclMember& member) {
+  return std::make_unique<NcclCollective>(context, member);
+}
+
+}  // namespace drover::cuda

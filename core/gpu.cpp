@@ -1,0 +1,61 @@
+#include "drover/core/gpu.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "drover/core/error.h"
+#include "drover/core/machine.h"
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string loader_error() {
+  return printable(dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
+}
+
+std::string find_module() {
+  if (const std::optional<std::string> named = environment("DROVER_CUDA_MODULE")) return *named;
+  std::error_code ignored;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  for (const char* place : {".", "../lib/drover"}) {
+    const fs::path module = (folder / place / "libdrover_cuda.so").lexically_normal();
+    if (!fs::exists(module, ignored)) continue;
+    // Asking first spares nodes without a driver the loading of cuBLAS.
+    if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+      throw Error("there is no NVIDIA driver (libcuda.so.1 was not found)");
+    }
+    return module;
+  }
+  throw Error(fmt::format(
+      "there is no CUDA module (libdrover_cuda.so is not in {}); build with nvcc on the PATH",
+      printable(folder.string())));
+}
+
+const GpuBackend& load() {
+  const std::string path = find_module();
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);  // Never closed: CUDA cannot unload.
+  if (module == nullptr)
+    throw Error(fmt::format("the CUDA module does not load ({})", loader_error()));
+  const auto entry =
+      reinterpret_cast<decltype(&drover_gpu_backend)>(dlsym(module, "drover_gpu_backend"));
+  const GpuBackend* backend = entry == nullptr ? nullptr : entry(DROVER_VERSION);
+  if (backend == nullptr) {
+    throw Error(fmt::format("{} is not the CUDA module of Drover {}; build both together",
+                            printable(path), DROVER_VERSION));
+  }
+  return *backend;
+}
+
+}  // namespace
+
+const GpuBackend& gpu_backend() {
+  static const GpuBackend& backend = load();
+  return backend;
+}
+
+}  // namespace drover

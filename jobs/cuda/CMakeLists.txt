@@ -1,0 +1,69 @@
+# libdrover_cuda.so. It needs only the CUDA toolkit, so it can also be built alone,
+# for a drover that was built elsewhere:
+#   cmake -S jobs/cuda -B DIR -DDROVER_VERSION=x.y.z [-DNCCL_ROOT=...]
+cmake_minimum_required(VERSION 3.22)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(drover_cuda VERSION ${DROVER_VERSION} LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+get_filename_component(source_root ${CMAKE_CURRENT_SOURCE_DIR}/../.. ABSOLUTE)
+
+set(architectures_chosen "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
+enable_language(CUDA)
+set(CMAKE_CUDA_STANDARD_DEFAULT "") # It is given by flag: CMake knows nvcc's C++20 only from 3.25.2.
+find_package(CUDAToolkit 12 REQUIRED)
+if(NOT architectures_chosen)
+  # Machine code for every GPU from the V100 that this toolkit knows, and PTX for those to come.
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known)
+  string(REGEX MATCHALL "[0-9]+" known "${known}")
+  list(FILTER known INCLUDE REGEX "^([7-9].|...)$")
+  list(SORT known COMPARE NATURAL)
+  list(POP_BACK known newest)
+  list(TRANSFORM known APPEND -real)
+  set(CMAKE_CUDA_ARCHITECTURES "${known};${newest}" CACHE STRING "CUDA architectures" FORCE)
+endif()
+
+set(nccl_hints ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME} ${CUDAToolkit_LIBRARY_DIR}/..)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
+
+# What the real module and the tests' emulated one have in common.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/drover)
+foreach(folder core optim workers)
+  file(CREATE_LINK ${source_root}/${folder} ${CMAKE_CURRENT_BINARY_DIR}/include/drover/${folder} SYMBOLIC)
+endforeach()
+add_library(drover_cuda_sources INTERFACE)
+target_sources(drover_cuda_sources INTERFACE
+  ${CMAKE_CURRENT_SOURCE_DIR}/module.cu
+  ${source_root}/core/cuda/backend.cpp
+  ${source_root}/core/cuda/context.cpp
+  ${source_root}/core/cuda/cuda_device.cu)
+target_include_directories(drover_cuda_sources INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/include)
+target_include_directories(drover_cuda_sources SYSTEM
+  INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_options(drover_cuda_sources INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
+target_compile_definitions(drover_cuda_sources
+  INTERFACE DROVER_CUDA_MODULE DROVER_VERSION="${PROJECT_VERSION}")
+
+if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  target_sources(drover_cuda_sources INTERFACE ${source_root}/core/cuda/nccl_collective.cpp)
+  target_include_directories(drover_cuda_sources SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+  set(nccl ${NCCL_LIBRARY})
+else()
+  message(STATUS "NCCL was not found, so GPUs will reduce through MPI; set NCCL_ROOT to use it")
+  target_sources(drover_cuda_sources INTERFACE ${source_root}/core/cuda/no_nccl.cpp)
+endif()
+
+add_library(drover_cuda MODULE)
+target_link_libraries(drover_cuda PRIVATE drover_cuda_sources CUDA::cublas ${nccl})
+target_link_options(drover_cuda PRIVATE LINKER:--no-undefined)
+set_target_properties(drover_cuda PROPERTIES
+  CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set(nvcc_flags -std=c++20 -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra,-Wno-unknown-pragmas,-Wno-missing-field-initializers)
+if(DROVER_WERROR)
+  list(APPEND nvcc_flags --Werror=all-warnings -Xptxas=--warning-as-error -Xcompiler=-Werror)
+endif()
+target_compile_options(drover_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")

@@ -1,0 +1,43 @@
+// The CUDA module's entry point, and the kernels of every folder, built for the GPU.
+#include <string_view>
+
+#include "drover/core/cuda/backend.h"
+#include "drover/core/cuda/launch.cuh"
+#include "drover/optim/rules.h"
+#include "drover/workers/gather_kernel.h"
+#include "drover/workers/nn/layer_kernels.h"
+#include "drover/workers/nn/loss_kernels.h"
+
+namespace drover {
+namespace {
+
+struct AddRule {
+  cuda::KernelTable& table;
+
+  template <class Rule>
+  void operator()(const char*, std::type_identity<Rule>) const {
+    cuda::add_kernels<UpdateKernel<Rule>, JudgedUpdateKernel<Rule>>(table);
+  }
+};
+
+cuda::KernelTable all_kernels() {
+  using namespace layers;
+  cuda::KernelTable table;
+  for_each_rule(AddRule{table});
+  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>>(table);
+  cuda::add_kernels<LossKernel<SquaredError>, LossKernel<BinaryCrossEntropy>,
+                    LossKernel<SoftmaxCrossEntropy>>(table);
+  cuda::add_kernels<ActivateKernel<ReluFunction>, ChainKernel<ReluFunction>>(table);
+  cuda::add_kernels<ActivateKernel<TanhFunction>, ChainKernel<TanhFunction>>(table);
+  cuda::add_kernels<DropoutKernel, ReframeKernel>(table);
+  return table;
+}
+
+}  // namespace
+}  // namespace drover
+
+const drover::GpuBackend* drover_gpu_backend(const char* version) {
+  if (std::string_view(version) != DROVER_VERSION) return nullptr;
+  static const auto backend = drover::cuda::make_backend(drover::all_kernels());
+  return backend.get();
+}
