@@ -11,9 +11,10 @@
 namespace drover {
 
 enum class ErrorKind : std::uint8_t {
-  failure,    ///< The job cannot go on, but all ranks can still leave in order.
-  bad_input,  ///< The user's flags or files are wrong.
-  lost_rank,  ///< A rank no longer answers, so nothing collective can finish.
+  failure,      ///< The job cannot go on, but all ranks can still leave in order.
+  bad_input,    ///< The user's flags or files are wrong.
+  interrupted,  ///< The user stopped the job before it began.
+  lost_rank,    ///< A rank no longer answers, so nothing collective can finish.
 };
 
 /// A message for the user: where, what was found, and what to do next.

@@ -12,6 +12,8 @@
 namespace drover {
 namespace {
 
+using Rows = wire::Evaluate::Rows;
+
 constexpr Seconds kMetricsPeriod = 5;
 /// One push to make, and one to go on with while the next grant is on its way.
 constexpr std::int64_t kLeastLead = 2;
@@ -30,6 +32,7 @@ Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Cons
       clock_(node.clock()),
       plan_(plan),
       config_(plan.config),
+      console_(console),
       start_(std::move(start)),
       launched_(launched),
       folder_(config_.out),
@@ -61,30 +64,32 @@ void Coordinator::open_folder() {
 Summary Coordinator::run() {
   load_shards();
   Status status = train();
-  if (status == Status::interrupted) save();  // First, for there may be little time.
-  if (status != Status::interrupted || !node_.interrupted()) {
-    const Quality quality = evaluate(true);
-    if (status == Status::completed && meets_target(quality)) status = Status::target_reached;
-  }
-  save();
+  save();  // First, for there may be little time.
+  if (meets_target(evaluate(true)) && status == Status::completed) status = Status::target_reached;
   for (const int rank : plan_.placement.workers) node_.send(rank, wire::Dismiss{});
 
   writer_.finish();
-  folder_.write_metrics(journal_.tables());
+  write_metrics(journal_.tables());
   Summary summary = summarise(status);
   folder_.write_summary(summary);
+  if (status == Status::interrupted) {
+    console_.say(fmt::format("stopped at step {} and saved; --resume continues the run",
+                             format_count(summary.progress.steps)));
+  }
   return summary;
 }
 
 Status Coordinator::train() {
+  const auto target_met = [&] { return meets_target(evaluate(config_.target_loss.has_value())); };
+  if (start_.resumed && (config_.target_accuracy || config_.target_loss) && target_met())
+    return Status::target_reached;
   last_checkpoint_ = last_metrics_ = clock_.now();
   while (!plan_.end.reached_by(ledger_.progress())) {
     if (out_of_time()) return Status::interrupted;
     const Milestone milestone = plan_.milestone_after(ledger_.progress());
     advance(milestone);
     if (plan_.end.reached_by(ledger_.progress())) break;
-    if (milestone.reached_by(ledger_.progress()) && !node_.interrupted() &&
-        meets_target(evaluate(config_.target_loss.has_value()))) {
+    if (milestone.reached_by(ledger_.progress()) && target_met()) {
       return Status::target_reached;
     }
     if (checkpoint_due()) save();
@@ -128,32 +133,34 @@ bool Coordinator::checkpoint_due() {
          clock_.now() - last_checkpoint_ >= config_.checkpoint_every && !writer_.busy();
 }
 
-Quality Coordinator::evaluate(bool training_rows_too) {
-  // Sums go in worker order, so that they repeat.
+/// All workers' scores. Throws if the model has diverged.
+wire::Evaluation Coordinator::score(Rows rows) {
   std::vector<wire::Evaluation> parts(plan_.workers());
-  if (training_rows_too || plan_.facts.test_rows > 0) {
-    for (const int rank : plan_.placement.workers)
-      node_.send(rank, wire::Evaluate{training_rows_too});
-    collect(plan_.placement.workers, &wire::Evaluation::worker, "an evaluation",
-            [&](const wire::Evaluation& part, const Payload&) { parts[part.worker] = part; });
+  for (const int rank : plan_.placement.workers) node_.send(rank, wire::Evaluate{rows});
+  collect(plan_.placement.workers, &wire::Evaluation::worker, "an evaluation",
+          [&](const wire::Evaluation& part, const Payload&) { parts[part.worker] = part; });
+  wire::Evaluation total{.squared_norm = parts[0].squared_norm};
+  for (const wire::Evaluation& part : parts) {  // In worker order, so that the sums repeat.
+    total.train += part.train;
+    total.test += part.test;
   }
-  Score train;
-  Score test;
-  for (const wire::Evaluation& part : parts) {
-    train += part.train;
-    test += part.test;
+  if (!std::isfinite(total.train.loss)) {
+    throw Error(fmt::format("the loss is not finite after step {}; lower --lr, or scale the data",
+                            ledger_.progress().steps));
   }
+  return total;
+}
 
+Quality Coordinator::evaluate(bool training_rows_too) {
+  if (node_.interrupted()) return {};
+  const bool has_test = plan_.facts.test_rows > 0;
+  const auto [worker, train, test, squared_norm] =
+      training_rows_too || has_test ? score(training_rows_too ? Rows::all : Rows::test)
+                                    : wire::Evaluation();
   Quality quality;
-  if (train.rows > 0) {
-    const double l2 = config_.optimizer.l2;
-    quality.train_loss = train.mean_loss() + (l2 > 0 ? l2 / 2 * parts[0].squared_norm : 0);
-    if (!std::isfinite(*quality.train_loss)) {
-      throw Error(fmt::format("the loss is not finite after step {}; lower --lr, or scale the data",
-                              ledger_.progress().steps));
-    }
-  }
-  if (test.rows > 0) {
+  if (train.rows == plan_.rows)
+    quality.train_loss = train.mean_loss() + config_.optimizer.l2 / 2 * squared_norm;
+  if (has_test && std::cmp_equal(test.rows, plan_.facts.test_rows)) {
     quality.test_loss = test.mean_loss();
     if (plan_.classifies()) {
       quality.test_accuracy = test.accuracy();
@@ -188,7 +195,8 @@ void Coordinator::save() {
   const Progress progress = ledger_.progress();
   last_checkpoint_ = clock_.now();
   if (std::exchange(step_saved_, progress.steps) == progress.steps) return;
-  writer_.finish();  // So that rank 0 holds one copy of the model at most.
+  score(Rows::one_batch);  // A model that has diverged must not replace one that had not.
+  writer_.finish();        // So that rank 0 holds one copy of the model at most.
 
   ModelArrays arrays(1 + start_.manifest.state_names.size());
   for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
@@ -217,14 +225,24 @@ void Coordinator::save() {
   writer_.start([this, manifest, model = std::move(arrays), tables = journal_.tables()] {
     write_checkpoint(folder_.checkpoint(), manifest, plan_.model, model, tables);
     step_on_disk_ = manifest.progress.steps;
-    folder_.write_metrics(tables);
+    write_metrics(tables);
   });
 }
 
 void Coordinator::publish_metrics() {
   if (writer_.busy() || clock_.now() - last_metrics_ < kMetricsPeriod) return;
   last_metrics_ = clock_.now();
-  writer_.start([this, tables = journal_.tables()] { folder_.write_metrics(tables); });
+  writer_.start([this, tables = journal_.tables()] { write_metrics(tables); });
+}
+
+void Coordinator::write_metrics(const std::vector<Table>& tables) {
+  try {
+    folder_.write_metrics(tables);
+  } catch (const Error& error) {
+    if (std::exchange(metrics_failed_, true)) return;
+    console_.warn(
+        fmt::format("{}; the run goes on, and its checkpoints hold the metrics too", error.what()));
+  }
 }
 
 Summary Coordinator::summarise(Status status) const {

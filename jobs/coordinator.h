@@ -31,11 +31,13 @@ class Coordinator {
   void advance(Milestone limit);
   bool out_of_time() const;
   bool checkpoint_due();
+  wire::Evaluation score(wire::Evaluate::Rows rows);
   Quality evaluate(bool training_rows_too);
   bool meets_target(const Quality& quality) const;
   void load_shards();
   void save();
   void publish_metrics();
+  void write_metrics(const std::vector<Table>& tables);
   Summary summarise(Status status) const;
 
   /// The next message; throws if there is none for too long. `culprit` says who is late with what.
@@ -49,6 +51,7 @@ class Coordinator {
   Clock& clock_;
   const Plan& plan_;
   const Config& config_;
+  Console& console_;
   StartingPoint start_;
   Seconds launched_;
   RunFolder folder_;
@@ -59,6 +62,7 @@ class Coordinator {
 
   Seconds last_checkpoint_ = 0;
   Seconds last_metrics_ = 0;
+  bool metrics_failed_ = false;  // Belongs to the writer.
   std::int64_t step_saved_;
   std::atomic<std::int64_t> step_on_disk_;
   Background writer_;  // Owns HDF5 while the job runs.

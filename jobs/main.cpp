@@ -54,6 +54,7 @@ void catch_signals() {
 }
 
 ExitStatus status_of(const Error& error) {
+  if (error.kind() == ErrorKind::interrupted) return kStoppedEarly;
   return error.kind() == ErrorKind::bad_input ? kBadInput : kFailed;
 }
 
@@ -121,6 +122,10 @@ ExitStatus train_command(const Launcher& launcher, Clock& clock, const Arguments
     if (outcome.error->kind() == ErrorKind::lost_rank) abort_job(*outcome.error);
     if (transport->rank() == 0) print(*outcome.error);
     return status_of(*outcome.error);
+  }
+  if (!std::cout) {
+    print(Error("the summary could not be written to standard output; it is in summary.json"));
+    return kFailed;
   }
   return outcome.summary && outcome.summary->status == Status::interrupted ? kStoppedEarly : kDone;
 }

@@ -34,7 +34,7 @@ class Job {
 
   void run(std::optional<Summary>& summary) {
     Survey mine;
-    node_.run({[&] { mine = load(); }});
+    node_.run({[&] { mine = load(); }}, config_.stall_timeout, "loading its data");
     std::vector<Survey> surveys;
     for (const std::string& bytes : rendezvous_.gather(encode(mine), "loading its data")) {
       surveys.push_back(decode_survey(bytes));
@@ -169,9 +169,11 @@ class Job {
   void lead(const Plan& plan, std::vector<std::function<void()>> tasks,
             std::optional<Summary>& summary) {
     StartingPoint start;
-    node_.run({[&] { start = find_starting_point(plan, stored_); }});
+    node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
+              "reading the checkpoint");
     Coordinator coordinator(node_, plan, std::move(start), surroundings_.console, launched_);
-    node_.run({[&] { coordinator.open_folder(); }});
+    node_.defer_interrupts();
+    node_.run({[&] { coordinator.open_folder(); }}, config_.stall_timeout, "writing to --out");
     tasks.emplace_back([&] { summary = coordinator.run(); });
     try {
       node_.run(tasks);

@@ -99,7 +99,13 @@ bool Node::serve_until(const std::function<bool()>& done, Seconds deadline) {
   return in_time;
 }
 
-void Node::run(const std::vector<std::function<void()>>& tasks) {
+Error Node::overdue(int rank, std::string_view activity, Seconds patience) const {
+  return Error(fmt::format("{} is still {} after {:g} s; if it needs longer, raise --stall-timeout",
+                           transport_.describe(rank), activity, patience));
+}
+
+void Node::run(const std::vector<std::function<void()>>& tasks, Seconds patience,
+               std::string_view activity) {
   std::atomic<std::size_t> ended = 0;
   std::vector<std::unique_ptr<Task>> threads;
   threads.reserve(tasks.size());
@@ -119,7 +125,9 @@ void Node::run(const std::vector<std::function<void()>>& tasks) {
     fail(to_error(std::current_exception(), transport_.describe(rank()) + ", starting a thread"));
   }
   const auto all_ended = [&] { return ended == threads.size(); };
-  pump([&] { return stop_.stop_requested() || all_ended(); }, kNever);
+  if (!pump([&] { return stop_.stop_requested() || all_ended(); }, clock_.now() + patience)) {
+    fail(overdue(rank(), activity, patience));
+  }
   while (!pump(all_ended, clock_.now() + options_.timeout)) {
     const std::optional<Error> error = failure();
     if (error && options_.abandon) options_.abandon(*error);
@@ -206,7 +214,7 @@ void Node::handle_own(const Message& message) {
   if (message.is<Failure>()) {
     halt(Error(message.payload.text(), message.as<Failure>().kind), message.source == 0);
   } else if (message.is<Interrupt>()) {
-    interrupted_ = true;
+    interrupt();
   } else if (message.is<Leaving>()) {
     ++ranks_leaving_;
   } else if (message.is<Dismissed>()) {
@@ -216,16 +224,21 @@ void Node::handle_own(const Message& message) {
   }
 }
 
+void Node::interrupt() {
+  if (interrupted_.exchange(true)) return;
+  if (rank() != 0) return send(0, Interrupt{});
+  send_to_others(Interrupt{});
+  if (!deferring_)
+    fail(Error("stopped before training began; nothing was written", ErrorKind::interrupted));
+}
+
 void Node::keep_watch(Seconds now) {
   // If this rank was itself suspended, the silence was its own.
   if (now - last_watch_ > options_.timeout / 2) std::ranges::fill(last_heard_, now);
   last_watch_ = now;
   if (lost_) return;
 
-  if (!interrupted_ && options_.interrupted && options_.interrupted()) {
-    interrupted_ = true;
-    send(0, Interrupt{});
-  }
+  if (options_.interrupted && options_.interrupted()) interrupt();
   if (now - last_heartbeat_ >= options_.timeout / kHeartbeatsPerTimeout) {
     last_heartbeat_ = now;
     if (rank() == 0) {

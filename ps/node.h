@@ -67,7 +67,10 @@ class Node : Immovable {
   void fail(const Error& error);
   /// Signalled when the job fails.
   std::stop_token stop_token() const { return stop_.get_token(); }
-  /// On rank 0: whether any rank was asked to stop.
+  /// An interrupt fails the job until this is called, as there is nothing to save. After it, tasks
+  /// are expected to poll `interrupted`.
+  void defer_interrupts() { deferring_ = true; }
+  /// Whether any rank was asked to stop.
   bool interrupted() const { return interrupted_; }
 
   /// Runs this rank's whole part on the service thread, waits for the other ranks to end theirs,
@@ -79,8 +82,12 @@ class Node : Immovable {
 
   /// Returns false if the deadline comes first.
   bool serve_until(const std::function<bool()>& done, Seconds deadline = kNever);
-  /// Runs each task on a thread of its own, and serves until all have ended.
-  void run(const std::vector<std::function<void()>>& tasks);
+  /// Runs each task on a thread of its own, and serves until all have ended. The job fails if they
+  /// are still at their `activity` after `patience`.
+  void run(const std::vector<std::function<void()>>& tasks, Seconds patience = kNever,
+           std::string_view activity = {});
+  /// The error for a rank that is alive, but late.
+  Error overdue(int rank, std::string_view activity, Seconds patience) const;
   std::span<std::byte> open_window(std::size_t bytes);
 
  private:
@@ -96,6 +103,7 @@ class Node : Immovable {
   void dispatch(Message message);
   void handle_own(const Message& message);
   void keep_watch(Seconds now);
+  void interrupt();
   void halt(const Error& error, bool overrule);
   std::optional<Error> failure() const;
   void throw_if_failed() const;
@@ -107,6 +115,7 @@ class Node : Immovable {
   NodeOptions options_;
   std::stop_source stop_;
   std::atomic<bool> interrupted_ = false;
+  std::atomic<bool> deferring_ = false;
 
   mutable std::mutex mutex_;  // Guards the next two.
   std::vector<Outgoing> outbox_;

@@ -1,7 +1,5 @@
 #include "drover/ps/rendezvous.h"
 
-#include <fmt/format.h>
-
 namespace drover {
 namespace {
 
@@ -31,10 +29,7 @@ std::vector<std::string> Rendezvous::gather(std::string_view text, std::string_v
   const Seconds deadline = node_.clock().now() + patience_;
   for (int rank = 1; rank < node_.size(); ++rank) {
     if (!node_.serve_until([&] { return !received_[rank].empty(); }, deadline)) {
-      throw Error(
-          fmt::format("{} is still {} after {:g} s; if it needs longer, raise "
-                      "--stall-timeout",
-                      node_.transport().describe(rank), activity, patience_));
+      throw node_.overdue(rank, activity, patience_);
     }
     texts.push_back(received_[rank].pop());
   }

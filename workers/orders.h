@@ -19,7 +19,8 @@ struct Grant {
 /// Has an idle worker score its rows at the servers' weights. Answered with Evaluation.
 struct Evaluate {
   static constexpr Kind kKind{Channel::worker, 1};
-  bool training_rows_too;
+  enum class Rows : std::uint8_t { one_batch, test, all };
+  Rows rows;  ///< The one batch is of training rows. An interrupt cuts the others short.
 };
 
 struct Dismiss {

@@ -110,19 +110,21 @@ void Worker::report() {
 void Worker::evaluate(wire::Evaluate order) {
   client_.wait(client_.peek(weights_.host()));
   weights_.upload();
-  node_.send(kCoordinator,
-             wire::Evaluation{.worker = options_.client.worker,
-                              .train = order.training_rows_too ? score(train_) : Score(),
-                              .test = test_ ? score(*test_) : Score(),
-                              .squared_norm = device_.squared_norm(weights_.on_device())});
+  using Rows = wire::Evaluate::Rows;
+  wire::Evaluation result{.worker = options_.client.worker,
+                          .squared_norm = device_.squared_norm(weights_.on_device())};
+  if (order.rows != Rows::test) result.train = score(train_, order.rows == Rows::one_batch);
+  if (order.rows != Rows::one_batch && test_) result.test = score(*test_);
+  node_.send(kCoordinator, result);
 }
 
-Score Worker::score(Feeder& feeder) {
+Score Worker::score(Feeder& feeder, bool one_batch) {
   const std::size_t step = max_rows(options_.itinerary);
   for (std::size_t first = 0; first < feeder.rows(); first += step) {
     throw_if_stopped(node_.stop_token());
     network_.evaluate(weights_.on_device(),
                       feeder.in_order({first, std::min(first + step, feeder.rows())}));
+    if (one_batch || node_.interrupted()) break;
   }
   return network_.take_score();
 }

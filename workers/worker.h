@@ -44,7 +44,7 @@ class Worker {
   void await(Client::Ticket ticket);
   void report();
   void evaluate(wire::Evaluate order);
-  Score score(Feeder& feeder);
+  Score score(Feeder& feeder, bool one_batch = false);
 
   Node& node_;
   Device& device_;

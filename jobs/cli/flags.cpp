@@ -106,7 +106,8 @@ const Flag& Flags::at(std::string_view name) const {
   for (const FlagGroup& group : groups_) {
     for (const Flag& flag : group.flags) names.push_back(flag.name);
   }
-  const std::optional<std::string> meant = nearest(name, names);
+  const std::optional<std::string> meant =
+      nearest(name.starts_with("learning") ? "lr" : name, names);
   throw InputError(fmt::format("unknown flag {}; {}", quote(fmt::format("--{}", name)),
                                meant ? "did you mean --" + *meant + "?" : "--help lists them"));
 }

@@ -42,7 +42,7 @@ FlagGroup data_flags() {
         [](Config& c, V v) { c.test.labels = v.text(); }},
        {"model", "MODEL", "mlp:256,128",
         "linear (regression), logistic, softmax, mlp:W,W..., cnn, or a list of layers such as "
-        "conv:16:3:stride=1:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
+        "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](Config& c, V v) {
           c.model = v.text();
           goal_of(c.model);  // Refuses a bad name before any data is read.
@@ -167,29 +167,52 @@ FlagGroup output_flags() {
             [](Config&, V v) { v.text(); }, kLaunch}}};
 }
 
+/// If `flag` is a setting of some update rule, but not of `chosen`: the name of that rule.
+std::optional<std::string> rule_instead(const std::string& flag, const std::string& chosen) {
+  const auto reads = [&](const std::string& rule) {
+    return std::ranges::count(update_rules().at(rule).settings, flag) > 0;
+  };
+  const std::vector<std::string> rules = update_rules().names();
+  const auto found = std::ranges::find_if(rules, reads);
+  if (found == rules.end() || reads(chosen)) return std::nullopt;
+  return *found;
+}
+
 void refuse_conflicts(const Settings& given, const Config& config) {
   const auto refuse_if = [](bool conflict, std::string_view message) {
     if (conflict) throw InputError(std::string(message));
   };
   refuse_if(config.data.path.empty(),
             "--data is required; to try Drover without any, use --data synthetic:classification");
+  refuse_if(!config.test.labels.empty() && config.test.path.empty(),
+            "--test-labels needs --test, the samples that they label");
   refuse_if(given.contains("max-staleness") && config.consistency.sync != Sync::ssp,
             "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
   const Goal implied = goal_of(config.model);
   refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
             fmt::format("--model {} does not go with that --task; leave --task out", config.model));
 
-  const std::vector<std::string>& accepted = update_rules().at(config.optimizer.name).settings;
-  for (const std::string& rule : update_rules().names()) {
-    for (const std::string& flag : update_rules().at(rule).settings) {
-      const auto setting = given.find(flag);
-      refuse_if(
-          setting != given.end() && setting->second != "auto" &&
-              std::ranges::count(accepted, flag) == 0,
-          fmt::format("--{} is not a setting of {}; leave it out{}, or use --optimizer {}", flag,
-                      config.optimizer.name, flag == "weight-decay" ? ", use --l2" : "", rule));
-    }
+  for (const auto& [flag, text] : given) {
+    const std::optional<std::string> rule = rule_instead(flag, config.optimizer.name);
+    refuse_if(rule && text != "auto",
+              fmt::format("--{} is not a setting of {}; leave it out{}, or use --optimizer {}",
+                          flag, config.optimizer.name, flag == "weight-decay" ? ", use --l2" : "",
+                          rule.value_or("")));
   }
+}
+
+/// A flag also wins over the file's settings that only go with the value that it replaces.
+void add_config_file(Settings& given) {
+  Settings file = read_config_file(train_flags(), given.at("config"));
+  if (given.contains("overwrite")) file.erase("resume");
+  if (given.contains("resume")) file.erase("overwrite");
+  if (given.contains("sync") && given.at("sync") != "ssp") file.erase("max-staleness");
+  if (given.contains("optimizer")) {
+    std::erase_if(file, [&](const auto& setting) {
+      return rule_instead(setting.first, given.at("optimizer"));
+    });
+  }
+  given.merge(file);
 }
 
 /// So that a run can be resumed from another folder.
@@ -212,7 +235,7 @@ const Flags& train_flags() {
 Settings read_train_settings(const std::vector<std::string>& arguments) {
   const Flags& flags = train_flags();
   Settings given = read_command_line(flags, arguments);
-  if (given.contains("config")) given.merge(read_config_file(flags, given.at("config")));
+  if (given.contains("config")) add_config_file(given);
   make_paths_absolute(given);
 
   const Config launch = flags.configure(given);

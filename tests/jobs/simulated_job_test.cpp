@@ -83,7 +83,7 @@ TEST_CASE("bsp gives the same bits under any delays and servers, wherever it is 
                                 {"resume", "on"}},
                                [&](int rank) {
                                  return launch == 0 && rank == 2 &&
-                                        clock.now() > 0.2 * static_cast<double>(seed);
+                                        clock.now() > 1 + 0.2 * static_cast<double>(seed);
                                });
       status = run.outcome.summary->status;
       stops.insert(run.outcome.summary->progress.steps);

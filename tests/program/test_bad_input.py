@@ -77,11 +77,17 @@ def test_a_gradient_that_is_not_finite_is_never_applied(tmp_path, sync):
     assert all(np.isfinite(w).all() for w in weights(out).values())
 
 
+def test_a_huge_but_finite_gradient_is_clipped(tmp_path):
+    data = write_libsvm(tmp_path / "data", [[1e20], [-1e20]], [1, 0])
+    flags = ("--data", data, "--model", "logistic", "--clip-norm", 1, "--steps", 3)
+    assert train(tmp_path / "run", *flags).summary["train_loss"] == 0
+
+
 def test_a_run_that_diverges_keeps_its_last_checkpoint_and_resumes_from_it(tmp_path):
     flags = ("--data", "synthetic:regression,rows=300", "--model", "linear", "--optimizer", "sgd")
     train(tmp_path, *flags, "--steps", 40, ranks=3)
     good = (tmp_path / "checkpoint.h5").read_bytes()
-    for lr, steps in ((1000, 400), (1e39, 41)):
+    for lr, steps in ((1000, 400), (1e39, 41), (1e30, 41)):
         error = train(tmp_path, "--resume", "--steps", steps, "--lr", lr, ranks=3, status=1).error
         assert "not finite" in error and "lower --lr" in error and "of step 40" in error
         assert (tmp_path / "checkpoint.h5").read_bytes() == good

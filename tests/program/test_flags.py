@@ -10,8 +10,10 @@ def test_flags_win_over_the_config_file_however_it_was_saved(tmp_path):
     config = tmp_path / "job.cfg"
     lines = ["\ufeff# A job", 'data = "synthetic:regression,rows=50"', "model=linear  # plain", ""]
     lines += ["--steps 4", "clip_norm\t=\t2", "lr = 0.5", "no-bias"]
+    lines += ["resume", "sync = ssp", "max-staleness = 1", "beta1 = 0.5"]
     config.write_bytes("\r\n".join(lines).encode())
-    train(tmp_path / "run", "--lr=9", "--config", config, "--lr", 0.25, ranks=2)
+    flags = ("--overwrite", "--sync", "bsp", "--optimizer", "sgd")
+    train(tmp_path / "run", "--lr=9", "--config", config, "--lr", 0.25, *flags, ranks=2)
     expected = {"model": "linear", "steps": 4, "clip-norm": 2, "lr": 0.25, "no-bias": True}
     assert stored_config(tmp_path / "run").items() >= expected.items()
 
@@ -36,6 +38,8 @@ def test_a_bad_config_file_is_refused_at_its_line(tmp_path, text, message):
     [
         ("--batch-size 3", "did you mean --batch?"),
         ("--optimiser=sgd", "did you mean --optimizer?"),
+        ("--learning-rate 1", "did you mean --lr?"),
+        ("--test-labels x", "needs --test"),
         ("--frobnicate", "--help lists them"),
         ("-lr 3", '"-lr" belongs to no flag'),
         ("--lr", "--lr"),

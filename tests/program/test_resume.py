@@ -95,6 +95,44 @@ def test_resume_starts_afresh_and_leaves_a_finished_run_as_it_is(tmp_path):
     check_metrics_add_up(tmp_path / "new", again)
 
 
+def test_resume_does_not_train_past_a_target_that_was_met(tmp_path):
+    first = train(tmp_path, *TOY, "--target-accuracy", 0.7).summary
+    again = train(tmp_path, "--resume").summary
+    assert (again["status"], again["steps"]) == ("target_reached", first["steps"])
+
+
+def test_a_signal_while_loading_leaves_the_old_run_alone(tmp_path):
+    train(tmp_path, *TOY, "--steps", 3)
+    flags = ("--data", "synthetic:images,rows=400000", "--overwrite")
+    with started(command("train", "--out", tmp_path, *flags)) as job:
+        wait_for(lambda: len(os.listdir(f"/proc/{job.pid}/task")) > 1)  # Handlers are set.
+        job.terminate()
+        assert "nothing was written" in finish(job, 75).error
+    assert saved_step(tmp_path) == 3 and (tmp_path / "summary.json").exists()
+
+
+def test_a_run_is_saved_before_its_last_evaluation_which_a_signal_cuts_short(tmp_path):
+    flags = ("--data", "synthetic:sparse,rows=400000,features=10", "--model", "mlp:999,999,999")
+    with started(command("train", "--out", tmp_path, *flags, "--steps", 2)) as job:
+        wait_for(lambda: saved_step(tmp_path) == 2)
+        job.terminate()
+        summary = finish(job, 0).summary
+    assert (summary["status"], summary["train_loss"]) == ("completed", None)
+
+
+def test_metrics_that_cannot_be_written_do_not_cost_the_run(tmp_path):
+    with started(command("train", "--out", tmp_path, *ENDLESS)) as job:
+        wait_for(lambda: saved_step(tmp_path) > 0)
+        job.send_signal(signal.SIGSTOP)
+        (tmp_path / "metrics.h5").unlink()
+        (tmp_path / "metrics.h5" / "in the way").mkdir(parents=True)
+        job.send_signal(signal.SIGCONT)
+        job.terminate()
+        result = finish(job, 75)
+    assert result.stderr.count("the run goes on") == 1
+    assert result.summary["steps"] == saved_step(tmp_path)
+
+
 def test_another_run_or_a_bad_checkpoint_is_refused_and_nothing_is_lost(tmp_path):
     train(tmp_path, *TOY, "--steps", 3)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
