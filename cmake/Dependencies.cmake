@@ -11,6 +11,14 @@ macro(drover_require title debian package)
   endif()
 endmacro()
 
+# Debian's openmpi-bin has the compiler wrappers without the headers, and FindMPI dies on that.
+execute_process(COMMAND mpicxx --showme:incdirs OUTPUT_VARIABLE mpi_folders ERROR_QUIET)
+if(NOT MPI_CXX_COMPILER AND NOT MPI_HOME AND mpi_folders MATCHES "^(/[^ \n]+)")
+  if(NOT EXISTS ${CMAKE_MATCH_1})
+    set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)
+  endif()
+endif()
+
 drover_require("MPI" libopenmpi-dev MPI COMPONENTS CXX)
 drover_require("OpenMP" g++ OpenMP COMPONENTS CXX)
 drover_require("Eigen" libeigen3-dev Eigen3 NO_MODULE)
