@@ -72,7 +72,7 @@ class Device : Immovable {
   virtual Memory allocate(std::size_t bytes) = 0;
   virtual double free_memory() = 0;
   /// Lets lanes copy to and from `host` without blocking, for as long as the result lives.
-  virtual Memory pin(std::span<std::byte> host) = 0;
+  virtual Memory pin(std::span<const std::byte> host) = 0;
   virtual std::unique_ptr<Lane> lane() = 0;
 
   /// `from` may be reused on return.

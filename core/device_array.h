@@ -48,9 +48,11 @@ class Mirror {
   }
 
   /// Part of it, on a lane.
-  void upload(Lane& lane, Range part) const { lane.upload(part.of(host_), part.of(on_device())); }
+  void upload(Lane& lane, Range part) const {
+    if (separate()) lane.upload(part.of(host_), part.of(twin_.span()));
+  }
   void download(Lane& lane, Range part) const {
-    lane.download(part.of(on_device()), part.of(host_));
+    if (separate()) lane.download(part.of(twin_.span()), part.of(host_));
   }
 
  private:

@@ -196,6 +196,10 @@ void write_file(const std::filesystem::path& path, const std::function<void(cons
   });
 }
 
+std::string library_version() {
+  return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE);
+}
+
 Object open_file(const std::filesystem::path& path) {
   const Handle access = file_access();
   return Object(Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id())));

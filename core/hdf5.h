@@ -52,4 +52,6 @@ void write_file(const std::filesystem::path& path, const std::function<void(cons
 
 Object open_file(const std::filesystem::path& path);
 
+std::string library_version();
+
 }  // namespace drover::hdf5

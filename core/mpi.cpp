@@ -37,6 +37,13 @@ double shared_memory_left() {
 
 }  // namespace
 
+std::string library_version() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  check(MPI_Get_library_version(text.data(), &length));
+  return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
+}
+
 void check(int status) {
   if (status == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};

@@ -17,6 +17,9 @@
 /// an explicit `free` does it, and a destructor leaves the handle to MPI_Finalize or MPI_Abort.
 namespace drover::mpi {
 
+/// "Open MPI v4.1.4"
+std::string library_version();
+
 /// Throws an Error with MPI's text unless `status` is MPI_SUCCESS.
 void check(int status);
 

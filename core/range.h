@@ -15,6 +15,11 @@ struct Range {
 
   std::size_t size() const { return end - begin; }
 
+  /// What lies in both; if nothing does, it is empty and lies within this one.
+  Range overlap(Range other) const {
+    return {std::clamp(other.begin, begin, end), std::clamp(other.end, begin, end)};
+  }
+
   template <class Span>
   Span of(Span whole) const {
     return whole.subspan(begin, size());

@@ -1,13 +1,19 @@
 drover_library(jobs
   briefing.cpp
   cli/command_line.cpp
+  cli/doctor_flags.cpp
   cli/flags.cpp
   cli/launcher.cpp
   cli/train_flags.cpp
   console.cpp
   coordinator.cpp
   cores.cpp
+  doctor/doctor.cpp
+  doctor/fabric.cpp
+  doctor/probes.cpp
   footprint.cpp
+  gpus.cpp
+  hardware.cpp
   journal.cpp
   ledger.cpp
   placement.cpp
@@ -18,8 +24,10 @@ drover_library(jobs
   run/summary.cpp
   run/table.cpp
   starting_point.cpp
+  station.cpp
   survey.cpp
-  train.cpp)
+  train.cpp
+  worker_role.cpp)
 target_link_libraries(drover_jobs
   PUBLIC drover_workers
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)

@@ -13,13 +13,18 @@
 namespace drover {
 namespace {
 
-std::string roles_of(const Placement& placement, int rank) {
+std::string roles_of(const Plan& plan, int rank) {
+  const Placement& placement = plan.placement;
   std::vector<std::string> roles;
   if (rank == 0) roles.emplace_back("coordinator");
   if (const auto shard = placement.shard_of(rank))
     roles.push_back(fmt::format("server {}", *shard));
-  if (const auto worker = placement.worker_of(rank))
-    roles.push_back(fmt::format("worker {}", *worker));
+  if (const auto worker = placement.worker_of(rank)) {
+    const bool grouped = !plan.replicated && plan.groups.around(*worker).size() > 1;
+    roles.push_back(
+        fmt::format("worker {}{}", *worker,
+                    grouped ? fmt::format(" of group {}", plan.groups.group_of(*worker)) : ""));
+  }
   return fmt::format("{}", fmt::join(roles, ", "));
 }
 
@@ -27,22 +32,37 @@ std::string rank_table(const Plan& plan, const Footprint& footprint,
                        const std::vector<Location>& ranks, const std::vector<Survey>& surveys) {
   constexpr int kMostListed = 64;
   const bool dry_run = plan.config.dry_run;
+  const Hardware& hardware = plan.facts.hardware;
   const int size = static_cast<int>(ranks.size());
   const int listed = dry_run ? size : std::min(size, kMostListed);
   std::vector<std::vector<std::string>> rows{
       {"rank", "host", "role", "cores", "threads", "device", dry_run ? "memory" : ""}};
   for (int rank = 0; rank < listed; ++rank) {
     const std::optional<int> worker = plan.placement.worker_of(rank);
-    const bool pinned = worker && !plan.facts.own_cores[*worker].empty();
+    const bool pinned = worker && !hardware.own_cores[*worker].empty();
+    const bool on_gpu = worker && !hardware.gpus[*worker].uuid.empty();
     rows.push_back(
-        {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan.placement, rank),
-         format_cores(pinned ? plan.facts.own_cores[*worker] : surveys[rank].machine.cores),
-         std::to_string(worker ? plan.facts.threads[*worker] : 1), "cpu",
+        {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan, rank),
+         format_cores(pinned ? hardware.own_cores[*worker] : surveys[rank].machine.cores),
+         std::to_string(worker ? hardware.threads[*worker] : 1),
+         on_gpu ? printable(hardware.gpus[*worker].label()) : "cpu",
          dry_run ? format_bytes(footprint.memory[rank]) : ""});
   }
   std::string table = format_table(rows);
   if (listed < size) table += fmt::format("  and {} more; --dry-run lists all\n", size - listed);
   return table;
+}
+
+std::string describe_groups(const Plan& plan) {
+  std::int64_t with_nccl = 0;
+  std::int64_t with_mpi = 0;
+  for (int group = 0; group < plan.groups.size(); ++group) {
+    if (plan.groups[group].size() > 1) ++(plan.facts.hardware.nccl[group] ? with_nccl : with_mpi);
+  }
+  std::vector<std::string> parts;
+  if (with_nccl > 0) parts.push_back(counted(with_nccl, "group") + " through NCCL");
+  if (with_mpi > 0) parts.push_back(counted(with_mpi, "group") + " through MPI");
+  return parts.empty() ? "" : fmt::format("reduces  {}\n", fmt::join(parts, " and "));
 }
 
 std::string describe_length(const Plan& plan) {
@@ -56,7 +76,8 @@ std::string describe_length(const Plan& plan) {
 }  // namespace
 
 std::string brief(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
-                  const std::vector<Survey>& surveys) {
+                  const std::vector<Survey>& surveys,
+                  const std::vector<std::string>& device_notices) {
   const Config& config = plan.config;
   const Schedule& schedule = plan.learning.schedule;
   std::set<int> hosts;
@@ -64,9 +85,11 @@ std::string brief(const Plan& plan, const Footprint& footprint, const std::vecto
 
   std::string text =
       fmt::format("drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
-                  counted(plan.sharding.shards(), "server"), counted(plan.workers(), "worker"),
-                  counted(std::ssize(ranks), "rank"), counted(std::ssize(hosts), "host"),
-                  rank_table(plan, footprint, ranks, surveys));
+                  counted(std::ssize(plan.placement.servers), "server"),
+                  counted(plan.workers(), "worker"), counted(std::ssize(ranks), "rank"),
+                  counted(std::ssize(hosts), "host"), rank_table(plan, footprint, ranks, surveys));
+  for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
+  text += describe_groups(plan);
   text += fmt::format("data     {} and {}; {}\n", counted(plan.rows, "training row"),
                       counted(static_cast<std::int64_t>(plan.facts.test_rows), "test row"),
                       plan.facts.problem.describe());

@@ -7,6 +7,7 @@
 
 #include "drover/core/clock.h"
 #include "drover/jobs/console.h"
+#include "drover/jobs/gpus.h"
 #include "drover/jobs/placement.h"
 #include "drover/jobs/run/settings.h"
 #include "drover/optim/schedule.h"
@@ -42,6 +43,8 @@ struct Config {
 
   ServerRequest servers;
   Consistency consistency;
+  GroupRequest groups;
+  GpuRequest gpu;
   bool shared_memory = true;
   std::optional<int> threads;
   Seconds timeout = 0;
@@ -57,6 +60,9 @@ struct Config {
   ProgressStyle progress = ProgressStyle::automatic;
 
   Settings settings;  ///< All of the above, as text.
+
+  /// The coordinator knows better who is late, so its deadline comes before a worker's.
+  Seconds worker_patience() const { return 1.5 * stall_timeout; }
 };
 
 }  // namespace drover

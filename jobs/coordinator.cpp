@@ -37,8 +37,8 @@ Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Cons
       launched_(launched),
       folder_(config_.out),
       mailbox_(node, Channel::coordinator),
-      ledger_(config_.consistency.sync, plan.itineraries, plan.facts.clocks,
-              start_.manifest.progress, plan.end,
+      ledger_(config_.consistency.sync, plan.groups, plan.itineraries, start_.manifest.progress,
+              plan.end,
               [this](int worker, wire::Grant grant) {
                 node_.send(plan_.placement.workers[worker], grant);
               }),
@@ -106,11 +106,12 @@ void Coordinator::advance(Milestone limit) {
     const auto report =
         receive([&] {
           const int worker = ledger_.laggard();
-          return fmt::format("a step from worker {} ({})", worker,
+          return fmt::format("a step from {}worker {} ({})",
+                             plan_.groups.around(worker).size() > 1 ? "the group of " : "", worker,
                              node_.transport().describe(plan_.placement.workers[worker]));
         }).as<wire::Report>();
     const auto worker = static_cast<int>(report.worker);
-    const std::int64_t pushes = report.pushes - ledger_.clocks().at(worker);
+    const std::int64_t pushes = report.pushes - ledger_.pushes_of(worker);
     const std::int64_t with_rows = ledger_.record(worker, report.pushes);
     if (pushes > 0) {
       leads_[worker] =
@@ -179,15 +180,15 @@ bool Coordinator::meets_target(const Quality& quality) const {
 
 void Coordinator::load_shards() {
   const ModelArrays arrays = std::move(start_.arrays);
-  for (int shard = 0; shard < plan_.sharding.shards(); ++shard) {
-    const Range range = plan_.sharding.range_of(shard);
+  int shard = 0;
+  for (const int rank : plan_.keepers()) {
+    const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
     Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
     auto into = image.as<float>(arrays.size() * range.size()).begin();
     for (const auto& array : arrays) into = std::ranges::copy(range.of(std::span(array)), into).out;
-    node_.send(plan_.sharding.rank_of(shard), wire::Load{start_.manifest.progress},
-               std::move(image));
+    node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
   }
-  collect(plan_.placement.servers, &wire::Loaded::shard, "the model to load",
+  collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
           [](const wire::Loaded&, const Payload&) {});
 }
 
@@ -200,8 +201,8 @@ void Coordinator::save() {
 
   ModelArrays arrays(1 + start_.manifest.state_names.size());
   for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
-  for (const int rank : plan_.placement.servers) node_.send(rank, wire::Save{});
-  collect(plan_.placement.servers, &wire::Saved::shard, "a shard to save",
+  for (const int rank : plan_.sharding.ranks()) node_.send(rank, wire::Save{});
+  collect(plan_.sharding.ranks(), &wire::Saved::shard, "a shard to save",
           [&](const wire::Saved& saved, const Payload& image) {
             if (saved.progress != progress) {
               throw Error(fmt::format("server {} has applied {} updates where {} were made",
@@ -218,7 +219,7 @@ void Coordinator::save() {
   const Summary so_far = summarise(Status::interrupted);
   Manifest manifest = start_.manifest;
   manifest.progress = progress;
-  manifest.clocks = ledger_.clocks();
+  manifest.positions = ledger_.positions();
   manifest.train_seconds = so_far.train_seconds;
   manifest.wall_seconds = so_far.wall_seconds;
   last_metrics_ = clock_.now();

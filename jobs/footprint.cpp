@@ -6,25 +6,87 @@
 #include <utility>
 
 #include "drover/core/text.h"
-#include "drover/workers/worker.h"
+#include "drover/jobs/worker_role.h"
 
 namespace drover {
 namespace {
 
 constexpr double kProgramBytes = 24 << 20;  // Code, MPI and stacks.
+constexpr double kCudaBytes = 220 << 20;    // cuBLAS and NCCL.
 
 double bytes_of(std::size_t floats) {
   return static_cast<double>(floats) * sizeof(float);
 }
 
+double shard_arrays(const Plan& plan) {
+  return static_cast<double>(1 + Optimizer(plan.learning.optimizer).state_names().size());
+}
+
+/// On the host. A GPU's own memory is checked as it is allocated.
 double worker_memory(const Plan& plan, int worker) {
-  const std::size_t rows = Worker::max_rows(plan.itineraries[worker]);
+  const auto window = static_cast<double>(WorkerRole::window_bytes(plan));
+  // A replica's image passes through the host, to be loaded or saved.
+  const double replica = plan.replicated ? shard_arrays(plan) * bytes_of(plan.sharding.size()) : 0;
+  if (!plan.facts.hardware.gpus[worker].uuid.empty()) return window + replica + kCudaBytes;
+  const std::size_t rows = plan.itineraries[worker].max_rows();
   const Problem& problem = plan.facts.problem;
   const double batches =  // One of training rows, and one of test rows.
       problem.storage == Storage::sparse ? 0 : 2 * bytes_of(rows * problem.shape.size());
-  return static_cast<double>(Worker::window_bytes(plan.sharding)) + batches +
-         plan.model.working_memory(rows, plan.facts.threads[worker]);
+  return window + 2 * replica + batches +
+         plan.model.working_memory(rows, plan.facts.hardware.threads[worker]);
 }
+
+class Estimate {
+ public:
+  Estimate(const Plan& plan, const std::vector<Location>& ranks, Footprint& footprint)
+      : plan_(plan), ranks_(ranks), footprint_(footprint) {}
+
+  void add_server(int shard) {
+    const int rank = plan_.sharding.rank_of(shard);
+    const Range range = plan_.sharding.range_of(shard);
+    const bool sums =
+        plan_.config.consistency.sync == Sync::bsp || plan_.groups.size() < plan_.workers();
+    // The arrays, their image for a checkpoint, and the sum of a round or a group.
+    footprint_.memory[rank] += bytes_of(range.size()) * (2 * shard_arrays(plan_) + (sums ? 1 : 0));
+    if (rank != 0) footprint_.memory[0] += bytes_of(range.size()) * shard_arrays(plan_);
+    for (int worker = 0; worker < plan_.workers(); ++worker) {
+      add_traffic(worker, rank, 2 * bytes_of(range.overlap(part_of(worker)).size()));
+    }
+  }
+
+  /// NCCL's own traffic is not counted.
+  void add_group(int group) {
+    if (plan_.facts.hardware.nccl[group]) return;
+    for (const int owner : plan_.groups[group]) {
+      const double bytes = (plan_.replicated ? 2 : 3) * bytes_of(part_of(owner).size());
+      for (const int worker : plan_.groups[group]) {
+        if (worker != owner) add_traffic(worker, plan_.placement.workers[owner], bytes);
+      }
+    }
+  }
+
+ private:
+  Range part_of(int worker) const {
+    return part_of_member(plan_.sharding.size(),
+                          static_cast<int>(plan_.groups.around(worker).size()),
+                          plan_.groups.member_of(worker));
+  }
+
+  /// `bytes` pass between a worker and a rank in each push.
+  void add_traffic(int worker, int rank, double bytes) {
+    const int peer = plan_.placement.workers[worker];
+    const bool shared =
+        peer == rank || (plan_.config.shared_memory && ranks_[peer].host == ranks_[rank].host);
+    const Itinerary& itinerary = plan_.itineraries[worker];
+    (shared ? footprint_.shared_traffic : footprint_.message_traffic) +=
+        bytes * static_cast<double>(ceil_div(itinerary.rows, itinerary.batch));
+    if (!shared) footprint_.memory[rank] += bytes;
+  }
+
+  const Plan& plan_;
+  const std::vector<Location>& ranks_;
+  Footprint& footprint_;
+};
 
 }  // namespace
 
@@ -36,28 +98,12 @@ Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& rank
   for (int worker = 0; worker < plan.workers(); ++worker) {
     footprint.memory[plan.placement.workers[worker]] += worker_memory(plan, worker);
   }
-
-  const auto arrays =
-      static_cast<double>(1 + Optimizer(plan.learning.optimizer).state_names().size());
-  for (int shard = 0; shard < plan.sharding.shards(); ++shard) {
-    const int rank = plan.sharding.rank_of(shard);
-    const double slice = bytes_of(plan.sharding.range_of(shard).size());
-    // The arrays, their image for a checkpoint, and a synchronous round's mean.
-    footprint.memory[rank] +=
-        slice * (2 * arrays + (plan.config.consistency.sync == Sync::bsp ? 1 : 0));
-    for (int worker = 0; worker < plan.workers(); ++worker) {
-      const int peer = plan.placement.workers[worker];
-      const bool shared =
-          peer == rank || (plan.config.shared_memory && ranks[peer].host == ranks[rank].host);
-      const Itinerary& itinerary = plan.itineraries[worker];
-      (shared ? footprint.shared_traffic : footprint.message_traffic) +=
-          2 * slice * static_cast<double>(ceil_div(itinerary.rows, itinerary.batch));
-      if (!shared) footprint.memory[rank] += 2 * slice;
-    }
-    if (rank != 0) footprint.memory[0] += slice * arrays;
-  }
+  Estimate estimate(plan, ranks, footprint);
+  for (int shard = 0; !plan.replicated && shard < plan.sharding.shards(); ++shard)
+    estimate.add_server(shard);
+  for (int group = 0; group < plan.groups.size(); ++group) estimate.add_group(group);
   // Rank 0 assembles a checkpoint, and reorders one tensor at a time to write it.
-  footprint.memory[0] += bytes_of(plan.sharding.size()) * (arrays + 1);
+  footprint.memory[0] += bytes_of(plan.sharding.size()) * (shard_arrays(plan) + 1);
   return footprint;
 }
 

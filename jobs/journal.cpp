@@ -196,14 +196,18 @@ void Journal::show_progress() {
 }
 
 Summary Journal::summary() const {
-  Summary summary{.progress = progress_,
-                  .epochs = plan_.epochs_at(progress_),
-                  .train_seconds = train_seconds(),
-                  .quality = quality_step_ == progress_.steps ? quality_ : Quality(),
-                  .classifies = plan_.classifies(),
-                  .servers = plan_.sharding.shards(),
-                  .workers = plan_.workers(),
-                  .out = plan_.config.out.string()};
+  Summary summary{
+      .progress = progress_,
+      .epochs = plan_.epochs_at(progress_),
+      .train_seconds = train_seconds(),
+      .quality = quality_step_ == progress_.steps ? quality_ : Quality(),
+      .classifies = plan_.classifies(),
+      .servers = static_cast<int>(plan_.placement.servers.size()),
+      .workers = plan_.workers(),
+      .groups = plan_.groups.size(),
+      .gpu_workers = plan_.workers() - static_cast<int>(std::ranges::count(
+                                           plan_.facts.hardware.gpus, "", &GpuInfo::uuid)),
+      .out = plan_.config.out.string()};
   const Table& train = tables_[kTrain];
   double pushes = 0;
   for (std::size_t row = 0; row < train.size(); ++row) {

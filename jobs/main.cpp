@@ -13,8 +13,10 @@
 #include "drover/core/mpi.h"
 #include "drover/core/text.h"
 #include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/cli/doctor_flags.h"
 #include "drover/jobs/cli/launcher.h"
 #include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/doctor/doctor.h"
 #include "drover/jobs/train.h"
 #include "drover/ps/mpi_transport.h"
 
@@ -31,6 +33,7 @@ Usage: [mpirun -n RANKS] drover COMMAND [FLAGS]
 
 Commands:
   train    Train a model; `drover train --help` lists the flags
+  doctor   Check the ranks, their GPUs and their links; run it first on a new cluster
 
   drover train --data synthetic:classification --model logistic
   mpirun -n 3 drover train --data /usr/share/datasets/fashion-mnist --model mlp:256,128
@@ -80,13 +83,70 @@ ExitStatus refuse(const Launcher& launcher, const Error& error) {
   return kBadInput;
 }
 
+/// A job, with what it is to run on.
+struct Launch {
+  Transport& transport;
+  Clock& clock;
+  const Config& config;
+  const Launcher& launcher;
+
+  Surroundings surroundings(Console& console) const {
+    return {console, [] { return interrupted.load(); }, abort_job, launcher.unbinding_advice()};
+  }
+
+  ExitStatus report(const Error& error) const {
+    if (error.kind() == ErrorKind::lost_rank) abort_job(error);
+    if (transport.rank() == 0) print(error);
+    return status_of(error);
+  }
+};
+
+ExitStatus train_command(const Launch& launch) {
+  const Outcome outcome = [&] {
+    Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
+    return train(launch.transport, launch.clock, launch.config, launch.surroundings(console));
+  }();
+  if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
+  if (outcome.error) return launch.report(*outcome.error);
+  if (!std::cout) {
+    print(Error("the summary could not be written to standard output; it is in summary.json"));
+    return kFailed;
+  }
+  return outcome.summary && outcome.summary->status == Status::interrupted ? kStoppedEarly : kDone;
+}
+
+ExitStatus doctor_command(const Launch& launch) {
+  Console console(std::cout, ProgressStyle::none, {});
+  const auto error =
+      doctor(launch.transport, launch.clock, launch.config, launch.surroundings(console));
+  return error ? launch.report(*error) : kDone;
+}
+
+struct Command {
+  std::string_view usage;
+  const Flags& (*flags)();
+  Settings (*read_settings)(const Arguments& arguments);
+  ExitStatus (*run)(const Launch& launch);
+};
+
+const Registry<Command>& commands() {
+  static const Registry<Command> registry(
+      "command",
+      {{"train", {"--data PATH [FLAGS]", train_flags, read_train_settings, train_command}},
+       {"doctor",
+        {"[FLAGS]", doctor_flags,
+         [](const Arguments& given) { return read_command_line(doctor_flags(), given); },
+         doctor_command}}});
+  return registry;
+}
+
 /// Rank 0 reads the flags and the files that they name, and all ranks use what it found.
-std::optional<Config> agree_on_config(const Arguments& arguments) {
+std::optional<Config> agree_on_config(const Command& command, const Arguments& arguments) {
   mpi::Communicator world(MPI_COMM_WORLD, kStartTimeout);
   std::string packed;  // Names and values, each ended by a null; empty if they were refused.
   if (world.rank() == 0) {
     try {
-      for (const auto& [name, text] : read_train_settings(arguments)) {
+      for (const auto& [name, text] : command.read_settings(arguments)) {
         packed += fmt::format("{}{}{}{}", name, '\0', text, '\0');
       }
     } catch (...) {
@@ -102,32 +162,16 @@ std::optional<Config> agree_on_config(const Arguments& arguments) {
     settings[name] = text;
     name = text.data() + text.size() + 1;
   }
-  return train_flags().configure(settings);
+  return command.flags().configure(settings);
 }
 
-ExitStatus train_command(const Launcher& launcher, Clock& clock, const Arguments& arguments) {
-  const std::optional<Config> config = agree_on_config(arguments);
+ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words) {
+  const Command& command = commands().at(words[1]);
+  const std::optional<Config> config = agree_on_config(command, {words.begin() + 2, words.end()});
   if (!config) return kBadInput;
   const std::unique_ptr<Transport> transport =
       make_mpi_transport(MPI_COMM_WORLD, clock, {config->shared_memory, config->timeout});
-  const Outcome outcome = [&] {
-    Console console(std::cerr, config->progress, launcher.terminal_width());
-    return train(
-        *transport, clock, *config,
-        {console, [] { return interrupted.load(); }, abort_job, launcher.unbinding_advice()});
-  }();
-
-  if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
-  if (outcome.error) {
-    if (outcome.error->kind() == ErrorKind::lost_rank) abort_job(*outcome.error);
-    if (transport->rank() == 0) print(*outcome.error);
-    return status_of(*outcome.error);
-  }
-  if (!std::cout) {
-    print(Error("the summary could not be written to standard output; it is in summary.json"));
-    return kFailed;
-  }
-  return outcome.summary && outcome.summary->status == Status::interrupted ? kStoppedEarly : kDone;
+  return command.run({*transport, clock, *config, launcher});
 }
 
 ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
@@ -142,9 +186,8 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   try {
     if (provided < MPI_THREAD_FUNNELED)
       throw Error("this MPI allows no threads; build with another");
-    status = size == 1 && launcher.tasks > 1
-                 ? refuse(launcher, launcher.refusal(command))
-                 : train_command(launcher, clock, {command.begin() + 2, command.end()});
+    status = size == 1 && launcher.tasks > 1 ? refuse(launcher, launcher.refusal(command))
+                                             : launch(launcher, clock, command);
   } catch (...) {
     abort_job(to_error(std::current_exception(), "starting the job"));
   }
@@ -157,9 +200,13 @@ std::optional<std::string> information(const Arguments& command) {
   const auto given = [&](std::string_view word) { return std::ranges::count(command, word) > 0; };
   if (given("--version")) return "drover " DROVER_VERSION "\n";
   if (!given("--help") && !given("-h") && command[1] != "help") return std::nullopt;
-  if (!given("train")) return std::string(kUsage);
-  return "Usage: [mpirun -n RANKS] drover train --data PATH [FLAGS]\n" +
-         describe_flags(train_flags());
+  for (const std::string& name : commands().names()) {
+    if (!given(name)) continue;
+    const Command& meant = commands().at(name);
+    return fmt::format("Usage: [mpirun -n RANKS] drover {} {}\n{}", name, meant.usage,
+                       describe_flags(meant.flags()));
+  }
+  return std::string(kUsage);
 }
 
 ExitStatus run(const Arguments& command) {
@@ -171,8 +218,8 @@ ExitStatus run(const Arguments& command) {
     if (launcher.task == 0) std::cout << *text;
     return kDone;
   }
-  if (command[1] != "train") {
-    const std::optional<std::string> meant = nearest(command[1], {"train"});
+  if (!commands().contains(command[1])) {
+    const std::optional<std::string> meant = nearest(command[1], commands().names());
     return refuse(launcher, InputError(fmt::format("unknown command {}; {}", quote(command[1]),
                                                    meant ? "did you mean " + *meant + "?"
                                                          : "drover --help lists them")));

@@ -27,6 +27,12 @@ std::optional<int> Placement::worker_of(int rank) const {
   return position(workers, rank);
 }
 
+Placement workers_only(int ranks) {
+  Placement placement{{}, std::vector<int>(ranks)};
+  std::iota(placement.workers.begin(), placement.workers.end(), 0);
+  return placement;
+}
+
 Placement place_ranks(const ServerRequest& request, const std::vector<Location>& ranks) {
   const std::int64_t size = std::ssize(ranks);
   std::map<int, int> ranks_on;  // By host.

@@ -15,13 +15,14 @@ struct ServerRequest {
 
 /// Which ranks serve and which work. A rank may do both, and rank 0 also coordinates.
 struct Placement {
-  std::vector<int> servers;  ///< By shard; rising.
+  std::vector<int> servers;  ///< By shard; rising. Empty for allreduce.
   std::vector<int> workers;  ///< By worker number; rising.
 
   std::optional<int> shard_of(int rank) const;
   std::optional<int> worker_of(int rank) const;
 };
 
+Placement workers_only(int ranks);
 Placement place_ranks(const ServerRequest& request, const std::vector<Location>& ranks);
 
 }  // namespace drover

@@ -19,24 +19,35 @@ std::int64_t count_of(double amount) {
   return std::llround(std::clamp(amount, 1.0, static_cast<double>(Milestone::kFar)));
 }
 
-std::vector<Itinerary> plan_itineraries(const Config& config,
-                                        const std::vector<std::size_t>& rows) {
-  const std::size_t most = std::ranges::max(rows);
+std::vector<Itinerary> plan_itineraries(const Config& config, const Facts& facts) {
+  const std::size_t most = std::ranges::max(facts.rows);
   const std::size_t batch = std::min<std::size_t>(config.batch, most);
   std::vector<Itinerary> itineraries;
-  for (const std::size_t mine : rows) {
-    const std::size_t pace = config.consistency.sync == Sync::async ? mine : most;
+  for (std::size_t worker = 0; worker < facts.rows.size(); ++worker) {
+    const std::size_t pace = config.consistency.sync == Sync::async ? facts.rows[worker] : most;
+    const std::size_t batches = std::max<std::size_t>(1, ceil_div(pace, batch));
     itineraries.push_back(
-        {mine, batch, static_cast<std::int64_t>(std::max<std::size_t>(1, ceil_div(pace, batch)))});
+        {facts.rows[worker], batch, static_cast<std::int64_t>(batches), facts.positions[worker]});
   }
   return itineraries;
 }
 
-std::int64_t count_steps_per_epoch(Sync sync, const std::vector<Itinerary>& itineraries) {
-  if (sync == Sync::bsp) return itineraries.front().pushes_per_pass;
+std::int64_t count_steps_per_epoch(Sync sync, const Groups& groups,
+                                   const std::vector<Itinerary>& itineraries) {
+  if (in_rounds(sync)) return itineraries.front().batches_per_pass;
   std::size_t steps = 0;
-  for (const Itinerary& itinerary : itineraries) steps += ceil_div(itinerary.rows, itinerary.batch);
+  for (const Groups::Members& group : groups) {
+    std::size_t most = 0;
+    for (const int worker : group) most = std::max(most, itineraries[worker].rows);
+    steps += ceil_div(most, itineraries.front().batch);
+  }
   return static_cast<std::int64_t>(steps);
+}
+
+bool is_replicated(const Config& config, const Placement& placement, const Hardware& hardware) {
+  const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
+  return config.consistency.sync == Sync::allreduce ||
+         (one_process && !hardware.gpus[0].uuid.empty());
 }
 
 }  // namespace
@@ -45,11 +56,14 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
     : config(asked),
       placement(std::move(roles)),
       facts(std::move(found)),
+      groups(facts.hardware.groups),
+      replicated(is_replicated(config, placement, facts.hardware)),
       model(design(config.model, facts.problem, config.bias)),
-      sharding(model.size(), placement.servers),
+      sharding(model.size(),
+               replicated ? std::vector{placement.workers.front()} : placement.servers),
       rows(std::accumulate(facts.rows.begin(), facts.rows.end(), std::int64_t{0})),
-      itineraries(plan_itineraries(config, facts.rows)),
-      steps_per_epoch(count_steps_per_epoch(config.consistency.sync, itineraries)),
+      itineraries(plan_itineraries(config, facts)),
+      steps_per_epoch(count_steps_per_epoch(config.consistency.sync, groups, itineraries)),
       epochs(config.epochs),
       // However many workers there are, the coordinator hears a few thousand reports a second.
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {

@@ -33,6 +33,9 @@ struct Plan {
   const Config& config;
   Placement placement;
   Facts facts;
+  Groups groups;
+  /// Each worker keeps the whole model on its device, and the first one's is the one shard.
+  bool replicated;
   Model model;
   Sharding sharding;
   std::int64_t rows;                   ///< Of training data.
@@ -45,6 +48,10 @@ struct Plan {
   Seconds report_period;
 
   int workers() const { return static_cast<int>(placement.workers.size()); }
+  /// The ranks that hold shards or replicas.
+  const std::vector<int>& keepers() const {
+    return replicated ? placement.workers : placement.servers;
+  }
   bool classifies() const { return !facts.problem.classes.empty(); }
   double epochs_at(Progress progress) const;
   double fraction_at(Progress progress) const;

@@ -42,13 +42,14 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
                              Optimizer(plan.learning.optimizer).state_names()));
 }
 
-std::optional<std::vector<std::int64_t>> resumable_clocks(const Manifest& stored,
-                                                          const Plan& plan) {
+std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
+                                                             const Plan& plan) {
   const bool same =
-      std::ssize(stored.clocks) == plan.workers() &&
-      setting(stored.settings, "sync") == sync_modes().name_of(plan.config.consistency.sync) &&
+      std::ssize(stored.positions) == plan.workers() &&
+      (setting(stored.settings, "sync") == "async") ==
+          (plan.config.consistency.sync == Sync::async) &&
       parse_real(setting(stored.settings, "batch")) == static_cast<double>(plan.config.batch);
-  return same ? std::optional(stored.clocks) : std::nullopt;
+  return same ? std::optional(stored.positions) : std::nullopt;
 }
 
 StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest>& stored) {
@@ -59,7 +60,7 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest
   manifest.rows = plan.rows;
   manifest.torch = plan.model.torch();
   manifest.state_names = Optimizer(plan.learning.optimizer).state_names();
-  manifest.clocks = plan.facts.clocks;
+  manifest.positions = plan.facts.positions;
 
   start.arrays.resize(1 + manifest.state_names.size());
   for (std::vector<float>& array : start.arrays) array.resize(plan.sharding.size());

@@ -20,7 +20,8 @@ struct StartingPoint {
 void require_same_run(const Manifest& stored, const Plan& plan);
 
 /// The workers' positions, if `stored` had workers that went through the data in the same way.
-std::optional<std::vector<std::int64_t>> resumable_clocks(const Manifest& stored, const Plan& plan);
+std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
+                                                             const Plan& plan);
 
 StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest>& stored);
 

@@ -4,42 +4,36 @@
 
 namespace drover {
 
-using nlohmann::json;
-
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CgroupLimits, cores, cpu_group, memory, memory_group)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, requested_threads,
                                    threads_are_bound, free_memory, address_space)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, visible, why_none, has_nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, train, test, data_memory)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, problem, rows, test_rows, threads, own_cores, clocks)
-
-namespace {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, test_rows, positions)
 
 // CBOR keeps doubles exact, and takes text in any encoding.
-std::string to_bytes(const json& value) {
+template <class T>
+std::string encode(const T& value) {
   std::string bytes;
-  json::to_cbor(value, bytes);
+  nlohmann::json::to_cbor(value, bytes);
   return bytes;
 }
 
-}  // namespace
-
-std::string encode(const Survey& survey) {
-  return to_bytes(survey);
+template <class T>
+T decode(std::string_view bytes) {
+  return nlohmann::json::from_cbor(bytes).get<T>();
 }
 
-std::string encode(const Facts& facts) {
-  return to_bytes(facts);
-}
-
-Survey decode_survey(std::string_view bytes) {
-  return json::from_cbor(bytes).get<Survey>();
-}
-
-Facts decode_facts(std::string_view bytes) {
-  return json::from_cbor(bytes).get<Facts>();
-}
+template std::string encode(const Survey&);
+template std::string encode(const Facts&);
+template std::string encode(const std::vector<std::string>&);
+template Survey decode(std::string_view);
+template Facts decode(std::string_view);
+template std::vector<std::string> decode(std::string_view);
 
 }  // namespace drover

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/core/machine.h"
+#include "drover/jobs/gpus.h"
 #include "drover/workers/data/problem.h"
 
 // What ranks tell one another while a job starts.
@@ -14,24 +15,34 @@ namespace drover {
 /// From each rank to rank 0.
 struct Survey {
   Machine machine;
-  Profile train;  ///< Only workers have data.
+  GpuSurvey gpus;  ///< Only workers have these.
+  Profile train;
   Profile test;
   double data_memory = 0;
 };
 
+/// What each worker computes on, and with whom.
+struct Hardware {
+  std::vector<int> threads;                 ///< By worker.
+  std::vector<std::vector<int>> own_cores;  ///< By worker; see CoreShares.
+  std::vector<GpuInfo> gpus;                ///< By worker; see GpuBinding.
+  std::vector<Groups::Members> groups;
+  std::vector<bool> nccl;  ///< By group.
+};
+
 /// From rank 0 to all: with the Config, it is all that a rank needs to derive the Plan.
 struct Facts {
+  Hardware hardware;
   Problem problem;
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
   std::size_t test_rows = 0;
-  std::vector<int> threads;                 ///< By worker.
-  std::vector<std::vector<int>> own_cores;  ///< By worker; see CoreShares.
-  std::vector<std::int64_t> clocks;         ///< Each worker's pushes before this launch.
+  std::vector<std::int64_t> positions;  ///< Each worker's batches before this launch.
 };
 
-std::string encode(const Survey& survey);
-std::string encode(const Facts& facts);
-Survey decode_survey(std::string_view bytes);
-Facts decode_facts(std::string_view bytes);
+/// For a Survey, Facts or a list of strings.
+template <class T>
+std::string encode(const T& value);
+template <class T>
+T decode(std::string_view bytes);
 
 }  // namespace drover

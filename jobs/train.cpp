@@ -5,15 +5,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "drover/core/cpu/cpu_device.h"
 #include "drover/core/scheduling.h"
 #include "drover/core/text.h"
 #include "drover/jobs/briefing.h"
 #include "drover/jobs/coordinator.h"
-#include "drover/jobs/cores.h"
+#include "drover/jobs/hardware.h"
+#include "drover/jobs/worker_role.h"
 #include "drover/ps/rendezvous.h"
 #include "drover/ps/server.h"
-#include "drover/workers/worker.h"
 
 namespace drover {
 namespace {
@@ -28,7 +27,9 @@ class Job {
         surroundings_(surroundings),
         launched_(node.clock().now()),
         rendezvous_(node, config.stall_timeout),
-        placement_(place_ranks(config.servers, node.transport().locations())),
+        placement_(config.consistency.sync == Sync::allreduce
+                       ? workers_only(node.size())
+                       : place_ranks(config.servers, node.transport().locations())),
         worker_(placement_.worker_of(node.rank())),
         goal_(config.goal == Goal::automatic ? goal_of(config.model) : config.goal) {}
 
@@ -37,11 +38,11 @@ class Job {
     node_.run({[&] { mine = load(); }}, config_.stall_timeout, "loading its data");
     std::vector<Survey> surveys;
     for (const std::string& bytes : rendezvous_.gather(encode(mine), "loading its data")) {
-      surveys.push_back(decode_survey(bytes));
+      surveys.push_back(decode<Survey>(bytes));
     }
     Facts facts;
     if (leads()) node_.run({[&] { facts = establish_facts(surveys); }});
-    const Plan plan(config_, placement_, decode_facts(rendezvous_.broadcast(encode(facts))));
+    const Plan plan(config_, placement_, decode<Facts>(rendezvous_.broadcast(encode(facts))));
     if (!config_.dry_run) play_roles(plan, summary);
   }
 
@@ -57,6 +58,7 @@ class Job {
       if (config_.resume && folder.has_checkpoint()) stored_ = read_manifest(folder.checkpoint());
     }
     if (!worker_) return survey;
+    survey.gpus = survey_gpus(config_.gpu.device);
     data_ = load_splits(config_.data, config_.test,
                         {static_cast<std::size_t>(*worker_), placement_.workers.size(),
                          memory_for_data(survey.machine), node_.stop_token()});
@@ -80,27 +82,24 @@ class Job {
   /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
   Facts establish_facts(const std::vector<Survey>& surveys) {
     const std::vector<Location>& ranks = node_.transport().locations();
-    std::vector<Machine> machines;
-    machines.reserve(surveys.size());
-    for (const Survey& survey : surveys) machines.push_back(survey.machine);
-    const CoreShares cores =
-        share_cores(placement_, ranks, machines, config_.threads, surroundings_.unbinding_advice);
-    Plan plan(config_, placement_, pool_data(surveys, cores));
+    const Allotment allotment =
+        allot_hardware(config_, placement_, ranks, surveys, surroundings_.unbinding_advice);
+    Plan plan(config_, placement_, pool_data(surveys, allotment.hardware));
     if (stored_) require_same_run(*stored_, plan);
     const Footprint footprint = estimate_footprint(plan, ranks, surveys);
 
     Console& console = surroundings_.console;
     if (!config_.dry_run) require_memory(plan, footprint, ranks, surveys);
-    console.say(brief(plan, footprint, ranks, surveys));
-    if (cores.warning) console.warn(*cores.warning);
+    console.say(brief(plan, footprint, ranks, surveys, allotment.notices));
+    for (const std::string& warning : allotment.warnings) console.warn(warning);
     if (config_.dry_run) require_memory(plan, footprint, ranks, surveys);
     if (!stored_) return plan.facts;
 
     console.say(fmt::format("resuming at step {}, epoch {:.2f}",
                             format_count(stored_->progress.steps),
                             plan.epochs_at(stored_->progress)));
-    if (const auto clocks = resumable_clocks(*stored_, plan)) {
-      plan.facts.clocks = *clocks;
+    if (const auto positions = resumable_positions(*stored_, plan)) {
+      plan.facts.positions = *positions;
     } else {
       console.warn(
           "the number of workers, --batch or --sync has changed, so each worker's place in "
@@ -109,10 +108,9 @@ class Job {
     return plan.facts;
   }
 
-  Facts pool_data(const std::vector<Survey>& surveys, const CoreShares& cores) const {
-    Facts facts{.threads = cores.threads,
-                .own_cores = cores.own_cores,
-                .clocks = std::vector<std::int64_t>(placement_.workers.size())};
+  Facts pool_data(const std::vector<Survey>& surveys, const Hardware& hardware) const {
+    Facts facts{.hardware = hardware,
+                .positions = std::vector<std::int64_t>(placement_.workers.size())};
     Profile train = surveys[placement_.workers.front()].train;
     Profile test = surveys[placement_.workers.front()].test;
     for (const int rank : placement_.workers) {
@@ -128,22 +126,24 @@ class Job {
   }
 
   void play_roles(const Plan& plan, std::optional<Summary>& summary) {
-    const ScopedAffinity affinity(worker_ ? plan.facts.own_cores[*worker_] : std::vector<int>());
+    const ScopedAffinity affinity(worker_ ? plan.facts.hardware.own_cores[*worker_]
+                                          : std::vector<int>());
     const ScopedPromptWakeUps prompt;
     const std::span<std::byte> window =
-        node_.open_window(worker_ ? Worker::window_bytes(plan.sharding) : 0);
+        node_.open_window(worker_ ? WorkerRole::window_bytes(plan) : 0);
     std::vector<std::function<void()>> tasks;
 
     std::optional<Server> server;
-    if (const std::optional<int> shard = placement_.shard_of(node_.rank())) {
+    if (const std::optional<int> shard = placement_.shard_of(node_.rank());
+        shard && !plan.replicated) {
       server.emplace(node_, Server::Options{*shard, plan.sharding, config_.consistency,
-                                            plan.learning, plan.facts.clocks});
+                                            plan.learning, plan.groups});
     }
-    std::unique_ptr<Device> device;
-    std::optional<Worker> worker;
+    Station station =
+        open_station(node_, rendezvous_, config_, placement_, plan.facts.hardware, window);
+    std::optional<WorkerRole> worker;
     if (worker_) {
-      device = make_cpu_device(plan.facts.threads[*worker_]);
-      worker.emplace(node_, *device, window, std::move(data_), worker_options(plan, *worker_));
+      worker.emplace(node_, plan, *worker_, std::move(station), window, std::move(data_));
       tasks.emplace_back([&] { worker->run(); });
     }
     rendezvous_.gather({}, "allocating memory");
@@ -154,16 +154,6 @@ class Job {
       node_.run(tasks);
     }
     rendezvous_.broadcast({});  // Until here, a server has requests to answer.
-  }
-
-  Worker::Options worker_options(const Plan& plan, int worker) const {
-    // The coordinator knows better who is late, so its deadline comes first.
-    return {{worker, plan.sharding, plan.facts.clocks[worker], 1.5 * config_.stall_timeout},
-            plan.facts.problem,
-            plan.model.architecture(),
-            plan.itineraries[worker],
-            config_.seed,
-            plan.report_period};
   }
 
   void lead(const Plan& plan, std::vector<std::function<void()>> tasks,

@@ -1,22 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <optional>
-#include <string>
 
 #include "drover/jobs/config.h"
 #include "drover/jobs/run/summary.h"
+#include "drover/jobs/surroundings.h"
 #include "drover/ps/transport.h"
 
 namespace drover {
-
-/// What the program around a job lends it.
-struct Surroundings {
-  Console& console;                   ///< Only rank 0 writes to it.
-  std::function<bool()> interrupted;  ///< See NodeOptions for these two,
-  std::function<void(const Error&)> abandon;
-  std::string unbinding_advice;  ///< and share_cores for this.
-};
 
 struct Outcome {
   std::optional<Summary> summary;  ///< On rank 0, if training began.

@@ -5,44 +5,44 @@
 #include <algorithm>
 #include <utility>
 
+#include "drover/core/collective.h"
+
 namespace drover {
 
 Client::Client(Node& node, Options options)
     : node_(node),
       options_(std::move(options)),
+      part_(part_of_member(options_.sharding.size(), options_.members, options_.member)),
       replies_(node, Channel::client),
       versions_(options_.sharding.shards()) {}
 
 Client::Ticket Client::push(std::span<const float> gradient, Commit commit,
                             std::span<float> weights) {
   const Ticket ticket = begin(!weights.empty());
-  ++options_.clock;
+  ++clock_;
   for (int shard = 0; shard < options_.sharding.shards(); ++shard) {
-    const wire::Push push{options_.worker,
-                          commit.samples,
-                          commit.squared_norm,
-                          versions_[shard],
-                          {static_cast<std::uint64_t>(ticket), options_.clock,
-                           weights.empty() ? Slot{} : slice(weights, shard)}};
-    node_.send(options_.sharding.rank_of(shard), push,
-               node_.transport().payload_for(commit.samples > 0 ? slice(gradient, shard) : Slot{}));
+    const wire::Push push{options_.worker, commit.samples, commit.squared_norm, versions_[shard],
+                          address(ticket, clock_, weights, part_, shard)};
+    node_.send(
+        options_.sharding.rank_of(shard), push,
+        node_.transport().payload_for(commit.samples > 0 ? slice(gradient, part_, shard) : Slot{}));
   }
   return ticket;
 }
 
 Client::Ticket Client::pull(std::span<float> weights) {
-  return read(weights, options_.clock);
+  return read(weights, part_, clock_);
 }
 
 Client::Ticket Client::peek(std::span<float> weights) {
-  return read(weights, 0);
+  return read(weights, {0, weights.size()}, 0);
 }
 
-Client::Ticket Client::read(std::span<float> weights, std::int64_t clock) {
+Client::Ticket Client::read(std::span<float> weights, Range part, std::int64_t clock) {
   const Ticket ticket = begin(true);
   for (int shard = 0; shard < options_.sharding.shards(); ++shard) {
     node_.send(options_.sharding.rank_of(shard),
-               wire::Pull{{static_cast<std::uint64_t>(ticket), clock, slice(weights, shard)}});
+               wire::Pull{address(ticket, clock, weights, part, shard)});
   }
   return ticket;
 }
@@ -83,12 +83,21 @@ Client::Ticket Client::begin(bool reads) {
   return request.ticket;
 }
 
-Slot Client::slice(std::span<const float> whole, int shard) const {
+wire::ReturnAddress Client::address(Ticket ticket, std::int64_t clock, std::span<float> weights,
+                                    Range part, int shard) const {
+  const Range range = options_.sharding.range_of(shard);
+  return {static_cast<std::uint64_t>(ticket), clock,
+          weights.empty() ? Slot{} : slice(weights, part, shard),
+          range.overlap(part).begin - range.begin};
+}
+
+Slot Client::slice(std::span<const float> whole, Range part, int shard) const {
   if (whole.size() != options_.sharding.size()) {
     throw Error(fmt::format("an array of {} floats was given for a model of {}", whole.size(),
                             options_.sharding.size()));
   }
-  return node_.transport().slot_of(std::as_bytes(options_.sharding.range_of(shard).of(whole)));
+  return node_.transport().slot_of(
+      std::as_bytes(options_.sharding.range_of(shard).overlap(part).of(whole)));
 }
 
 Client::Request& Client::find(Ticket ticket) {

@@ -34,8 +34,10 @@ class Client {
   struct Options {
     int worker;
     Sharding sharding;
-    std::int64_t clock = 0;  ///< This worker's pushes so far.
     Seconds patience = kNever;
+    /// A member of a group pushes and pulls only its own part of each array.
+    int member = 0;
+    int members = 1;
   };
 
   Client(Node& node, Options options);
@@ -45,12 +47,14 @@ class Client {
   Ticket push(std::span<const float> gradient, Commit commit, std::span<float> weights = {});
   /// Reads the weights, once the consistency mode allows it at this worker's clock.
   Ticket pull(std::span<float> weights);
-  /// Reads the weights as they are, whatever the mode.
+  /// Reads all the weights as they are, whatever the mode.
   Ticket peek(std::span<float> weights);
   /// Returns the push's staleness on the shard where it was greatest; 0 for a read.
   std::int64_t wait(Ticket ticket);
 
-  std::int64_t clock() const { return options_.clock; }
+  Range part() const { return part_; }
+  /// Of the first shard, when the weights last waited for were read.
+  std::int64_t version() const { return versions_.front(); }
 
  private:
   struct Request {
@@ -63,13 +67,17 @@ class Client {
   };
 
   Ticket begin(bool reads);
-  Ticket read(std::span<float> weights, std::int64_t clock);
-  Slot slice(std::span<const float> whole, int shard) const;
+  Ticket read(std::span<float> weights, Range part, std::int64_t clock);
+  wire::ReturnAddress address(Ticket ticket, std::int64_t clock, std::span<float> weights,
+                              Range part, int shard) const;
+  Slot slice(std::span<const float> whole, Range part, int shard) const;
   Request& find(Ticket ticket);
 
   Node& node_;
   Options options_;
+  Range part_;
   Mailbox replies_;
+  std::int64_t clock_ = 0;
   std::uint64_t tickets_issued_ = 0;
   std::vector<Request> requests_;       // Closed ones are reused.
   std::vector<std::int64_t> versions_;  // Of the weights last waited for, by shard.

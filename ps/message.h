@@ -12,7 +12,16 @@
 namespace drover {
 
 /// Which of a rank's roles a message is for.
-enum class Channel : std::uint8_t { node, rendezvous, server, client, worker, coordinator };
+enum class Channel : std::uint8_t {
+  node,
+  rendezvous,
+  server,
+  client,
+  reducer,
+  collective,
+  worker,
+  coordinator
+};
 inline constexpr std::size_t kChannels = static_cast<std::size_t>(Channel::coordinator) + 1;
 
 /// A message's type. A body is a plain struct that declares its own: `static constexpr Kind kKind`.

@@ -7,7 +7,8 @@
 
 /// What clients, servers and the coordinator say to one another about the model.
 ///
-/// A worker's *clock* counts its pushes. A shard's *version* counts the updates applied to it.
+/// A worker's *clock* counts its pushes in this launch. A shard's *version* counts the updates
+/// applied to it.
 namespace drover::wire {
 
 /// What a shard needs to answer a request.
@@ -15,10 +16,12 @@ struct ReturnAddress {
   std::uint64_t ticket;
   std::int64_t clock;  ///< The clock that the consistency gate is to assume.
   Slot weights;        ///< Where the shard's weights go. Without it, the reply is never held back.
+  std::uint64_t offset;  ///< Of the first of those weights, within the shard.
 };
 
 /// The payload is this shard's slice of a mean gradient. The rest is the commit, and is the same
-/// for every shard, so that all of them clip it alike, or reject it alike.
+/// for every shard, so that all of them clip it alike, or reject it alike. The members of a group
+/// each send their own part of the slice, which may be empty, with the group's commit.
 struct Push {
   static constexpr Kind kKind{Channel::server, 0};
   std::int64_t worker;

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <utility>
 
+#include "drover/core/collective.h"
 #include "drover/core/cpu/cpu_device.h"
+#include "drover/ps/shard_keeping.h"
 
 namespace drover {
 namespace {
@@ -34,11 +36,13 @@ Server::Server(Node& node, Options options)
       options_(std::move(options)),
       device_(make_cpu_device(1)),
       shard_(*device_, options_.sharding.range_of(options_.shard).size(), options_.learning),
-      applied_(options_.clocks),
-      slowest_(std::ranges::min(applied_)),
-      at_slowest_(std::ranges::count(applied_, slowest_)),
+      applied_(options_.groups.workers()),
+      at_slowest_(applied_.size()),
       waiting_(applied_.size()),
-      mean_(options_.consistency.sync == Sync::bsp ? shard_.size() : 0),
+      mean_(options_.consistency.sync == Sync::bsp ||
+                    options_.groups.size() < options_.groups.workers()
+                ? shard_.size()
+                : 0),
       partial_norms_(options_.sharding.shards()),
       hosting_(node, Channel::server, *this) {}
 
@@ -51,12 +55,8 @@ void Server::handle(Message message) {
     partial_norms_.at(message.as<wire::PartialNorm>().shard)
         .push(message.payload.as<ExactSum>(1)[0]);
     advance_rounds();
-  } else if (message.is<wire::Save>()) {
-    save(message.source);
   } else {
-    const Progress progress = message.as<wire::Load>().progress;
-    shard_.load(message.payload.as<float>(shard_.image_size()), progress);
-    node_.send(message.source, wire::Loaded{options_.shard});
+    load_or_save(node_, shard_, options_.shard, message);
   }
 }
 
@@ -69,27 +69,55 @@ void Server::take(Pushed pushed) {
                             push.reply.clock, expected));
   }
   if (!std::isfinite(push.squared_norm)) {
-    throw Error(fmt::format(
-        "the gradient of worker {} ({}) at step {} is not finite, and was not applied; lower "
-        "--lr, set --clip-norm, or scale the data",
-        push.worker, node_.transport().describe(pushed.source), shard_.progress().steps + 1));
+    throw non_finite_gradient(node_, push.worker, pushed.source, shard_.progress().steps + 1);
   }
-  if (options_.consistency.sync != Sync::bsp) return apply_alone(pushed);
+  const Groups::Members& group = options_.groups.around(push.worker);
   if (queue.empty()) ++workers_waiting_;
   queue.push(std::move(pushed));
-  advance_rounds();
+  if (options_.consistency.sync == Sync::bsp) {
+    advance_rounds();
+  } else if (std::ranges::none_of(group, [&](int worker) { return waiting_[worker].empty(); })) {
+    apply_push(group);
+  }
 }
 
-void Server::apply_alone(const Pushed& pushed) {
-  const wire::Push& push = pushed.push;
-  std::int64_t staleness = 0;
-  if (push.samples > 0) {
-    staleness = shard_.progress().steps - push.version;
-    shard_.apply(on_host(pushed.gradient.as<float>(shard_.size())), push.squared_norm,
-                 push.samples);
+void Server::apply_push(const Groups::Members& group) {
+  const Pushed& first = waiting_[group.front()].front();
+  const std::int64_t version = shard_.progress().steps;
+  if (first.push.samples > 0) {
+    if (group.size() > 1) add_to_mean(group, 1, true);
+    shard_.apply(on_host(group.size() > 1 ? mean_ : first.gradient.as<float>(shard_.size())),
+                 first.push.squared_norm, first.push.samples);
   }
-  tick(push.worker);
-  answer_or_hold({push.reply, pushed.source, staleness});
+  for (const int worker : group) tick(worker);
+  retire(group, version);
+}
+
+void Server::add_to_mean(const Groups::Members& group, float weight, bool first) {
+  for (const int worker : group) {
+    const std::span<float> sum = part_of(worker).of(std::span(mean_));
+    const std::span<float> gradient = waiting_[worker].front().gradient.as<float>(sum.size());
+    device_->for_each(sum.size(), AddWeighted{sum.data(), gradient.data(), weight, first});
+  }
+}
+
+/// What a worker pushes of this shard.
+Range Server::part_of(std::size_t worker) const {
+  const Range shard = options_.sharding.range_of(options_.shard);
+  const Range part = shard.overlap(part_of_member(
+      options_.sharding.size(), static_cast<int>(options_.groups.around(worker).size()),
+      options_.groups.member_of(worker)));
+  return {part.begin - shard.begin, part.end - shard.begin};
+}
+
+/// Answers a group's push, which was applied to the shard at `version`.
+void Server::retire(const Groups::Members& group, std::int64_t version) {
+  for (const int worker : group) {
+    const Pushed pushed = waiting_[worker].pop();
+    if (waiting_[worker].empty()) --workers_waiting_;
+    answer_or_hold({pushed.push.reply, pushed.source,
+                    pushed.push.samples > 0 ? version - pushed.push.version : 0});
+  }
 }
 
 void Server::advance_rounds() {
@@ -109,17 +137,17 @@ void Server::advance_rounds() {
 }
 
 void Server::average_round() {
+  const auto samples_of = [&](const Groups::Members& group) {
+    return waiting_[group.front()].front().push.samples;
+  };
   round_samples_ = 0;
-  for (Queue<Pushed>& queue : waiting_) round_samples_ += queue.front().push.samples;
+  for (const Groups::Members& group : options_.groups) round_samples_ += samples_of(group);
   bool first = true;
-  for (Queue<Pushed>& queue : waiting_) {  // In worker order, so that the bits repeat.
-    const Pushed& pushed = queue.front();
-    if (pushed.push.samples == 0) continue;
-    const auto weight = static_cast<float>(static_cast<double>(pushed.push.samples) /
-                                           static_cast<double>(round_samples_));
-    device_->for_each(mean_.size(),
-                      AddWeighted{mean_.data(), pushed.gradient.as<float>(mean_.size()).data(),
-                                  weight, std::exchange(first, false)});
+  for (const Groups::Members& group : options_.groups) {  // In order, so that the bits repeat.
+    if (samples_of(group) == 0) continue;
+    const double share =
+        static_cast<double>(samples_of(group)) / static_cast<double>(round_samples_);
+    add_to_mean(group, static_cast<float>(share), std::exchange(first, false));
   }
 }
 
@@ -139,12 +167,7 @@ void Server::finish_round(double squared_norm) {
   if (round_samples_ > 0) shard_.apply(on_host(mean_), squared_norm, round_samples_);
   averaged_ = false;
   for (std::size_t worker = 0; worker < waiting_.size(); ++worker) tick(worker);
-  for (Queue<Pushed>& queue : waiting_) {
-    const Pushed pushed = queue.pop();
-    if (queue.empty()) --workers_waiting_;
-    answer({pushed.push.reply, pushed.source,
-            pushed.push.samples > 0 ? version - pushed.push.version : 0});
-  }
+  for (const Groups::Members& group : options_.groups) retire(group, version);
 }
 
 void Server::tick(std::size_t worker) {
@@ -173,18 +196,18 @@ void Server::answer_held() {
 void Server::answer(const Reader& reader) {
   Payload weights = node_.transport().payload_for(reader.address.weights);
   if (reader.address.weights.exists()) {
-    device_->download(shard_.weights(), weights.as<float>(shard_.size()));
+    const std::size_t offset = reader.address.offset;
+    const std::size_t count = weights.bytes().size() / sizeof(float);
+    if (offset > shard_.size() || count > shard_.size() - offset) {
+      throw Error(fmt::format("{} asked for weights outside server {}'s range",
+                              node_.transport().describe(reader.source), options_.shard));
+    }
+    device_->download(shard_.weights().subspan(offset, count), weights.as<float>(count));
   }
   node_.send(
       reader.source,
       wire::Reply{reader.address.ticket, options_.shard, shard_.progress().steps, reader.staleness},
       std::move(weights));
-}
-
-void Server::save(int to) {
-  Payload image = node_.transport().buffer(shard_.image_size() * sizeof(float));
-  shard_.save(image.as<float>(shard_.image_size()));
-  node_.send(to, wire::Saved{options_.shard, shard_.progress()}, std::move(image));
 }
 
 }  // namespace drover

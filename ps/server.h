@@ -7,6 +7,7 @@
 #include "drover/core/queue.h"
 #include "drover/optim/exact_sum.h"
 #include "drover/ps/consistency.h"
+#include "drover/ps/groups.h"
 #include "drover/ps/node.h"
 #include "drover/ps/protocol.h"
 #include "drover/ps/shard.h"
@@ -23,7 +24,7 @@ class Server final : Role {
     Sharding sharding;
     Consistency consistency;
     Learning learning;
-    std::vector<std::int64_t> clocks;  ///< Each worker's pushes so far.
+    Groups groups;
   };
 
   Server(Node& node, Options options);
@@ -42,7 +43,10 @@ class Server final : Role {
 
   void handle(Message message) override;
   void take(Pushed pushed);
-  void apply_alone(const Pushed& pushed);
+  void apply_push(const Groups::Members& group);
+  void add_to_mean(const Groups::Members& group, float weight, bool first);
+  Range part_of(std::size_t worker) const;
+  void retire(const Groups::Members& group, std::int64_t version);
   void advance_rounds();
   void average_round();
   void share_partial_norm();
@@ -51,7 +55,6 @@ class Server final : Role {
   void answer_or_hold(const Reader& reader);
   void answer_held();
   void answer(const Reader& reader);
-  void save(int to);
 
   Node& node_;
   Options options_;
@@ -63,10 +66,12 @@ class Server final : Role {
   std::size_t at_slowest_ = 0;         // and how many workers have it.
   std::vector<Reader> held_;
 
-  // The synchronous round in the making.
+  // Pushes that wait for the rest of their group, or of their round.
   std::vector<Queue<Pushed>> waiting_;  // By worker.
   std::size_t workers_waiting_ = 0;
   std::vector<float> mean_;
+
+  // The synchronous round in the making.
   std::int64_t round_samples_ = 0;
   bool averaged_ = false;
   std::vector<Queue<ExactSum>> partial_norms_;  // By shard.

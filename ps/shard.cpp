@@ -11,11 +11,18 @@ Shard::Shard(Device& device, std::size_t size, const Learning& learning)
       arrays_(device, (1 + state_count_) * size) {}
 
 void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples) {
-  Update update{.weights = array(0),
-                .gradient = gradient,
-                .gradient_scale = clip_factor(squared_norm, learning_.clip_norm),
-                .lr = learning_.schedule.after(progress_),
-                .step = progress_.steps + 1};
+  step({.gradient = gradient, .gradient_scale = clip_factor(squared_norm, learning_.clip_norm)},
+       samples);
+}
+
+void Shard::apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples) {
+  step({.gradient = gradient, .verdict = verdict}, samples);
+}
+
+void Shard::step(Update update, std::int64_t samples) {
+  update.weights = array(0);
+  update.lr = learning_.schedule.after(progress_);
+  update.step = progress_.steps + 1;
   for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = array(1 + i);
   optimizer_.apply(device_, update);
   progress_ = {progress_.steps + 1, progress_.samples + samples};

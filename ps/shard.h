@@ -27,6 +27,8 @@ class Shard {
 
   /// One step. `squared_norm` is that of the whole gradient, of which this is a slice.
   void apply(ConstFloats gradient, double squared_norm, std::int64_t samples);
+  /// Likewise, as a verdict on the device decides. The step is counted even if that rejects it.
+  void apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples);
 
   /// The floats in an image of the shard: the weights, then each array of state.
   std::size_t image_size() const { return arrays_.span().size(); }
@@ -34,6 +36,7 @@ class Shard {
   void save(std::span<float> image) const;
 
  private:
+  void step(Update update, std::int64_t samples);
   Floats array(std::size_t index) const { return arrays_.span().subspan(index * size_, size_); }
 
   Device& device_;

@@ -20,6 +20,7 @@ class Sharding {
   /// The vector's length, padding included.
   std::size_t size() const { return size_; }
   int shards() const { return static_cast<int>(ranks_.size()); }
+  const std::vector<int>& ranks() const { return ranks_; }
   int rank_of(int shard) const { return ranks_[shard]; }
   /// Empty if there are more servers than blocks.
   Range range_of(int shard) const { return even_part(size_, ranks_.size(), shard, kAlignment); }

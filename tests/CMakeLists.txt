@@ -25,12 +25,15 @@ drover_test_program(unit_tests
   core/machine_test.cpp
   core/text_test.cpp
   jobs/cores_test.cpp
+  jobs/fabric_test.cpp
+  jobs/gpus_test.cpp
   jobs/ledger_test.cpp
   jobs/placement_test.cpp
   jobs/simulated_job_test.cpp
   jobs/table_test.cpp
   optim/optimizer_test.cpp
   optim/schedule_test.cpp
+  ps/message_collective_test.cpp
   ps/node_test.cpp
   ps/server_test.cpp
   workers/data_test.cpp
@@ -56,8 +59,10 @@ function(drover_program_test name labels)
 endfunction()
 
 drover_program_test(bad_input "")
+drover_program_test(doctor "")
 drover_program_test(files "")
 drover_program_test(flags "")
+drover_program_test(groups "")
 drover_program_test(launch "")
 drover_program_test(resume "")
 drover_program_test(training "")

@@ -6,6 +6,10 @@ drover_library(workers
   data/problem.cpp
   data/source.cpp
   data/synthetic.cpp
+  dense/dense_learner.cpp
+  dense/replica_exchange.cpp
+  dense/server_exchange.cpp
+  device_rows.cpp
   feeder.cpp
   nn/architecture.cpp
   nn/layers.cpp
@@ -13,5 +17,6 @@ drover_library(workers
   nn/model.cpp
   nn/network.cpp
   nn/parameter.cpp
+  row_stream.cpp
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE ZLIB::ZLIB)

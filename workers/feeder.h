@@ -4,13 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "drover/core/device_array.h"
 #include "drover/workers/data/problem.h"
-#include "drover/workers/nn/batch.h"
+#include "drover/workers/row_stream.h"
 
 namespace drover {
 
-/// Turns a worker's rows into batches on its device. A batch lasts until the next is asked for.
+/// Turns a worker's rows into batches on its device. The rows stay there if they fit, and stream
+/// to it if not. A batch lasts until the next is asked for.
 class Feeder : Immovable {
  public:
   Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows);
@@ -27,19 +27,15 @@ class Feeder : Immovable {
   void arrange(std::optional<std::uint64_t> key);
   Batch gather(Range positions);
 
-  Device& device_;
   Dataset data_;
-  std::vector<float> host_targets_;
+  std::vector<float> targets_;
   std::vector<std::uint32_t> host_order_;
   std::optional<std::uint64_t> order_key_;
 
-  Mirror<const std::uint8_t> bytes_;
-  Mirror<const float> values_;
-  Mirror<const std::uint32_t> columns_;
-  Mirror<const std::uint64_t> starts_;
-  Mirror<const float> targets_;
-  Mirror<const std::uint32_t> order_;
   DeviceArray<float> dense_batch_;
+  Mirror<const std::uint32_t> order_;
+  std::optional<DeviceRows> resident_;
+  std::optional<RowStream> stream_;
 };
 
 }  // namespace drover

@@ -13,7 +13,8 @@ namespace drover::wire {
 struct Grant {
   static constexpr Kind kKind{Channel::worker, 0};
   std::int64_t pushes;
-  std::int64_t rows_cut = 0;  ///< From the last of them, to end an asynchronous run on its budget.
+  std::size_t rows_cut = 0;  ///< From the last of them, to end an asynchronous run on its budget.
+  std::int64_t local_steps = 1;  ///< Batches behind each. It changes only while the worker is idle.
 };
 
 /// Has an idle worker score its rows at the servers' weights. Answered with Evaluation.
@@ -31,13 +32,13 @@ struct Dismiss {
 struct Report {
   static constexpr Kind kKind{Channel::coordinator, 16};
   std::int64_t worker;
-  std::int64_t
-      pushes;  ///< In all; every shard has applied them. The rest is since the last report.
+  /// In this launch; every shard has applied them. The rest is since the last report.
+  std::int64_t pushes;
   Score score;
   std::int64_t staleness_sum;
   std::int64_t staleness_max;
   Seconds compute_seconds;
-  Seconds wait_seconds;  ///< For the servers.
+  Seconds wait_seconds;  ///< For the servers, or for its group.
 };
 
 struct Evaluation {

@@ -49,7 +49,7 @@ class CpuDevice final : public Device {
   }
 
   double free_memory() override { return std::numeric_limits<double>::infinity(); }
-  Memory pin(std::span<std::byte>) override { return {}; }
+  Memory pin(std::span<const std::byte>) override { return {}; }
   std::unique_ptr<Lane> lane() override { return std::make_unique<CpuLane>(); }
 
   void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) override {

@@ -129,14 +129,15 @@ class CudaDevice final : public Device {
   double free_memory() override { return context_.free_memory(); }
   std::unique_ptr<Lane> lane() override { return std::make_unique<CudaLane>(context_); }
 
-  Memory pin(std::span<std::byte> host) override {
+  Memory pin(std::span<const std::byte> host) override {
     context_.stream();
     if (host.empty()) return {};
-    if (cudaHostRegister(host.data(), host.size(), cudaHostRegisterPortable) != cudaSuccess) {
+    void* address = const_cast<std::byte*>(host.data());  // Only its pages are touched.
+    if (cudaHostRegister(address, host.size(), cudaHostRegisterPortable) != cudaSuccess) {
       cudaGetLastError();  // Copies still work; they only stop overlapping.
       return {};
     }
-    return {host.data(), [this](void* pinned) {
+    return {address, [this](void* pinned) {
               context_.quiesce();  // After a failure, copies may still be in flight.
               cudaHostUnregister(pinned);
             }};

@@ -26,6 +26,18 @@ const Registry<Goal>& goals() {
   return registry;
 }
 
+const Registry<DeviceChoice>& devices() {
+  static const Registry<DeviceChoice> registry("device", {{"auto", DeviceChoice::automatic},
+                                                          {"cpu", DeviceChoice::cpu},
+                                                          {"cuda", DeviceChoice::cuda}});
+  return registry;
+}
+
+const Registry<Math>& maths() {
+  static const Registry<Math> registry("math", {{"fp32", Math::fp32}, {"tf32", Math::tf32}});
+  return registry;
+}
+
 FlagGroup data_flags() {
   return {
       "Data and model",
@@ -100,7 +112,7 @@ FlagGroup stopping_flags() {
         "Passes over the data, counted across the job; without --steps, auto is 10, or as many as "
         "make 2,000 steps",
         [](Config& c, V v) { c.epochs = v.positive(); }, kGoal},
-       {"steps", "N", "", "Updates of the model: pushes, or rounds under bsp",
+       {"steps", "N", "", "Updates of the model: pushes, or rounds under bsp and allreduce",
         [](Config& c, V v) { c.steps = v.integer(1); }, kGoal},
        {"target-accuracy", "X", "", "A fraction, on the test data",
         [](Config& c, V v) { c.target_accuracy = v.fraction(); }, kGoal},
@@ -121,22 +133,33 @@ FlagGroup cluster_flags() {
           if (!c.servers.colocated) c.servers.count = v.integer(1);
         },
         kLaunch},
-       {"sync", "MODE", "async", "async, ssp (stale synchronous) or bsp (synchronous, repeatable)",
+       {"sync", "MODE", "async",
+        "async, ssp (stale synchronous), bsp (synchronous, repeatable) or allreduce (synchronous, "
+        "with no servers)",
         [](Config& c, V v) { c.consistency.sync = v.choice(sync_modes()); }},
        {"max-staleness", "N", "3",
         "Under ssp, the pushes that a worker may be ahead of the slowest",
         [](Config& c, V v) { c.consistency.max_staleness = v.integer(0); }},
-       {"device", "NAME", "auto", "auto or cpu",
-        [](Config&, V v) {
-          if (!v.is("cpu")) v.refuse("auto or cpu, as this build has no CUDA back end");
+       {"group-size", "N|node", "auto",
+        "Workers that sum their gradients, and push as one; auto groups each host's GPU workers",
+        [](Config& c, V v) {
+          c.groups.by_host = v.is("node");
+          if (!c.groups.by_host) c.groups.size = v.integer(1);
         },
         kLaunch},
+       {"device", "NAME", "auto", "cpu or cuda; with auto, each worker uses a GPU if it can",
+        [](Config& c, V v) { c.gpu.device = v.choice(devices()); }, kLaunch},
+       {"workers-per-gpu", "N", "", "At most this many share a GPU, and the rest use their CPUs",
+        [](Config& c, V v) { c.gpu.workers_per_gpu = v.integer(1); }, kLaunch},
+       {"math", "NAME", "fp32",
+        "How GPUs multiply: fp32, or tf32, which rounds the inputs to use the tensor cores",
+        [](Config& c, V v) { c.gpu.math = v.choice(maths()); }},
        {"threads", "N", "auto",
         "For each worker; auto is OMP_NUM_THREADS, or its share of the cores and the cgroup quota",
         [](Config& c, V v) { c.threads = static_cast<int>(v.integer(1, 4096)); }, kLaunch},
        {"shared-memory", "on|off", "on", "Pass weights through windows within a host",
         [](Config& c, V v) { c.shared_memory = v.boolean(); }, kLaunch},
-       {"timeout", "TIME", "120", "End the job if a rank is silent for this long",
+       {"timeout", "TIME", "120", "End the job if a rank is silent, or NCCL stalls, for this long",
         [](Config& c, V v) { c.timeout = v.duration(1); }, kLaunch},
        {"stall-timeout", "TIME", "1:00:00",
         "End the job if a live rank takes this long over loading, a step or an evaluation",
@@ -188,6 +211,20 @@ void refuse_conflicts(const Settings& given, const Config& config) {
             "--test-labels needs --test, the samples that they label");
   refuse_if(given.contains("max-staleness") && config.consistency.sync != Sync::ssp,
             "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
+  const auto chosen = [&](const char* flag) {
+    return given.contains(flag) && given.at(flag) != "auto";
+  };
+  const bool allreduce = config.consistency.sync == Sync::allreduce;
+  refuse_if(allreduce && chosen("servers"),
+            "--sync allreduce has no servers; leave --servers out, or use --sync bsp");
+  refuse_if(
+      allreduce && chosen("group-size"),
+      "--sync allreduce makes all workers one group; leave --group-size out, or use --sync bsp");
+  const bool cpu = config.gpu.device == DeviceChoice::cpu;
+  refuse_if(cpu && chosen("math") && config.gpu.math == Math::tf32,
+            "--math tf32 needs a GPU; leave it out, or leave out --device cpu");
+  refuse_if(cpu && chosen("workers-per-gpu"),
+            "--workers-per-gpu needs GPUs; leave it out, or leave out --device cpu");
   const Goal implied = goal_of(config.model);
   refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
             fmt::format("--model {} does not go with that --task; leave --task out", config.model));
@@ -207,6 +244,10 @@ void add_config_file(Settings& given) {
   if (given.contains("overwrite")) file.erase("resume");
   if (given.contains("resume")) file.erase("overwrite");
   if (given.contains("sync") && given.at("sync") != "ssp") file.erase("max-staleness");
+  if (given.contains("sync") && given.at("sync") == "allreduce")
+    file.erase("servers"), file.erase("group-size");
+  if (given.contains("device") && given.at("device") == "cpu")
+    file.erase("math"), file.erase("workers-per-gpu");
   if (given.contains("optimizer")) {
     std::erase_if(file, [&](const auto& setting) {
       return rule_instead(setting.first, given.at("optimizer"));

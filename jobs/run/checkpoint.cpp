@@ -126,7 +126,7 @@ void write_checkpoint(const std::filesystem::path& path, const Manifest& manifes
     progress.set("samples", manifest.progress.samples);
     progress.set("train_seconds", manifest.train_seconds);
     progress.set("wall_seconds", manifest.wall_seconds);
-    progress.write<std::int64_t>("pushes", manifest.clocks);
+    progress.write<std::int64_t>("batches", manifest.positions);
 
     const hdf5::Object tables = file.create_group("metrics");
     for (const Table& table : metrics) table.write(tables);
@@ -144,11 +144,11 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .torch = file.open("model").get<std::string>("torch"),
         .state_names = state.empty() ? std::vector<std::string>() : split(state, ','),
         .progress = {progress.get<std::int64_t>("steps"), progress.get<std::int64_t>("samples")},
-        .clocks = progress.open("pushes").read<std::int64_t>(),
+        .positions = progress.open("batches").read<std::int64_t>(),
         .train_seconds = progress.get<double>("train_seconds"),
         .wall_seconds = progress.get<double>("wall_seconds")};
-    if (manifest.clocks.empty() || std::min({manifest.progress.steps, manifest.progress.samples,
-                                             std::ranges::min(manifest.clocks)}) < 0) {
+    if (manifest.positions.empty() || std::min({manifest.progress.steps, manifest.progress.samples,
+                                                std::ranges::min(manifest.positions)}) < 0) {
       throw Error("its counts are malformed");
     }
     return manifest;

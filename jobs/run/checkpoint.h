@@ -24,7 +24,7 @@ struct Manifest {
   std::string torch;  ///< Identifies the architecture.
   std::vector<std::string> state_names;
   Progress progress;
-  std::vector<std::int64_t> clocks;  ///< By worker.
+  std::vector<std::int64_t> positions;  ///< Each worker's batches so far.
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
 };

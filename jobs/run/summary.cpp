@@ -27,6 +27,8 @@ std::string Summary::json() const {
       {"staleness_max", staleness_max},
       {"servers", servers},
       {"workers", workers},
+      {"groups", groups},
+      {"gpu_workers", gpu_workers},
       {"out", out},
   };
   if (status == Status::failed) object["error"] = error;

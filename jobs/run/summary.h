@@ -32,6 +32,8 @@ struct Summary {
   std::int64_t staleness_max = 0;
   int servers = 0;
   int workers = 0;
+  int groups = 0;
+  int gpu_workers = 0;
   std::string out;
   std::string error;  ///< If it failed.
 

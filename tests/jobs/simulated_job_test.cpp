@@ -67,6 +67,33 @@ TEST_CASE("jobs end on their budget under seeded delays, in every mode and layou
   }
 }
 
+TEST_CASE("groups and allreduce finish under seeded delays") {
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    VirtualClock clock(seed);
+    Settings flags{{"sync", std::array{"async", "ssp", "bsp", "allreduce"}[seed % 4]}, {"checkpoint-every", "0.3"}};
+    if (seed % 4 < 3) flags["group-size"] = std::array{"2", "3", "node"}[seed / 4 % 3];
+    const Run run = simulate(clock, {5 + static_cast<int>(seed % 3), 3, seeded_delays(seed)}, Scratch(), flags);
+    REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
+    CHECK(run.outcome.summary->progress.samples - 303 < 3 * 8);  // Less than a group's batch over.
+    CHECK(run.outcome.summary->quality.train_loss < 1.0);
+  }
+}
+
+TEST_CASE("a group divides the servers' traffic by its size") {
+  const auto bytes = [](const char* group_size) {
+    VirtualClock clock(1);
+    double total = 0;
+    const auto count = [&](int from, int to, std::size_t size) {
+      total += (from == 1) != (to == 1) && from + to > 1 ? static_cast<double>(size) : 0;
+      return 1e-3;
+    };
+    simulate(clock, {6, 1, count}, Scratch(), {{"sync", "bsp"}, {"servers", "2"}, {"group-size", group_size}, {"model", "mlp:500"}, {"batch", "1"}, {"eval-every", "3"}});
+    return total;
+  };
+  CHECK(bytes("1") / bytes("4") == doctest::Approx(4).epsilon(0.06));  // Evaluations read it all.
+}
+
 TEST_CASE("bsp gives the same bits under any delays and servers, wherever it is stopped") {
   std::set<std::vector<float>> results;
   std::set<std::int64_t> stops;
@@ -76,15 +103,17 @@ TEST_CASE("bsp gives the same bits under any delays and servers, wherever it is 
     for (int launch = 0; status == Status::interrupted; ++launch) {
       VirtualClock clock(seed);
       const int servers = 1 + static_cast<int>((seed + launch) % 3);
+      Seconds began = 0;
+      const auto interrupted = [&](int rank) {
+        if (!std::filesystem::exists(out.path() / "checkpoint.h5")) began = clock.now();
+        return launch == 0 && rank == 2 && clock.now() > began + 0.08 * static_cast<double>(seed);
+      };
       const Run run = simulate(clock, {servers + 3, 2, seeded_delays(seed)}, out,
                                {{"sync", "bsp"},
                                 {"servers", std::to_string(servers)},
                                 {"clip-norm", "0.5"},
                                 {"resume", "on"}},
-                               [&](int rank) {
-                                 return launch == 0 && rank == 2 &&
-                                        clock.now() > 1 + 0.2 * static_cast<double>(seed);
-                               });
+                               interrupted);
       status = run.outcome.summary->status;
       stops.insert(run.outcome.summary->progress.steps);
       if (status == Status::completed) results.insert(run.weights);
@@ -132,6 +161,10 @@ TEST_CASE("a job on real threads" * doctest::test_suite("threads")) {
     check_completed(
         simulate(clock, {4, 2}, Scratch(),
                  {{"sync", sync}, {"servers", "colocated"}, {"checkpoint-every", "0.001"}}));
+  }
+  for (const Settings& flags : {Settings{{"sync", "allreduce"}}, Settings{{"sync", "bsp"}, {"group-size", "2"}}}) {
+    SystemClock clock;
+    check_completed(simulate(clock, {5, 3}, Scratch(), flags));
   }
 }
 

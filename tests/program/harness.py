@@ -123,6 +123,14 @@ def state_bits(out):
     return {name: values.tobytes() for name, values in stored.items()}
 
 
+def check_same_model(out, other):
+    """Up to rounding."""
+    got, want = weights(out), weights(other)
+    assert got.keys() == want.keys()
+    for name in want:
+        np.testing.assert_allclose(got[name], want[name], rtol=1e-4, atol=2e-6)
+
+
 def table(out, group):
     stored = datasets(out / "metrics.h5", f"{group}/")
     return {name.split("/")[1]: values for name, values in stored.items()}

@@ -78,10 +78,10 @@ Result run(Clock& clock, const Setup& setup, const std::function<void(const Seat
             node.open_window(kArrays * sharding.size() * sizeof(float));
         if (node.rank() < setup.servers) {
           const Server server(node, {node.rank(), sharding, setup.consistency, learning,
-                                     std::vector<std::int64_t>(setup.workers)});
+                                     Groups::alone(setup.workers)});
           return barrier(), barrier();
         }
-        Client client(node, {node.rank() - setup.servers, sharding, 0, 50});
+        Client client(node, {node.rank() - setup.servers, sharding, 50});
         const Seat seat{setup,
                         node.rank() - setup.servers,
                         client,

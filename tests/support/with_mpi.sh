@@ -5,6 +5,7 @@ set -eu
 source "$(dirname "$0")/../../jobs/setup.sh"
 allow_local_mpi
 unset OMP_NUM_THREADS
+[[ -n ${DROVER_TEST_DEVICE:-} ]] || export CUDA_VISIBLE_DEVICES= # So that --device auto is the CPU.
 export OMPI_MCA_odls_base_sigkill_timeout=0 # Or every job that exits with an error takes 2 s more.
 # Open MPI does not free all that it allocates. The unit tests, which leave it out, check for leaks.
 [[ $1 == */unit_tests ]] || export ASAN_OPTIONS=detect_leaks=0

@@ -6,6 +6,8 @@
 #include "drover/core/cpu/cpu_device.h"
 #include "drover/ps/mpi_transport.h"
 #include "drover/ps/server.h"
+#include "drover/workers/dense/dense_learner.h"
+#include "drover/workers/dense/server_exchange.h"
 #include "drover/workers/worker.h"
 
 #include "support/mpi_session.h"
@@ -60,16 +62,25 @@ long allocations_in_training(const std::string& data, const std::string& model, 
 
   Node node(*transport, clock, {});
   const auto error = node.conduct([&] {
-    const std::span<std::byte> window = node.open_window(Worker::window_bytes(sharding));
+    const std::size_t floats = ServerExchange::window_floats(sharding);
+    const std::span window(
+        reinterpret_cast<float*>(node.open_window(floats * sizeof(float)).data()), floats);
     const auto device = make_cpu_device(2);
     std::optional<Server> server;
+    std::optional<DenseLearner> learner;
     std::optional<Worker> worker;
     Mailbox reports(node, Channel::coordinator);
     if (node.rank() == 0) {
-      server.emplace(node, Server::Options{0, sharding, {sync}, {{}, {.lr = 0.01}, 1}, {0}});
+      server.emplace(node,
+                     Server::Options{0, sharding, {sync}, {{}, {.lr = 0.01}, 1}, Groups::alone(1)});
     } else {
-      worker.emplace(node, *device, window, std::move(splits),
-                     Worker::Options{{0, sharding}, problem, architecture, {100, 32, 4}, 1, 0});
+      std::unique_ptr<Exchange> exchange = std::make_unique<ServerExchange>(
+          node, *device, window, Client::Options{0, sharding}, nullptr);
+      const Itinerary itinerary{100, 32, 4};
+      learner.emplace(node, *device, std::move(splits),
+                      DenseLearner::Options{0, problem, architecture, itinerary, {itinerary}, 1},
+                      exchange);
+      worker.emplace(node, *learner, 0, 0);
     }
     for (const std::int64_t pushes : {kWarmUp, kWarmUp + kSteps}) {
       const long before = allocations;

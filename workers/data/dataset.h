@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "drover/core/arithmetic.h"
+#include "drover/core/range.h"
 #include "drover/workers/shape.h"
 
 namespace drover {
@@ -32,6 +32,11 @@ struct Dataset {
   std::vector<std::uint64_t> starts;  ///< Sparse row r is [starts[r], starts[r + 1]).
 
   std::size_t rows() const { return labels.size(); }
+  /// Where a row lies in `bytes`, or in `values` and `columns`.
+  Range span_of(std::size_t row) const {
+    return storage == Storage::sparse ? Range{starts[row], starts[row + 1]}
+                                      : Range{row * shape.size(), (row + 1) * shape.size()};
+  }
   /// What it occupies, counting each row's target and place in the shuffle.
   double memory() const;
   /// Makes sparse rows `width` wide. A feature beyond that has no weight, and is dropped.

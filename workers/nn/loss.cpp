@@ -15,13 +15,14 @@ const Registry<LossKind>& loss_kinds() {
 Loss::Loss(Device& device, LossKind kind, std::size_t max_rows)
     : device_(device), kind_(kind), host_tallies_(max_rows), tallies_(device, host_tallies_) {}
 
-void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad) {
+void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad,
+                 std::size_t rows_in_all) {
   const auto run = [&]<class Function>(Function) {
     device_.for_each(
         batch.size(),
         LossKernel<Function>{outputs.address(), batch.targets.address(), batch.rows.address(),
                              output_grad.address(), tallies_.on_device().address(),
-                             outputs.size() / batch.size(), 1 / static_cast<float>(batch.size())});
+                             outputs.size() / batch.size(), 1 / static_cast<float>(rows_in_all)});
   };
   rows_ += static_cast<std::int64_t>(batch.size());
   switch (kind_) {

@@ -20,8 +20,8 @@ class Loss {
  public:
   Loss(Device& device, LossKind kind, std::size_t max_rows);
 
-  /// Adds the batch to the score, and writes the gradient of its mean loss.
-  void score(const Batch& batch, ConstFloats outputs, Floats output_grad);
+  /// Adds the batch to the score, and writes the gradient of its summed loss over `rows_in_all`.
+  void score(const Batch& batch, ConstFloats outputs, Floats output_grad, std::size_t rows_in_all);
   /// Everything scored since the last call.
   Score take_score();
 

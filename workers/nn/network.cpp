@@ -30,7 +30,7 @@ Network::Network(Device& device, Architecture architecture, std::size_t max_rows
 }
 
 ConstFloats Network::forward(ConstFloats weights, const Batch& batch, bool training,
-                             std::uint64_t random_key) {
+                             std::uint64_t random_key, std::size_t rows_in_all) {
   passes_.clear();
   ConstFloats x = batch.dense;
   for (const Model::Stage& stage : model_.stages()) {
@@ -47,17 +47,18 @@ ConstFloats Network::forward(ConstFloats weights, const Batch& batch, bool train
     x = y;
   }
   const Floats output_grad = grads_[0].span().first(x.size());
-  loss_.score(batch, x, output_grad);
+  loss_.score(batch, x, output_grad, rows_in_all);
   return output_grad;
 }
 
 void Network::evaluate(ConstFloats weights, const Batch& batch) {
-  forward(weights, batch, false, 0);
+  forward(weights, batch, false, 0, batch.size());
 }
 
 void Network::differentiate(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
-                            Floats gradient) {
-  ConstFloats dy = forward(weights, batch, true, random_key);
+                            Floats gradient, std::optional<std::size_t> rows_in_all,
+                            const Finished& finished) {
+  ConstFloats dy = forward(weights, batch, true, random_key, rows_in_all.value_or(batch.size()));
   std::size_t spare = 1;
   for (std::size_t index = passes_.size(); index-- > first_to_differentiate_;) {
     const Model::Stage& stage = model_.stages()[index];
@@ -66,6 +67,7 @@ void Network::differentiate(ConstFloats weights, const Batch& batch, std::uint64
     const bool needs_dx = with_input_grad_ || index > first_to_differentiate_;
     const Floats dx = grads_[spare].span().first(needs_dx ? pass.input.size() : 0);
     stage.layer->backward(pass, {dy, dx, stage.weights.of(gradient), stage.bias.of(gradient)});
+    if (finished && stage.weights.size() > 0) finished(stage.weights.begin);
     dy = dx;
     spare = 1 - spare;
   }

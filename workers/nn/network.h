@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "drover/core/device_array.h"
@@ -15,6 +16,9 @@ namespace drover {
 /// Weights and gradients are flat vectors that the caller owns.
 class Network {
  public:
+  /// Told that the gradient is written from an offset to its end.
+  using Finished = std::function<void(std::size_t from)>;
+
   /// `with_input_grad` also carries the gradient through to the input.
   Network(Device& device, Architecture architecture, std::size_t max_rows,
           bool with_input_grad = false);
@@ -23,9 +27,11 @@ class Network {
 
   /// Scores a batch, with dropout off.
   void evaluate(ConstFloats weights, const Batch& batch);
-  /// Scores a batch, and overwrites `gradient` with that of its mean loss.
+  /// Scores a batch, and overwrites `gradient` with that of its mean loss. If the batch is part
+  /// of a larger one, of `rows_in_all`, it is the batch's share of that one's gradient.
   void differentiate(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
-                     Floats gradient);
+                     Floats gradient, std::optional<std::size_t> rows_in_all = {},
+                     const Finished& finished = {});
   Score take_score() { return loss_.take_score(); }
 
   /// Of the last batch.
@@ -35,7 +41,7 @@ class Network {
  private:
   /// Returns the loss's gradient with respect to the outputs.
   ConstFloats forward(ConstFloats weights, const Batch& batch, bool training,
-                      std::uint64_t random_key);
+                      std::uint64_t random_key, std::size_t rows_in_all);
 
   Device& device_;
   Model model_;

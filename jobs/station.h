@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "drover/core/collective.h"
+#include "drover/jobs/config.h"
+#include "drover/jobs/survey.h"
+#include "drover/ps/rendezvous.h"
+
+namespace drover {
+
+/// A worker's device, and its link to the rest of its group.
+struct Station {
+  std::unique_ptr<Device> device;
+  Device::Memory pinned_window;
+  std::unique_ptr<Collective> group;  ///< Null for a worker that is alone.
+};
+
+/// Every rank calls it, on its service thread; one that is not a worker gets an empty result.
+/// The window is pinned, unless NCCL or a lone replica keeps everything on the device.
+Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
+                     const Placement& placement, const Hardware& hardware,
+                     std::span<std::byte> window);
+
+}  // namespace drover

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "drover/core/error.h"
+#include "drover/jobs/console.h"
+
+namespace drover {
+
+/// What the program around a job lends it.
+struct Surroundings {
+  Console& console;                   ///< Only rank 0 writes to it.
+  std::function<bool()> interrupted;  ///< See NodeOptions for these two,
+  std::function<void(const Error&)> abandon;
+  std::string unbinding_advice;  ///< and share_cores for this.
+};
+
+}  // namespace drover

@@ -1,0 +1,30 @@
+#include "drover/ps/shard_keeping.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "drover/ps/protocol.h"
+
+namespace drover {
+
+void load_or_save(Node& node, Shard& shard, int index, const Message& message) {
+  if (message.is<wire::Save>()) {
+    Payload image = node.transport().buffer(shard.image_size() * sizeof(float));
+    shard.save(image.as<float>(shard.image_size()));
+    node.send(message.source, wire::Saved{index, shard.progress()}, std::move(image));
+  } else {
+    const Progress progress = message.as<wire::Load>().progress;
+    shard.load(message.payload.as<float>(shard.image_size()), progress);
+    node.send(message.source, wire::Loaded{index});
+  }
+}
+
+Error non_finite_gradient(const Node& node, std::int64_t worker, int rank, std::int64_t step) {
+  return Error(fmt::format(
+      "the gradient of worker {} ({}) at step {} is not finite, and was not applied; lower --lr, "
+      "set --clip-norm, or scale the data",
+      worker, node.transport().describe(rank), step));
+}
+
+}  // namespace drover

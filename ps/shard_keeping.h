@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drover/ps/node.h"
+#include "drover/ps/shard.h"
+
+// What servers and replicas have in common.
+namespace drover {
+
+/// Answers a wire::Load or a wire::Save, as the keeper of shard number `index`.
+void load_or_save(Node& node, Shard& shard, int index, const Message& message);
+
+Error non_finite_gradient(const Node& node, std::int64_t worker, int rank, std::int64_t step);
+
+}  // namespace drover

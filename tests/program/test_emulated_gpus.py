@@ -1,0 +1,176 @@
+"""The real program on emulated GPUs, against its own runs on the CPU."""
+
+import json
+import os
+import re
+
+import numpy as np
+import pytest
+from harness import DROVER, MPIEXEC, TOY, check_same_model, command, run, state_bits, train, write_libsvm
+
+GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
+COMMON = ("--batch", 25, "--epochs", 2, "--optimizer", "nesterov", "--clip-norm", 1, "--threads", 1)
+# On 4 workers, 200 rows make equal batches; 203 end each pass with batches of 1, 1, 1 and 0.
+MLP = ("--model", "dense:200,relu,dropout:0.1,dense:190,tanh", *COMMON)
+JOBS = {
+    "equal": ("--data", "synthetic:classification,rows=200,classes=3", *MLP),
+    "unequal": ("--data", "synthetic:classification,rows=203,classes=3", *MLP),
+    "conv": ("--data", "synthetic:images,rows=203,side=9", "--model", "pad:1,conv:5:3:2:1,tanh,maxpool:2", *COMMON),
+    "sparse": ("--data", "synthetic:sparse,rows=203,features=300", "--model", "mlp:7", *COMMON),
+}
+
+
+@pytest.fixture(scope="module")
+def on_cpu(tmp_path_factory):
+    """The run of a job with bsp on 4 CPU workers, or on 1."""
+    folder = tmp_path_factory.mktemp("cpu")
+
+    def reference(job, ranks=5):
+        out = folder / f"{job}-{ranks}"
+        if not out.exists():
+            train(out, *JOBS[job], "--sync", "bsp", "--device", "cpu", ranks=ranks)
+        return out
+
+    return reference
+
+
+def on_gpus(out, *flags, env=None, **options):
+    """The result, and the emulator's counts for each process."""
+    counts = out.with_name(f"{out.name}-counts")
+    counts.mkdir(parents=True, exist_ok=True)
+    result = train(out, *flags, env=GPUS | {"EMULATED_STATS": str(counts)} | (env or {}), **options)
+    return result, [json.loads(path.read_text()) for path in counts.iterdir()]
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize(("ranks", "flags"), [(4, "--sync allreduce"), (6, "--sync bsp --servers 2 --group-size 2")])
+def test_nccl_matches_the_cpu(tmp_path, on_cpu, job, ranks, flags):
+    result, counts = on_gpus(tmp_path / "run", *JOBS[job], *flags.split(), ranks=ranks)
+    assert "through NCCL" in result.stderr and result.summary["gpu_workers"] == 4
+    assert len({count["uuid"] for count in counts if count["collectives"] > 0}) == 4
+    check_same_model(tmp_path / "run", on_cpu(job))
+
+
+@pytest.mark.parametrize(
+    ("ranks", "flags", "visible", "said"),
+    [
+        (5, "--sync bsp", "0,1,2,3", "1 group through NCCL"),
+        (5, "--sync bsp --group-size 1", "0,1,2,3", "worker 3  "),
+        (4, "--sync allreduce", "0,1", "so their group reduces through MPI instead of NCCL"),
+        (5, "--sync bsp", "2", "share"),
+        (4, "--sync allreduce --workers-per-gpu 1", "0,1", "has no GPU, but others do"),
+        (5, "--sync bsp --workers-per-gpu 1", "0,1", "cpu for rank 3"),
+    ],
+    ids=["by-host", "alone", "shared", "all-on-one", "mixed-allreduce", "mixed"],
+)
+def test_other_layouts_match_the_cpu(tmp_path, on_cpu, ranks, flags, visible, said):
+    env = {"CUDA_VISIBLE_DEVICES": visible}
+    result, _ = on_gpus(tmp_path / "run", *JOBS["unequal"], *flags.split(), ranks=ranks, env=env)
+    assert said in result.stderr
+    check_same_model(tmp_path / "run", on_cpu("unequal"))
+
+
+def test_ranks_that_each_see_one_gpu_as_number_0(tmp_path):
+    own_gpu = 'CUDA_VISIBLE_DEVICES=$((2 - ${OMPI_COMM_WORLD_RANK:-$PMI_RANK})) exec "$@"'
+    argv = [MPIEXEC, "-n", "3", "sh", "-c", own_gpu, "sh", DROVER, "train", "--out", tmp_path, *TOY]
+    log = run([*argv, "--sync", "allreduce", "--steps", "3"], env=GPUS).stderr
+    assert len(set(re.findall(r"GPU-\w+", log))) == 3 and "through NCCL" in log
+
+
+def test_a_checkpoint_moves_between_devices(tmp_path, on_cpu):
+    on_gpus(tmp_path / "run", *JOBS["conv"], "--sync", "bsp", "--steps", 5)
+    train(tmp_path / "run", "--resume", "--epochs", 2, "--steps", 11, "--device", "cpu")
+    result, _ = on_gpus(tmp_path / "run", "--resume", "--epochs", 2, "--device", "cuda", ranks=2)
+    assert result.summary["gpu_workers"] == 1
+    check_same_model(tmp_path / "run", on_cpu("conv", None))
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
+    """But for reports, which come by the clock, more steps cost the host nothing."""
+    flags = ("--data", "synthetic:classification,rows=2000", "--model", "mlp:4", "--batch", 1)
+    counts = []
+    for steps in (100, 900):
+        _, each = on_gpus(tmp_path / str(steps), *flags, "--sync", "allreduce", "--steps", steps, ranks=ranks)
+        counts.append(each[0])
+    more = {key: counts[1][key] - counts[0][key] for key in counts[0] if key != "uuid"}
+    assert more["gemms"] >= 800 * 5 and more["mallocs"] == more["bytes_to_device"] == 0
+    # A report fetches a verdict of 16 bytes, and 16 bytes of score for each of 32 rows.
+    reports, rest = divmod(more["bytes_to_host"], 16 * 33)
+    assert rest == 0 and more["host_waits"] <= 4 * max(reports, 0) + 4
+
+
+def test_buckets_leave_for_the_servers_on_a_second_stream(tmp_path):
+    result, (counts,) = on_gpus(tmp_path / "run", *JOBS["equal"], ranks=2)
+    assert counts["side_stream_copies"] == (2 + 1) * result.summary["steps"]  # And the weights.
+
+
+@pytest.mark.parametrize("data", ["classification,rows=9000", "images,rows=9000,side=12", "sparse,rows=9000,features=99"])
+def test_data_that_does_not_fit_streams_to_the_same_bits(tmp_path, data):
+    flags = ("--data", f"synthetic:{data}", "--model", "logistic", "--steps", 30)
+    _, (resident,) = on_gpus(tmp_path / "resident", *flags)
+    small = {"EMULATED_GPU_MEMORY": str(int(33.3 * 2**20))}  # The cuBLAS workspace takes 32 MiB.
+    _, (streamed,) = on_gpus(tmp_path / "streamed", *flags, env=small)
+    assert resident["side_stream_copies"] == 0 and streamed["side_stream_copies"] > 2 * 30
+    assert state_bits(tmp_path / "streamed") == state_bits(tmp_path / "resident")
+
+
+def test_tf32_is_close_but_not_equal(tmp_path):
+    losses = [on_gpus(tmp_path / math, *JOBS["equal"], "--math", math)[0].summary["train_loss"] for math in ("fp32", "tf32")]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("no_driver", "there is no NVIDIA driver"),
+        ("stub_driver", "only the toolkit's stub"),
+        ("old_driver", "build it with an older toolkit"),
+        ("no_device", "there is no CUDA device"),
+    ],
+)
+def test_no_usable_gpu(tmp_path, fault, reason):
+    env, flags = {"EMULATED_FAULT": fault}, (*TOY, "--steps", 1)
+    assert reason in on_gpus(tmp_path / "run", *flags, "--device", "cuda", env=env, ranks=3, status=2)[0].error
+    result, _ = on_gpus(tmp_path / "run", *flags, env=env)
+    assert re.search(f"cpu, because .*{reason}", result.stderr) and result.summary["gpu_workers"] == 0
+
+
+def test_out_of_device_memory(tmp_path):
+    flags = (*TOY, "--model", "mlp:4000,4000", "--sync", "allreduce")
+    env = {"EMULATED_GPU_MEMORY": str(100 << 20)}
+    error = on_gpus(tmp_path / "run", *flags, env=env, ranks=2, status=2)[0].error
+    assert re.search(r"out of memory: \d+ MiB more were needed.*lower --batch", error)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("nccl_init", "NCCL failed: "),
+        ("nccl_error:9", "NCCL failed: "),
+        ("nccl_stall:9", "NCCL has stalled"),
+        ("illegal_address:200", "illegal memory access"),
+    ],
+)
+@pytest.mark.parametrize("sync", ["allreduce", "async"])
+def test_a_failure_on_the_gpu_ends_the_job(tmp_path, fault, message, sync):
+    flags = (*TOY, "--sync", sync, "--timeout", 3)
+    assert message in on_gpus(tmp_path / "run", *flags, env={"EMULATED_FAULT": fault}, ranks=3, status=1)[0].error
+
+
+@pytest.mark.parametrize(("ranks", "flags", "worker"), [(None, "", 0), (3, "--sync allreduce", 1), (4, "", 1)])
+def test_a_gradient_that_is_not_finite_names_its_worker(tmp_path, ranks, flags, worker):
+    x, y = np.ones((30, 2)), np.ones(30)
+    x[13], y[13] = 1e30, 1e30
+    flags = ("--data", write_libsvm(tmp_path / "data", x, y), "--model", "linear", *flags.split())
+    error = on_gpus(tmp_path / "run", *flags, ranks=ranks, status=1)[0].error
+    assert re.search(rf"the gradient of worker {worker} \(.*\) at step 1 is not finite", error)
+
+
+def test_doctor_checks_the_gpus():
+    report = run(command("doctor", ranks=3), env=GPUS).stdout
+    assert len(set(re.findall(r"GPU-\w+", report))) == 3
+    assert "through NCCL" in report and "agrees with the CPU" in report
+    wrong = GPUS | {"EMULATED_FAULT": "wrong_gemm"}
+    assert "disagrees with the CPU" in run(command("doctor"), status=1, env=wrong).error

@@ -1,0 +1,129 @@
+#include "drover/workers/dense/dense_learner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "drover/core/random.h"
+#include "drover/ps/shard_keeping.h"
+
+namespace drover {
+namespace {
+
+/// Whole layers, in the order that the backward pass finishes them, and merged until each is worth
+/// a transfer of its own.
+std::vector<Range> plan_buckets(const Model& model, std::size_t size) {
+  constexpr std::size_t kLeastFloats = 1 << 15;
+  std::vector<Range> buckets;
+  for (auto stage = model.stages().rbegin(); stage != model.stages().rend(); ++stage) {
+    const std::size_t begin = stage->weights.begin;
+    if (stage->weights.size() == 0 || (size - begin < kLeastFloats && begin > 0)) continue;
+    buckets.push_back({begin, std::exchange(size, begin)});
+  }
+  return buckets;
+}
+
+}  // namespace
+
+DenseLearner::DenseLearner(const Node& node, Device& device, Splits data, Options options,
+                           std::unique_ptr<Exchange>& exchange)
+    : node_(node),
+      device_(device),
+      options_(std::move(options)),
+      network_(device, options_.architecture, options_.itinerary.max_rows()),
+      train_(device, std::move(data.train), options_.problem, options_.itinerary.max_rows()),
+      buckets_(plan_buckets(network_.model(), exchange->gradient().size())) {
+  if (data.test) {
+    test_.emplace(device, std::move(*data.test), options_.problem, options_.itinerary.max_rows());
+  }
+  exchange_ = std::move(exchange);
+}
+
+void DenseLearner::prepare(const Stint& stint) {
+  batch_ = batch_at(stint.first, stint);
+}
+
+Batch DenseLearner::batch_at(std::int64_t index, const Stint& stint) {
+  const Itinerary& itinerary = options_.itinerary;
+  return train_.shuffled(
+      stream_key(options_.seed, Purpose::shuffle, options_.worker, itinerary.pass_of(index)),
+      itinerary.positions_of(index, stint));
+}
+
+std::int64_t DenseLearner::await() {
+  const std::int64_t staleness = exchange_->await();
+  return options_.itinerary.samples_of(computed_) > 0 ? staleness : 0;
+}
+
+std::int64_t DenseLearner::group_samples(const Stint& stint) const {
+  std::int64_t samples = 0;
+  for (const Itinerary& member : options_.group) samples += member.samples_of(stint);
+  return samples;
+}
+
+void DenseLearner::compute(const Stint& stint) {
+  computed_ = stint;
+  if (group_samples(stint) == 0) return;
+  auto next = buckets_.begin();
+  differentiate(stint, [&next, this](std::size_t from) {
+    for (; next != buckets_.end() && next->begin >= from; ++next) exchange_->offer(*next);
+  });
+}
+
+void DenseLearner::differentiate(const Stint& stint, const Network::Finished& finished) {
+  if (batch_.size() == 0) {
+    device_.zero(exchange_->gradient());
+    return finished(0);
+  }
+  const std::uint64_t key = stream_key(options_.seed, Purpose::dropout, options_.worker,
+                                       options_.itinerary.start + stint.first);
+  network_.differentiate(exchange_->weights(), batch_, key, exchange_->gradient(),
+                         group_samples(stint), finished);
+}
+
+void DenseLearner::push(bool more) {
+  exchange_->push(group_samples(computed_), more);
+}
+
+std::optional<Error> DenseLearner::fault() {
+  const std::optional<Exchange::Rejection> rejection = exchange_->rejection();
+  if (!rejection) return std::nullopt;
+  // Only the sum was checked. Replaying the step tells whose part spoilt it, at no cost until now.
+  Stint stint = computed_;
+  if (rejection->pushes_since > 0) {
+    stint = {stint.first - rejection->pushes_since * stint.batches, stint.batches};
+  }
+  prepare(stint);
+  differentiate(stint, [](std::size_t) {});
+  if (!std::isfinite(device_.squared_norm(exchange_->gradient()))) {
+    throw non_finite_gradient(node_, options_.worker, node_.rank(), rejection->step);
+  }
+  return Error(fmt::format(
+      "the summed gradient of worker {}'s group at step {} is not finite, and was not applied; "
+      "lower --lr, or scale the data",
+      options_.worker, rejection->step));
+}
+
+wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows) {
+  using Rows = wire::Evaluate::Rows;
+  exchange_->peek();
+  wire::Evaluation result{.squared_norm = device_.squared_norm(exchange_->weights())};
+  if (rows != Rows::test) result.train = score(train_, rows == Rows::one_batch);
+  if (rows != Rows::one_batch && test_) result.test = score(*test_, false);
+  return result;
+}
+
+Score DenseLearner::score(Feeder& feeder, bool one_batch) {
+  const std::size_t step = options_.itinerary.max_rows();
+  for (std::size_t first = 0; first < feeder.rows(); first += step) {
+    throw_if_stopped(node_.stop_token());
+    network_.evaluate(exchange_->weights(),
+                      feeder.in_order({first, std::min(first + step, feeder.rows())}));
+    if (one_batch || node_.interrupted()) break;
+  }
+  return network_.take_score();
+}
+
+}  // namespace drover
