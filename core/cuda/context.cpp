@@ -79,7 +79,8 @@ Device::Memory Context::allocate(std::size_t bytes) {
                      " are free; lower --batch, or use a smaller --model");
   }
   check(status);
-  Device::Memory memory(address, [ordinal = ordinal_](void* allocated) {
+  Device::Memory memory(address, [ordinal = ordinal_, drain = drain_](void* allocated) {
+    (*drain)();
     cudaSetDevice(ordinal);
     cudaFree(allocated);
   });
@@ -108,8 +109,24 @@ void Context::wait(const Event& event) const {
 }
 
 void Context::quiesce() const noexcept {
+  (*drain_)();
   cudaSetDevice(ordinal_);
   cudaDeviceSynchronize();
+}
+
+void Context::set_watch(Watch watch, cudaStream_t watched) {
+  watch_ = std::move(watch);
+  *drain_ = [this, watched] {
+    try {
+      wait(watched);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait throws it again.
+    }
+  };
+}
+
+void Context::clear_watch() {
+  watch_ = nullptr;
+  *drain_ = [] {};
 }
 
 void Context::poll(const std::function<cudaError_t()>& query) const {
@@ -124,6 +141,7 @@ void Context::poll(const std::function<cudaError_t()>& query) const {
     std::this_thread::sleep_for(std::min(waited / 16, std::chrono::duration<Seconds>(1e-3)));
   }
   check(status);
+  if (watch_) watch_(0);  // An aborted collective ends too, but leaves garbage.
 }
 
 }  // namespace drover::cuda

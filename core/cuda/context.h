@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <typeindex>
 #include <unordered_map>
@@ -20,7 +21,8 @@ using KernelTable =
 /// One GPU, with the stream on which all its arithmetic runs, and cuBLAS on that stream.
 class Context : Immovable {
  public:
-  /// Called with the seconds waited so far while the host waits for the GPU. It throws to give up.
+  /// Called with the seconds waited so far while the host waits for the GPU, and with 0 once it
+  /// has. It throws to give up.
   using Watch = std::function<void(Seconds waited)>;
 
   Context(int ordinal, std::string name, Math math);
@@ -39,9 +41,14 @@ class Context : Immovable {
   /// These poll, because a blocking wait never returns from a stream on which NCCL has failed.
   void wait(cudaStream_t queue) const;
   void wait(const Event& event) const;
-  /// For destructors: waits for every stream, and reports nothing. NCCL must have ended first.
+  /// For destructors: waits for every stream, and reports nothing.
   void quiesce() const noexcept;
-  void set_watch(Watch watch) { watch_ = std::move(watch); }
+  /// `watched` is the stream that may stall, until `watch` gives up on it.
+  void set_watch(Watch watch, cudaStream_t watched);
+  void clear_watch();
+
+  /// Set once host memory could not be pinned.
+  bool copies_may_block = false;
 
  private:
   void poll(const std::function<cudaError_t()>& query) const;
@@ -49,6 +56,9 @@ class Context : Immovable {
   int ordinal_;
   std::string name_;
   Watch watch_;
+  /// Polls the watched stream ahead of a call that would wait for it with no deadline. It is shared
+  /// with allocations, because freeing one is such a call.
+  std::shared_ptr<std::function<void()>> drain_ = std::make_shared<std::function<void()>>([] {});
   Stream stream_;
   Device::Memory workspace_;
   Owned<cublasHandle_t, cublasDestroy> blas_;

@@ -40,6 +40,7 @@ class CudaLane final : public Lane {
   void copy(const void* from, void* to, std::size_t bytes, bool to_device) override {
     if (bytes == 0) return;
     context_.stream();
+    if (context_.copies_may_block) finish();  // Unlike the copy, this has a deadline.
     check(cudaMemcpyAsync(to, from, bytes,
                           to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost,
                           stream_.get()));
@@ -134,6 +135,7 @@ class CudaDevice final : public Device {
     if (host.empty()) return {};
     if (cudaHostRegister(host.data(), host.size(), cudaHostRegisterPortable) != cudaSuccess) {
       cudaGetLastError();  // Copies still work; they only stop overlapping.
+      context_.copies_may_block = true;
       return {};
     }
     return {host.data(), [this](void* pinned) {

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstring>
 #include <exception>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -38,7 +39,7 @@ class NcclCollective final : public Collective {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     settle(ncclCommInitRankConfig(&communicator_, member_.members, id, member_.member, &config));
-    context_.set_watch([this](Seconds waited) { keep_watch(waited); });
+    context_.set_watch([this](Seconds waited) { keep_watch(waited); }, stream_.get());
   }
 
   ~NcclCollective() override {
@@ -52,7 +53,7 @@ class NcclCollective final : public Collective {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the work is done; only abort is left.
     }
     abort();
-    context_.set_watch(nullptr);
+    context_.clear_watch();
   }
 
   void start_sum(const Mirror<float>& values, Range range) override {
@@ -91,6 +92,7 @@ class NcclCollective final : public Collective {
 
   /// Returns once a call's work is on the stream.
   void settle(ncclResult_t result) {
+    if (failure_) throw Error(*failure_);
     if (failed(result)) give_up(nccl_error(result, communicator_));
     const auto start = std::chrono::steady_clock::now();
     while (result == ncclInProgress) {
@@ -101,7 +103,7 @@ class NcclCollective final : public Collective {
   }
 
   ncclResult_t keep_watch(Seconds waited) {
-    if (communicator_ == nullptr) throw Error("NCCL was aborted");
+    if (failure_) throw Error(*failure_);
     ncclResult_t state = ncclSuccess;
     const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &state);
     if (failed(asked) || failed(state))
@@ -117,6 +119,7 @@ class NcclCollective final : public Collective {
 
   /// Aborting ends NCCL's kernels. Until then, even freeing memory would wait for them.
   [[noreturn]] void give_up(const Error& error) {
+    failure_ = error;
     abort();
     throw Error(error);
   }
@@ -132,6 +135,7 @@ class NcclCollective final : public Collective {
   std::array<Event, 4> finished_;  // The last few calls of `finish`.
   std::size_t finishes_ = 0;
   ncclComm_t communicator_ = nullptr;
+  std::optional<Error> failure_;
 };
 
 }  // namespace
