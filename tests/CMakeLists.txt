@@ -14,7 +14,7 @@ endfunction()
 
 # drover_test(<name> <labels> <command>...) runs a command where MPI may start any number of ranks.
 function(drover_test name labels)
-  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/with_mpi.sh ${ARGN})
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/with_mpi.sh ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
     ENVIRONMENT "DROVER=$<TARGET_FILE:drover>;MPIEXEC=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1")
 endfunction()
@@ -33,6 +33,7 @@ drover_test_program(unit_tests
   optim/schedule_test.cpp
   ps/node_test.cpp
   ps/server_test.cpp
+  workers/conformance_test.cpp
   workers/data_test.cpp
   workers/network_test.cpp)
 foreach(suite core device optim ps workers jobs vectors threads)
@@ -65,3 +66,7 @@ drover_program_test(limits unsanitized)
 drover_program_test(setup unsanitized)
 drover_program_test(fashion_mnist unsanitized)
 drover_program_test(pytorch "full;unsanitized")
+
+if(TARGET drover_cuda_sources)
+  add_subdirectory(cuda)
+endif()

@@ -8,13 +8,16 @@
 
 #include "drover/core/cpu/cpu_device.h"
 #include "drover/core/device_array.h"
+#include "drover/core/gpu.h"
+#include "drover/core/machine.h"
 #include "drover/core/random.h"
 
 namespace drover::test {
 
-/// The device under test.
+/// The device under test: the CPU, or with DROVER_TEST_DEVICE=cuda the first GPU.
 inline std::unique_ptr<Device> make_device(int threads = 1) {
-  return make_cpu_device(threads);
+  if (environment("DROVER_TEST_DEVICE") != "cuda") return make_cpu_device(threads);
+  return gpu_backend().open(gpu_backend().gpus().front().uuid, Math::fp32);
 }
 
 template <class T>

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+namespace drover::emulator {
+
+/// What this process asked of its GPUs. At exit it goes to EMULATED_STATS/<pid>.json.
+struct Stats {
+  int last_device = -1;
+  std::uint64_t mallocs = 0;
+  std::uint64_t launches = 0;
+  std::uint64_t gemms = 0;
+  /// Waits for a stream that was given work since the last one. A polling loop is one wait.
+  std::uint64_t host_waits = 0;
+  std::uint64_t event_waits = 0;
+  std::uint64_t bytes_to_device = 0;
+  std::uint64_t bytes_to_host = 0;
+  std::uint64_t collectives = 0;  ///< A group of calls is one.
+  std::uint64_t pageable_async_copies = 0;
+  std::uint64_t side_stream_copies = 0;  ///< On streams that never ran a kernel or a product.
+};
+
+Stats& stats();
+
+}  // namespace drover::emulator
