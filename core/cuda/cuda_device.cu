@@ -40,6 +40,7 @@ class CudaLane final : public Lane {
   void copy(const void* from, void* to, std::size_t bytes, bool to_device) override {
     if (bytes == 0) return;
     context_.stream();
+    if (context_.copies_may_block) finish();  // Unlike the copy, this has a deadline.
     check(cudaMemcpyAsync(to, from, bytes,
                           to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost,
                           stream_.get()));
@@ -135,6 +136,7 @@ class CudaDevice final : public Device {
     void* address = const_cast<std::byte*>(host.data());  // Only its pages are touched.
     if (cudaHostRegister(address, host.size(), cudaHostRegisterPortable) != cudaSuccess) {
       cudaGetLastError();  // Copies still work; they only stop overlapping.
+      context_.copies_may_block = true;
       return {};
     }
     return {address, [this](void* pinned) {
