@@ -143,12 +143,13 @@ const Registry<Command>& commands() {
 /// Rank 0 reads the flags and the files that they name, and all ranks use what it found.
 std::optional<Config> agree_on_config(const Command& command, const Arguments& arguments) {
   mpi::Communicator world(MPI_COMM_WORLD, kStartTimeout);
-  std::string packed;  // Names and values, each ended by a null; empty if they were refused.
+  std::string packed;  // Names and values, each ended by a null, and a last null unless refused.
   if (world.rank() == 0) {
     try {
       for (const auto& [name, text] : command.read_settings(arguments)) {
         packed += fmt::format("{}{}{}{}", name, '\0', text, '\0');
       }
+      packed += '\0';
     } catch (...) {
       print(to_error(std::current_exception(), "reading the flags"));
     }

@@ -56,7 +56,7 @@ endif()
 # drover_program_test(<name> <labels>) runs program/test_<name>.py against the real program.
 function(drover_program_test name labels)
   drover_test(program_${name} "program;${labels}" ${Python3_EXECUTABLE} -m pytest -q -rs
-              -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/program/test_${name}.py)
+              -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/program/test_${name}.py)
 endfunction()
 
 drover_program_test(bad_input "")

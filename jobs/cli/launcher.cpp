@@ -94,7 +94,7 @@ std::string Launcher::unbinding_advice() const {
 
 InputError Launcher::refusal(const std::vector<std::string>& command) const {
   std::string line;
-  for (const std::string& word : command) line += " " + shell_word(word);
+  for (const std::string& word : command) line.append(" ").append(shell_word(word));
   const std::string srun =
       kind == Kind::slurm ? fmt::format("\n  srun --mpi=pmix -n {}{}", tasks, line) : "";
   return InputError(fmt::format(

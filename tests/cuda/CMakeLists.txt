@@ -45,6 +45,15 @@ foreach(suite device vectors)
   set_tests_properties(cuda_${suite} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+drover_program_test(emulated_gpus "cuda-emulated;unsanitized")
+set_property(TEST program_emulated_gpus APPEND PROPERTY ENVIRONMENT
+  EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated>)
+
+# The GPU benchmark's floor, so that its calls are checked too. Its figure here means nothing.
+add_executable(emulated_floor ${PROJECT_SOURCE_DIR}/benchmarks/gpu/floor.cpp)
+target_link_libraries(emulated_floor PRIVATE drover_cuda_emulator)
+drover_emulated_test(emulated_floor $<TARGET_FILE:emulated_floor> 2 fp32 5 7 6 3)
+
 drover_test_program(emulator_tests teeth_test.cpp)
 target_link_libraries(emulator_tests PRIVATE drover_cuda_emulator)
 add_dependencies(emulator_tests drover_cuda_emulated)

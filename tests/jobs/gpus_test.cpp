@@ -23,7 +23,8 @@ std::vector<Candidate> workers_of(const std::vector<std::string>& layout) {
 /// A letter for each worker's GPU, or a dash for its CPU.
 std::string bound(const std::vector<std::string>& layout, const GpuRequest& request = {}) {
   std::string letters;
-  for (const GpuInfo& gpu : bind_gpus(workers_of(layout), request).gpus) letters += gpu.uuid.empty() ? "-" : gpu.uuid;
+  for (const GpuInfo& gpu : bind_gpus(workers_of(layout), request).gpus)
+    letters += gpu.uuid.empty() ? "-" : gpu.uuid;
   return letters;
 }
 
@@ -52,7 +53,10 @@ TEST_CASE("workers spread over the GPUs, whatever the launcher lets them see") {
 TEST_CASE("a worker without a GPU is explained, or refused") {
   CHECK(bind_gpus(workers_of({"0:a", "1:", "1:"}), {}).notices ==
         std::vector<std::string>{"cpu for rank 1 on 1 and 1 more, because there is none"});
-  CHECK_CONTAINS(error_from([] { bound({"0:a", "1:"}, {DeviceChoice::cuda}); }), "rank 1 on 1: there is none");
+  CHECK_CONTAINS(error_from([] {
+                   bound({"0:a", "1:"}, {DeviceChoice::cuda});
+                 }),
+                 "rank 1 on 1: there is none");
 }
 
 TEST_CASE("groups keep within hosts") {
@@ -69,9 +73,9 @@ TEST_CASE("NCCL needs a GPU for each member") {
   CHECK(!reduction_of(workers_of({"0:", "0:"})).notice);
   std::vector<Candidate> without = workers_of({"0:ab", "0:ab"});
   without[1].gpus.has_nccl = false;
-  for (const auto& [workers, reason] : {std::pair(workers_of({"0:a", "0:a"}), "share"),
-                                        std::pair(workers_of({"0:a", "0:"}), "has no GPU"),
-                                        std::pair(without, "without NCCL")}) {
+  for (const auto& [workers, reason] :
+       {std::pair(workers_of({"0:a", "0:a"}), "share"),
+        std::pair(workers_of({"0:a", "0:"}), "has no GPU"), std::pair(without, "without NCCL")}) {
     CHECK(!reduction_of(workers).nccl);
     CHECK_CONTAINS(reduction_of(workers).notice.value(), reason);
   }

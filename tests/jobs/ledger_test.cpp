@@ -13,7 +13,8 @@ std::vector<Itinerary> deal(Sync sync, std::size_t rows, std::size_t workers, st
   std::vector<Itinerary> itineraries;
   for (std::size_t w = 0; w < workers; ++w) {
     const std::size_t mine = Share{w, workers}.rows_of(rows);
-    const std::size_t pace = sync == Sync::async ? std::max<std::size_t>(mine, 1) : ceil_div(rows, workers);
+    const std::size_t pace =
+        sync == Sync::async ? std::max<std::size_t>(mine, 1) : ceil_div(rows, workers);
     itineraries.push_back({mine, batch, static_cast<std::int64_t>(ceil_div(pace, batch))});
   }
   return itineraries;
@@ -27,7 +28,8 @@ Groups in_groups_of(std::size_t size, std::size_t workers) {
 
 }  // namespace
 
-TEST_CASE("whatever the order of reports, grants add up to the budget" * doctest::test_suite("jobs")) {
+TEST_CASE("whatever the order of reports, grants add up to the budget" *
+          doctest::test_suite("jobs")) {
   for (std::uint64_t seed = 0; seed < 900; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -35,7 +37,8 @@ TEST_CASE("whatever the order of reports, grants add up to the budget" * doctest
     const std::size_t workers = 1 + random.below(6);
     const std::size_t rows = 1 + random.below(seed % 2 == 0 ? 8 : 200);
     const std::vector<Itinerary> itineraries = deal(sync, rows, workers, 1 + random.below(9));
-    const bool plain = seed < 600;  // Groups and local steps may pass the budget, by part of a push.
+    const bool plain =
+        seed < 600;  // Groups and local steps may pass the budget, by part of a push.
     Milestone end;
     const bool by_steps = random.below(2) == 0;
     (by_steps ? end.steps : end.samples) = static_cast<std::int64_t>((1 + random.below(5)) * rows);
@@ -43,10 +46,11 @@ TEST_CASE("whatever the order of reports, grants add up to the budget" * doctest
     std::vector<std::int64_t> granted(workers);
     std::vector<std::int64_t> batches(workers);
     std::int64_t samples = 0;  // Counted batch by batch, as the workers would.
-    Ledger ledger(sync, in_groups_of(plain ? 1 : 1 + random.below(3), workers), itineraries, {}, end,
-                  [&](int worker, wire::Grant grant) {
+    Ledger ledger(sync, in_groups_of(plain ? 1 : 1 + random.below(3), workers), itineraries, {},
+                  end, [&](int worker, wire::Grant grant) {
                     REQUIRE(grant.pushes > granted[worker]);
-                    const std::int64_t more = grant.pushes - std::exchange(granted[worker], grant.pushes);
+                    const std::int64_t more =
+                        grant.pushes - std::exchange(granted[worker], grant.pushes);
                     for (std::int64_t i = 0; i < more * grant.local_steps; ++i) {
                       samples += std::ssize(itineraries[worker].positions_of(batches[worker]++));
                     }

@@ -71,9 +71,11 @@ TEST_CASE("groups and allreduce finish under seeded delays") {
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);
     VirtualClock clock(seed);
-    Settings flags{{"sync", std::array{"async", "ssp", "bsp", "allreduce"}[seed % 4]}, {"checkpoint-every", "0.3"}};
+    Settings flags{{"sync", std::array{"async", "ssp", "bsp", "allreduce"}[seed % 4]},
+                   {"checkpoint-every", "0.3"}};
     if (seed % 4 < 3) flags["group-size"] = std::array{"2", "3", "node"}[seed / 4 % 3];
-    const Run run = simulate(clock, {5 + static_cast<int>(seed % 3), 3, seeded_delays(seed)}, Scratch(), flags);
+    const Run run =
+        simulate(clock, {5 + static_cast<int>(seed % 3), 3, seeded_delays(seed)}, Scratch(), flags);
     REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
     CHECK(run.outcome.summary->progress.samples - 303 < 3 * 8);  // Less than a group's batch over.
     CHECK(run.outcome.summary->quality.train_loss < 1.0);
@@ -88,7 +90,13 @@ TEST_CASE("a group divides the servers' traffic by its size") {
       total += (from == 1) != (to == 1) && from + to > 1 ? static_cast<double>(size) : 0;
       return 1e-3;
     };
-    simulate(clock, {6, 1, count}, Scratch(), {{"sync", "bsp"}, {"servers", "2"}, {"group-size", group_size}, {"model", "mlp:500"}, {"batch", "1"}, {"eval-every", "3"}});
+    simulate(clock, {6, 1, count}, Scratch(),
+             {{"sync", "bsp"},
+              {"servers", "2"},
+              {"group-size", group_size},
+              {"model", "mlp:500"},
+              {"batch", "1"},
+              {"eval-every", "3"}});
     return total;
   };
   CHECK(bytes("1") / bytes("4") == doctest::Approx(4).epsilon(0.06));  // Evaluations read it all.
@@ -162,7 +170,8 @@ TEST_CASE("a job on real threads" * doctest::test_suite("threads")) {
         simulate(clock, {4, 2}, Scratch(),
                  {{"sync", sync}, {"servers", "colocated"}, {"checkpoint-every", "0.001"}}));
   }
-  for (const Settings& flags : {Settings{{"sync", "allreduce"}}, Settings{{"sync", "bsp"}, {"group-size", "2"}}}) {
+  for (const Settings& flags :
+       {Settings{{"sync", "allreduce"}}, Settings{{"sync", "bsp"}, {"group-size", "2"}}}) {
     SystemClock clock;
     check_completed(simulate(clock, {5, 3}, Scratch(), flags));
   }

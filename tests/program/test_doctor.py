@@ -42,7 +42,9 @@ def test_with_a_file_that_is_no_module(tmp_path):
 def test_with_no_gpu_in_sight(tmp_path):
     if not (Path(DROVER).parent / "libdrover_cuda.so").exists():
         pytest.skip("the CUDA module was not built")
-    error = train(tmp_path, *TOY, "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""}, status=2).error
+    error = train(
+        tmp_path, *TOY, "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""}, status=2
+    ).error
     assert "there is no NVIDIA driver" in error or "there is no CUDA device" in error
 
 

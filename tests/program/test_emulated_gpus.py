@@ -6,7 +6,17 @@ import re
 
 import numpy as np
 import pytest
-from harness import DROVER, MPIEXEC, TOY, check_same_model, command, run, state_bits, train, write_libsvm
+from harness import (
+    DROVER,
+    MPIEXEC,
+    TOY,
+    check_same_model,
+    command,
+    run,
+    state_bits,
+    train,
+    write_libsvm,
+)
 
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
 COMMON = ("--batch", 25, "--epochs", 2, "--optimizer", "nesterov", "--clip-norm", 1, "--threads", 1)
@@ -15,7 +25,13 @@ MLP = ("--model", "dense:200,relu,dropout:0.1,dense:190,tanh", *COMMON)
 JOBS = {
     "equal": ("--data", "synthetic:classification,rows=200,classes=3", *MLP),
     "unequal": ("--data", "synthetic:classification,rows=203,classes=3", *MLP),
-    "conv": ("--data", "synthetic:images,rows=203,side=9", "--model", "pad:1,conv:5:3:2:1,tanh,maxpool:2", *COMMON),
+    "conv": (
+        "--data",
+        "synthetic:images,rows=203,side=9",
+        "--model",
+        "pad:1,conv:5:3:2:1,tanh,maxpool:2",
+        *COMMON,
+    ),
     "sparse": ("--data", "synthetic:sparse,rows=203,features=300", "--model", "mlp:7", *COMMON),
 }
 
@@ -43,7 +59,9 @@ def on_gpus(out, *flags, env=None, **options):
 
 
 @pytest.mark.parametrize("job", JOBS)
-@pytest.mark.parametrize(("ranks", "flags"), [(4, "--sync allreduce"), (6, "--sync bsp --servers 2 --group-size 2")])
+@pytest.mark.parametrize(
+    ("ranks", "flags"), [(4, "--sync allreduce"), (6, "--sync bsp --servers 2 --group-size 2")]
+)
 def test_nccl_matches_the_cpu(tmp_path, on_cpu, job, ranks, flags):
     result, counts = on_gpus(tmp_path / "run", *JOBS[job], *flags.split(), ranks=ranks)
     assert "through NCCL" in result.stderr and result.summary["gpu_workers"] == 4
@@ -91,7 +109,9 @@ def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
     flags = ("--data", "synthetic:classification,rows=2000", "--model", "mlp:4", "--batch", 1)
     counts = []
     for steps in (100, 900):
-        _, each = on_gpus(tmp_path / str(steps), *flags, "--sync", "allreduce", "--steps", steps, ranks=ranks)
+        _, each = on_gpus(
+            tmp_path / str(steps), *flags, "--sync", "allreduce", "--steps", steps, ranks=ranks
+        )
         counts.append(each[0])
     more = {key: counts[1][key] - counts[0][key] for key in counts[0] if key != "uuid"}
     assert more["gemms"] >= 800 * 5 and more["mallocs"] == more["bytes_to_device"] == 0
@@ -105,7 +125,9 @@ def test_buckets_leave_for_the_servers_on_a_second_stream(tmp_path):
     assert counts["side_stream_copies"] == (2 + 1) * result.summary["steps"]  # And the weights.
 
 
-@pytest.mark.parametrize("data", ["classification,rows=9000", "images,rows=9000,side=12", "sparse,rows=9000,features=99"])
+@pytest.mark.parametrize(
+    "data", ["classification,rows=9000", "images,rows=9000,side=12", "sparse,rows=9000,features=99"]
+)
 def test_data_that_does_not_fit_streams_to_the_same_bits(tmp_path, data):
     flags = ("--data", f"synthetic:{data}", "--model", "logistic", "--steps", 30)
     _, (resident,) = on_gpus(tmp_path / "resident", *flags)
@@ -116,7 +138,10 @@ def test_data_that_does_not_fit_streams_to_the_same_bits(tmp_path, data):
 
 
 def test_tf32_is_close_but_not_equal(tmp_path):
-    losses = [on_gpus(tmp_path / math, *JOBS["equal"], "--math", math)[0].summary["train_loss"] for math in ("fp32", "tf32")]
+    losses = [
+        on_gpus(tmp_path / math, *JOBS["equal"], "--math", math)[0].summary["train_loss"]
+        for math in ("fp32", "tf32")
+    ]
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
 
 
@@ -131,9 +156,16 @@ def test_tf32_is_close_but_not_equal(tmp_path):
 )
 def test_no_usable_gpu(tmp_path, fault, reason):
     env, flags = {"EMULATED_FAULT": fault}, (*TOY, "--steps", 1)
-    assert reason in on_gpus(tmp_path / "run", *flags, "--device", "cuda", env=env, ranks=3, status=2)[0].error
+    assert (
+        reason
+        in on_gpus(tmp_path / "run", *flags, "--device", "cuda", env=env, ranks=3, status=2)[
+            0
+        ].error
+    )
     result, _ = on_gpus(tmp_path / "run", *flags, env=env)
-    assert re.search(f"cpu, because .*{reason}", result.stderr) and result.summary["gpu_workers"] == 0
+    assert (
+        re.search(f"cpu, because .*{reason}", result.stderr) and result.summary["gpu_workers"] == 0
+    )
 
 
 def test_out_of_device_memory(tmp_path):
@@ -156,10 +188,17 @@ def test_out_of_device_memory(tmp_path):
 @pytest.mark.parametrize("sync", ["allreduce", "async"])
 def test_a_failure_on_the_gpu_ends_the_job(tmp_path, fault, message, sync):
     flags = (*TOY, "--sync", sync, "--timeout", 3)
-    assert message in on_gpus(tmp_path / "run", *flags, env={"EMULATED_FAULT": fault}, ranks=3, status=1)[0].error
+    assert (
+        message
+        in on_gpus(tmp_path / "run", *flags, env={"EMULATED_FAULT": fault}, ranks=3, status=1)[
+            0
+        ].error
+    )
 
 
-@pytest.mark.parametrize(("ranks", "flags", "worker"), [(None, "", 0), (3, "--sync allreduce", 1), (4, "", 1)])
+@pytest.mark.parametrize(
+    ("ranks", "flags", "worker"), [(None, "", 0), (3, "--sync allreduce", 1), (4, "", 1)]
+)
 def test_a_gradient_that_is_not_finite_names_its_worker(tmp_path, ranks, flags, worker):
     x, y = np.ones((30, 2)), np.ones(30)
     x[13], y[13] = 1e30, 1e30

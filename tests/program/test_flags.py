@@ -52,7 +52,7 @@ def test_a_bad_config_file_is_refused_at_its_line(tmp_path, text, message):
         ("--servers 0", "--servers takes"),
         ("--target-accuracy 88", "a fraction from 0 to 1"),
         ("--max-time 1:99", "seconds or H:MM:SS"),
-        ("--sync fast", "async, ssp or bsp"),
+        ("--sync fast", "async, ssp, bsp or allreduce"),
         ("--optimizer lion", "sgd, momentum, nesterov"),
         ("--model mlp:8,x", '"x" is not a width'),
         ("--max-staleness 2", "add --sync ssp"),

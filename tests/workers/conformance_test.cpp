@@ -51,10 +51,11 @@ Outcome train(Device& device, const Exercise& exercise, const std::string& optim
   network.model().initialise(1, std::span(outcome.shard).first(size));
   shard.load(outcome.shard, {});
 
-  for (std::int64_t step = 0; step < 2 * itinerary.pushes_per_pass; ++step) {
+  for (std::int64_t step = 0; step < 2 * itinerary.batches_per_pass; ++step) {
     const Batch batch = feeder.shuffled(itinerary.pass_of(step), itinerary.positions_of(step));
     network.differentiate(shard.weights(), batch, step, gradient.span());
-    shard.apply(gradient.span(), device.squared_norm(gradient.span()), itinerary.samples_of(step));
+    shard.apply(gradient.span(), device.squared_norm(gradient.span()),
+                itinerary.samples_of({step}));
     outcome.losses.push_back(static_cast<float>(network.take_score().mean_loss()));
   }
   network.evaluate(shard.weights(), feeder.in_order({3, 10}));

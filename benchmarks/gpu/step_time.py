@@ -1,0 +1,102 @@
+"""Times a training step of the 784-256-128-10 MLP: Drover, PyTorch eager, and bare cuBLAS.
+
+All three hold their data on the device. They run in turn, so each ratio pairs consecutive runs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import nn
+
+WIDTHS = (784, 256, 128, 10)
+ROWS = 61440  # A multiple of the usual batch sizes.
+
+
+def output_of(argv: Sequence[object]) -> str:
+    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(map(str, argv))} failed:\n{done.stderr}")
+    return done.stdout.splitlines()[-1]
+
+
+def drover_step(args: argparse.Namespace, launcher: Sequence[str]) -> float:
+    """It includes the first steps, in which cuBLAS loads its kernels; the peers' times do not."""
+    with tempfile.TemporaryDirectory() as out:
+        line = output_of(
+            [
+                *(*launcher, args.drover, "train", "--out", out, "--device", "cuda"),
+                *("--data", f"synthetic:images,rows={ROWS}", "--model", "mlp:256,128"),
+                *("--batch", args.batch, "--math", args.math, "--steps", args.steps),
+                *("--lr", 0.001, "--schedule", "constant", "--eval-every", 1e9),
+            ]
+        )
+    summary = json.loads(line)
+    return float(summary["train_seconds"] / summary["steps"])
+
+
+def torch_step(args: argparse.Namespace) -> float:
+    device = torch.device(args.torch_device)
+    torch.set_float32_matmul_precision("high" if args.math == "tf32" else "highest")
+    x = torch.rand(ROWS, WIDTHS[0], device=device)
+    y = torch.randint(WIDTHS[-1], (ROWS,), device=device)
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip(WIDTHS, WIDTHS[1:]):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+    model = nn.Sequential(*layers[:-1]).to(device)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.001, fused=True)
+    batches = torch.randperm(ROWS, device=device).split(args.batch)
+
+    def run(steps: int) -> float:
+        start = time.perf_counter()
+        for step in range(steps):
+            rows = batches[step % len(batches)]
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(model(x.index_select(0, rows)), y[rows])
+            loss.backward()
+            optimizer.step()
+        loss.item()  # Waits for the device.
+        return (time.perf_counter() - start) / steps
+
+    run(min(args.steps, 200))
+    return run(args.steps)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for program in ("drover", "mpirun", "floor"):
+        parser.add_argument(f"--{program}", required=True)
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--math", choices=["fp32", "tf32"], default="fp32")
+    parser.add_argument("--steps", type=int, default=20000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--torch-device", default="cuda", help="cpu, to rehearse on the emulator")
+    args = parser.parse_args()
+
+    floor = [args.floor, args.steps, args.math, args.batch, *WIDTHS]
+    contenders: dict[str, Callable[[], float]] = {
+        "PyTorch eager": lambda: torch_step(args),
+        "Drover, shard on the GPU": lambda: drover_step(args, []),
+        "Drover, with a server": lambda: drover_step(args, [args.mpirun, "-n", "2"]),
+        "cuBLAS floor": lambda: float(output_of(floor)),
+    }
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(args.rounds)]
+
+    card = torch.cuda.get_device_name() if args.torch_device == "cuda" else "no GPU (a rehearsal)"
+    print(f"{card}, PyTorch {torch.__version__}, batch {args.batch}, {args.math}")
+    for name in contenders:
+        step = statistics.median(times[name] for times in rounds)
+        speed = statistics.median(times["PyTorch eager"] / times[name] for times in rounds)
+        above = statistics.median(times[name] / times["cuBLAS floor"] for times in rounds)
+        print(f"  {name:25} {1e6 * step:9.1f} µs  {speed:5.2f}× PyTorch  {above:5.2f}× the floor")
+
+
+if __name__ == "__main__":
+    main()
