@@ -15,7 +15,7 @@ if (($# == 0)); then
 fi
 have orted || { echo "The bundle needs Open MPI 4." >&2; exit 1; }
 
-bundle=build-bundle/drover-gpu
+bundle="build-bundle/drover-gpu"
 rm -rf $bundle
 mkdir -p $bundle/{bin,libexec,lib/{openmpi,pmix},share}
 cp -r --parents LICENSE core optim workers jobs/{cuda,setup.sh} benchmarks/gpu tests/vectors $bundle

@@ -95,7 +95,7 @@ def main() -> None:
         step = statistics.median(times[name] for times in rounds)
         speed = statistics.median(times["PyTorch eager"] / times[name] for times in rounds)
         above = statistics.median(times[name] / times["cuBLAS floor"] for times in rounds)
-        print(f"  {name:25} {1e6 * step:9.1f} µs  {speed:5.2f}× PyTorch  {above:5.2f}× the floor")
+        print(f"  {name:25} {1e6 * step:9.1f} µs  {speed:5.2f}x PyTorch  {above:5.2f}x the floor")
 
 
 if __name__ == "__main__":
