@@ -19,8 +19,9 @@ namespace drover::cuda {
 
 inline constexpr unsigned kThreadsPerBlock = 256;
 
+// Asking for only one block on a multiprocessor keeps the compiler from spilling to fit more.
 template <class Kernel>
-__global__ void __launch_bounds__(kThreadsPerBlock)
+__global__ void __launch_bounds__(kThreadsPerBlock, 1)
     run_kernel(Kernel kernel, std::size_t count, std::size_t columns) {
   const std::size_t stride = std::size_t{gridDim.x} * blockDim.x;
   for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) {

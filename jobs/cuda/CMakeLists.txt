@@ -62,7 +62,8 @@ set_target_properties(drover_cuda PROPERTIES
   CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-set(nvcc_flags -std=c++20 -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra,-Wno-unknown-pragmas,-Wno-missing-field-initializers)
+set(nvcc_flags -std=c++20 -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills
+  -Xcompiler=-Wall,-Wextra,-Wno-unknown-pragmas,-Wno-missing-field-initializers)
 if(DROVER_WERROR)
   list(APPEND nvcc_flags --Werror=all-warnings -Xptxas=--warning-as-error -Xcompiler=-Werror)
 endif()
