@@ -12,6 +12,7 @@ drover_library(core
   hdf5.cpp
   machine.cpp
   mpi.cpp
+  pages.cpp
   scheduling.cpp
   spec.cpp
   text.cpp

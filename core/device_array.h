@@ -47,6 +47,13 @@ class Mirror {
     if (separate()) device_->download(twin_.span(), host_);
   }
 
+  /// Its first `count` values.
+  void upload(std::size_t count) const {
+    if (separate()) device_->upload(host_.first(count), twin_.span());
+  }
+  void download(std::size_t count) const {
+    if (separate()) device_->download(twin_.span().first(count), host_);
+  }
   /// Part of it, on a lane.
   void upload(Lane& lane, Range part) const {
     if (separate()) lane.upload(part.of(host_), part.of(twin_.span()));

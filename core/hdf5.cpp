@@ -65,12 +65,29 @@ Handle type_of() {
     return Handle(H5Tcopy(H5T_NATIVE_DOUBLE));
   } else if constexpr (std::is_same_v<T, std::int64_t>) {
     return Handle(H5Tcopy(H5T_NATIVE_INT64));
+  } else if constexpr (std::is_same_v<T, std::uint64_t>) {
+    return Handle(H5Tcopy(H5T_NATIVE_UINT64));
   } else {  // The kind of string that h5py reads as str.
     Handle type(H5Tcopy(H5T_C_S1));
     check(H5Tset_size(type.id(), H5T_VARIABLE));
     check(H5Tset_cset(type.id(), H5T_CSET_UTF8));
     return type;
   }
+}
+
+/// Where `count` values lie in memory, and in a dataset from slice `first`.
+std::pair<Handle, Handle> select_rows(hid_t dataset, const Dimensions& dimensions,
+                                      std::size_t first, std::size_t count) {
+  std::vector<hsize_t> start(dimensions.size());
+  std::vector<hsize_t> extents(dimensions.begin(), dimensions.end());
+  start.at(0) = first;
+  extents[0] =
+      count / std::reduce(extents.begin() + 1, extents.end(), hsize_t{1}, std::multiplies());
+  Handle file(H5Dget_space(dataset));
+  check(H5Sselect_hyperslab(file.id(), H5S_SELECT_SET, start.data(), nullptr, extents.data(),
+                            nullptr));
+  return {Handle(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr)),
+          std::move(file)};
 }
 
 Handle file_access() {
@@ -120,17 +137,35 @@ template <class T>
 Object Object::write(const std::string& name, std::span<const T> values,
                      Dimensions dimensions) const {
   if (dimensions.empty()) dimensions = {values.size()};
+  Object dataset = create<T>(name, dimensions);
+  dataset.write_rows(0, values);
+  return dataset;
+}
+
+template <class T>
+Object Object::create(const std::string& name, const Dimensions& dimensions) const {
   const std::vector<hsize_t> extents(dimensions.begin(), dimensions.end());
   const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
-  const Handle type = type_of<T>();
-  Handle dataset(H5Dcreate2(handle_->id(), name.c_str(), type.id(), space.id(), H5P_DEFAULT,
-                            H5P_DEFAULT, H5P_DEFAULT));
-  if (!values.empty()) {
-    check(H5Dwrite(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
-    // A small dataset is buffered until it closes, where a failure would go unseen.
-    check(H5Dflush(dataset.id()));
-  }
-  return Object(std::move(dataset));
+  return Object(Handle(H5Dcreate2(handle_->id(), name.c_str(), type_of<T>().id(), space.id(),
+                                  H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+}
+
+template <class T>
+void Object::write_rows(std::size_t first, std::span<const T> values) const {
+  if (values.empty()) return;
+  const auto [memory, file] = select_rows(handle_->id(), dimensions(), first, values.size());
+  check(H5Dwrite(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
+                 values.data()));
+  // A small write is buffered until the dataset closes, where a failure would go unseen.
+  check(H5Dflush(handle_->id()));
+}
+
+template <class T>
+void Object::read_rows(std::size_t first, std::span<T> values) const {
+  if (values.empty()) return;
+  const auto [memory, file] = select_rows(handle_->id(), dimensions(), first, values.size());
+  check(H5Dread(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
+                values.data()));
 }
 
 Dimensions Object::dimensions() const {
@@ -208,6 +243,12 @@ Object open_file(const std::filesystem::path& path) {
 template Object Object::write(const std::string&, std::span<const float>, Dimensions) const;
 template Object Object::write(const std::string&, std::span<const double>, Dimensions) const;
 template Object Object::write(const std::string&, std::span<const std::int64_t>, Dimensions) const;
+template Object Object::create<float>(const std::string&, const Dimensions&) const;
+template Object Object::create<std::uint64_t>(const std::string&, const Dimensions&) const;
+template void Object::write_rows(std::size_t, std::span<const float>) const;
+template void Object::write_rows(std::size_t, std::span<const std::uint64_t>) const;
+template void Object::read_rows(std::size_t, std::span<float>) const;
+template void Object::read_rows(std::size_t, std::span<std::uint64_t>) const;
 template std::vector<float> Object::read() const;
 template std::vector<double> Object::read() const;
 template std::vector<std::int64_t> Object::read() const;

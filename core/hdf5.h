@@ -10,7 +10,7 @@
 #include <vector>
 
 /// Thin RAII over HDF5's C library, which is not thread-safe: use it from one thread at a time.
-/// Element types are float, double and std::int64_t; attributes can be std::string too.
+/// Element types are float, double and 64-bit integers; attributes can be std::string too.
 namespace drover::hdf5 {
 
 using Dimensions = std::vector<std::size_t>;
@@ -32,10 +32,19 @@ class Object {
   Object write(const std::string& name, std::span<const T> values,
                Dimensions dimensions = {}) const;
 
+  /// Makes a dataset to be filled by `write_rows`.
+  template <class T>
+  Object create(const std::string& name, const Dimensions& dimensions) const;
+
   /// Of a dataset.
   Dimensions dimensions() const;
   template <class T>
   std::vector<T> read() const;
+  /// Whole slices along its first dimension, from slice `first`.
+  template <class T>
+  void write_rows(std::size_t first, std::span<const T> values) const;
+  template <class T>
+  void read_rows(std::size_t first, std::span<T> values) const;
 
   bool has_attribute(const std::string& name) const;
   template <class T>

@@ -1,21 +1,28 @@
 drover_library(jobs
+  archive/dense_archive.cpp
+  archive/table_archive.cpp
   briefing.cpp
   cli/command_line.cpp
   cli/doctor_flags.cpp
   cli/flags.cpp
   cli/launcher.cpp
+  cli/presets.cpp
+  cli/train_conflicts.cpp
   cli/train_flags.cpp
+  cli/train_settings.cpp
   console.cpp
   coordinator.cpp
   cores.cpp
   doctor/doctor.cpp
   doctor/fabric.cpp
   doctor/probes.cpp
+  evaluator.cpp
   footprint.cpp
   gpus.cpp
   hardware.cpp
   journal.cpp
   ledger.cpp
+  method.cpp
   placement.cpp
   plan.cpp
   run/checkpoint.cpp
@@ -23,9 +30,13 @@ drover_library(jobs
   run/settings.cpp
   run/summary.cpp
   run/table.cpp
+  run/table_file.cpp
+  run/tensors.cpp
+  server_role.cpp
   starting_point.cpp
   station.cpp
   survey.cpp
+  switchboard.cpp
   train.cpp
   worker_role.cpp)
 target_link_libraries(drover_jobs

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -73,13 +74,50 @@ std::string describe_length(const Plan& plan) {
   return format_list(limits);
 }
 
+std::string describe_updates(const Plan& plan) {
+  const Config& config = plan.config;
+  const Method& method = plan.method;
+  std::string text = fmt::format(
+      "updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
+      sync_modes().name_of(config.consistency.sync), method.learning.optimizer.name,
+      plan.itineraries.front().batch, method.lr(), decays().name_of(method.schedule.decay),
+      counted(method.schedule.warmup_steps, "step"), describe_length(plan));
+  if (method.local) {
+    text += fmt::format("pushes   {}{} each; server lr {:g}\n",
+                        counted(config.local.count, "local step"),
+                        config.local.adaptive ? " at first" : "", method.learning.schedule.lr);
+  }
+  if (method.learning.lookahead > 0) {
+    text +=
+        fmt::format("reads    look ahead {:g} times their staleness, along a momentum of {:g}\n",
+                    method.learning.lookahead, Optimizer(method.learning.optimizer).momentum());
+  }
+  return text;
+}
+
+std::string describe_traffic(const Plan& plan, const Footprint& footprint) {
+  if (plan.table) {
+    const std::size_t row = plan.table->width() * sizeof(float);
+    return fmt::format("traffic  {} bytes up and {} down for each distinct key of a batch\n",
+                       2 * sizeof(Key) + row, row);
+  }
+  const std::size_t floats = plan.sharding.size();
+  return fmt::format(
+      "traffic  {} for a push and {} for its reply; in an epoch of {}, {} through shared memory "
+      "and {} in messages\n",
+      format_bytes(static_cast<double>(plan.config.compression.bytes_for(floats))),
+      format_bytes(static_cast<double>(floats * sizeof(float))),
+      counted(std::llround(std::ceil(plan.steps_per_epoch)), "step"),
+      format_bytes(footprint.shared_traffic), format_bytes(footprint.message_traffic));
+}
+
 }  // namespace
 
 std::string brief(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
                   const std::vector<Survey>& surveys,
                   const std::vector<std::string>& device_notices) {
   const Config& config = plan.config;
-  const Schedule& schedule = plan.learning.schedule;
+
   std::set<int> hosts;
   for (const Location& location : ranks) hosts.insert(location.host);
 
@@ -93,23 +131,13 @@ std::string brief(const Plan& plan, const Footprint& footprint, const std::vecto
   text += fmt::format("data     {} and {}; {}\n", counted(plan.rows, "training row"),
                       counted(static_cast<std::int64_t>(plan.facts.test_rows), "test row"),
                       plan.facts.problem.describe());
-  text +=
-      fmt::format("model    {}; {}\n", printable(config.model),
-                  counted(static_cast<std::int64_t>(plan.model.parameter_count()), "parameter"));
-  text += fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
-                      sync_modes().name_of(config.consistency.sync), config.optimizer.name,
-                      plan.itineraries.front().batch, schedule.lr, decays().name_of(schedule.decay),
-                      counted(schedule.warmup_steps, "step"), describe_length(plan));
+  text += fmt::format("model    {}; {}\n", printable(config.model), plan.describe_model());
+  text += describe_updates(plan);
   if (config.dry_run) {
-    text +=
-        fmt::format("memory   about {} in all\n",
-                    format_bytes(std::reduce(footprint.memory.begin(), footprint.memory.end())));
-    text += fmt::format(
-        "traffic  {} each way for a push; in an epoch of {}, {} through shared memory and {} in "
-        "messages\n",
-        format_bytes(static_cast<double>(plan.sharding.size() * sizeof(float))),
-        counted(plan.steps_per_epoch, "step"), format_bytes(footprint.shared_traffic),
-        format_bytes(footprint.message_traffic));
+    text += fmt::format("memory   about {} in all{}\n",
+                        format_bytes(std::reduce(footprint.memory.begin(), footprint.memory.end())),
+                        plan.table ? ", and the table, which grows with its keys" : "");
+    text += describe_traffic(plan, footprint);
   }
   return text + fmt::format("out      {}", printable(config.out.string()));
 }

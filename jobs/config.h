@@ -10,6 +10,7 @@
 #include "drover/jobs/gpus.h"
 #include "drover/jobs/placement.h"
 #include "drover/jobs/run/settings.h"
+#include "drover/optim/compression.h"
 #include "drover/optim/schedule.h"
 #include "drover/optim/update.h"
 #include "drover/ps/consistency.h"
@@ -17,6 +18,19 @@
 #include "drover/workers/data/source.h"
 
 namespace drover {
+
+enum class Weights : std::uint8_t { automatic, dense, table };
+
+/// A worker's own steps between its pushes.
+struct LocalSteps {
+  std::int64_t count = 1;  ///< At first, if it adapts.
+  bool adaptive = false;
+  std::optional<double> server_lr;
+  double proximal = 0;
+
+  /// Whether a push is how far those steps went, rather than a gradient.
+  bool any() const { return count > 1 || server_lr || proximal > 0; }
+};
 
 /// What the user asked for. The flags' table holds the meanings and the defaults; what is left
 /// unset here depends on the data, and is settled in the Plan.
@@ -26,14 +40,17 @@ struct Config {
   std::string model;
   Goal goal = Goal::automatic;
   bool bias = true;
+  Weights weights = Weights::automatic;
 
+  std::string algorithm;
   OptimizerOptions optimizer;
   std::optional<double> lr;
-  Decay decay = Decay::constant;
+  std::optional<Decay> decay;
   std::optional<std::int64_t> warmup;
   double clip_norm = 0;
   std::int64_t batch = 0;
   std::uint64_t seed = 0;
+  LocalSteps local;
 
   std::optional<double> epochs;
   std::optional<std::int64_t> steps;
@@ -43,6 +60,9 @@ struct Config {
 
   ServerRequest servers;
   Consistency consistency;
+  std::optional<double> lookahead;
+  Compression compression;
+  std::optional<double> max_server_memory;
   GroupRequest groups;
   GpuRequest gpu;
   bool shared_memory = true;
@@ -60,6 +80,8 @@ struct Config {
   ProgressStyle progress = ProgressStyle::automatic;
 
   Settings settings;  ///< All of the above, as text.
+
+  bool chose(std::string_view flag) const { return chosen(settings, flag); }
 
   /// The coordinator knows better who is late, so its deadline comes before a worker's.
   Seconds worker_patience() const { return 1.5 * stall_timeout; }

@@ -12,8 +12,6 @@
 namespace drover {
 namespace {
 
-using Rows = wire::Evaluate::Rows;
-
 constexpr Seconds kMetricsPeriod = 5;
 /// One push to make, and one to go on with while the next grant is on its way.
 constexpr std::int64_t kLeastLead = 2;
@@ -36,7 +34,10 @@ Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Cons
       start_(std::move(start)),
       launched_(launched),
       folder_(config_.out),
-      mailbox_(node, Channel::coordinator),
+      switchboard_(node, config_.stall_timeout),
+      archive_(plan.table ? make_table_archive(switchboard_, plan, start_)
+                          : make_dense_archive(switchboard_, plan, start_)),
+      evaluator_(switchboard_, plan),
       ledger_(config_.consistency.sync, plan.groups, plan.itineraries, start_.manifest.progress,
               plan.end,
               [this](int worker, wire::Grant grant) {
@@ -46,13 +47,15 @@ Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Cons
       leads_(plan.workers(), kLeastLead),
       step_saved_(start_.manifest.progress.steps),
       step_on_disk_(step_saved_),
-      writer_(clock_) {}
+      writer_(clock_) {
+  set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
+}
 
 void Coordinator::open_folder() {
   folder_.open();
   try {
     if (!start_.resumed) {
-      write_checkpoint(folder_.checkpoint(), start_.manifest, plan_.model, start_.arrays,
+      write_checkpoint(folder_.checkpoint(), start_.manifest, archive_->untrained(),
                        journal_.tables());
     }
     folder_.write_metrics(journal_.tables());
@@ -62,9 +65,11 @@ void Coordinator::open_folder() {
 }
 
 Summary Coordinator::run() {
-  load_shards();
+  archive_->load();
+  evaluator_.calibrate();
   Status status = train();
   save();  // First, for there may be little time.
+  if (status == Status::failed) throw Error(describe(switchboard_.full_table().value()));
   if (meets_target(evaluate(true)) && status == Status::completed) status = Status::target_reached;
   for (const int rank : plan_.placement.workers) node_.send(rank, wire::Dismiss{});
 
@@ -86,6 +91,7 @@ Status Coordinator::train() {
   last_checkpoint_ = last_metrics_ = clock_.now();
   while (!plan_.end.reached_by(ledger_.progress())) {
     if (out_of_time()) return Status::interrupted;
+    if (switchboard_.full_table()) return Status::failed;
     const Milestone milestone = plan_.milestone_after(ledger_.progress());
     advance(milestone);
     if (plan_.end.reached_by(ledger_.progress())) break;
@@ -100,16 +106,32 @@ Status Coordinator::train() {
 /// Trains up to `limit`, or until there is reason to pause. Returns with every worker idle.
 void Coordinator::advance(Milestone limit) {
   journal_.resume();
+  if (std::optional<LocalStepControl>& control = start_.local_steps) {
+    do {
+      const std::int64_t next_choice = ledger_.progress().steps + control->rounds_left();
+      grant_and_settle({std::min(limit.steps, next_choice), limit.samples});
+      review_rounds(*control);
+    } while (!limit.reached_by(ledger_.progress()) && !must_pause());
+  } else {
+    grant_and_settle(limit);
+  }
+  journal_.pause();
+}
+
+void Coordinator::grant_and_settle(Milestone limit) {
   for (int worker = 0; worker < plan_.workers(); ++worker)
     ledger_.grant(worker, leads_[worker], limit);
   while (!ledger_.settled()) {
     const auto report =
-        receive([&] {
-          const int worker = ledger_.laggard();
-          return fmt::format("a step from {}worker {} ({})",
-                             plan_.groups.around(worker).size() > 1 ? "the group of " : "", worker,
-                             node_.transport().describe(plan_.placement.workers[worker]));
-        }).as<wire::Report>();
+        switchboard_
+            .receive([&] {
+              const int worker = ledger_.laggard();
+              return fmt::format("a step from {}worker {} ({})",
+                                 plan_.groups.around(worker).size() > 1 ? "the group of " : "",
+                                 worker,
+                                 node_.transport().describe(plan_.placement.workers[worker]));
+            })
+            .as<wire::Report>();
     const auto worker = static_cast<int>(report.worker);
     const std::int64_t pushes = report.pushes - ledger_.pushes_of(worker);
     const std::int64_t with_rows = ledger_.record(worker, report.pushes);
@@ -117,11 +139,34 @@ void Coordinator::advance(Milestone limit) {
       leads_[worker] =
           lead_for(pushes, report.compute_seconds + report.wait_seconds, plan_.report_period);
     }
-    if (!out_of_time() && !checkpoint_due()) ledger_.grant(worker, leads_[worker], limit);
+    evaluator_.watch(report.score, ledger_.progress().steps);
+    if (!must_pause()) ledger_.grant(worker, leads_[worker], limit);
     journal_.note(report, with_rows, ledger_.progress());
     publish_metrics();
   }
-  journal_.pause();
+}
+
+/// Adds up what the shards saw of the latest rounds, and lets it choose the local steps.
+void Coordinator::review_rounds(LocalStepControl& control) {
+  using Round = wire::Reviewed::Round;
+  std::vector<Round> rounds;
+  const auto add = [&](const wire::Reviewed&, const Payload& payload) {
+    const std::span<const Round> seen = payload.as<Round>();
+    rounds.resize(std::max(rounds.size(), seen.size()));
+    for (std::size_t i = 0; i < seen.size(); ++i) rounds[i] += seen[i];
+  };
+  switchboard_.ask_all(plan_.sharding.ranks(), wire::Review{}, &wire::Reviewed::shard,
+                       "a review of the rounds", add);
+  for (Round& round : rounds) {
+    round.signs.squared_norm = round.squares.value();
+    control.observe(round.signs);
+  }
+  set_local_steps(control.steps());
+}
+
+void Coordinator::set_local_steps(std::int64_t steps) {
+  ledger_.set_local_steps(steps);
+  journal_.note_local_steps(steps);
 }
 
 bool Coordinator::out_of_time() const {
@@ -134,41 +179,13 @@ bool Coordinator::checkpoint_due() {
          clock_.now() - last_checkpoint_ >= config_.checkpoint_every && !writer_.busy();
 }
 
-/// All workers' scores. Throws if the model has diverged.
-wire::Evaluation Coordinator::score(Rows rows) {
-  std::vector<wire::Evaluation> parts(plan_.workers());
-  for (const int rank : plan_.placement.workers) node_.send(rank, wire::Evaluate{rows});
-  collect(plan_.placement.workers, &wire::Evaluation::worker, "an evaluation",
-          [&](const wire::Evaluation& part, const Payload&) { parts[part.worker] = part; });
-  wire::Evaluation total{.squared_norm = parts[0].squared_norm};
-  for (const wire::Evaluation& part : parts) {  // In worker order, so that the sums repeat.
-    total.train += part.train;
-    total.test += part.test;
-  }
-  if (!std::isfinite(total.train.loss)) {
-    throw Error(fmt::format("the loss is not finite after step {}; lower --lr, or scale the data",
-                            ledger_.progress().steps));
-  }
-  return total;
+bool Coordinator::must_pause() {
+  return out_of_time() || checkpoint_due() || switchboard_.full_table();
 }
 
 Quality Coordinator::evaluate(bool training_rows_too) {
   if (node_.interrupted()) return {};
-  const bool has_test = plan_.facts.test_rows > 0;
-  const auto [worker, train, test, squared_norm] =
-      training_rows_too || has_test ? score(training_rows_too ? Rows::all : Rows::test)
-                                    : wire::Evaluation();
-  Quality quality;
-  if (train.rows == plan_.rows)
-    quality.train_loss = train.mean_loss() + config_.optimizer.l2 / 2 * squared_norm;
-  if (has_test && std::cmp_equal(test.rows, plan_.facts.test_rows)) {
-    quality.test_loss = test.mean_loss();
-    if (plan_.classifies()) {
-      quality.test_accuracy = test.accuracy();
-    } else {
-      quality.test_mse = 2 * test.mean_loss();
-    }
-  }
+  const Quality quality = evaluator_.evaluate(training_rows_too, ledger_.progress().steps);
   journal_.note(quality);
   return quality;
 }
@@ -178,56 +195,32 @@ bool Coordinator::meets_target(const Quality& quality) const {
          (config_.target_loss && quality.train_loss && *quality.train_loss <= *config_.target_loss);
 }
 
-void Coordinator::load_shards() {
-  const ModelArrays arrays = std::move(start_.arrays);
-  int shard = 0;
-  for (const int rank : plan_.keepers()) {
-    const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
-    Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
-    auto into = image.as<float>(arrays.size() * range.size()).begin();
-    for (const auto& array : arrays) into = std::ranges::copy(range.of(std::span(array)), into).out;
-    node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
-  }
-  collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
-          [](const wire::Loaded&, const Payload&) {});
-}
-
 void Coordinator::save() {
   const Progress progress = ledger_.progress();
   last_checkpoint_ = clock_.now();
   if (std::exchange(step_saved_, progress.steps) == progress.steps) return;
-  score(Rows::one_batch);  // A model that has diverged must not replace one that had not.
-  writer_.finish();        // So that rank 0 holds one copy of the model at most.
+  evaluator_.check_one_batch(
+      progress.steps);  // A model that has diverged must not replace one that had not.
+  writer_.finish();     // So that rank 0 holds one copy of the model at most.
 
-  ModelArrays arrays(1 + start_.manifest.state_names.size());
-  for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
-  for (const int rank : plan_.sharding.ranks()) node_.send(rank, wire::Save{});
-  collect(plan_.sharding.ranks(), &wire::Saved::shard, "a shard to save",
-          [&](const wire::Saved& saved, const Payload& image) {
-            if (saved.progress != progress) {
-              throw Error(fmt::format("server {} has applied {} updates where {} were made",
-                                      saved.shard, saved.progress.steps, progress.steps));
-            }
-            const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
-            const std::span<const float> values = image.as<float>(arrays.size() * range.size());
-            for (std::size_t i = 0; i < arrays.size(); ++i) {
-              std::ranges::copy(values.subspan(i * range.size(), range.size()),
-                                range.of(std::span(arrays[i])).begin());
-            }
-          });
+  ModelWriter writer = archive_->take(progress);
 
   const Summary so_far = summarise(Status::interrupted);
   Manifest manifest = start_.manifest;
   manifest.progress = progress;
   manifest.positions = ledger_.positions();
+  if (start_.local_steps) manifest.control[kLocalStepsState] = start_.local_steps->state();
   manifest.train_seconds = so_far.train_seconds;
   manifest.wall_seconds = so_far.wall_seconds;
   last_metrics_ = clock_.now();
-  writer_.start([this, manifest, model = std::move(arrays), tables = journal_.tables()] {
-    write_checkpoint(folder_.checkpoint(), manifest, plan_.model, model, tables);
+  writer_.start([this, manifest, model = std::move(writer), tables = journal_.tables()] {
+    write_checkpoint(folder_.checkpoint(), manifest, model, tables);
     step_on_disk_ = manifest.progress.steps;
     write_metrics(tables);
   });
+  if (!archive_->streams()) return;
+  writer_.finish();
+  last_checkpoint_ = clock_.now();  // However long that took, training has its full turn.
 }
 
 void Coordinator::publish_metrics() {
@@ -249,6 +242,7 @@ void Coordinator::write_metrics(const std::vector<Table>& tables) {
 Summary Coordinator::summarise(Status status) const {
   Summary summary = journal_.summary();
   summary.status = status;
+  summary.table = archive_->table_sizes();
   summary.wall_seconds = start_.manifest.wall_seconds + clock_.now() - launched_;
   return summary;
 }
@@ -269,30 +263,6 @@ Summary Coordinator::record_failure(const Error& error) {
   attempt([&] { folder_.write_metrics(journal_.tables()); });
   attempt([&] { folder_.write_summary(summary); });
   return summary;
-}
-
-Message Coordinator::receive(const std::function<std::string()>& culprit) {
-  std::optional<Message> message = mailbox_.receive(clock_.now() + config_.stall_timeout);
-  if (!message) {
-    throw Error(fmt::format("waited {:g} s for {}; if it needs longer, raise --stall-timeout",
-                            config_.stall_timeout, culprit()));
-  }
-  return std::move(*message);
-}
-
-template <class Body, class Take>
-void Coordinator::collect(const std::vector<int>& ranks, std::int64_t Body::*index,
-                          std::string_view what, Take take) {
-  std::vector<char> answered(ranks.size());
-  for (std::size_t count = 0; count < ranks.size(); ++count) {
-    const Message message = receive([&] {
-      const int late = ranks[std::ranges::find(answered, 0) - answered.begin()];
-      return fmt::format("{} on {}", what, node_.transport().describe(late));
-    });
-    const auto body = message.as<Body>();
-    answered.at(body.*index) = 1;
-    take(body, message.payload);
-  }
 }
 
 }  // namespace drover

@@ -1,13 +1,21 @@
 #pragma once
 
-#include <functional>
+#include <atomic>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "drover/core/background.h"
+#include "drover/jobs/archive/archive.h"
+#include "drover/jobs/console.h"
+#include "drover/jobs/evaluator.h"
 #include "drover/jobs/journal.h"
 #include "drover/jobs/ledger.h"
+#include "drover/jobs/plan.h"
+#include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/starting_point.h"
-#include "drover/ps/mailbox.h"
+#include "drover/jobs/switchboard.h"
+#include "drover/optim/local_step_control.h"
 
 namespace drover {
 
@@ -29,23 +37,20 @@ class Coordinator {
  private:
   Status train();
   void advance(Milestone limit);
+  void grant_and_settle(Milestone limit);
+  void review_rounds(LocalStepControl& control);
+  void set_local_steps(std::int64_t steps);
   bool out_of_time() const;
   bool checkpoint_due();
-  wire::Evaluation score(wire::Evaluate::Rows rows);
+  bool must_pause();
+
   Quality evaluate(bool training_rows_too);
   bool meets_target(const Quality& quality) const;
-  void load_shards();
+
   void save();
   void publish_metrics();
   void write_metrics(const std::vector<Table>& tables);
   Summary summarise(Status status) const;
-
-  /// The next message; throws if there is none for too long. `culprit` says who is late with what.
-  Message receive(const std::function<std::string()>& culprit);
-  /// One Body from each of `ranks`, whose field `index` says from which.
-  template <class Body, class Take>
-  void collect(const std::vector<int>& ranks, std::int64_t Body::*index, std::string_view what,
-               Take take);
 
   Node& node_;
   Clock& clock_;
@@ -55,7 +60,9 @@ class Coordinator {
   StartingPoint start_;
   Seconds launched_;
   RunFolder folder_;
-  Mailbox mailbox_;
+  Switchboard switchboard_;
+  std::unique_ptr<Archive> archive_;
+  Evaluator evaluator_;
   Ledger ledger_;
   Journal journal_;
   std::vector<std::int64_t> leads_;  // How far ahead each worker is granted, from its speed.

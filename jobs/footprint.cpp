@@ -19,21 +19,25 @@ double bytes_of(std::size_t floats) {
 }
 
 double shard_arrays(const Plan& plan) {
-  return static_cast<double>(1 + Optimizer(plan.learning.optimizer).state_names().size());
+  return static_cast<double>(1 + plan.method.state_names.size());
 }
 
 /// On the host. A GPU's own memory is checked as it is allocated.
 double worker_memory(const Plan& plan, int worker) {
-  const auto window = static_cast<double>(WorkerRole::window_bytes(plan));
+  const bool on_gpu = !plan.facts.hardware.gpus[worker].uuid.empty();
+  if (!plan.model) return on_gpu ? kCudaBytes : 0;
+  const double whole = bytes_of(plan.sharding.size());
+  const double residual = plan.config.compression.lossy() ? whole : 0;
+  const auto window = residual + static_cast<double>(WorkerRole::window_bytes(plan));
   // A replica's image passes through the host, to be loaded or saved.
   const double replica = plan.replicated ? shard_arrays(plan) * bytes_of(plan.sharding.size()) : 0;
-  if (!plan.facts.hardware.gpus[worker].uuid.empty()) return window + replica + kCudaBytes;
+  if (on_gpu) return window + replica + kCudaBytes;
   const std::size_t rows = plan.itineraries[worker].max_rows();
   const Problem& problem = plan.facts.problem;
   const double batches =  // One of training rows, and one of test rows.
       problem.storage == Storage::sparse ? 0 : 2 * bytes_of(rows * problem.shape.size());
-  return window + 2 * replica + batches +
-         plan.model.working_memory(rows, plan.facts.hardware.threads[worker]);
+  return window + 2 * replica + batches + (plan.method.local ? 2 * whole : 0) +
+         plan.model->working_memory(rows, plan.facts.hardware.threads[worker]);
 }
 
 class Estimate {
@@ -44,13 +48,18 @@ class Estimate {
   void add_server(int shard) {
     const int rank = plan_.sharding.rank_of(shard);
     const Range range = plan_.sharding.range_of(shard);
-    const bool sums =
-        plan_.config.consistency.sync == Sync::bsp || plan_.groups.size() < plan_.workers();
-    // The arrays, their image for a checkpoint, and the sum of a round or a group.
-    footprint_.memory[rank] += bytes_of(range.size()) * (2 * shard_arrays(plan_) + (sums ? 1 : 0));
+    const bool sums = plan_.config.consistency.sync == Sync::bsp ||
+                      plan_.groups.size() < plan_.workers() || plan_.config.compression.lossy();
+    const bool looks_ahead = plan_.method.learning.lookahead > 0;
+    // The arrays, their image for a checkpoint, the sum of a round or a group, and the last step.
+    footprint_.memory[rank] +=
+        bytes_of(range.size()) * (2 * shard_arrays(plan_) + (sums ? 1 : 0) + (looks_ahead ? 1 : 0));
     if (rank != 0) footprint_.memory[0] += bytes_of(range.size()) * shard_arrays(plan_);
     for (int worker = 0; worker < plan_.workers(); ++worker) {
-      add_traffic(worker, rank, 2 * bytes_of(range.overlap(part_of(worker)).size()));
+      const std::size_t floats = range.overlap(plan_.part_of(worker)).size();
+      add_traffic(
+          worker, rank,
+          bytes_of(floats) + static_cast<double>(plan_.config.compression.bytes_for(floats)));
     }
   }
 
@@ -58,7 +67,7 @@ class Estimate {
   void add_group(int group) {
     if (plan_.facts.hardware.nccl[group]) return;
     for (const int owner : plan_.groups[group]) {
-      const double bytes = (plan_.replicated ? 2 : 3) * bytes_of(part_of(owner).size());
+      const double bytes = (plan_.replicated ? 2 : 3) * bytes_of(plan_.part_of(owner).size());
       for (const int worker : plan_.groups[group]) {
         if (worker != owner) add_traffic(worker, plan_.placement.workers[owner], bytes);
       }
@@ -66,12 +75,6 @@ class Estimate {
   }
 
  private:
-  Range part_of(int worker) const {
-    return part_of_member(plan_.sharding.size(),
-                          static_cast<int>(plan_.groups.around(worker).size()),
-                          plan_.groups.member_of(worker));
-  }
-
   /// `bytes` pass between a worker and a rank in each push.
   void add_traffic(int worker, int rank, double bytes) {
     const int peer = plan_.placement.workers[worker];
@@ -79,7 +82,8 @@ class Estimate {
         peer == rank || (plan_.config.shared_memory && ranks_[peer].host == ranks_[rank].host);
     const Itinerary& itinerary = plan_.itineraries[worker];
     (shared ? footprint_.shared_traffic : footprint_.message_traffic) +=
-        bytes * static_cast<double>(ceil_div(itinerary.rows, itinerary.batch));
+        bytes * static_cast<double>(ceil_div(itinerary.rows, itinerary.batch)) /
+        static_cast<double>(plan_.config.local.count);
     if (!shared) footprint_.memory[rank] += bytes;
   }
 
@@ -107,8 +111,39 @@ Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& rank
   return footprint;
 }
 
+std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
+                                 const std::vector<Location>& ranks,
+                                 const std::vector<Survey>& surveys) {
+  constexpr double kShareOfSpare = 0.8;
+  std::map<int, double> used_on;  // By host.
+  std::map<int, double> servers_on;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank)
+    used_on[ranks[rank].host] += footprint.memory[rank];
+  for (const int rank : plan.placement.servers) ++servers_on[ranks[rank].host];
+
+  std::vector<double> limits;
+  for (const int rank : plan.placement.servers) {
+    const Machine& machine = surveys[rank].machine;
+    const int host = ranks[rank].host;
+    const auto or_endless = [](double limit) { return limit > 0 ? limit : 0x1p62; };
+    const double total =
+        std::min(or_endless(machine.free_memory), or_endless(machine.cgroup.memory));
+    const double spare = std::min((total - used_on[host]) / servers_on[host],
+                                  or_endless(machine.address_space) - footprint.memory[rank]);
+    limits.push_back(plan.config.max_server_memory.value_or(kShareOfSpare * spare));
+  }
+  return limits;
+}
+
 void require_memory(const Plan& plan, const Footprint& footprint,
                     const std::vector<Location>& ranks, const std::vector<Survey>& surveys) {
+  const double shard = shard_arrays(plan) * bytes_of(plan.sharding.range_of(0).size());
+  if (const std::optional<double> limit = plan.config.max_server_memory; limit && shard > *limit) {
+    throw InputError(
+        fmt::format("a server's shard takes {}, which is more than --max-server-memory; raise "
+                    "that, or use more --servers",
+                    format_bytes(shard)));
+  }
   std::map<int, double> on_host;
   std::map<std::pair<int, std::string>, double> in_group;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
@@ -122,9 +157,8 @@ void require_memory(const Plan& plan, const Footprint& footprint,
       throw InputError(fmt::format(
           "the model is too large for memory: with {} and batches of {}, the job needs {} on {}, "
           "and {} {}; use a smaller --model or --batch, or put fewer ranks on each host",
-          counted(static_cast<std::int64_t>(plan.model.parameter_count()), "parameter"),
-          plan.itineraries.front().batch, format_bytes(needed), printable(ranks[rank].host_name),
-          what, format_bytes(limit)));
+          plan.describe_model(), plan.itineraries.front().batch, format_bytes(needed),
+          printable(ranks[rank].host_name), what, format_bytes(limit)));
     };
     const Machine& machine = surveys[rank].machine;
     require(on_host[ranks[rank].host], machine.free_memory, "its free memory is");

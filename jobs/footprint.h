@@ -6,7 +6,7 @@
 
 namespace drover {
 
-/// Estimates of what a job will use.
+/// Estimates of what a job will use, without a table, whose size is not known beforehand.
 struct Footprint {
   std::vector<double> memory;  ///< Bytes at the peak, by rank.
   /// Bytes of gradients and weights in an epoch.
@@ -16,6 +16,11 @@ struct Footprint {
 
 Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& ranks,
                              const std::vector<Survey>& surveys);
+
+/// The bytes that each server's table may take: --max-server-memory, or most of what is spare.
+std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
+                                 const std::vector<Location>& ranks,
+                                 const std::vector<Survey>& surveys);
 
 /// Refuses a job that would not fit a host, a control group or an address-space limit.
 void require_memory(const Plan& plan, const Footprint& footprint,

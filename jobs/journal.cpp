@@ -32,9 +32,12 @@ std::vector<Table> make_tables(const Plan& plan) {
                            {"pushes", "pushes", kInteger, Merge::sum},
                            {"loss", "loss", kReal, Merge::mean, "samples"},
                            {"staleness", "updates", kReal, Merge::mean, "pushes"},
-                           {"staleness_max", "updates", kInteger, Merge::max}});
+                           {"staleness_max", "updates", kInteger, Merge::max},
+                           {"bytes_pushed", "bytes", kInteger, Merge::sum},
+                           {"bytes_pulled", "bytes", kInteger, Merge::sum}});
   std::vector<Column> train = work;
   train.insert(train.end(), {{"lr", "step size", kReal, Merge::last},
+                             {"local_steps", "batches", kInteger, Merge::last},
                              {"duration", "s", kReal, Merge::sum},
                              {"samples_per_second", "rows/s", kReal, Merge::mean, "duration"}});
   std::vector<Column> workers = work;
@@ -49,6 +52,8 @@ std::vector<Table> make_tables(const Plan& plan) {
     eval.push_back({"test_loss", "loss", kReal, Merge::last});
     eval.push_back(plan.classifies() ? Column{"test_accuracy", "fraction", kReal, Merge::last}
                                      : Column{"test_mse", "target squared", kReal, Merge::last});
+    if (plan.facts.problem.classes.size() == 2)
+      eval.push_back({"test_auc", "fraction", kReal, Merge::last});
   }
   const std::size_t most = plan.config.max_metric_rows;
   return {{"train", train, most},
@@ -65,6 +70,8 @@ void Journal::Span::add(const wire::Report& report, std::int64_t pushes_with_row
   staleness_max = std::max(staleness_max, report.staleness_max);
   compute_seconds += report.compute_seconds;
   wait_seconds += report.wait_seconds;
+  traffic.pushed += report.traffic.pushed;
+  traffic.pulled += report.traffic.pulled;
 }
 
 double Journal::Span::staleness() const {
@@ -127,6 +134,9 @@ std::map<std::string, double> Journal::row_of(const Span& span) const {
           {"loss", span.score.mean_loss()},
           {"staleness", span.staleness()},
           {"staleness_max", real(span.staleness_max)},
+          {"bytes_pushed", real(span.traffic.pushed)},
+          {"bytes_pulled", real(span.traffic.pulled)},
+          {"local_steps", real(local_steps_)},
           {"compute_seconds", span.compute_seconds},
           {"wait_seconds", span.wait_seconds}};
 }
@@ -135,7 +145,7 @@ void Journal::close_train_row() {
   if (progress_.steps == row_start_.steps || train_row_.pushes == 0) return;
   std::map<std::string, double> row = row_of(std::exchange(train_row_, {}));
   const Seconds duration = row["seconds"] - std::exchange(row_start_seconds_, row["seconds"]);
-  row["lr"] = plan_.learning.schedule.after(std::exchange(row_start_, progress_));
+  row["lr"] = plan_.method.schedule.after(std::exchange(row_start_, progress_));
   row["duration"] = duration;
   row["samples_per_second"] = duration > 0 ? row["samples"] / duration : 0;
   tables_[kTrain].append(row);
@@ -167,6 +177,7 @@ void Journal::note(const Quality& quality) {
   };
   add("test_loss", quality.test_loss);
   add("test_accuracy", quality.test_accuracy);
+  add("test_auc", quality.test_auc);
   add("test_mse", quality.test_mse);
   add("train_loss", quality.train_loss);
   if (span.pushes > 0) line += fmt::format("  {} samples/s", format_count(std::llround(rate())));
@@ -201,7 +212,8 @@ Summary Journal::summary() const {
       .epochs = plan_.epochs_at(progress_),
       .train_seconds = train_seconds(),
       .quality = quality_step_ == progress_.steps ? quality_ : Quality(),
-      .classifies = plan_.classifies(),
+      .classes = plan_.facts.problem.classes.size(),
+      .local_steps = local_steps_,
       .servers = static_cast<int>(plan_.placement.servers.size()),
       .workers = plan_.workers(),
       .groups = plan_.groups.size(),
@@ -212,6 +224,8 @@ Summary Journal::summary() const {
   double pushes = 0;
   for (std::size_t row = 0; row < train.size(); ++row) {
     pushes += train.at(row, "pushes");
+    summary.bytes_pushed += std::fmax(0, train.at(row, "bytes_pushed"));
+    summary.bytes_pulled += std::fmax(0, train.at(row, "bytes_pulled"));
     summary.staleness_mean += train.at(row, "pushes") * train.at(row, "staleness");
     summary.staleness_max =
         std::max<std::int64_t>(summary.staleness_max, std::llround(train.at(row, "staleness_max")));

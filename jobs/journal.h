@@ -24,6 +24,7 @@ class Journal {
   /// `pushes` of the report had rows, and they brought the job to `progress`.
   void note(const wire::Report& report, std::int64_t pushes, Progress progress);
   void note(const Quality& quality);
+  void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 
   const std::vector<Table>& tables() const { return tables_; }
   /// All but the status and the wall time.
@@ -38,6 +39,7 @@ class Journal {
     std::int64_t staleness_max = 0;
     Seconds compute_seconds = 0;
     Seconds wait_seconds = 0;
+    Traffic traffic;
 
     void add(const wire::Report& report, std::int64_t pushes_with_rows);
     double staleness() const;
@@ -65,6 +67,7 @@ class Journal {
   Seconds row_start_seconds_;
   std::vector<Span> worker_rows_;
   Seconds worker_rows_start_;
+  std::int64_t local_steps_ = 1;
   Span since_milestone_;
   Quality quality_;
   std::int64_t quality_step_ = -1;

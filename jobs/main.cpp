@@ -16,6 +16,7 @@
 #include "drover/jobs/cli/doctor_flags.h"
 #include "drover/jobs/cli/launcher.h"
 #include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/cli/train_settings.h"
 #include "drover/jobs/doctor/doctor.h"
 #include "drover/jobs/train.h"
 #include "drover/ps/mpi_transport.h"

@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "drover/jobs/config.h"
+#include "drover/jobs/method.h"
 #include "drover/jobs/placement.h"
 #include "drover/jobs/survey.h"
 #include "drover/ps/shard.h"
 #include "drover/ps/sharding.h"
 #include "drover/workers/itinerary.h"
 #include "drover/workers/nn/model.h"
+#include "drover/workers/table/table_model.h"
 
 namespace drover {
 
@@ -36,14 +38,15 @@ struct Plan {
   Groups groups;
   /// Each worker keeps the whole model on its device, and the first one's is the one shard.
   bool replicated;
-  Model model;
+  std::optional<TableModel> table;  ///< It has exactly one of these two.
+  std::optional<Model> model;
   Sharding sharding;
   std::int64_t rows;                   ///< Of training data.
   std::vector<Itinerary> itineraries;  ///< By worker.
-  std::int64_t steps_per_epoch;
+  double steps_per_epoch;
   std::optional<double> epochs;
   Milestone end;
-  Learning learning;
+  Method method;
   std::int64_t samples_between_evaluations;
   Seconds report_period;
 
@@ -52,6 +55,10 @@ struct Plan {
   const std::vector<int>& keepers() const {
     return replicated ? placement.workers : placement.servers;
   }
+  /// What a worker pushes of a dense model.
+  Range part_of(int worker) const;
+  /// "235,146 parameters"
+  std::string describe_model() const;
   bool classifies() const { return !facts.problem.classes.empty(); }
   double epochs_at(Progress progress) const;
   double fraction_at(Progress progress) const;

@@ -4,13 +4,21 @@
 #include <fmt/ranges.h>
 
 #include "drover/core/text.h"
+#include "drover/jobs/run/table_file.h"
 
 namespace drover {
 namespace {
 
-std::string setting(const Settings& settings, std::string_view name) {
-  const auto found = settings.find(name);
-  return found == settings.end() ? "" : found->second;
+ModelLabel label_of(const Plan& plan) {
+  if (!plan.table) {
+    const Architecture& architecture = plan.model->architecture();
+    return {plan.model->torch(), fmt::format("{}", fmt::join(architecture.layers, ",")),
+            loss_kinds().name_of(architecture.loss)};
+  }
+  const Problem& problem = plan.facts.problem;
+  const bool copied = has_dense_copy(*plan.table, problem.shape.size());
+  return {copied ? Model(design(plan.config.model, problem, plan.config.bias)).torch() : "",
+          plan.table->describe(), loss_kinds().name_of(plan.table->loss)};
 }
 
 std::string describe_data(std::int64_t rows, const Problem& problem) {
@@ -35,20 +43,21 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
   require("data", describe_data(stored.rows, stored.problem), describe_data(plan.rows, problem));
   require("set of labels", fmt::format("{}", stored.problem.classes),
           fmt::format("{}", problem.classes));
-  require("model", stored.torch, plan.model.torch());
+  const ModelLabel label = label_of(plan);
+  if (!plan.table && !stored.model.torch.empty()) require("model", stored.model.torch, label.torch);
+  require("model", stored.model.layers, label.layers);
   require("optimizer",
           describe_optimizer(setting(stored.settings, "optimizer"), stored.state_names),
-          describe_optimizer(plan.config.optimizer.name,
-                             Optimizer(plan.learning.optimizer).state_names()));
+          describe_optimizer(plan.method.learning.optimizer.name, plan.method.state_names));
 }
 
 std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
                                                              const Plan& plan) {
-  const bool same =
-      std::ssize(stored.positions) == plan.workers() &&
-      (setting(stored.settings, "sync") == "async") ==
-          (plan.config.consistency.sync == Sync::async) &&
-      parse_real(setting(stored.settings, "batch")) == static_cast<double>(plan.config.batch);
+  const bool same = std::ssize(stored.positions) == plan.workers() &&
+                    (setting(stored.settings, "sync") == "async") ==
+                        (plan.config.consistency.sync == Sync::async) &&
+                    parse_real(setting(stored.settings, "batch")) ==
+                        parse_real(setting(plan.config.settings, "batch"));
   return same ? std::optional(stored.positions) : std::nullopt;
 }
 
@@ -58,19 +67,26 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest
   manifest.settings = plan.settings();
   manifest.problem = plan.facts.problem;
   manifest.rows = plan.rows;
-  manifest.torch = plan.model.torch();
-  manifest.state_names = Optimizer(plan.learning.optimizer).state_names();
+  manifest.model = label_of(plan);
+  manifest.state_names = plan.method.state_names;
   manifest.positions = plan.facts.positions;
-
-  start.arrays.resize(1 + manifest.state_names.size());
-  for (std::vector<float>& array : start.arrays) array.resize(plan.sharding.size());
-  if (stored) {
-    const std::filesystem::path path = RunFolder(plan.config.out).checkpoint();
-    read_arrays(path, plan.model, manifest.state_names, start.arrays);
-    start.metrics = read_metrics(path);
-  } else {
-    plan.model.initialise(plan.config.seed, start.arrays[0]);
+  if (plan.config.local.adaptive) start.local_steps.emplace(plan.config.local.count);
+  if (plan.model) {
+    start.arrays.resize(1 + manifest.state_names.size());
+    for (std::vector<float>& array : start.arrays) array.resize(plan.sharding.size());
+    if (!stored) plan.model->initialise(plan.config.seed, start.arrays[0]);
   }
+  if (!stored) return start;
+
+  const std::filesystem::path path = RunFolder(plan.config.out).checkpoint();
+  read_checkpoint(path, [&](const hdf5::Object& file) {
+    if (plan.model) read_arrays(file, *plan.model, manifest.state_names, start.arrays);
+    if (start.local_steps && manifest.control.contains(kLocalStepsState)) {
+      start.local_steps->restore(manifest.control.at(kLocalStepsState));
+    }
+  });
+  start.metrics = read_metrics(path);
+  start.same_workers = std::ssize(stored->positions) == plan.workers();
   return start;
 }
 

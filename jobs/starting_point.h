@@ -3,16 +3,24 @@
 #include <optional>
 
 #include "drover/jobs/plan.h"
+#include "drover/jobs/run/checkpoint.h"
 #include "drover/jobs/run/run_folder.h"
+#include "drover/jobs/run/tensors.h"
+#include "drover/optim/local_step_control.h"
 
 namespace drover {
+
+/// In Manifest::control.
+inline constexpr const char* kLocalStepsState = "local_steps";
 
 /// The state that a launch begins from: a checkpoint's, or a new run's.
 struct StartingPoint {
   Manifest manifest;
-  ModelArrays arrays;
+  ModelArrays arrays;  ///< Of a dense model.
   StoredMetrics metrics;
   bool resumed = false;
+  bool same_workers = false;                    ///< So their own state carries over.
+  std::optional<LocalStepControl> local_steps;  ///< If they adapt.
 };
 
 /// Refuses to continue `stored` with another model, other data or another optimizer, and names the

@@ -36,6 +36,9 @@ struct Facts {
   Problem problem;
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
   std::size_t test_rows = 0;
+  double mean_squared_label = 0;
+  double mean_squared_row = 0;          ///< Only for a linear regression.
+  std::vector<double> table_limits;     ///< Bytes, by shard.
   std::vector<std::int64_t> positions;  ///< Each worker's batches before this launch.
 };
 

@@ -10,9 +10,9 @@
 #include "drover/jobs/briefing.h"
 #include "drover/jobs/coordinator.h"
 #include "drover/jobs/hardware.h"
+#include "drover/jobs/server_role.h"
 #include "drover/jobs/worker_role.h"
 #include "drover/ps/rendezvous.h"
-#include "drover/ps/server.h"
 
 namespace drover {
 namespace {
@@ -82,9 +82,13 @@ class Job {
   /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
   Facts establish_facts(const std::vector<Survey>& surveys) {
     const std::vector<Location>& ranks = node_.transport().locations();
+    Facts facts = pool_data(surveys);
+    Config asked = config_;
+    if (uses_table(config_, facts.problem)) asked.groups.size = 1;  // Even on GPUs.
     const Allotment allotment =
-        allot_hardware(config_, placement_, ranks, surveys, surroundings_.unbinding_advice);
-    Plan plan(config_, placement_, pool_data(surveys, allotment.hardware));
+        allot_hardware(asked, placement_, ranks, surveys, surroundings_.unbinding_advice);
+    facts.hardware = allotment.hardware;
+    Plan plan(config_, placement_, std::move(facts));
     if (stored_) require_same_run(*stored_, plan);
     const Footprint footprint = estimate_footprint(plan, ranks, surveys);
 
@@ -93,6 +97,7 @@ class Job {
     console.say(brief(plan, footprint, ranks, surveys, allotment.notices));
     for (const std::string& warning : allotment.warnings) console.warn(warning);
     if (config_.dry_run) require_memory(plan, footprint, ranks, surveys);
+    if (plan.table) plan.facts.table_limits = limit_tables(plan, footprint, ranks, surveys);
     if (!stored_) return plan.facts;
 
     console.say(fmt::format("resuming at step {}, epoch {:.2f}",
@@ -102,15 +107,15 @@ class Job {
       plan.facts.positions = *positions;
     } else {
       console.warn(
-          "the number of workers, --batch or --sync has changed, so each worker's place in "
-          "its data is reset; the model, the optimizer and the progress are kept");
+          "the number of workers, --batch or --sync has changed, so each worker's own state, "
+          "such as its place in its data, is reset; the model, the optimizer and the progress are "
+          "kept");
     }
     return plan.facts;
   }
 
-  Facts pool_data(const std::vector<Survey>& surveys, const Hardware& hardware) const {
-    Facts facts{.hardware = hardware,
-                .positions = std::vector<std::int64_t>(placement_.workers.size())};
+  Facts pool_data(const std::vector<Survey>& surveys) const {
+    Facts facts{.positions = std::vector<std::int64_t>(placement_.workers.size())};
     Profile train = surveys[placement_.workers.front()].train;
     Profile test = surveys[placement_.workers.front()].test;
     for (const int rank : placement_.workers) {
@@ -120,6 +125,8 @@ class Job {
       test += surveys[rank].test;
     }
     facts.test_rows = test.rows;
+    facts.mean_squared_label = train.squared_labels / static_cast<double>(train.rows);
+    facts.mean_squared_row = train.squared_inputs / static_cast<double>(train.rows);
     facts.problem = pose_problem(goal_, train, config_.data.path, test,
                                  config_.test.path.empty() ? config_.data.path : config_.test.path);
     return facts;
@@ -133,12 +140,9 @@ class Job {
         node_.open_window(worker_ ? WorkerRole::window_bytes(plan) : 0);
     std::vector<std::function<void()>> tasks;
 
-    std::optional<Server> server;
-    if (const std::optional<int> shard = placement_.shard_of(node_.rank());
-        shard && !plan.replicated) {
-      server.emplace(node_, Server::Options{*shard, plan.sharding, config_.consistency,
-                                            plan.learning, plan.groups});
-    }
+    const std::optional<int> shard = placement_.shard_of(node_.rank());
+    const std::unique_ptr<Server> server =
+        shard && !plan.replicated ? make_server(node_, plan, *shard) : nullptr;
     Station station =
         open_station(node_, rendezvous_, config_, placement_, plan.facts.hardware, window);
     std::optional<WorkerRole> worker;

@@ -5,6 +5,7 @@
 
 #include "drover/jobs/plan.h"
 #include "drover/jobs/station.h"
+#include "drover/ps/table/table_client.h"
 #include "drover/workers/worker.h"
 
 namespace drover {
@@ -21,6 +22,7 @@ class WorkerRole : Immovable {
 
  private:
   Station station_;
+  std::unique_ptr<TableClient> table_client_;
   std::unique_ptr<Learner> learner_;
   Worker worker_;
 };

@@ -13,9 +13,13 @@ void ExactSum::add_squares(std::span<const float> values) {
   assert(values.size() % kBlock == 0);
   using Block = Eigen::Matrix<float, kBlock, 1>;  // A fixed size fixes the order of its sum.
   for (std::size_t first = 0; first < values.size(); first += kBlock) {
-    const auto bits = std::bit_cast<std::uint32_t>(Block::Map(&values[first]).squaredNorm());
-    bins_[(bits >> 23U) & 0xffU] += (bits & 0x7fffffU) | 0x800000U;
+    add(Block::Map(&values[first]).squaredNorm());
   }
+}
+
+void ExactSum::add(float square) {
+  const auto bits = std::bit_cast<std::uint32_t>(square);
+  bins_[(bits >> 23U) & 0xffU] += (bits & 0x7fffffU) | 0x800000U;
 }
 
 ExactSum& ExactSum::operator+=(const ExactSum& other) {

@@ -14,6 +14,8 @@ class ExactSum {
   static constexpr std::size_t kBlock = 64;
 
   void add_squares(std::span<const float> values);
+  /// For terms that are split anywhere.
+  void add(float square);
   ExactSum& operator+=(const ExactSum& other);
   double value() const;
 

@@ -9,9 +9,9 @@ namespace {
 
 template <class Rule>
 void apply_rule(Device& device, const OptimizerOptions& options, const Update& update) {
-  const UpdateKernel<Rule> kernel{update.weights.address(), update.gradient.address(),
-                                  update.gradient_scale, static_cast<float>(options.l2),
-                                  Rule(options, update)};
+  const UpdateKernel<Rule> kernel{update.weights.address(),       update.moved.address(),
+                                  update.gradient.address(),      update.gradient_scale,
+                                  static_cast<float>(options.l2), Rule(options, update)};
   if (update.verdict.empty()) {
     device.for_each(update.weights.size(), kernel);
   } else {
@@ -26,7 +26,8 @@ const Registry<RuleInfo>& update_rules() {
   static const Registry<RuleInfo> registry = [] {
     Registry<RuleInfo> all("optimizer", {});
     for_each_rule([&]<class Rule>(const char* name, std::type_identity<Rule>) {
-      all.add(name, {name, Rule::kDefaultLr, Rule::settings(), &Rule::state, &apply_rule<Rule>});
+      all.add(name, {name, Rule::kDefaultLr, Rule::settings(), &Rule::state, &Rule::momentum,
+                     &apply_rule<Rule>});
     });
     return all;
   }();

@@ -15,6 +15,7 @@ struct RuleInfo {
   DefaultLr default_lr;
   std::vector<std::string> settings;
   std::vector<std::string> (*state)(const OptimizerOptions& options);
+  double (*momentum)(const OptimizerOptions& options);
   void (*apply)(Device& device, const OptimizerOptions& options, const Update& update);
 };
 
@@ -27,6 +28,8 @@ class Optimizer {
 
   /// The arrays that the rule keeps beside the weights, under PyTorch's names.
   std::vector<std::string> state_names() const { return rule_->state(options_); }
+  /// The share of one step that carries over into the next.
+  double momentum() const { return rule_->momentum(options_); }
   void apply(Device& device, const Update& update) const { rule_->apply(device, options_, update); }
 
  private:

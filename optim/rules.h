@@ -4,6 +4,9 @@
 
 #include "drover/optim/rules/adagrad.h"
 #include "drover/optim/rules/adam.h"
+#include "drover/optim/rules/fedbuff.h"
+#include "drover/optim/rules/fedopt.h"
+#include "drover/optim/rules/oaa.h"
 #include "drover/optim/rules/rmsprop.h"
 #include "drover/optim/rules/sgd.h"
 
@@ -13,7 +16,8 @@ namespace drover {
 ///
 /// A rule is a small class, built afresh for each step from the options and the Update. Its call
 /// operator takes an index, a weight and its gradient, and returns the new weight. It also names
-/// its default step size, the flags that it reads, and the arrays that it keeps, which start at 0.
+/// its default step size, the flags that it reads, its momentum, and the arrays that it keeps,
+/// which start at 0.
 template <class Visit>
 void for_each_rule(Visit visit) {
   visit("sgd", std::type_identity<rules::Sgd>());
@@ -23,6 +27,10 @@ void for_each_rule(Visit visit) {
   visit("rmsprop", std::type_identity<rules::RmsProp>());
   visit("adam", std::type_identity<rules::Adam>());
   visit("adamw", std::type_identity<rules::AdamW>());
+  visit("oaa", std::type_identity<rules::Oaa>());
+  visit("fedadam", std::type_identity<rules::FedAdam>());
+  visit("fedyogi", std::type_identity<rules::FedYogi>());
+  visit("fedbuff", std::type_identity<rules::FedBuff>());
 }
 
 }  // namespace drover

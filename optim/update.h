@@ -16,19 +16,35 @@ namespace drover {
 struct OptimizerOptions {
   std::string name = "adam";
   double l2 = 0;  ///< l2 * w joins the gradient, after clipping.
+  double l1 = 0;  ///< After a step, weights shrink towards 0 by l1 times their step size.
   std::optional<double> momentum;
   std::optional<double> beta1;
   std::optional<double> beta2;
   std::optional<double> alpha;
   std::optional<double> epsilon;
   std::optional<double> weight_decay;
+  std::optional<double> overshoot_momentum;
+  std::optional<double> gain_rate;
+  std::optional<std::int64_t> buffer;
+  std::optional<std::int64_t> drop_after;
 };
 
 /// A rule's step size when the user names none. A linear model's few weights have further to go.
 struct DefaultLr {
   double network;
   double linear_model;
+  double server = 1;        ///< For what workers moved in their local steps, instead of a gradient.
+  bool normalises = false;  ///< The rule's steps do not shrink with the gradient.
 };
+
+/// Moves `w` towards 0 by `amount`, and no further.
+DROVER_HOST_DEVICE inline float shrink(float w, float amount) {
+  return w > amount ? w - amount : w < -amount ? w + amount : 0 * w;  // NaN stays NaN.
+}
+
+DROVER_HOST_DEVICE inline float sign(float x) {
+  return x > 0 ? 1.0F : x < 0 ? -1.0F : 0.0F;
+}
 
 /// What a gradient's norm decides, kept on a device so that the host need not wait for it.
 struct Verdict {
@@ -63,17 +79,20 @@ struct Update {
 
   Floats weights;
   std::array<Floats, kMaxState> state;  ///< In the order of the rule's state names.
+  Floats moved;  ///< Unless it is empty, it is set to the change in the weights.
   ConstFloats gradient;
   float gradient_scale = 1;
   DeviceSpan<const Verdict> verdict;  ///< If there is one, it overrules `gradient_scale`.
   double lr = 0;
   std::int64_t step = 1;  ///< Counts from 1.
+  std::int64_t staleness = 0;
 };
 
 /// The one pass over memory that a step makes, whatever the rule.
 template <class Rule>
 struct UpdateKernel {
   float* weights;
+  float* moved;
   const float* gradient;
   float gradient_scale;
   float l2;
@@ -83,7 +102,8 @@ struct UpdateKernel {
 
   DROVER_HOST_DEVICE void update(std::size_t i, float scale) const {
     const float w = weights[i];
-    weights[i] = rule(i, w, scale * gradient[i] + l2 * w);
+    const float next = weights[i] = rule(i, w, scale * gradient[i] + l2 * w);
+    if (moved != nullptr) moved[i] = next - w;
   }
 };
 

@@ -1,5 +1,6 @@
 drover_library(ps
   client.cpp
+  dense_store.cpp
   mailbox.cpp
   memory_transport.cpp
   message_collective.cpp
@@ -7,8 +8,13 @@ drover_library(ps
   node.cpp
   payload.cpp
   rendezvous.cpp
+  requests.cpp
   server.cpp
   shard.cpp
   shard_keeping.cpp
+  table/key_list.cpp
+  table/row_table.cpp
+  table/table_client.cpp
+  table/table_store.cpp
   transport.cpp)
 target_link_libraries(drover_ps PUBLIC drover_optim)

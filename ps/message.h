@@ -11,6 +11,8 @@
 
 namespace drover {
 
+inline constexpr int kCoordinatorRank = 0;
+
 /// Which of a rank's roles a message is for.
 enum class Channel : std::uint8_t {
   node,
@@ -36,7 +38,7 @@ struct Kind {
 struct Header {
   Kind kind{};
   std::uint16_t body_bytes = 0;
-  std::array<std::byte, 92> body{};
+  std::array<std::byte, 124> body{};
 };
 
 struct Message {

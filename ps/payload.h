@@ -43,6 +43,12 @@ class Payload {
     return {reinterpret_cast<T*>(bytes_.data()), count};
   }
 
+  /// The same, for a count that only the length tells.
+  template <class T>
+  std::span<T> as() const {
+    return as<T>(bytes_.size() / sizeof(T));
+  }
+
  private:
   using Buffer = std::vector<std::byte>;
   friend class BufferPool;

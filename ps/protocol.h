@@ -2,6 +2,9 @@
 
 #include <cstdint>
 
+#include "drover/optim/exact_sum.h"
+#include "drover/optim/local_step_control.h"
+#include "drover/optim/norms.h"
 #include "drover/optim/schedule.h"
 #include "drover/ps/message.h"
 
@@ -11,17 +14,25 @@
 /// applied to it.
 namespace drover::wire {
 
+enum class Read : std::uint8_t {
+  nothing,
+  to_train,  ///< Once the consistency mode allows it, and looking ahead if the shard does.
+  as_is,     ///< At once, and exactly what a checkpoint would hold.
+};
+
 /// What a shard needs to answer a request.
 struct ReturnAddress {
   std::uint64_t ticket;
   std::int64_t clock;  ///< The clock that the consistency gate is to assume.
-  Slot weights;        ///< Where the shard's weights go. Without it, the reply is never held back.
-  std::uint64_t offset;  ///< Of the first of those weights, within the shard.
+  Read read;
+  Slot weights;          ///< Where a dense shard's weights go,
+  std::uint64_t offset;  ///< and the first of them, within the shard.
 };
 
 /// The payload is this shard's slice of a mean gradient. The rest is the commit, and is the same
 /// for every shard, so that all of them clip it alike, or reject it alike. The members of a group
-/// each send their own part of the slice, which may be empty, with the group's commit.
+/// each send their own part of the slice, which may be empty, with the group's commit. A table's
+/// slice is some keys, and then a row for each.
 struct Push {
   static constexpr Kind kKind{Channel::server, 0};
   std::int64_t worker;
@@ -31,8 +42,10 @@ struct Push {
   ReturnAddress reply;   ///< Its clock is the worker's with this push counted.
 };
 
+/// For a table, the payload is the keys.
 struct Pull {
   static constexpr Kind kKind{Channel::server, 1};
+  std::int64_t worker;
   ReturnAddress reply;
 };
 
@@ -53,11 +66,36 @@ struct Save {
   static constexpr Kind kKind{Channel::server, 4};
 };
 
+/// Asks for the rounds since the last review. Answered with Reviewed.
+struct Review {
+  static constexpr Kind kKind{Channel::server, 5};
+};
+
+/// Asks a table for its next rows. Answered with Exported.
+struct Export {
+  static constexpr Kind kKind{Channel::server, 6};
+  std::uint64_t cursor;  ///< 0 at first, and then the answer's.
+  std::uint64_t most_rows;
+};
+
+/// The payload is keys, and then a stored row for each. Answered with Measured.
+struct Import {
+  static constexpr Kind kKind{Channel::server, 7};
+  Progress progress;
+  double clock;
+};
+
+/// Answered with Measured.
+struct Measure {
+  static constexpr Kind kKind{Channel::server, 8};
+  bool norms;  ///< They take a pass over the table.
+};
+
 struct Reply {
   static constexpr Kind kKind{Channel::client, 0};
   std::uint64_t ticket;
   std::int64_t shard;
-  std::int64_t version;
+  Progress progress;       ///< Its steps are the shard's version.
   std::int64_t staleness;  ///< Updates applied between the push's version and the push.
 };
 
@@ -71,6 +109,48 @@ struct Saved {
   static constexpr Kind kKind{Channel::coordinator, 1};
   std::int64_t shard;
   Progress progress;
+};
+
+/// The payload is a Round for each round.
+struct Reviewed {
+  static constexpr Kind kKind{Channel::coordinator, 2};
+  struct Round {
+    RoundSigns signs;  ///< Without the norm,
+    ExactSum squares;  ///< which is here, so that it does not depend on the cuts.
+
+    /// Adds another shard's view of the same round.
+    Round& operator+=(const Round& other) {
+      signs = {signs.moving + other.signs.moving, signs.overshoots + other.signs.overshoots, 0,
+               other.signs.spread};
+      squares += other.squares;
+      return *this;
+    }
+  };
+  std::int64_t shard;
+};
+
+/// The payload is as for Import, and then each row's weights as they are now.
+struct Exported {
+  static constexpr Kind kKind{Channel::coordinator, 3};
+  std::uint64_t cursor;
+};
+
+struct Measured {
+  static constexpr Kind kKind{Channel::coordinator, 4};
+  std::int64_t shard;
+  Progress progress;
+  double clock;
+  std::uint64_t rows;
+  double bytes;
+  Norms norms;
+};
+
+/// Sent unasked, once, by a table that has reached its limit of memory. It goes on working.
+struct Full {
+  static constexpr Kind kKind{Channel::coordinator, 5};
+  std::int64_t shard;
+  std::uint64_t rows;
+  double limit;
 };
 
 }  // namespace drover::wire

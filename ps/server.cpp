@@ -6,57 +6,34 @@
 #include <cmath>
 #include <utility>
 
-#include "drover/core/collective.h"
-#include "drover/core/cpu/cpu_device.h"
 #include "drover/ps/shard_keeping.h"
 
 namespace drover {
-namespace {
 
-static_assert(Sharding::kAlignment % ExactSum::kBlock == 0);
-
-/// sum = weight x, or sum += weight x.
-struct AddWeighted {
-  float* sum;
-  const float* x;
-  float weight;
-  bool first;
-
-  void operator()(std::size_t i) const { sum[i] = (first ? 0 : sum[i]) + weight * x[i]; }
-};
-
-ConstFloats on_host(std::span<const float> values) {
-  return {values.data(), values.size()};
-}
-
-}  // namespace
-
-Server::Server(Node& node, Options options)
+Server::Server(Node& node, Options options, std::unique_ptr<Store> store)
     : node_(node),
       options_(std::move(options)),
-      device_(make_cpu_device(1)),
-      shard_(*device_, options_.sharding.range_of(options_.shard).size(), options_.learning),
+      store_(std::move(store)),
       applied_(options_.groups.workers()),
       at_slowest_(applied_.size()),
+      usual_staleness_(applied_.size(),
+                       in_rounds(options_.consistency.sync) ? 0 : options_.groups.size() - 1),
       waiting_(applied_.size()),
-      mean_(options_.consistency.sync == Sync::bsp ||
-                    options_.groups.size() < options_.groups.workers()
-                ? shard_.size()
-                : 0),
-      partial_norms_(options_.sharding.shards()),
+      partial_norms_(options_.ranks.size()),
       hosting_(node, Channel::server, *this) {}
 
 void Server::handle(Message message) {
   if (message.is<wire::Push>()) {
     take({message.as<wire::Push>(), std::move(message.payload), message.source});
   } else if (message.is<wire::Pull>()) {
-    answer_or_hold({message.as<wire::Pull>().reply, message.source, 0});
+    const auto pull = message.as<wire::Pull>();
+    answer_or_hold({pull.worker, pull.reply, std::move(message.payload), message.source, 0});
   } else if (message.is<wire::PartialNorm>()) {
     partial_norms_.at(message.as<wire::PartialNorm>().shard)
         .push(message.payload.as<ExactSum>(1)[0]);
     advance_rounds();
   } else {
-    load_or_save(node_, shard_, options_.shard, message);
+    store_->obey(message);
   }
 }
 
@@ -69,8 +46,9 @@ void Server::take(Pushed pushed) {
                             push.reply.clock, expected));
   }
   if (!std::isfinite(push.squared_norm)) {
-    throw non_finite_gradient(node_, push.worker, pushed.source, shard_.progress().steps + 1);
+    throw non_finite_gradient(node_, push.worker, pushed.source, store_->progress().steps + 1);
   }
+
   const Groups::Members& group = options_.groups.around(push.worker);
   if (queue.empty()) ++workers_waiting_;
   queue.push(std::move(pushed));
@@ -82,57 +60,50 @@ void Server::take(Pushed pushed) {
 }
 
 void Server::apply_push(const Groups::Members& group) {
-  const Pushed& first = waiting_[group.front()].front();
-  const std::int64_t version = shard_.progress().steps;
-  if (first.push.samples > 0) {
-    if (group.size() > 1) add_to_mean(group, 1, true);
-    shard_.apply(on_host(group.size() > 1 ? mean_ : first.gradient.as<float>(shard_.size())),
-                 first.push.squared_norm, first.push.samples);
+  const wire::Push& push = waiting_[group.front()].front().push;
+  const std::int64_t version = store_->progress().steps;
+  if (push.samples > 0) {
+    terms_.clear();
+    add_terms(group, 1);
+    store_->combine(terms_);
+    store_->apply(push.squared_norm, push.samples, version - push.version);
   }
   for (const int worker : group) tick(worker);
   retire(group, version);
 }
 
-void Server::add_to_mean(const Groups::Members& group, float weight, bool first) {
+void Server::add_terms(const Groups::Members& group, float share) {
   for (const int worker : group) {
-    const std::span<float> sum = part_of(worker).of(std::span(mean_));
-    const std::span<float> gradient = waiting_[worker].front().gradient.as<float>(sum.size());
-    device_->for_each(sum.size(), AddWeighted{sum.data(), gradient.data(), weight, first});
+    const Pushed& pushed = waiting_[worker].front();
+    terms_.push_back({pushed.push, pushed.gradient, share});
   }
-}
-
-/// What a worker pushes of this shard.
-Range Server::part_of(std::size_t worker) const {
-  const Range shard = options_.sharding.range_of(options_.shard);
-  const Range part = shard.overlap(part_of_member(
-      options_.sharding.size(), static_cast<int>(options_.groups.around(worker).size()),
-      options_.groups.member_of(worker)));
-  return {part.begin - shard.begin, part.end - shard.begin};
 }
 
 /// Answers a group's push, which was applied to the shard at `version`.
 void Server::retire(const Groups::Members& group, std::int64_t version) {
+  constexpr double kMemory = 0.9;
   for (const int worker : group) {
     const Pushed pushed = waiting_[worker].pop();
     if (waiting_[worker].empty()) --workers_waiting_;
-    answer_or_hold({pushed.push.reply, pushed.source,
-                    pushed.push.samples > 0 ? version - pushed.push.version : 0});
+    const std::int64_t staleness = pushed.push.samples > 0 ? version - pushed.push.version : 0;
+    usual_staleness_[worker] =
+        std::lerp(static_cast<double>(staleness), usual_staleness_[worker], kMemory);
+    answer_or_hold({worker, pushed.push.reply, {}, pushed.source, staleness});
   }
 }
 
 void Server::advance_rounds() {
   while (workers_waiting_ == waiting_.size()) {
-    const bool clipping = options_.learning.clip_norm > 0;
     if (!std::exchange(averaged_, true)) {
       average_round();
-      if (clipping) share_partial_norm();
+      if (options_.clips) share_partial_norm();
     }
     ExactSum squared_norm;
-    if (clipping) {
+    if (options_.clips) {
       if (std::ranges::any_of(partial_norms_, &Queue<ExactSum>::empty)) return;
       for (Queue<ExactSum>& partial : partial_norms_) squared_norm += partial.pop();
     }
-    finish_round(clipping ? squared_norm.value() : 0);
+    finish_round(options_.clips ? squared_norm.value() : 0);
   }
 }
 
@@ -142,29 +113,26 @@ void Server::average_round() {
   };
   round_samples_ = 0;
   for (const Groups::Members& group : options_.groups) round_samples_ += samples_of(group);
-  bool first = true;
+  terms_.clear();
   for (const Groups::Members& group : options_.groups) {  // In order, so that the bits repeat.
     if (samples_of(group) == 0) continue;
-    const double share =
-        static_cast<double>(samples_of(group)) / static_cast<double>(round_samples_);
-    add_to_mean(group, static_cast<float>(share), std::exchange(first, false));
+    add_terms(group, static_cast<float>(static_cast<double>(samples_of(group)) /
+                                        static_cast<double>(round_samples_)));
   }
+  store_->combine(terms_);
 }
 
 void Server::share_partial_norm() {
-  ExactSum mine;
-  mine.add_squares(mean_);
-  for (int shard = 0; shard < options_.sharding.shards(); ++shard) {
-    Payload payload = node_.transport().buffer(sizeof mine);
-    payload.as<ExactSum>(1)[0] = mine;
-    node_.send(options_.sharding.rank_of(shard), wire::PartialNorm{options_.shard},
-               std::move(payload));
+  const ExactSum mine = store_->squares();
+  for (const int rank : options_.ranks) {
+    node_.send(rank, wire::PartialNorm{options_.shard},
+               node_.transport().copy_of(std::span(&mine, 1)));
   }
 }
 
 void Server::finish_round(double squared_norm) {
-  const std::int64_t version = shard_.progress().steps;
-  if (round_samples_ > 0) shard_.apply(on_host(mean_), squared_norm, round_samples_);
+  const std::int64_t version = store_->progress().steps;
+  if (round_samples_ > 0) store_->apply(squared_norm, round_samples_, 0);
   averaged_ = false;
   for (std::size_t worker = 0; worker < waiting_.size(); ++worker) tick(worker);
   for (const Groups::Members& group : options_.groups) retire(group, version);
@@ -176,12 +144,12 @@ void Server::tick(std::size_t worker) {
   answer_held();
 }
 
-void Server::answer_or_hold(const Reader& reader) {
-  if (!reader.address.weights.exists() ||
+void Server::answer_or_hold(Reader reader) {
+  if (reader.address.read != wire::Read::to_train ||
       options_.consistency.may_read(reader.address.clock, slowest_)) {
     answer(reader);
   } else {
-    held_.push_back(reader);
+    held_.push_back(std::move(reader));
   }
 }
 
@@ -194,19 +162,13 @@ void Server::answer_held() {
 }
 
 void Server::answer(const Reader& reader) {
-  Payload weights = node_.transport().payload_for(reader.address.weights);
-  if (reader.address.weights.exists()) {
-    const std::size_t offset = reader.address.offset;
-    const std::size_t count = weights.bytes().size() / sizeof(float);
-    if (offset > shard_.size() || count > shard_.size() - offset) {
-      throw Error(fmt::format("{} asked for weights outside server {}'s range",
-                              node_.transport().describe(reader.source), options_.shard));
-    }
-    device_->download(shard_.weights().subspan(offset, count), weights.as<float>(count));
+  Payload weights;
+  if (reader.address.read != wire::Read::nothing) {
+    weights = store_->read(reader.address, reader.request, usual_staleness_.at(reader.worker));
   }
   node_.send(
       reader.source,
-      wire::Reply{reader.address.ticket, options_.shard, shard_.progress().steps, reader.staleness},
+      wire::Reply{reader.address.ticket, options_.shard, store_->progress(), reader.staleness},
       std::move(weights));
 }
 

@@ -1,33 +1,29 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "drover/core/queue.h"
-#include "drover/optim/exact_sum.h"
 #include "drover/ps/consistency.h"
 #include "drover/ps/groups.h"
 #include "drover/ps/node.h"
-#include "drover/ps/protocol.h"
-#include "drover/ps/shard.h"
-#include "drover/ps/sharding.h"
+#include "drover/ps/store.h"
 
 namespace drover {
 
-/// Serves one shard from host memory: applies each push once, and answers reads as the consistency
-/// mode allows. A gradient that is not finite is never applied, and fails the job.
+/// Serves one shard: applies each push once, and answers reads as the consistency mode allows.
+/// A gradient that is not finite is never applied, and fails the job.
 class Server final : Role {
  public:
   struct Options {
     int shard;
-    Sharding sharding;
+    std::vector<int> ranks;  ///< Of all the servers.
     Consistency consistency;
-    Learning learning;
     Groups groups;
+    bool clips = false;  ///< Then a synchronous round's norm is added up over the shards.
   };
 
-  Server(Node& node, Options options);
+  Server(Node& node, Options options, std::unique_ptr<Store> store);
 
  private:
   struct Pushed {
@@ -36,7 +32,9 @@ class Server final : Role {
     int source;
   };
   struct Reader {
+    std::int64_t worker;
     wire::ReturnAddress address;
+    Payload request;
     int source;
     std::int64_t staleness;
   };
@@ -44,32 +42,33 @@ class Server final : Role {
   void handle(Message message) override;
   void take(Pushed pushed);
   void apply_push(const Groups::Members& group);
-  void add_to_mean(const Groups::Members& group, float weight, bool first);
-  Range part_of(std::size_t worker) const;
+  void add_terms(const Groups::Members& group, float share);
   void retire(const Groups::Members& group, std::int64_t version);
+
   void advance_rounds();
   void average_round();
   void share_partial_norm();
   void finish_round(double squared_norm);
+
   void tick(std::size_t worker);
-  void answer_or_hold(const Reader& reader);
+  void answer_or_hold(Reader reader);
   void answer_held();
   void answer(const Reader& reader);
 
   Node& node_;
   Options options_;
-  std::unique_ptr<Device> device_;
-  Shard shard_;
+  std::unique_ptr<Store> store_;
 
   std::vector<std::int64_t> applied_;  // Each worker's clock, as far as this shard has applied it.
   std::int64_t slowest_ = 0;           // The least of those,
   std::size_t at_slowest_ = 0;         // and how many workers have it.
+  std::vector<double> usual_staleness_;  // By worker.
   std::vector<Reader> held_;
 
   // Pushes that wait for the rest of their group, or of their round.
   std::vector<Queue<Pushed>> waiting_;  // By worker.
   std::size_t workers_waiting_ = 0;
-  std::vector<float> mean_;
+  std::vector<Store::Term> terms_;
 
   // The synchronous round in the making.
   std::int64_t round_samples_ = 0;

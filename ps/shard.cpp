@@ -8,10 +8,15 @@ Shard::Shard(Device& device, std::size_t size, const Learning& learning)
       learning_(learning),
       optimizer_(learning.optimizer),
       state_count_(optimizer_.state_names().size()),
-      arrays_(device, (1 + state_count_) * size) {}
+      arrays_(device, (1 + state_count_) * size) {
+  if (learning.lookahead > 0) moved_ = {device, size};
+}
 
-void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples) {
-  step({.gradient = gradient, .gradient_scale = clip_factor(squared_norm, learning_.clip_norm)},
+void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples,
+                  std::int64_t staleness) {
+  step({.gradient = gradient,
+        .gradient_scale = clip_factor(squared_norm, learning_.clip_norm),
+        .staleness = staleness},
        samples);
 }
 
@@ -21,6 +26,7 @@ void Shard::apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::
 
 void Shard::step(Update update, std::int64_t samples) {
   update.weights = array(0);
+  update.moved = moved_.span();
   update.lr = learning_.schedule.after(progress_);
   update.step = progress_.steps + 1;
   for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = array(1 + i);

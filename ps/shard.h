@@ -14,6 +14,8 @@ struct Learning {
   OptimizerOptions optimizer;
   Schedule schedule;
   double clip_norm = 0;  ///< 0 for no clipping.
+  /// Readers get the weights that momentum will reach in this many times their staleness.
+  double lookahead = 0;
 };
 
 /// A range of the weights, with the optimizer's state for it, on a device.
@@ -24,9 +26,13 @@ class Shard {
   std::size_t size() const { return size_; }
   Progress progress() const { return progress_; }
   ConstFloats weights() const { return array(0); }
+  ConstFloats state(std::size_t index) const { return array(1 + index); }
+  /// The last step's change in the weights; empty without lookahead.
+  ConstFloats moved() const { return moved_.span(); }
 
   /// One step. `squared_norm` is that of the whole gradient, of which this is a slice.
-  void apply(ConstFloats gradient, double squared_norm, std::int64_t samples);
+  void apply(ConstFloats gradient, double squared_norm, std::int64_t samples,
+             std::int64_t staleness = 0);
   /// Likewise, as a verdict on the device decides. The step is counted even if that rejects it.
   void apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples);
 
@@ -45,6 +51,7 @@ class Shard {
   Optimizer optimizer_;
   std::size_t state_count_;
   DeviceArray<float> arrays_;
+  DeviceArray<float> moved_;
   Progress progress_;
 };
 

@@ -41,12 +41,6 @@ Payload Transport::payload_for(Slot slot) const {
   return {window.subspan(slot.offset, slot.bytes), slot};
 }
 
-Payload Transport::copy_of(std::string_view text) const {
-  Payload payload = buffer(text.size());
-  std::ranges::copy(std::as_bytes(std::span(text)), payload.bytes().begin());
-  return payload;
-}
-
 bool Transport::travels_by_address(const Payload& payload, int to) const {
   const Slot& slot = payload.slot();
   return slot.exists() && maps_window_of(static_cast<int>(slot.owner)) && maps_window_of(to);

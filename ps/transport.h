@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -47,7 +48,13 @@ class Transport : Immovable {
   /// The slot itself if this rank maps it, else a buffer to stand in for it.
   Payload payload_for(Slot slot) const;
   Payload buffer(std::size_t bytes) const { return {pool_, bytes}; }
-  Payload copy_of(std::string_view text) const;
+  Payload copy_of(std::string_view text) const { return copy_of(std::span(text)); }
+  template <class T>
+  Payload copy_of(std::span<T> values) const {
+    Payload payload = buffer(values.size_bytes());
+    std::ranges::copy(std::as_bytes(values), payload.bytes().begin());
+    return payload;
+  }
 
   /// Never blocks.
   virtual void send(int to, Message message) = 0;

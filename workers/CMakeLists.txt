@@ -7,6 +7,7 @@ drover_library(workers
   data/source.cpp
   data/synthetic.cpp
   dense/dense_learner.cpp
+  dense/local_descent.cpp
   dense/replica_exchange.cpp
   dense/server_exchange.cpp
   device_rows.cpp
@@ -17,6 +18,11 @@ drover_library(workers
   nn/model.cpp
   nn/network.cpp
   nn/parameter.cpp
+  nn/ranking.cpp
   row_stream.cpp
+  table/key_batch.cpp
+  table/table_learner.cpp
+  table/table_model.cpp
+  table/table_network.cpp
   worker.cpp)
-target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE ZLIB::ZLIB)
+target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE FastFloat::fast_float ZLIB::ZLIB)

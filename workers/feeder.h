@@ -6,6 +6,7 @@
 
 #include "drover/workers/data/problem.h"
 #include "drover/workers/row_stream.h"
+#include "drover/workers/shuffle.h"
 
 namespace drover {
 
@@ -16,6 +17,7 @@ class Feeder : Immovable {
   Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows);
 
   std::size_t rows() const { return data_.rows(); }
+  std::span<const float> targets() const { return targets_; }
 
   /// The rows at `positions` of the file's own order.
   Batch in_order(Range positions);
@@ -23,14 +25,11 @@ class Feeder : Immovable {
   Batch shuffled(std::uint64_t key, Range positions);
 
  private:
-  /// Reorders the rows, unless they are in that order already.
-  void arrange(std::optional<std::uint64_t> key);
   Batch gather(Range positions);
 
   Dataset data_;
   std::vector<float> targets_;
-  std::vector<std::uint32_t> host_order_;
-  std::optional<std::uint64_t> order_key_;
+  Shuffle shuffle_;
 
   DeviceArray<float> dense_batch_;
   Mirror<const std::uint32_t> order_;

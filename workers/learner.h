@@ -6,6 +6,7 @@
 #include "drover/core/error.h"
 #include "drover/core/immovable.h"
 #include "drover/workers/itinerary.h"
+#include "drover/workers/nn/ranking.h"
 #include "drover/workers/orders.h"
 
 namespace drover {
@@ -32,8 +33,13 @@ class Learner : Immovable {
   /// Set once an update was refused because another worker's gradient was not finite; that worker
   /// is about to say so. Throws if the gradient was this worker's. It waits for the device.
   virtual std::optional<Error> fault() = 0;
-  /// Scores rows at the weights as they are.
-  virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows) = 0;
+  /// Since the last call.
+  virtual Traffic take_traffic() = 0;
+  /// What compression has held back; empty without it.
+  virtual std::span<float> residual() = 0;
+
+  /// Scores rows at the weights as they are, and with two classes also ranks the test rows.
+  virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) = 0;
 };
 
 }  // namespace drover

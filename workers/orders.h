@@ -3,7 +3,8 @@
 #include <cstdint>
 
 #include "drover/core/clock.h"
-#include "drover/ps/message.h"
+#include "drover/optim/norms.h"
+#include "drover/ps/requests.h"
 #include "drover/workers/nn/score.h"
 
 /// What the coordinator, on rank 0, and the workers say to one another.
@@ -28,6 +29,16 @@ struct Dismiss {
   static constexpr Kind kKind{Channel::worker, 2};
 };
 
+/// Asks an idle worker for what its compression has held back. Answered with Residual.
+struct SaveResidual {
+  static constexpr Kind kKind{Channel::worker, 3};
+};
+
+/// The payload is as for Residual. Answered with an empty one.
+struct LoadResidual {
+  static constexpr Kind kKind{Channel::worker, 4};
+};
+
 /// Sent now and then, and when a worker's grant runs out.
 struct Report {
   static constexpr Kind kKind{Channel::coordinator, 16};
@@ -39,14 +50,21 @@ struct Report {
   std::int64_t staleness_max;
   Seconds compute_seconds;
   Seconds wait_seconds;  ///< For the servers, or for its group.
+  Traffic traffic;
 };
 
+/// The payload is the bins of a Ranking of the test rows.
 struct Evaluation {
   static constexpr Kind kKind{Channel::coordinator, 17};
   std::int64_t worker;
   Score train;
   Score test;
-  double squared_norm;  ///< Of the weights.
+  Norms norms;  ///< Of the weights, from a worker that holds them all and scores all its rows.
+};
+
+/// The payload is the floats of the worker's own part of the model.
+struct Residual {
+  static constexpr Kind kKind{Channel::coordinator, 18};
 };
 
 }  // namespace drover::wire

@@ -6,7 +6,6 @@
 namespace drover {
 namespace {
 
-constexpr int kCoordinator = 0;
 /// How long the worker at fault is given to name itself.
 constexpr Seconds kTimeToConfess = 5;
 
@@ -26,14 +25,26 @@ void Worker::run() {
     if (!order) throw Error(*fault_);
     if (order->is<wire::Dismiss>()) return;
     if (order->is<wire::Evaluate>()) {
-      wire::Evaluation result = learner_.evaluate(order->as<wire::Evaluate>().rows);
-      result.worker = number_;
-      node_.send(kCoordinator, result);
+      evaluate(order->as<wire::Evaluate>().rows);
+    } else if (order->is<wire::SaveResidual>()) {
+      node_.send(kCoordinatorRank, wire::Residual{},
+                 node_.transport().copy_of(learner_.residual()));
+    } else if (order->is<wire::LoadResidual>()) {
+      std::ranges::copy(order->payload.as<float>(learner_.residual().size()),
+                        learner_.residual().begin());
+      node_.send(kCoordinatorRank, wire::Residual{});
     } else {
       grant_ = order->as<wire::Grant>();
       train();
     }
   }
+}
+
+void Worker::evaluate(wire::Evaluate::Rows rows) {
+  Ranking ranking;
+  wire::Evaluation result = learner_.evaluate(rows, ranking);
+  result.worker = number_;
+  node_.send(kCoordinatorRank, result, node_.transport().copy_of(ranking.bins()));
 }
 
 void Worker::train() {
@@ -72,9 +83,10 @@ void Worker::report() {
   report_.worker = number_;
   report_.pushes = pushes_;
   report_.score = learner_.take_score();
+  report_.traffic = learner_.take_traffic();
   const Seconds now = node_.clock().now();
   report_.compute_seconds = now - std::exchange(report_start_, now) - report_.wait_seconds;
-  node_.send(kCoordinator, std::exchange(report_, {}));
+  node_.send(kCoordinatorRank, std::exchange(report_, {}));
 }
 
 }  // namespace drover

@@ -17,6 +17,7 @@ class Worker {
   void run();
 
  private:
+  void evaluate(wire::Evaluate::Rows rows);
   void train();
   void await();
   void report();

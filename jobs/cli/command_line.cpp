@@ -95,8 +95,9 @@ Settings read_command_line(const Flags& flags, const std::vector<std::string>& a
   Settings settings;
   for (const po::option& option : tokenise(flags, arguments)) {
     if (option.string_key.empty()) {
-      throw InputError(fmt::format("{} belongs to no flag; write flags as --name value",
-                                   quote(option.value.empty() ? "" : option.value.front())));
+      throw InputError(
+          fmt::format("{} belongs to no flag; write flags as --name value, and a glob in quotes",
+                      quote(option.value.empty() ? "" : option.value.front())));
     }
     const std::string value = option.value.empty() ? "true" : option.value.front();
     flags.check(option.string_key, value);

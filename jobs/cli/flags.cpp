@@ -84,6 +84,25 @@ double Value::below_one() const {
   return real("a number from 0 and below 1", [](double x) { return x >= 0 && x < 1; });
 }
 
+double Value::bytes() const {
+  std::string_view text = text_;
+  for (const std::string_view ending : {"iB", "B", "b"}) {
+    if (text.ends_with(ending)) text.remove_suffix(ending.size());
+  }
+  const std::size_t unit =
+      text.empty() ? std::string_view::npos : std::string_view("KkMmGgTt").find(text.back());
+  if (unit != std::string_view::npos) text.remove_suffix(1);
+  const double number = parse_real(trim(text)).value_or(0);
+  if (!std::isfinite(number) || number <= 0) refuse("a size, such as 500M or 16G");
+  return std::ldexp(number,
+                    unit == std::string_view::npos ? 0 : 10 * static_cast<int>(unit / 2 + 1));
+}
+
+std::optional<Value> Value::after(std::string_view prefix) const {
+  if (!text_.starts_with(prefix)) return std::nullopt;
+  return Value(flag_, text_.substr(prefix.size()));
+}
+
 Seconds Value::duration(Seconds least) const {
   const std::optional<Seconds> seconds = parse_duration(text_);
   if (!seconds || !std::isfinite(*seconds) || *seconds < least) {

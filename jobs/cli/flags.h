@@ -25,6 +25,10 @@ class Value {
   double non_negative() const;
   double fraction() const;   ///< From 0 to 1.
   double below_one() const;  ///< From 0, and less than 1.
+  /// A number of bytes, or of K, M, G or T, which are powers of 1024.
+  double bytes() const;
+  /// What follows `prefix`, if the text starts with it.
+  std::optional<Value> after(std::string_view prefix) const;
   /// Seconds, M:SS, H:MM:SS or D-H:MM:SS.
   Seconds duration(Seconds least) const;
 

@@ -1,16 +1,9 @@
 #include "drover/jobs/cli/train_flags.h"
 
-#include <fmt/chrono.h>
-#include <fmt/format.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <ctime>
-
-#include "drover/jobs/cli/command_line.h"
-#include "drover/jobs/run/run_folder.h"
+#include "drover/jobs/cli/presets.h"
+#include "drover/optim/local_step_control.h"
 #include "drover/optim/optimizer.h"
-#include "drover/workers/data/synthetic.h"
+#include "drover/optim/row_optimizer.h"
 #include "drover/workers/nn/architecture.h"
 
 namespace drover {
@@ -38,11 +31,54 @@ const Registry<Math>& maths() {
   return registry;
 }
 
+const Registry<Weights>& weight_forms() {
+  static const Registry<Weights> registry("form",
+                                          {{"dense", Weights::dense}, {"table", Weights::table}});
+  return registry;
+}
+
+/// Those of dense models, and then those that only tables have.
+std::vector<std::string> optimizer_names() {
+  std::vector<std::string> names = update_rules().names();
+  for (const std::string& name : row_rules().names()) {
+    if (!update_rules().contains(name)) names.push_back(name);
+  }
+  return names;
+}
+
+void set_optimizer(Config& c, V v) {
+  c.optimizer.name = v.text();
+  if (update_rules().contains(v.text()) || row_rules().contains(v.text())) return;
+  v.refuse(format_list(optimizer_names()));
+}
+
+void set_local_steps(Config& c, V v) {
+  constexpr std::int64_t kFirstIfAdaptive = 16;
+  const std::optional<Value> first = v.after("auto:");
+  c.local.adaptive = first || v.is("auto");
+  c.local.count = first ? first->integer(LocalStepControl::kFewest, LocalStepControl::kMost)
+                  : v.is("auto") ? kFirstIfAdaptive
+                                 : v.integer(1, 1'000'000);
+}
+
+void set_compression(Config& c, V v) {
+  using Kind = Compression::Kind;
+  const std::optional<Value> fraction = v.after("topk:");
+  if (fraction && fraction->fraction() > 0) {
+    c.compression = {Kind::top_k, fraction->fraction()};
+  } else if (v.is("fp16") || v.is("bf16")) {
+    c.compression = {v.is("fp16") ? Kind::fp16 : Kind::bf16};
+  } else if (!v.is("none")) {
+    v.refuse("none, fp16, bf16, or topk:F with F above 0, as in topk:0.01");
+  }
+}
+
 FlagGroup data_flags() {
   return {
       "Data and model",
       {{"data", "PATH", "",
-        "Training data, which is required: a LIBSVM or IDX file, plain or gzip; a folder of IDX "
+        "Training data, which is required: a LIBSVM or IDX file, plain or gzip; a quoted glob of "
+        "them; a folder of IDX "
         "files; or synthetic:KIND[,rows=N,...], where KIND is classification, regression, sparse "
         "or images",
         [](Config& c, V v) { c.data.path = v.text(); }},
@@ -53,7 +89,8 @@ FlagGroup data_flags() {
        {"test-labels", "PATH", "", "Likewise for --test",
         [](Config& c, V v) { c.test.labels = v.text(); }},
        {"model", "MODEL", "mlp:256,128",
-        "linear (regression), logistic, softmax, mlp:W,W..., cnn, or a list of layers such as "
+        "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, or a list of layers such "
+        "as "
         "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](Config& c, V v) {
           c.model = v.text();
@@ -62,6 +99,10 @@ FlagGroup data_flags() {
        {"task", "TASK", "auto",
         "classification or regression; auto follows the model, or classifies whole-number labels",
         [](Config& c, V v) { c.goal = v.choice(goals()); }},
+       {"weights", "FORM", "auto",
+        "dense, or table: a row for each feature that occurs, of which a step moves only its own; "
+        "auto is a table for fm, ftrl, and linear models of over 100,000 sparse features",
+        [](Config& c, V v) { c.weights = v.choice(weight_forms()); }},
        {"no-bias", "", "off", "Leave the biases out",
         [](Config& c, V v) { c.bias = !v.boolean(); }}}};
 }
@@ -69,27 +110,39 @@ FlagGroup data_flags() {
 FlagGroup optimizer_flags() {
   return {
       "Optimizer",
-      {{"optimizer", "NAME", "adam", format_list(update_rules().names()),
-        [](Config& c, V v) { c.optimizer.name = v.choice(update_rules()).name; }},
+      {{"algorithm", "NAME", "",
+        "A preset of other flags, which win over it: " + format_list(presets().names()),
+        [](Config& c, V v) {
+          v.choice(presets());
+          c.algorithm = v.text();
+        }},
+       {"optimizer", "NAME", "auto",
+        format_list(optimizer_names()) + "; auto is adam, or adagrad for a table or --l1",
+        set_optimizer},
        {"lr", "X", "auto",
         "The peak step size; auto is the optimizer's own: for adam 0.002, or 0.02 for a model with "
-        "no hidden layer",
+        "no hidden layer. With local steps it is theirs, and auto is 0.1 or less",
         [](Config& c, V v) { c.lr = v.non_negative(); }},
-       {"schedule", "NAME", "linear",
+       {"schedule", "NAME", "auto",
         "How the step size decays over --epochs, or without that over --steps: " +
-            format_list(decays().names()),
+            format_list(decays().names()) + "; auto is linear, or constant for ftrl",
         [](Config& c, V v) { c.decay = v.choice(decays()); }},
        {"warmup", "STEPS", "auto",
         "Steps over which the step size rises; auto is 5% of the run, and none for the constant "
         "and inverse-sqrt schedules",
         [](Config& c, V v) { c.warmup = v.integer(0); }},
-       {"batch", "N", "128", "Rows in each worker's batch",
-        [](Config& c, V v) { c.batch = v.integer(1); }},
+       {"batch", "N|all", "128", "Rows in each worker's batch",
+        [](Config& c, V v) {
+          c.batch = v.is("all") ? std::numeric_limits<std::int64_t>::max() : v.integer(1);
+        }},
        {"l2", "X", "0", "The objective is the mean loss + X/2 times the squared norm",
         [](Config& c, V v) { c.optimizer.l2 = v.non_negative(); }},
+       {"l1", "X", "0", "And + X times the sum of the absolute weights; for sgd, adagrad and ftrl",
+        [](Config& c, V v) { c.optimizer.l1 = v.non_negative(); }},
        {"clip-norm", "X", "0", "Scale longer gradients down to this norm; 0 is off",
         [](Config& c, V v) { c.clip_norm = v.non_negative(); }},
-       {"momentum", "X", "auto", "0.9 for momentum and nesterov; 0 for sgd and rmsprop",
+       {"momentum", "X", "auto",
+        "0.9 for momentum and nesterov; 0.98 for oaa; 0 for sgd and rmsprop",
         [](Config& c, V v) { c.optimizer.momentum = v.below_one(); }},
        {"beta1", "X", "auto", "Adam's decay of the mean gradient: 0.9",
         [](Config& c, V v) { c.optimizer.beta1 = v.below_one(); }},
@@ -101,8 +154,40 @@ FlagGroup optimizer_flags() {
         [](Config& c, V v) { c.optimizer.epsilon = v.positive(); }},
        {"weight-decay", "X", "auto", "AdamW's decoupled decay: 0.01",
         [](Config& c, V v) { c.optimizer.weight_decay = v.non_negative(); }},
+       {"overshoot-momentum", "X", "auto",
+        "OAA's momentum where the gradient opposes the motion: 0.96",
+        [](Config& c, V v) { c.optimizer.overshoot_momentum = v.below_one(); }},
+       {"gain-rate", "X", "auto", "How fast OAA's gains change: 0.01",
+        [](Config& c, V v) { c.optimizer.gain_rate = v.fraction(); }},
+       {"buffer", "N", "auto", "Pushes that FedBuff applies at once; auto is half the workers",
+        [](Config& c, V v) { c.optimizer.buffer = v.integer(1); }},
+       {"drop-after", "N", "auto", "FedBuff drops a push that is more buffers stale than this: 5",
+        [](Config& c, V v) { c.optimizer.drop_after = v.integer(0); }},
        {"seed", "N", "1", "For the initial weights, the shuffles and dropout",
         [](Config& c, V v) { c.seed = v.integer(0); }}}};
+}
+
+FlagGroup push_flags() {
+  return {
+      "Pushes",
+      {{"local-steps", "N|auto", "1",
+        "SGD steps that a worker takes by itself for each push; auto adapts the count from 16, and "
+        "auto:N from N",
+        set_local_steps},
+       {"server-lr", "X", "auto",
+        "The optimizer's step size along what local steps moved; auto is 1 for sgd and oaa, and "
+        "0.01 for adam",
+        [](Config& c, V v) { c.local.server_lr = v.non_negative(); }},
+       {"proximal", "X", "0", "How hard local steps are pulled back to the weights that were read",
+        [](Config& c, V v) { c.local.proximal = v.non_negative(); }},
+       {"lookahead", "X", "auto",
+        "Reads get the weights that momentum will reach in X times their staleness; 0 is plain "
+        "asynchrony",
+        [](Config& c, V v) { c.lookahead = v.non_negative(); }},
+       {"compress", "HOW", "none",
+        "fp16, bf16, or topk:F for the largest share F of the entries; what is left out joins the "
+        "next push",
+        set_compression}}};
 }
 
 FlagGroup stopping_flags() {
@@ -133,6 +218,10 @@ FlagGroup cluster_flags() {
           if (!c.servers.colocated) c.servers.count = v.integer(1);
         },
         kLaunch},
+       {"max-server-memory", "SIZE", "auto",
+        "Save and stop when a server's table would pass this; auto is 80% of its share of the "
+        "spare memory",
+        [](Config& c, V v) { c.max_server_memory = v.bytes(); }, kLaunch},
        {"sync", "MODE", "async",
         "async, ssp (stale synchronous), bsp (synchronous, repeatable) or allreduce (synchronous, "
         "with no servers)",
@@ -190,107 +279,12 @@ FlagGroup output_flags() {
             [](Config&, V v) { v.text(); }, kLaunch}}};
 }
 
-/// If `flag` is a setting of some update rule, but not of `chosen`: the name of that rule.
-std::optional<std::string> rule_instead(const std::string& flag, const std::string& chosen) {
-  const auto reads = [&](const std::string& rule) {
-    return std::ranges::count(update_rules().at(rule).settings, flag) > 0;
-  };
-  const std::vector<std::string> rules = update_rules().names();
-  const auto found = std::ranges::find_if(rules, reads);
-  if (found == rules.end() || reads(chosen)) return std::nullopt;
-  return *found;
-}
-
-void refuse_conflicts(const Settings& given, const Config& config) {
-  const auto refuse_if = [](bool conflict, std::string_view message) {
-    if (conflict) throw InputError(std::string(message));
-  };
-  refuse_if(config.data.path.empty(),
-            "--data is required; to try Drover without any, use --data synthetic:classification");
-  refuse_if(!config.test.labels.empty() && config.test.path.empty(),
-            "--test-labels needs --test, the samples that they label");
-  refuse_if(given.contains("max-staleness") && config.consistency.sync != Sync::ssp,
-            "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
-  const auto chosen = [&](const char* flag) {
-    return given.contains(flag) && given.at(flag) != "auto";
-  };
-  const bool allreduce = config.consistency.sync == Sync::allreduce;
-  refuse_if(allreduce && chosen("servers"),
-            "--sync allreduce has no servers; leave --servers out, or use --sync bsp");
-  refuse_if(
-      allreduce && chosen("group-size"),
-      "--sync allreduce makes all workers one group; leave --group-size out, or use --sync bsp");
-  const bool cpu = config.gpu.device == DeviceChoice::cpu;
-  refuse_if(cpu && chosen("math") && config.gpu.math == Math::tf32,
-            "--math tf32 needs a GPU; leave it out, or leave out --device cpu");
-  refuse_if(cpu && chosen("workers-per-gpu"),
-            "--workers-per-gpu needs GPUs; leave it out, or leave out --device cpu");
-  const Goal implied = goal_of(config.model);
-  refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
-            fmt::format("--model {} does not go with that --task; leave --task out", config.model));
-
-  for (const auto& [flag, text] : given) {
-    const std::optional<std::string> rule = rule_instead(flag, config.optimizer.name);
-    refuse_if(rule && text != "auto",
-              fmt::format("--{} is not a setting of {}; leave it out{}, or use --optimizer {}",
-                          flag, config.optimizer.name, flag == "weight-decay" ? ", use --l2" : "",
-                          rule.value_or("")));
-  }
-}
-
-/// A flag also wins over the file's settings that only go with the value that it replaces.
-void add_config_file(Settings& given) {
-  Settings file = read_config_file(train_flags(), given.at("config"));
-  if (given.contains("overwrite")) file.erase("resume");
-  if (given.contains("resume")) file.erase("overwrite");
-  if (given.contains("sync") && given.at("sync") != "ssp") file.erase("max-staleness");
-  if (given.contains("sync") && given.at("sync") == "allreduce")
-    file.erase("servers"), file.erase("group-size");
-  if (given.contains("device") && given.at("device") == "cpu")
-    file.erase("math"), file.erase("workers-per-gpu");
-  if (given.contains("optimizer")) {
-    std::erase_if(file, [&](const auto& setting) {
-      return rule_instead(setting.first, given.at("optimizer"));
-    });
-  }
-  given.merge(file);
-}
-
-/// So that a run can be resumed from another folder.
-void make_paths_absolute(Settings& settings) {
-  for (auto& [name, text] : settings) {
-    if (train_flags().at(name).hint == "PATH" && !is_synthetic(text)) {
-      text = std::filesystem::absolute(text).string();
-    }
-  }
-}
-
 }  // namespace
 
 const Flags& train_flags() {
-  static const Flags flags(
-      {data_flags(), optimizer_flags(), stopping_flags(), cluster_flags(), output_flags()});
+  static const Flags flags({data_flags(), optimizer_flags(), push_flags(), stopping_flags(),
+                            cluster_flags(), output_flags()});
   return flags;
-}
-
-Settings read_train_settings(const std::vector<std::string>& arguments) {
-  const Flags& flags = train_flags();
-  Settings given = read_command_line(flags, arguments);
-  if (given.contains("config")) add_config_file(given);
-  make_paths_absolute(given);
-
-  const Config launch = flags.configure(given);
-  if (launch.resume && launch.overwrite) {
-    throw InputError("--resume continues a run and --overwrite discards it; give only one");
-  }
-  if (launch.out.empty()) {
-    if (launch.resume) throw InputError("--resume needs --out, the folder of the run to continue");
-    given["out"] =
-        fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
-  }
-  Settings settings = launch.resume ? flags.inherit(given, stored_settings(launch.out)) : given;
-  refuse_conflicts(given, flags.configure(settings));
-  return settings;
 }
 
 }  // namespace drover

@@ -3,10 +3,12 @@
 
 #include "drover/core/cuda/backend.h"
 #include "drover/core/cuda/launch.cuh"
+#include "drover/optim/local_step.h"
 #include "drover/optim/rules.h"
 #include "drover/workers/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/loss_kernels.h"
+#include "drover/workers/table/fm_kernels.h"
 
 namespace drover {
 namespace {
@@ -30,6 +32,8 @@ cuda::KernelTable all_kernels() {
   cuda::add_kernels<ActivateKernel<ReluFunction>, ChainKernel<ReluFunction>>(table);
   cuda::add_kernels<ActivateKernel<TanhFunction>, ChainKernel<TanhFunction>>(table);
   cuda::add_kernels<DropoutKernel, ReframeKernel>(table);
+  cuda::add_kernels<LocalStepKernel, ScaleKernel>(table);
+  cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
   return table;
 }
 

@@ -9,6 +9,7 @@
 
 #include "drover/core/cpu/cpu_device.h"
 #include "drover/ps/client.h"
+#include "drover/ps/dense_store.h"
 #include "drover/ps/server.h"
 #include "drover/workers/data/source.h"
 #include "drover/workers/feeder.h"
@@ -98,9 +99,11 @@ Seconds time_push_and_pull(Node& node, Rendezvous& rendezvous, std::span<float> 
   const Sharding sharding(kProbeFloats, {0});
   std::optional<Server> server;
   if (node.rank() == 0) {
+    const Groups groups = Groups::alone(node.size());
     server.emplace(
-        node,
-        Server::Options{0, sharding, {}, {{.name = "sgd"}, {.lr = 1}}, Groups::alone(node.size())});
+        node, Server::Options{0, {0}, {}, groups},
+        std::make_unique<DenseStore>(
+            node, DenseStore::Options{0, sharding, {{.name = "sgd"}, {.lr = 1}}, groups}));
   }
   Client client(node, {node.rank(), sharding, patience});
   const std::span<float> weights = window.first(kProbeFloats);

@@ -1,18 +1,27 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "drover/core/clock.h"
+#include "drover/core/hdf5.h"
 #include "drover/jobs/run/settings.h"
 #include "drover/jobs/run/table.h"
 #include "drover/optim/schedule.h"
-#include "drover/workers/nn/model.h"
+#include "drover/workers/data/problem.h"
 
 namespace drover {
+
+/// What a checkpoint says that its model is.
+struct ModelLabel {
+  std::string torch;  ///< The equal torch.nn.Sequential; empty if there is none.
+  std::string layers;
+  std::string loss;
+};
 
 /// Everything in a checkpoint but its arrays and its metrics. docs/files.md has the layout.
 struct Manifest {
@@ -21,29 +30,30 @@ struct Manifest {
   Settings settings;
   Problem problem;
   std::int64_t rows = 0;
-  std::string torch;  ///< Identifies the architecture.
+  ModelLabel model;
   std::vector<std::string> state_names;
+
   Progress progress;
   std::vector<std::int64_t> positions;  ///< Each worker's batches so far.
+  Table::Contents control;              ///< The state of whatever steers the run, by name.
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
 };
 
-/// Flat vectors: the weights, then the optimizer's arrays in the order of their names.
-using ModelArrays = std::vector<std::vector<float>>;
 using StoredMetrics = std::map<std::string, Table::Contents>;
+/// Adds the arrays to a file that has the groups `model` and `optimizer`.
+using ModelWriter = std::function<void(const hdf5::Object& file)>;
 
 /// The metrics go in too, so that a resumed run continues them from exactly this step.
 void write_checkpoint(const std::filesystem::path& path, const Manifest& manifest,
-                      const Model& model, const ModelArrays& arrays,
-                      const std::vector<Table>& metrics);
+                      const ModelWriter& model, const std::vector<Table>& metrics);
+/// For a writer, so that a broken model does not replace a good one.
+void require_finite(std::span<const float> values, std::int64_t step);
 
 // Readers throw an InputError for a file that is damaged, foreign or newer than this program.
-
+void read_checkpoint(const std::filesystem::path& path,
+                     const std::function<void(const hdf5::Object& file)>& read);
 Manifest read_manifest(const std::filesystem::path& path);
 StoredMetrics read_metrics(const std::filesystem::path& path);
-/// Fills `arrays`, which already have their number and their length.
-void read_arrays(const std::filesystem::path& path, const Model& model,
-                 const std::vector<std::string>& state_names, ModelArrays& arrays);
 
 }  // namespace drover

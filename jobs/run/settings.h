@@ -10,6 +10,16 @@ namespace drover {
 /// Flags as text, by their names without the leading dashes.
 using Settings = std::map<std::string, std::string, std::less<>>;
 
+/// Empty if it is not there.
+inline std::string setting(const Settings& settings, std::string_view name) {
+  const auto found = settings.find(name);
+  return found == settings.end() ? "" : found->second;
+}
+
+inline bool chosen(const Settings& settings, std::string_view name) {
+  return settings.contains(name) && setting(settings, name) != "auto";
+}
+
 /// A JSON object in which numbers and switches have their natural types.
 std::string settings_to_json(const Settings& settings);
 Settings settings_from_json(std::string_view text);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <array>
+#include <cmath>
 
 namespace drover {
 
@@ -10,6 +11,7 @@ std::string Summary::json() const {
   using Json = nlohmann::ordered_json;
   constexpr std::array kStatuses{"completed", "target_reached", "interrupted", "failed"};
   const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  const bool classifies = classes > 0;
   Json object{
       {"status", kStatuses.at(static_cast<std::size_t>(status))},
       {"steps", progress.steps},
@@ -25,12 +27,20 @@ std::string Summary::json() const {
        or_null(classifies ? quality.test_accuracy : quality.test_mse)},
       {"staleness_mean", staleness_mean},
       {"staleness_max", staleness_max},
+      {"bytes_pushed", std::llround(bytes_pushed)},
+      {"bytes_pulled", std::llround(bytes_pulled)},
+      {"local_steps", local_steps},
       {"servers", servers},
       {"workers", workers},
       {"groups", groups},
       {"gpu_workers", gpu_workers},
       {"out", out},
   };
+  if (classes == 2) object["test_auc"] = or_null(quality.test_auc);
+  for (const TableSize& shard : table) {
+    object["table_keys"].push_back(shard.keys);
+    object["table_bytes"].push_back(std::llround(shard.bytes));
+  }
   if (status == Status::failed) object["error"] = error;
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

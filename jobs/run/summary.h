@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "drover/core/clock.h"
 #include "drover/optim/schedule.h"
@@ -17,6 +18,13 @@ struct Quality {
   std::optional<double> test_loss;
   std::optional<double> test_accuracy;
   std::optional<double> test_mse;
+  std::optional<double> test_auc;
+};
+
+/// One server's share of a table.
+struct TableSize {
+  std::uint64_t keys;
+  double bytes;
 };
 
 /// How a run ended. Counts and times include those of the launches that it resumed.
@@ -27,9 +35,13 @@ struct Summary {
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
   Quality quality;
-  bool classifies = false;
+  std::size_t classes = 0;
   double staleness_mean = 0;
   std::int64_t staleness_max = 0;
+  double bytes_pushed = 0;
+  double bytes_pulled = 0;
+  std::int64_t local_steps = 1;
+  std::vector<TableSize> table;
   int servers = 0;
   int workers = 0;
   int groups = 0;

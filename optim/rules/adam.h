@@ -13,8 +13,9 @@ namespace drover::rules {
 ///   w -= lr (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon).
 class Adam {
  public:
-  static constexpr DefaultLr kDefaultLr{0.002, 0.02};
+  static constexpr DefaultLr kDefaultLr{0.002, 0.02, 0.01, true};
   static std::vector<std::string> settings() { return {"beta1", "beta2", "epsilon"}; }
+  static double momentum(const OptimizerOptions& options) { return options.beta1.value_or(0.9); }
   static std::vector<std::string> state(const OptimizerOptions&) {
     return {"exp_avg", "exp_avg_sq"};
   }
@@ -23,7 +24,7 @@ class Adam {
       : m_(update.state[0].address()),
         v_(update.state[1].address()),
         epsilon_(static_cast<float>(options.epsilon.value_or(1e-8))) {
-    const double beta1 = options.beta1.value_or(0.9);
+    const double beta1 = momentum(options);
     const double beta2 = options.beta2.value_or(0.999);
     const auto t = static_cast<double>(update.step);
     m_rate_ = static_cast<float>(1 - beta1);
@@ -53,14 +54,14 @@ class AdamW : public Adam {
 
   AdamW(const OptimizerOptions& options, const Update& update)
       : Adam(options, update),
-        shrink_(static_cast<float>(1 - update.lr * options.weight_decay.value_or(0.01))) {}
+        keep_(static_cast<float>(1 - update.lr * options.weight_decay.value_or(0.01))) {}
 
   DROVER_HOST_DEVICE float operator()(std::size_t i, float w, float g) const {
-    return Adam::operator()(i, shrink_* w, g);
+    return Adam::operator()(i, keep_* w, g);
   }
 
  private:
-  float shrink_;
+  float keep_;
 };
 
 }  // namespace drover::rules

@@ -12,10 +12,11 @@ namespace drover::rules {
 ///   s = alpha s + (1 - alpha) g^2;  v = momentum v + g / (sqrt(s) + epsilon);  w -= lr v.
 class RmsProp {
  public:
-  static constexpr DefaultLr kDefaultLr{0.001, 0.01};
+  static constexpr DefaultLr kDefaultLr{0.001, 0.01, 0.003, true};
   static std::vector<std::string> settings() { return {"alpha", "momentum", "epsilon"}; }
+  static double momentum(const OptimizerOptions& options) { return options.momentum.value_or(0); }
   static std::vector<std::string> state(const OptimizerOptions& options) {
-    if (options.momentum.value_or(0) == 0) return {"square_avg"};
+    if (momentum(options) == 0) return {"square_avg"};
     return {"square_avg", "momentum_buffer"};
   }
 
@@ -24,7 +25,7 @@ class RmsProp {
         v_(update.state[1].address()),
         lr_(static_cast<float>(update.lr)),
         rate_(static_cast<float>(1 - options.alpha.value_or(0.99))),
-        momentum_(static_cast<float>(options.momentum.value_or(0))),
+        momentum_(static_cast<float>(momentum(options))),
         epsilon_(static_cast<float>(options.epsilon.value_or(1e-8))) {}
 
   DROVER_HOST_DEVICE float operator()(std::size_t i, float w, float g) const {

@@ -10,6 +10,7 @@
 
 #include "drover/core/virtual_clock.h"
 #include "drover/ps/client.h"
+#include "drover/ps/dense_store.h"
 #include "drover/ps/rendezvous.h"
 
 #include "support/cluster.h"
@@ -47,7 +48,7 @@ struct Seat {
   std::span<float> array(std::size_t i) const {
     return window.subspan(i * window.size() / kArrays, window.size() / kArrays);
   }
-  Client::Ticket push(std::span<float> gradient, std::span<float> weights) const {
+  Ticket push(std::span<float> gradient, std::span<float> weights) const {
     for (std::size_t i = 0; i < gradient.size(); ++i) {
       gradient[i] = static_cast<int>(i) % setup.workers == worker ? -1 : 0;
     }
@@ -77,8 +78,11 @@ Result run(Clock& clock, const Setup& setup, const std::function<void(const Seat
         const std::span<std::byte> window =
             node.open_window(kArrays * sharding.size() * sizeof(float));
         if (node.rank() < setup.servers) {
-          const Server server(node, {node.rank(), sharding, setup.consistency, learning,
-                                     Groups::alone(setup.workers)});
+          const Groups groups = Groups::alone(setup.workers);
+          const Server server(
+              node, {node.rank(), sharding.ranks(), setup.consistency, groups, setup.clip_norm > 0},
+              std::make_unique<DenseStore>(
+                  node, DenseStore::Options{node.rank(), sharding, learning, groups}));
           return barrier(), barrier();
         }
         Client client(node, {node.rank() - setup.servers, sharding, 50});
@@ -137,7 +141,7 @@ float greatest_lead(std::uint64_t seed, Consistency consistency) {
 
 void push_three_at_a_time(const Seat& seat) {
   for (int round = 0; round < 10; ++round) {
-    std::vector<Client::Ticket> tickets;
+    std::vector<Ticket> tickets;
     for (std::size_t i = 0; i < 3; ++i)
       tickets.push_back(seat.push(seat.array(i), seat.array(3 + i)));
     for (std::size_t i = 3; i-- > 0;) seat.client.wait(tickets[i]);
@@ -205,7 +209,7 @@ TEST_CASE("a synchronous round is weighted by samples, and its mean is what is c
     const Setup setup{3, 3, {Sync::bsp}, clip_norm};
     const Result result = run(clock, setup, [&](const Seat& seat) {
       std::ranges::fill(seat.array(1), std::array{-8.0F, 4.0F, 1e9F}[seat.worker]);
-      const Client::Commit commit{std::array{3, 1, 0}[seat.worker], 1e6};
+      const Commit commit{std::array{3, 1, 0}[seat.worker], 1e6};
       CHECK(seat.client.wait(seat.client.push(seat.array(1), commit)) == 0);
     });
     const double want = clip_norm == 0 ? 5 : 2 / std::sqrt(320.0);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "drover/core/cpu/cpu_device.h"
+#include "drover/ps/dense_store.h"
 #include "drover/ps/mpi_transport.h"
 #include "drover/ps/server.h"
 #include "drover/workers/dense/dense_learner.h"
@@ -71,8 +72,10 @@ long allocations_in_training(const std::string& data, const std::string& model, 
     std::optional<Worker> worker;
     Mailbox reports(node, Channel::coordinator);
     if (node.rank() == 0) {
-      server.emplace(node,
-                     Server::Options{0, sharding, {sync}, {{}, {.lr = 0.01}, 1}, Groups::alone(1)});
+      server.emplace(
+          node, Server::Options{0, {0}, {sync}, Groups::alone(1), true},
+          std::make_unique<DenseStore>(
+              node, DenseStore::Options{0, sharding, {{}, {.lr = 0.01}, 1, 1}, Groups::alone(1)}));
     } else {
       std::unique_ptr<Exchange> exchange = std::make_unique<ServerExchange>(
           node, *device, window, Client::Options{0, sharding}, nullptr);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <span>
 
 #include "drover/core/error.h"
@@ -12,7 +13,26 @@ namespace drover {
 double Dataset::memory() const {
   constexpr std::size_t kPerRow = sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
   return static_cast<double>(rows() * kPerRow + bytes.size() + std::span(values).size_bytes() +
-                             std::span(columns).size_bytes() + std::span(starts).size_bytes());
+                             std::span(columns).size_bytes() +
+                             std::span(upper_columns).size_bytes() +
+                             std::span(starts).size_bytes());
+}
+
+void Dataset::append(const Dataset& more) {
+  const auto extend = [](auto& to, const auto& from) {
+    to.insert(to.end(), from.begin(), from.end());
+  };
+  for (std::size_t row = 1; row < more.starts.size(); ++row) {
+    starts.push_back(values.size() + more.starts[row]);
+  }
+  if (!more.upper_columns.empty()) upper_columns.resize(columns.size());
+  extend(upper_columns, more.upper_columns);
+  extend(columns, more.columns);
+  if (!upper_columns.empty()) upper_columns.resize(columns.size());
+  extend(values, more.values);
+  extend(bytes, more.bytes);
+  extend(labels, more.labels);
+  shape.channels = std::max(shape.channels, more.shape.channels);
 }
 
 void Dataset::set_width(std::size_t width) {
@@ -22,12 +42,13 @@ void Dataset::set_width(std::size_t width) {
   std::uint64_t entry = 0;
   for (std::size_t row = 0; row < rows(); ++row) {
     for (; entry < starts[row + 1]; ++entry) {
-      if (columns[entry] >= width) continue;
+      if (column(entry) >= width) continue;
       columns[kept] = columns[entry];
       values[kept++] = values[entry];
     }
     starts[row + 1] = kept;
   }
+  upper_columns = {};
   columns.resize(kept);
   values.resize(kept);
 }

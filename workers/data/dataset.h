@@ -18,6 +18,9 @@ enum class Storage : std::uint8_t {
   sparse,  ///< Compressed rows. A feature's index is its column.
 };
 
+/// The one index that no feature may have, because a table keeps its bias there.
+inline constexpr std::uint64_t kBiasIndex = 0xb1a5'b1a5'b1a5'b1a5;
+
 inline constexpr float kByteScale = 1.0F / 255;
 
 /// One worker's rows, in the form that they came in.
@@ -29,6 +32,8 @@ struct Dataset {
   std::vector<std::uint8_t> bytes;
   std::vector<float> values;
   std::vector<std::uint32_t> columns;
+  std::vector<std::uint32_t>
+      upper_columns;                  ///< Their upper halves; empty while all of those are 0.
   std::vector<std::uint64_t> starts;  ///< Sparse row r is [starts[r], starts[r + 1]).
 
   std::size_t rows() const { return labels.size(); }
@@ -37,14 +42,38 @@ struct Dataset {
     return storage == Storage::sparse ? Range{starts[row], starts[row + 1]}
                                       : Range{row * shape.size(), (row + 1) * shape.size()};
   }
+  std::uint64_t column(std::size_t entry) const {
+    return columns[entry] |
+           (upper_columns.empty() ? 0 : std::uint64_t{upper_columns[entry]} << 32U);
+  }
+  /// Brings a sparse row towards the cache.
+  void prefetch(std::size_t row) const {
+    constexpr std::size_t kLine = 64 / sizeof(float);
+    for (std::size_t entry = starts[row]; entry < starts[row + 1]; entry += kLine) {
+      __builtin_prefetch(&columns[entry]);
+      __builtin_prefetch(&values[entry]);
+    }
+  }
+  /// Adds an entry to the sparse row in the making.
+  void add_entry(std::uint64_t index, float value) {
+    if (index >> 32U != 0 || !upper_columns.empty()) {
+      upper_columns.resize(columns.size());
+      upper_columns.push_back(static_cast<std::uint32_t>(index >> 32U));
+    }
+    columns.push_back(static_cast<std::uint32_t>(index));
+    values.push_back(value);
+  }
+  /// Adds rows of the same storage and, unless they are sparse, the same shape.
+  void append(const Dataset& more);
+
   /// What it occupies, counting each row's target and place in the shuffle.
   double memory() const;
   /// Makes sparse rows `width` wide. A feature beyond that has no weight, and is dropped.
   void set_width(std::size_t width);
 };
 
-/// The rows that one worker keeps. They are dealt in turn, so that a file sorted by label still
-/// gives every worker some of each.
+/// The rows that one worker keeps. Rows, or blocks of them, are dealt in turn, so that a file
+/// sorted by label still gives every worker some of each.
 struct Share {
   std::size_t index = 0;
   std::size_t count = 1;

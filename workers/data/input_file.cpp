@@ -18,8 +18,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::size_t kBlock = std::size_t{1} << 20U;
-
 gzFile open_regular(const std::string& path) {
   std::error_code failure;
   const std::filesystem::file_status status = std::filesystem::status(path, failure);
@@ -29,7 +27,7 @@ gzFile open_regular(const std::string& path) {
     throw InputError(path, "this is not a regular file; save it as one");
   gzFile file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) throw InputError(path, system_message(errno));
-  gzbuffer(file, kBlock / 4);
+  gzbuffer(file, LineReader::kBuffer / 4);
   return file;
 }
 
@@ -71,7 +69,19 @@ std::size_t InputFile::read(std::span<std::byte> into) {
   return bytes;
 }
 
-LineReader::LineReader(std::string path) : file_(std::move(path)), buffer_(kBlock) {
+std::optional<std::uint64_t> InputFile::plain_size() const {
+  std::error_code failure;
+  const std::uint64_t size = std::filesystem::file_size(path_, failure);
+  return failure || gzdirect(file_.get()) == 0 ? std::nullopt : std::optional(size);
+}
+
+void InputFile::seek(std::uint64_t offset) {
+  if (gzseek(file_.get(), static_cast<z_off_t>(offset), SEEK_SET) < 0) {
+    throw InputError(path_, system_message(errno));
+  }
+}
+
+LineReader::LineReader(std::string path) : file_(std::move(path)), buffer_(kBuffer) {
   refill();
   if (const auto advice = foreign_format(unread_)) throw InputError(file_.path(), *advice);
   if (unread_.starts_with("\xef\xbb\xbf")) unread_.remove_prefix(3);
@@ -89,8 +99,18 @@ void LineReader::refill() {
   if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
   if (kept == buffer_.size()) buffer_.resize(2 * kept);
   const std::size_t added = file_.read(std::as_writable_bytes(std::span(buffer_).subspan(kept)));
+  read_ += added;
   exhausted_ = kept + added < buffer_.size();
   unread_ = {buffer_.data(), kept + added};
+}
+
+void LineReader::skip_to(std::uint64_t from) {
+  if (from <= offset()) return;
+  read_ = from - 1;
+  file_.seek(read_);
+  unread_ = {};
+  refill();
+  next();  // The rest of the line before, which may be only its end.
 }
 
 std::optional<std::string_view> LineReader::next() {

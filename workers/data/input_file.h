@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,6 +21,9 @@ class InputFile {
   const std::string& path() const { return path_; }
   /// Fills `into`, or as much of it as the file has left.
   std::size_t read(std::span<std::byte> into);
+  /// Its length, unless it is compressed. Only then may it seek.
+  std::optional<std::uint64_t> plain_size() const;
+  void seek(std::uint64_t offset);
 
  private:
   std::string path_;
@@ -29,12 +33,19 @@ class InputFile {
 /// The lines of a text file, however they end, without a byte-order mark.
 class LineReader {
  public:
+  static constexpr std::size_t kBuffer = std::size_t{1} << 20U;
   static constexpr std::size_t kLongestLine = std::size_t{256} << 20U;
 
   explicit LineReader(std::string path);
 
   /// Valid until the next call.
   std::optional<std::string_view> next();
+  std::optional<std::uint64_t> plain_size() const { return file_.plain_size(); }
+  /// Of the next line, in bytes.
+  std::uint64_t offset() const { return read_ - unread_.size(); }
+  /// Goes on to the first line that starts at `from` or later. Line numbers then mean nothing.
+  void skip_to(std::uint64_t from);
+
   /// Of the line last returned, from 1.
   std::size_t line_number() const { return line_number_; }
   /// Whether that line ran into the end of the file.
@@ -46,6 +57,7 @@ class LineReader {
   InputFile file_;
   std::vector<char> buffer_;
   std::string_view unread_;
+  std::uint64_t read_ = 0;
   char terminator_ = '\n';
   bool exhausted_ = false;
   bool unterminated_ = false;

@@ -1,8 +1,10 @@
 #include "drover/workers/data/libsvm.h"
 
+#include <fast_float/fast_float.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -27,9 +29,24 @@ bool has(std::string_view text, std::string_view any_of) {
   return text.find_first_of(any_of) != std::string_view::npos;
 }
 
+bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+std::optional<std::uint64_t> parse_index(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  std::uint64_t index = 0;
+  const auto parsed = std::from_chars(text.begin(), text.end(), index);
+  if (parsed.ec != std::errc() || parsed.ptr != text.end()) return std::nullopt;
+  return index;
+}
+
 bool fits_float(double value) {
   return std::abs(value) <= std::numeric_limits<float>::max();
 }
+
+constexpr std::uint64_t kEndless = std::numeric_limits<std::uint64_t>::max();
+constexpr std::uint64_t kWidest = std::numeric_limits<std::int64_t>::max();
 
 /// Appends lines to a Dataset.
 class Parser {
@@ -39,9 +56,11 @@ class Parser {
     data_.starts = {0};
   }
 
-  /// The next line that holds a row, without its comment.
-  std::optional<std::string_view> next_row() {
-    while (const std::optional<std::string_view> line = lines_.next()) {
+  /// The next line that starts before `end` and holds a row, without its comment.
+  std::optional<std::string_view> next_row(std::uint64_t end = kEndless) {
+    while (lines_.offset() < end) {
+      const std::optional<std::string_view> line = lines_.next();
+      if (!line) break;
       const std::string_view row = trim(line->substr(0, line->find('#')));
       if (!row.empty()) return row;
     }
@@ -51,7 +70,9 @@ class Parser {
   void append(std::string_view row) {
     const std::string_view label = take_word(row);
     data_.labels.push_back(parse_label(label));
-    for (std::string_view word = take_word(row); !word.empty(); word = take_word(row)) {
+    while (!row.empty()) {
+      if (append_plain_feature(row)) continue;
+      const std::string_view word = take_word(row);
       if (!word.starts_with("qid:")) append_feature(word);
     }
     sort_row();
@@ -63,10 +84,19 @@ class Parser {
     append(row);
     data_.labels.clear();
     data_.columns.clear();
+    data_.upper_columns.clear();
     data_.values.clear();
     data_.starts.resize(1);
   }
 
+  /// Makes room for `times` what has been read, so that the arrays are not copied as they grow.
+  void expect(double times) {
+    const auto entries = static_cast<std::size_t>(times * static_cast<double>(data_.values.size()));
+    data_.columns.reserve(entries);
+    data_.values.reserve(entries);
+  }
+
+  LineReader& lines() { return lines_; }
   Dataset& data() { return data_; }
 
  private:
@@ -87,70 +117,146 @@ class Parser {
     refuse(word, "is not a numeric label; give each class a number, or start a comment with #");
   }
 
+  /// Takes " 12:0.5" from the start of `rest` in one pass, or else leaves it alone.
+  bool append_plain_feature(std::string_view& rest) {
+    constexpr int kMostDigits = 18;  // So that it neither overflows nor is the bias's.
+    const char* end = rest.data() + rest.size();
+    const char* first = rest.data() + 1;
+    const char* next = first;
+    std::uint64_t index = 0;
+    for (; next < end && is_digit(*next); ++next) index = 10 * index + (*next - '0');
+    if (next == first || next - first > kMostDigits || end - next < 2 || *next != ':') return false;
+
+    double value = *++next - '0';
+    if (is_digit(*next) && (next + 1 == end || next[1] == ' ')) {
+      ++next;
+    } else {
+      const auto parsed = fast_float::from_chars(next, end, value);
+      next = parsed.ptr;
+      if (parsed.ec != std::errc() || (next < end && *next != ' ') || !fits_float(value))
+        return false;
+    }
+    add(index, value);
+    rest = {next, end};
+    return true;
+  }
+
   void append_feature(std::string_view word) {
     const std::size_t colon = word.find(':');
-    const std::optional<std::int64_t> index = parse_integer(word.substr(0, colon));
+    const std::optional<std::uint64_t> index = parse_index(word.substr(0, colon));
     const std::optional<double> value =
         colon == std::string_view::npos ? std::nullopt : parse_real(word.substr(colon + 1));
+    if (!index && value && word.find_first_not_of("-0123456789") == colon && colon > 0) {
+      refuse(word, "has an index outside 0 to 2^64 - 1; renumber the features");
+    }
     if (!index || !value) {
       refuse(word, has(word, ",")          ? "is not index:value; write decimals with a point"
                    : lines_.unterminated() ? "is not index:value; the file may be cut off"
                                            : "is not index:value, as in 12:0.5");
     }
-    if (*index < 0 || std::cmp_greater_equal(*index, Shape::kMaxSize)) {
-      refuse(word, fmt::format("has an index outside 0 to {}; renumber the features",
-                               format_count(Shape::kMaxSize - 1)));
-    }
+    if (*index == kBiasIndex)
+      refuse(word, "has the one index that is kept for the bias; renumber it");
     if (!fits_float(*value)) refuse(word, "is not finite as a 32-bit float; mend or remove it");
-    data_.columns.push_back(static_cast<std::uint32_t>(*index));
-    data_.values.push_back(static_cast<float>(*value));
-    data_.shape.channels = std::max(data_.shape.channels, static_cast<std::size_t>(*index) + 1);
+    add(*index, *value);
+  }
+
+  void add(std::uint64_t index, double value) {
+    data_.add_entry(index, static_cast<float>(value));
+    in_order_ = in_order_ && index >= least_next_ && index < kEndless;
+    least_next_ = index + 1;
+    data_.shape.channels = std::max(data_.shape.channels, std::min(index, kWidest - 1) + 1);
   }
 
   /// Makes the order of the pairs irrelevant, and finds an index that is repeated.
   void sort_row() {
-    const std::span columns = std::span(data_.columns).subspan(data_.starts.back());
-    if (std::ranges::adjacent_find(columns, std::greater_equal()) == columns.end()) return;
-    const std::span values = std::span(data_.values).last(columns.size());
+    least_next_ = 0;
+    if (std::exchange(in_order_, true)) return;
+    const std::size_t first = data_.starts.back();
     pairs_.clear();
-    for (std::size_t i = 0; i < columns.size(); ++i) pairs_.emplace_back(columns[i], values[i]);
-    std::ranges::sort(pairs_);
-    for (std::size_t i = 0; i < columns.size(); ++i) std::tie(columns[i], values[i]) = pairs_[i];
-    if (const auto twice = std::ranges::adjacent_find(columns); twice != columns.end()) {
-      refuse(fmt::format("{}:", *twice), "appears twice in the row; keep one");
+    for (std::size_t entry = first; entry < data_.values.size(); ++entry) {
+      pairs_.emplace_back(data_.column(entry), data_.values[entry]);
     }
+    std::ranges::sort(pairs_);
+    if (const auto twice = std::ranges::adjacent_find(pairs_, {}, &Pair::first);
+        twice != pairs_.end()) {
+      refuse(fmt::format("{}:", twice->first), "appears twice in the row; keep one");
+    }
+    data_.columns.resize(first);
+    data_.values.resize(first);
+    if (!data_.upper_columns.empty()) data_.upper_columns.resize(first);
+    for (const auto& [index, value] : pairs_) data_.add_entry(index, value);
   }
+
+  using Pair = std::pair<std::uint64_t, float>;
 
   const std::string& path_;
   LineReader lines_;
   Dataset data_;
-  std::vector<std::pair<std::uint32_t, float>> pairs_;
+  bool in_order_ = true;  // Of the row so far.
+  std::uint64_t least_next_ = 0;
+  std::vector<Pair> pairs_;
 };
 
 /// Each worker parses only its own rows. Before one complains, it looks for an earlier fault in
 /// the others', so that the user is shown the first, whichever worker speaks.
-void refuse_first_fault(const std::string& path, std::size_t rows) {
+void refuse_first_fault(const std::string& path, std::uint64_t end, const Share& share) {
   Parser parser(path);
-  for (std::size_t row = 0; row < rows; ++row) parser.check(parser.next_row().value_or("0"));
+  while (const std::optional<std::string_view> row = parser.next_row(end)) {
+    throw_if_stopped(share.stop);
+    parser.check(*row);
+  }
 }
 
-}  // namespace
-
-Dataset read_libsvm(const std::string& path, const Share& share) {
-  Parser parser(path);
+/// Reads the rows that start before `end`, keeps those that `owned` says, and returns their count.
+template <class Owned>
+std::size_t read_rows(Parser& parser, const std::string& path, std::uint64_t end,
+                      const Share& share, const Owned& owned) {
   std::size_t rows = 0;
-  for (; const std::optional<std::string_view> row = parser.next_row(); ++rows) {
-    if (!share.owns(rows)) continue;
+  for (; const std::optional<std::string_view> row = parser.next_row(end); ++rows) {
+    if (!owned(rows)) continue;
     throw_if_stopped(share.stop);
     try {
       parser.append(*row);
     } catch (const InputError&) {
-      if (share.count > 1) refuse_first_fault(path, rows);
+      if (share.count > 1) refuse_first_fault(path, parser.lines().offset(), share);
       throw;
     }
     share.require_room(path, parser.data().rows(), parser.data().memory());
   }
-  if (rows == 0) throw InputError(path, "the file is empty, or holds only comments");
+  return rows;
+}
+
+/// A little less than one read, so that its last line usually comes with it.
+constexpr std::size_t kBlock = LineReader::kBuffer / 16 * 15;
+/// With fewer, a file that is sorted by label would give a worker too few of the classes.
+constexpr std::size_t kFewestBlocksEach = 16;
+
+void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size,
+                     const Share& share) {
+  const std::size_t each = ceil_div(size, kBlock * share.count);
+  for (std::size_t turn = 0; turn < each; ++turn) {
+    const Range block = even_part(size, each * share.count, turn * share.count + share.index);
+    parser.lines().skip_to(block.begin);
+    read_rows(parser, path, block.end, share, [](std::size_t) { return true; });
+    if (turn > 0) continue;
+    parser.expect(
+        std::min(1.1 * static_cast<double>(each), share.memory / (parser.data().memory() + 1)));
+  }
+}
+
+}  // namespace
+
+Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty) {
+  Parser parser(path);
+  const std::uint64_t size = parser.lines().plain_size().value_or(0);
+  if (size >= kFewestBlocksEach * kBlock * share.count) {
+    read_own_blocks(parser, path, size, share);
+  } else {
+    const std::size_t rows =
+        read_rows(parser, path, kEndless, share, [&](std::size_t row) { return share.owns(row); });
+    if (rows == 0 && !may_be_empty)
+      throw InputError(path, "the file is empty, or holds only comments");
+  }
   return std::move(parser.data());
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
@@ -17,6 +18,12 @@ std::string describe_samples(Storage storage, const Shape& shape) {
   if (shape.is_image) return fmt::format("{} {} images", shape.text(), type);
   return counted(static_cast<std::int64_t>(shape.size()),
                  fmt::format("{} feature", storage == Storage::sparse ? "sparse" : type));
+}
+
+template <class Value>
+double sum_of_squares(const std::vector<Value>& values) {
+  return std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(),
+                               [](double x) { return x * x; });
 }
 
 std::string list_labels(const std::vector<double>& labels) {
@@ -70,7 +77,12 @@ void check_test(const Problem& problem, const Profile& test, const std::string& 
 
 Profile Profile::of(const Dataset& data, Goal goal) {
   Profile profile{data.storage, data.shape, data.rows()};
-  if (goal == Goal::regression) return profile;
+  for (const double label : data.labels) profile.squared_labels += label * label;
+  if (goal == Goal::regression) {
+    profile.squared_inputs =
+        sum_of_squares(data.values) + kByteScale * kByteScale * sum_of_squares(data.bytes);
+    return profile;
+  }
   for (const double label : data.labels) {
     if (profile.labels.size() <= kMaxClasses) profile.labels.insert(label);
     if (label == std::floor(label)) continue;
@@ -86,10 +98,14 @@ Profile Profile::of(const Dataset& data, Goal goal) {
 Profile& Profile::operator+=(const Profile& other) {
   const bool same_rows = storage == Storage::sparse || shape == other.shape;
   if (storage != other.storage || !same_rows) {
-    throw InputError("the workers read different data from the same path; check it on every host");
+    throw InputError(
+        "the workers read different kinds of data; check the path on every host, and what a glob "
+        "matches");
   }
   shape.channels = std::max(shape.channels, other.shape.channels);
   rows += other.rows;
+  squared_labels += other.squared_labels;
+  squared_inputs += other.squared_inputs;
   whole_labels = whole_labels && other.whole_labels;
   if (labels.size() <= kMaxClasses) labels.insert(other.labels.begin(), other.labels.end());
   return *this;
@@ -113,6 +129,7 @@ std::string Problem::describe() const {
 
 Problem pose_problem(Goal goal, const Profile& train, const std::string& train_name,
                      const Profile& test, const std::string& test_name) {
+  if (train.rows == 0) throw InputError(train_name, "it has no rows, only comments or blank lines");
   if (train.shape.size() == 0) {
     throw InputError(train_name, "it has labels but no features; write them as index:value");
   }

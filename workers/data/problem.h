@@ -22,6 +22,8 @@ struct Profile {
   bool whole_labels = true;
   /// Kept only while they might be classes, and no more than kMaxClasses + 1 of them.
   std::set<double> labels;
+  double squared_labels = 0;  ///< Sums over the rows;
+  double squared_inputs = 0;  ///< this one only if the goal is regression.
 
   static Profile of(const Dataset& data, Goal goal);
   Profile& operator+=(const Profile& other);

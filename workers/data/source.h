@@ -7,7 +7,7 @@
 
 namespace drover {
 
-/// Data as a user names it: a file, a folder of IDX files, or "synthetic:...".
+/// Data as a user names it: a file, a glob, a folder of IDX files, or "synthetic:...".
 struct Source {
   std::string path;
   std::string labels;  ///< For IDX; if empty, found by name beside the samples.

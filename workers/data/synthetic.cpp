@@ -66,9 +66,9 @@ Recipe regression(Spec& spec) {
 
 /// Binary features, one from each of `nonzeros` fields, and labels from a logistic model.
 Recipe sparse(Spec& spec) {
-  const std::int64_t features = spec.integer("features", 1, kMostFeatures, 1000);
-  const std::size_t nonzeros =
-      spec.integer("nonzeros", 1, features, std::min<std::int64_t>(10, features));
+  const std::int64_t features = spec.integer("features", 1, std::int64_t{1} << 62U, 1000);
+  const std::size_t nonzeros = spec.integer("nonzeros", 1, std::min(features, kMostFeatures),
+                                            std::min<std::int64_t>(10, features));
   const std::size_t field = features / nonzeros;
   return {Storage::sparse,
           {static_cast<std::size_t>(features)},
@@ -77,8 +77,7 @@ Recipe sparse(Spec& spec) {
             double margin = 0;
             for (std::size_t j = 0; j < nonzeros; ++j) {
               const std::size_t column = j * field + random.below(field);
-              data.columns.push_back(static_cast<std::uint32_t>(column));
-              data.values.push_back(1);
+              data.add_entry(column, 1);
               margin += 4 * weights[column] / std::sqrt(static_cast<double>(nonzeros));
             }
             data.starts.push_back(data.values.size());

@@ -25,6 +25,18 @@ std::vector<Range> plan_buckets(const Model& model, std::size_t size) {
   return buckets;
 }
 
+Norms measure(Device& device, ConstFloats weights) {
+  constexpr std::size_t kChunk = 1 << 16;
+  std::vector<float> chunk;
+  Norms norms;
+  for (std::size_t first = 0; first < weights.size(); first += kChunk) {
+    chunk.resize(std::min(kChunk, weights.size() - first));
+    device.download(weights.subspan(first, chunk.size()), std::span(chunk));
+    norms.add(chunk);
+  }
+  return norms;
+}
+
 }  // namespace
 
 DenseLearner::DenseLearner(const Node& node, Device& device, Splits data, Options options,
@@ -38,6 +50,7 @@ DenseLearner::DenseLearner(const Node& node, Device& device, Splits data, Option
   if (data.test) {
     test_.emplace(device, std::move(*data.test), options_.problem, options_.itinerary.max_rows());
   }
+  if (options_.local) local_.emplace(device, exchange->gradient().size(), *options_.local);
   exchange_ = std::move(exchange);
 }
 
@@ -73,14 +86,34 @@ void DenseLearner::compute(const Stint& stint) {
 }
 
 void DenseLearner::differentiate(const Stint& stint, const Network::Finished& finished) {
-  if (batch_.size() == 0) {
+  if (local_) {
+    descend(stint);
+    finished(0);
+  } else if (batch_.size() == 0) {
     device_.zero(exchange_->gradient());
-    return finished(0);
+    finished(0);
+  } else {
+    network_.differentiate(exchange_->weights(), batch_, dropout_key(stint.first),
+                           exchange_->gradient(), group_samples(stint), finished);
   }
-  const std::uint64_t key = stream_key(options_.seed, Purpose::dropout, options_.worker,
-                                       options_.itinerary.start + stint.first);
-  network_.differentiate(exchange_->weights(), batch_, key, exchange_->gradient(),
-                         group_samples(stint), finished);
+}
+
+void DenseLearner::descend(const Stint& stint) {
+  local_->begin(exchange_->weights(), exchange_->gradient(), exchange_->progress());
+  for (std::int64_t index = stint.first; index < stint.end(); ++index) {
+    throw_if_stopped(node_.stop_token());
+    if (index > stint.first) batch_ = batch_at(index, stint);
+    if (batch_.size() == 0) continue;
+    network_.differentiate(local_->weights(), batch_, dropout_key(index), local_->gradient());
+    local_->step();
+  }
+  local_->end(static_cast<double>(options_.itinerary.samples_of(stint)) /
+              static_cast<double>(group_samples(stint)));
+}
+
+std::uint64_t DenseLearner::dropout_key(std::int64_t index) const {
+  return stream_key(options_.seed, Purpose::dropout, options_.worker,
+                    options_.itinerary.start + index);
 }
 
 void DenseLearner::push(bool more) {
@@ -106,21 +139,26 @@ std::optional<Error> DenseLearner::fault() {
       options_.worker, rejection->step));
 }
 
-wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows) {
+wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
   using Rows = wire::Evaluate::Rows;
   exchange_->peek();
-  wire::Evaluation result{.squared_norm = device_.squared_norm(exchange_->weights())};
+  wire::Evaluation result{};
+  if (rows == Rows::all && options_.worker == 0)
+    result.norms = measure(device_, exchange_->weights());
   if (rows != Rows::test) result.train = score(train_, rows == Rows::one_batch);
-  if (rows != Rows::one_batch && test_) result.test = score(*test_, false);
+  if (rows != Rows::one_batch && test_) {
+    result.test = score(*test_, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+  }
   return result;
 }
 
-Score DenseLearner::score(Feeder& feeder, bool one_batch) {
+Score DenseLearner::score(Feeder& feeder, bool one_batch, Ranking* ranking) {
   const std::size_t step = options_.itinerary.max_rows();
   for (std::size_t first = 0; first < feeder.rows(); first += step) {
     throw_if_stopped(node_.stop_token());
-    network_.evaluate(exchange_->weights(),
-                      feeder.in_order({first, std::min(first + step, feeder.rows())}));
+    const Range rows{first, std::min(first + step, feeder.rows())};
+    network_.evaluate(exchange_->weights(), feeder.in_order(rows));
+    if (ranking != nullptr) ranking->add(device_, network_.outputs(), rows.of(feeder.targets()));
     if (one_batch || node_.interrupted()) break;
   }
   return network_.take_score();

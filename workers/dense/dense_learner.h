@@ -7,6 +7,7 @@
 #include "drover/ps/node.h"
 #include "drover/workers/data/source.h"
 #include "drover/workers/dense/exchange.h"
+#include "drover/workers/dense/local_descent.h"
 #include "drover/workers/feeder.h"
 #include "drover/workers/learner.h"
 #include "drover/workers/nn/network.h"
@@ -23,6 +24,8 @@ class DenseLearner final : public Learner {
     Itinerary itinerary;
     std::vector<Itinerary> group;  ///< Every member's, this one's included.
     std::uint64_t seed;
+    /// If set, a push is how far a stint's own steps went, instead of one gradient.
+    std::optional<LocalDescent::Options> local;
   };
 
   /// It takes the exchange only once nothing can fail, so that the service thread, which made that,
@@ -38,13 +41,17 @@ class DenseLearner final : public Learner {
 
   Score take_score() override { return network_.take_score(); }
   std::optional<Error> fault() override;
-  wire::Evaluation evaluate(wire::Evaluate::Rows rows) override;
+  Traffic take_traffic() override { return exchange_->take_traffic(); }
+  std::span<float> residual() override { return exchange_->residual(); }
+  wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:
   Batch batch_at(std::int64_t index, const Stint& stint);
   std::int64_t group_samples(const Stint& stint) const;
   void differentiate(const Stint& stint, const Network::Finished& finished);
-  Score score(Feeder& feeder, bool one_batch);
+  void descend(const Stint& stint);
+  std::uint64_t dropout_key(std::int64_t index) const;
+  Score score(Feeder& feeder, bool one_batch, Ranking* ranking = nullptr);
 
   const Node& node_;
   Device& device_;
@@ -52,6 +59,7 @@ class DenseLearner final : public Learner {
   Network network_;
   Feeder train_;
   std::optional<Feeder> test_;
+  std::optional<LocalDescent> local_;
   std::vector<Range> buckets_;
   Batch batch_;
   Stint computed_{.batches = 0};

@@ -6,6 +6,7 @@
 #include "drover/core/device_span.h"
 #include "drover/core/immovable.h"
 #include "drover/core/range.h"
+#include "drover/ps/requests.h"
 
 namespace drover {
 
@@ -25,6 +26,9 @@ class Exchange : Immovable {
   virtual ConstFloats weights() const = 0;
   virtual Floats gradient() const = 0;
 
+  /// Of the model, when those weights were read.
+  virtual Progress progress() const = 0;
+
   /// Asks for the weights.
   virtual void pull() = 0;
   /// Once the arithmetic called so far is done, this much of the gradient is final, and may leave.
@@ -39,6 +43,10 @@ class Exchange : Immovable {
 
   /// It waits for the device.
   virtual std::optional<Rejection> rejection() = 0;
+
+  /// These two are empty without servers; see Learner.
+  virtual Traffic take_traffic() { return {}; }
+  virtual std::span<float> residual() { return {}; }
 };
 
 }  // namespace drover

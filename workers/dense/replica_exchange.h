@@ -24,6 +24,7 @@ class ReplicaExchange final : public Exchange, Role {
   ConstFloats weights() const override { return shard_.weights(); }
   Floats gradient() const override { return gradient_.on_device(); }
 
+  Progress progress() const override { return shard_.progress(); }
   void pull() override {}
   void offer(Range bucket) override;
   void push(std::int64_t samples, bool more) override;

@@ -43,7 +43,8 @@ void ServerExchange::push(std::int64_t samples, bool more) {
   if (rejection_) {
     ++rejection_->pushes_since;
   } else if (group_ && !std::isfinite(squared_norm)) {
-    rejection_ = {client_.version() + 1, 0};  // A server could not tell which member to blame.
+    rejection_ = {client_.progress().steps + 1,
+                  0};  // A server could not tell which member to blame.
   } else {
     reading_ = more;  // Weights that would lie unused until the next grant are not asked for.
     ticket_ = client_.push(gradient_.host(), {samples, squared_norm},

@@ -22,12 +22,15 @@ class ServerExchange final : public Exchange {
   ConstFloats weights() const override { return weights_.on_device(); }
   Floats gradient() const override { return gradient_.on_device(); }
 
+  Progress progress() const override { return client_.progress(); }
   void pull() override;
   void offer(Range bucket) override;
   void push(std::int64_t samples, bool more) override;
   std::int64_t await() override;
   void peek() override;
   std::optional<Rejection> rejection() override { return rejection_; }
+  Traffic take_traffic() override { return client_.take_traffic(); }
+  std::span<float> residual() override { return client_.residual(); }
 
  private:
   void download(Range range);
@@ -37,7 +40,7 @@ class ServerExchange final : public Exchange {
   Mirror<float> weights_;
   Mirror<float> gradient_;
   std::unique_ptr<Lane> lane_;
-  Client::Ticket ticket_{};
+  Ticket ticket_{};
   bool reading_ = false;
   std::optional<Rejection> rejection_;
   std::unique_ptr<Collective> group_;  // Last: until NCCL has ended, freeing memory may block.

@@ -42,23 +42,17 @@ Layers mlp(std::string_view model) {
 
 /// The layers as the user gave them.
 Layers expand(std::string_view model) {
-  if (model == "linear" || model == "logistic" || model == "softmax") return {};
+  if (is_linear(model) || factors_of(model)) return {};
   if (model == "mlp" || model.starts_with("mlp:")) return mlp(model);
   Layers layers = split(model == "cnn" ? kCnn : model, ',');
   if (layers.size() == 1 && !layer_types().contains(name_of(layers[0]))) {
     throw InputError(
-        fmt::format("unknown model {}; choose linear, logistic, softmax, mlp:W,W..., "
+        fmt::format("unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., "
                     "cnn, or a list of layers ({})",
                     quote(model), format_list(layer_types().names())));
   }
   std::ranges::for_each(layers, input_of);  // Refuses unknown names.
   return layers;
-}
-
-LossKind loss_for(std::string_view model, const Problem& problem) {
-  if (problem.classes.empty()) return LossKind::squared_error;
-  return model == "logistic" && problem.classes.size() == 2 ? LossKind::binary_cross_entropy
-                                                            : LossKind::cross_entropy;
 }
 
 /// A list that ends in a dense layer has given the output layer; any other is given one.
@@ -80,9 +74,29 @@ void add_output(Layers& layers, std::size_t outputs) {
 
 }  // namespace
 
+bool is_linear(std::string_view model) {
+  return model == "linear" || model == "logistic" || model == "softmax";
+}
+
+std::optional<std::size_t> factors_of(std::string_view model) {
+  constexpr std::int64_t kMostFactors = 4096;
+  if (model != "fm" && !model.starts_with("fm:")) return std::nullopt;
+  Spec spec(model, ":");
+  const std::int64_t factors = spec.integer("factors", 1, kMostFactors);
+  spec.finish();
+  return factors;
+}
+
 Goal goal_of(std::string_view model) {
-  if (!expand(model).empty()) return Goal::automatic;
+  if (!expand(model).empty() || factors_of(model)) return Goal::automatic;
   return model == "linear" ? Goal::regression : Goal::classification;
+}
+
+LossKind loss_for(std::string_view model, const Problem& problem) {
+  if (problem.classes.empty()) return LossKind::squared_error;
+  return (model == "logistic" || factors_of(model)) && problem.classes.size() == 2
+             ? LossKind::binary_cross_entropy
+             : LossKind::cross_entropy;
 }
 
 Architecture design(std::string_view model, const Problem& problem, bool bias) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,12 @@ struct Architecture {
   LossKind loss = LossKind::cross_entropy;
   bool bias = true;
 };
+
+/// Whether a --model is linear, logistic or softmax.
+bool is_linear(std::string_view model);
+/// The K of fm:K.
+std::optional<std::size_t> factors_of(std::string_view model);
+LossKind loss_for(std::string_view model, const Problem& problem);
 
 /// Checks what can be checked of a --model without data, and returns the goal that it implies.
 Goal goal_of(std::string_view model);

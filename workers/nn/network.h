@@ -36,6 +36,7 @@ class Network {
 
   /// Of the last batch.
   ConstFloats output_of(std::size_t stage) const { return passes_[stage].output; }
+  ConstFloats outputs() const { return passes_.back().output; }
   ConstFloats input_grad() const { return input_grad_; }
 
  private:

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <utility>
+
+#include "drover/jobs/archive/archive.h"
+#include "drover/jobs/run/run_folder.h"
+#include "drover/jobs/run/tensors.h"
+#include "drover/workers/orders.h"
+
+namespace drover {
+namespace {
+
+class DenseArchive final : public Archive {
+ public:
+  DenseArchive(Switchboard& switchboard, const Plan& plan, StartingPoint& start)
+      : switchboard_(switchboard),
+        node_(switchboard.node()),
+        plan_(plan),
+        model_(plan.model.value()),
+        start_(start) {}
+
+  ModelWriter untrained() override {
+    return [this](const hdf5::Object& file) { write(file, start_.arrays); };
+  }
+
+  void load() override {
+    const ModelArrays arrays = std::move(start_.arrays);
+    int shard = 0;
+    for (const int rank : plan_.keepers()) {
+      const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
+      Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
+      auto into = image.as<float>().begin();
+      for (const auto& array : arrays)
+        into = std::ranges::copy(range.of(std::span(array)), into).out;
+      node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
+    }
+    switchboard_.collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
+                         [](const wire::Loaded&, const Payload&) {});
+    if (streams() && start_.same_workers) load_residuals();
+  }
+
+  ModelWriter take(Progress progress) override {
+    ModelArrays arrays(1 + plan_.method.state_names.size());
+    for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
+    const auto place = [&](const wire::Saved& saved, const Payload& image) {
+      require_progress(saved.shard, saved.progress, progress);
+      const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
+      const std::span<const float> values = image.as<float>(arrays.size() * range.size());
+      for (std::size_t i = 0; i < arrays.size(); ++i) {
+        std::ranges::copy(values.subspan(i * range.size(), range.size()),
+                          range.of(std::span(arrays[i])).begin());
+      }
+    };
+    switchboard_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard,
+                         "a shard to save", place);
+    return [this, taken = std::move(arrays), progress](const hdf5::Object& file) {
+      for (const std::vector<float>& array : taken) require_finite(array, progress.steps);
+      write(file, taken);
+      if (streams()) save_residuals(file.create_group("residuals"));
+    };
+  }
+
+  /// Each worker's residual is as large as the model, so rank 0 holds one at a time.
+  bool streams() const override { return plan_.config.compression.lossy(); }
+
+ private:
+  void write(const hdf5::Object& file, const ModelArrays& arrays) const {
+    write_arrays(file, model_, plan_.method.state_names, arrays);
+  }
+
+  void save_residuals(const hdf5::Object& group) {
+    for (int worker = 0; worker < plan_.workers(); ++worker) {
+      const Message answer = switchboard_.ask(plan_.placement.workers[worker], wire::SaveResidual{},
+                                              "a residual to save");
+      answer.as<wire::Residual>();
+      std::vector<float> whole(plan_.sharding.size());
+      const std::span<float> part = plan_.part_of(worker).of(std::span(whole));
+      std::ranges::copy(answer.payload.as<float>(part.size()), part.begin());
+      write_tensors(group.create_group(std::to_string(worker)), model_, whole);
+    }
+  }
+
+  void load_residuals() {
+    for (int worker = 0; worker < plan_.workers(); ++worker) {
+      std::vector<float> whole(plan_.sharding.size());
+      read_checkpoint(RunFolder(plan_.config.out).checkpoint(), [&](const hdf5::Object& file) {
+        if (!file.has("residuals")) return;
+        read_tensors(file.open("residuals").open(std::to_string(worker)), model_, whole);
+      });
+      switchboard_.ask(plan_.placement.workers[worker], wire::LoadResidual{}, "a residual to load",
+                       node_.transport().copy_of(plan_.part_of(worker).of(std::span(whole))));
+    }
+  }
+
+  Switchboard& switchboard_;
+  Node& node_;
+  const Plan& plan_;
+  const Model& model_;
+  StartingPoint& start_;
+};
+
+}  // namespace
+
+std::unique_ptr<Archive> make_dense_archive(Switchboard& switchboard, const Plan& plan,
+                                            StartingPoint& start) {
+  return std::make_unique<DenseArchive>(switchboard, plan, start);
+}
+
+}  // namespace drover

@@ -1,0 +1,108 @@
+#include "drover/jobs/cli/train_conflicts.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "drover/jobs/method.h"
+#include "drover/optim/optimizer.h"
+#include "drover/optim/row_optimizer.h"
+#include "drover/workers/nn/architecture.h"
+
+namespace drover {
+namespace {
+
+void refuse_if(bool conflict, std::string_view message) {
+  if (conflict) throw InputError(std::string(message));
+}
+
+void check_data(const Config& config) {
+  refuse_if(config.data.path.empty(),
+            "--data is required; to try Drover without any, use --data synthetic:classification");
+  refuse_if(!config.test.labels.empty() && config.test.path.empty(),
+            "--test-labels needs --test, the samples that they label");
+  const Goal implied = goal_of(config.model);
+  refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
+            fmt::format("--model {} does not go with that --task; leave --task out", config.model));
+}
+
+void check_ranks(const Settings& given, const Config& config) {
+  const Sync sync = config.consistency.sync;
+  refuse_if(given.contains("max-staleness") && sync != Sync::ssp,
+            "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
+  const bool allreduce = sync == Sync::allreduce;
+  for (const char* flag : {"servers", "max-server-memory"}) {
+    refuse_if(
+        allreduce && chosen(given, flag),
+        fmt::format("--sync allreduce has no servers; leave --{} out, or use --sync bsp", flag));
+  }
+  refuse_if(allreduce && config.compression.lossy(),
+            "--compress shrinks pushes to servers, and --sync allreduce has none; use --sync bsp, "
+            "or --compress none");
+  refuse_if(
+      allreduce && chosen(given, "group-size"),
+      "--sync allreduce makes all workers one group; leave --group-size out, or use --sync bsp");
+  refuse_if(in_rounds(sync) && chosen(given, "lookahead") && config.lookahead > 0,
+            "--lookahead corrects for staleness, and a synchronous run has none; leave it out");
+
+  const bool cpu = config.gpu.device == DeviceChoice::cpu;
+  refuse_if(cpu && chosen(given, "math") && config.gpu.math == Math::tf32,
+            "--math tf32 needs a GPU; leave it out, or leave out --device cpu");
+  refuse_if(cpu && chosen(given, "workers-per-gpu"),
+            "--workers-per-gpu needs GPUs; leave it out, or leave out --device cpu");
+}
+
+void check_optimizer(const Settings& given, const Config& config) {
+  const OptimizerOptions& optimizer = config.optimizer;
+  for (const auto& [flag, text] : given) {
+    // Without --optimizer, --l1 chooses one that has it.
+    if (text == "auto" || (flag == "l1" && (optimizer.l1 == 0 || !config.chose("optimizer"))))
+      continue;
+    const std::optional<std::string> rule = rule_instead(flag, optimizer.name);
+    refuse_if(
+        rule.has_value(),
+        fmt::format("--{} is not a setting of {}; leave it out{}, or use --optimizer {}", flag,
+                    optimizer.name, flag == "weight-decay" ? ", use --l2" : "", rule.value_or("")));
+  }
+  refuse_if(optimizer.l1 > 0 && (optimizer.momentum > 0 || optimizer.beta1 || optimizer.beta2 ||
+                                 config.local.any()),
+            "--l1 shrinks each weight after its own step, which momentum and local steps would "
+            "blur; leave out one or the other");
+  refuse_if(optimizer.name == "ftrl" &&
+                (config.decay > Decay::constant || config.warmup > 0 || config.lr == 0),
+            "ftrl needs a constant --lr above 0, from which it makes its own decay; leave "
+            "--schedule and --warmup out");
+  refuse_if(chosen(given, "lookahead") && config.lookahead > 0 &&
+                update_rules().contains(optimizer.name) && Optimizer(optimizer).momentum() == 0,
+            fmt::format("--lookahead follows the momentum, and {} has none; leave it out",
+                        optimizer.name));
+  refuse_if(config.local.adaptive && config.consistency.sync != Sync::bsp,
+            "--local-steps auto compares the workers' pushes within a round on the servers; use "
+            "--sync bsp, or a fixed count");
+  refuse_if(
+      config.local.adaptive && optimizer.name != "oaa",
+      "--local-steps auto counts the overshoots of --optimizer oaa; use that, or a fixed count");
+}
+
+}  // namespace
+
+std::optional<std::string> rule_instead(const std::string& flag, const std::string& optimizer) {
+  const auto reads = [&](const std::string& rule) {
+    const auto& settings = update_rules().contains(rule) ? update_rules().at(rule).settings
+                                                         : row_rules().at(rule).settings;
+    return std::ranges::count(settings, flag) > 0;
+  };
+  const std::vector<std::string> rules = update_rules().names();
+  const auto found = std::ranges::find_if(rules, reads);
+  if (found == rules.end() || optimizer == "auto" || reads(optimizer)) return std::nullopt;
+  return *found;
+}
+
+void refuse_conflicts(const Settings& given, const Config& config) {
+  check_data(config);
+  check_ranks(given, config);
+  check_optimizer(given, config);
+  require_possible_weights(config);
+}
+
+}  // namespace drover

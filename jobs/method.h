@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/config.h"
+#include "drover/ps/shard.h"
+#include "drover/workers/dense/local_descent.h"
+
+namespace drover {
+
+/// Refuses flags that ask for a table and also for what a table cannot do.
+void require_possible_weights(const Config& config);
+/// Whether the weights are a table rather than a dense vector.
+bool uses_table(const Config& config, const Problem& problem);
+
+/// What the defaults depend on, beside the flags.
+struct Circumstances {
+  bool table = false;
+  bool linear = false;  ///< The model has no hidden layer.
+  int groups = 1;
+  std::size_t batch = 1;
+  double mean_squared_row = 0;  ///< 0 unless the model is a linear regression.
+  double steps = 0;             ///< About how many the run makes.
+  Progress horizon;
+};
+
+/// How gradients become weights, with every default settled.
+struct Method {
+  Method(const Config& config, const Circumstances& circumstances);
+
+  Learning learning;                           ///< On the shards.
+  std::optional<LocalDescent::Options> local;  ///< On the workers, if they take steps of their own.
+  Schedule schedule;                           ///< Whichever of the two --schedule shapes.
+  std::vector<std::string> state_names;
+  Settings derived;  ///< The defaults that a resumed run keeps.
+
+  /// As --lr would set it.
+  double lr() const { return local ? local->schedule.lr : schedule.lr; }
+};
+
+}  // namespace drover

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "drover/core/hdf5.h"
+#include "drover/workers/nn/model.h"
+
+namespace drover {
+
+// A dense model within a checkpoint: flat vectors in memory, and PyTorch's tensors in the file.
+
+/// The weights, then the optimizer's arrays in the order of their names.
+using ModelArrays = std::vector<std::vector<float>>;
+
+void write_tensors(const hdf5::Object& group, const Model& model, std::span<const float> flat);
+void read_tensors(const hdf5::Object& group, const Model& model, std::span<float> flat);
+
+void write_arrays(const hdf5::Object& file, const Model& model,
+                  const std::vector<std::string>& state_names, const ModelArrays& arrays);
+/// Fills `arrays`, which already have their number and their length.
+void read_arrays(const hdf5::Object& file, const Model& model,
+                 const std::vector<std::string>& state_names, ModelArrays& arrays);
+
+}  // namespace drover

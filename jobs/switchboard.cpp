@@ -1,0 +1,24 @@
+#include "drover/jobs/switchboard.h"
+
+#include "drover/core/text.h"
+
+namespace drover {
+
+std::string describe(const wire::Full& full) {
+  return fmt::format(
+      "server {} is full: with {}, its table would pass the {} that it may have; resume with more "
+      "--servers, or raise --max-server-memory",
+      full.shard, counted(static_cast<std::int64_t>(full.rows), "key"), format_bytes(full.limit));
+}
+
+Message Switchboard::receive(const std::function<std::string()>& culprit) {
+  const Seconds deadline = node_.clock().now() + patience_;
+  while (std::optional<Message> message = mailbox_.receive(deadline)) {
+    if (!message->is<wire::Full>()) return std::move(*message);
+    full_table_ = full_table_.value_or(message->as<wire::Full>());
+  }
+  throw Error(fmt::format("waited {:g} s for {}; if it needs longer, raise --stall-timeout",
+                          patience_, culprit()));
+}
+
+}  // namespace drover

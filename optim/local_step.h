@@ -1,0 +1,33 @@
+#pragma once
+
+#include "drover/optim/update.h"
+
+namespace drover {
+
+/// One of a worker's own SGD steps between two pushes. The distance from the origin is what is
+/// summed, because subtracting the weights at the end would lose small steps to rounding.
+struct LocalStepKernel {
+  const float* origin;
+  const float* gradient;
+  float* distance;  // origin - weights
+  float* weights;
+  const Verdict* verdict;
+  float lr;
+  float l2;
+  float proximal;  // FedProx's pull back towards the origin.
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
+    const float d = distance[i];
+    const float g = verdict->gradient_scale * gradient[i] + l2 * (origin[i] - d) - proximal * d;
+    weights[i] = origin[i] - (distance[i] = d + lr * g);
+  }
+};
+
+struct ScaleKernel {
+  float* values;
+  float factor;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const { values[i] *= factor; }
+};
+
+}  // namespace drover

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cmath>
+#include <span>
+
+#include "drover/optim/update.h"
+
+namespace drover {
+
+/// What the penalties need to know of the weights.
+struct Norms {
+  double absolute = 0;
+  double squared = 0;
+
+  void add(std::span<const float> weights) {
+    for (const double w : weights) *this += {std::abs(w), w * w};
+  }
+  Norms& operator+=(const Norms& other) {
+    absolute += other.absolute;
+    squared += other.squared;
+    return *this;
+  }
+  double penalty(const OptimizerOptions& options) const {
+    return options.l1 * absolute + options.l2 / 2 * squared;
+  }
+};
+
+}  // namespace drover

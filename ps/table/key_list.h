@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "drover/ps/table/keys.h"
+#include "drover/ps/transport.h"
+
+namespace drover {
+
+/// Numbers distinct keys in the order that they first come. It keeps its memory when cleared.
+class KeyList {
+ public:
+  /// Makes room for `most` keys, which must be under 2^31.
+  void clear(std::size_t most);
+
+  std::uint32_t add(Key key) {
+    for (std::size_t slot = (key * kOdd) >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
+      if (slots_[slot] == 0) {
+        keys_.push_back(key);
+        slots_[slot] = static_cast<std::uint32_t>(keys_.size());
+      } else if (keys_[slots_[slot] - 1] != key) {
+        continue;
+      }
+      return slots_[slot] - 1;
+    }
+  }
+
+  std::span<const Key> keys() const { return keys_; }
+
+ private:
+  static constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15ULL;
+
+  std::vector<Key> keys_;
+  std::vector<std::uint32_t> slots_;  // A key's number plus 1, or 0.
+  unsigned shift_ = 0;
+};
+
+/// Which of some keys each shard holds.
+class Routes {
+ public:
+  /// The keys must outlive the routes.
+  void plan(std::span<const Key> keys, std::size_t shards);
+
+  std::span<const Key> keys() const { return keys_; }
+  /// A shard's keys, with their `width` floats each from `rows`, as KeyedRows.
+  Payload pack(const Transport& transport, std::size_t shard, std::span<const float> rows,
+               std::size_t width) const;
+  /// Puts a shard's answer, of `width` floats for each of its keys, in their places in `rows`.
+  void unpack(const Payload& answer, std::size_t shard, std::span<float> rows,
+              std::size_t width) const;
+
+ private:
+  std::span<const std::uint32_t> to(std::size_t shard) const {
+    return std::span(positions_).subspan(ends_[shard], ends_[shard + 1] - ends_[shard]);
+  }
+  std::span<const Key> keys_;
+  std::vector<std::uint32_t> positions_;
+  std::vector<std::uint32_t> ends_;
+};
+
+}  // namespace drover

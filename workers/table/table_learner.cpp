@@ -1,0 +1,110 @@
+#include "drover/workers/table/table_learner.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace drover {
+namespace {
+
+/// Each batch of an evaluation costs a round trip, so small ones are not worth it.
+constexpr std::size_t kFewestToEvaluate = 1024;
+
+BatchBounds bounds_for(const Splits& data, std::size_t batch) {
+  BatchBounds bounds;
+  bounds.include(data.train, std::max(batch, kFewestToEvaluate));
+  if (data.test) bounds.include(*data.test, kFewestToEvaluate);
+  return bounds;
+}
+
+}  // namespace
+
+TableLearner::TableLearner(const Node& node, Device& device, Splits data, Options options,
+                           TableClient& client)
+    : node_(node),
+      device_(device),
+      options_(std::move(options)),
+      client_(client),
+      data_(std::move(data)),
+      targets_(options_.problem.targets(data_.train.labels)),
+      shuffle_(data_.train.rows()),
+      bounds_(bounds_for(data_, options_.itinerary.batch)),
+      network_(device, options_.model, bounds_),
+      current_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
+      next_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
+      host_weights_(bounds_.entries * options_.model.width()),
+      host_gradient_(host_weights_.size()),
+      weights_(device, host_weights_),
+      gradient_(device, host_gradient_) {}
+
+void TableLearner::prepare(const Stint& stint) {
+  if (!next_.ticket) fetch(stint.first, 0, next_);
+  std::swap(current_, next_);
+  fetch(stint.end(), 1, next_);
+}
+
+void TableLearner::fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into) {
+  const Itinerary& itinerary = options_.itinerary;
+  shuffle_.arrange(
+      stream_key(options_.seed, Purpose::shuffle, options_.worker, itinerary.pass_of(index)));
+  into.batch->assemble(data_.train, targets_, itinerary.positions_of(index).of(shuffle_.order()));
+  into.ticket = client_.pull(into.batch->keys(), pushes_first);
+}
+
+std::int64_t TableLearner::await() {
+  const std::optional<Ticket> pushed = std::exchange(pushed_, std::nullopt);
+  const std::int64_t staleness = pushed ? client_.wait(*pushed) : 0;
+  if (current_.ticket) rows_ = receive(current_);
+  return staleness;
+}
+
+ConstFloats TableLearner::receive(Fetch& fetch) {
+  const Routes& keys = fetch.batch->keys();
+  const std::size_t floats = keys.keys().size() * options_.model.width();
+  client_.wait(std::exchange(fetch.ticket, std::nullopt).value(), keys, host_weights_);
+  weights_.upload(floats);
+  return weights_.on_device().first(floats);
+}
+
+void TableLearner::compute(const Stint& stint) {
+  samples_ = options_.itinerary.samples_of(stint);
+  if (samples_ == 0) return;
+  network_.differentiate(rows_, *current_.batch, samples_,
+                         gradient_.on_device().first(rows_.size()));
+}
+
+void TableLearner::push(bool /*more*/) {
+  gradient_.download(rows_.size());
+  const double squared_norm = device_.squared_norm(gradient_.on_device().first(rows_.size()));
+  pushed_ = client_.push(current_.batch->keys(), host_gradient_, {samples_, squared_norm});
+}
+
+wire::Evaluation TableLearner::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
+  using Rows = wire::Evaluate::Rows;
+  wire::Evaluation result{};
+  if (rows != Rows::test) result.train = score(data_.train, rows == Rows::one_batch);
+  if (rows != Rows::one_batch && data_.test) {
+    result.test =
+        score(*data_.test, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+  }
+  return result;
+}
+
+Score TableLearner::score(const Dataset& data, bool one_batch, Ranking* ranking) {
+  const std::vector<float> targets = options_.problem.targets(data.labels);
+  std::vector<std::uint32_t> rows;
+  for (std::size_t first = 0; first < data.rows(); first += rows.size()) {
+    rows.resize(std::min(kFewestToEvaluate, data.rows() - first));
+    std::iota(rows.begin(), rows.end(), first);
+    current_.batch->assemble(data, targets, rows);
+    current_.ticket = client_.peek(current_.batch->keys());
+    const ConstFloats outputs = network_.evaluate(receive(current_), *current_.batch, rows.size());
+    if (ranking != nullptr) {
+      ranking->add(device_, outputs, std::span(targets).subspan(first, rows.size()));
+    }
+    if (one_batch || node_.interrupted()) break;
+  }
+  return network_.take_score();
+}
+
+}  // namespace drover

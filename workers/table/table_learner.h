@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "drover/ps/table/table_client.h"
+#include "drover/workers/data/source.h"
+#include "drover/workers/learner.h"
+#include "drover/workers/shuffle.h"
+#include "drover/workers/table/key_batch.h"
+#include "drover/workers/table/table_network.h"
+
+namespace drover {
+
+/// Trains a model that lives in a table. It pulls and pushes only a batch's distinct keys, and asks
+/// for the next batch's rows before it computes on this one's.
+class TableLearner final : public Learner {
+ public:
+  struct Options {
+    int worker;
+    Problem problem;
+    TableModel model;
+    Itinerary itinerary;
+    std::uint64_t seed;
+  };
+
+  /// The client must outlive it.
+  TableLearner(const Node& node, Device& device, Splits data, Options options, TableClient& client);
+
+  void begin() override {}
+  void prepare(const Stint& stint) override;
+  std::int64_t await() override;
+  void compute(const Stint& stint) override;
+  void push(bool more) override;
+  Score take_score() override { return network_.take_score(); }
+  std::optional<Error> fault() override { return std::nullopt; }
+  Traffic take_traffic() override { return client_.take_traffic(); }
+  std::span<float> residual() override { return {}; }
+  wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
+
+ private:
+  struct Fetch {
+    std::unique_ptr<KeyBatch> batch;
+    std::optional<Ticket> ticket;
+  };
+
+  void fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into);
+  /// Waits for a fetch, and returns its rows on the device.
+  ConstFloats receive(Fetch& fetch);
+  Score score(const Dataset& data, bool one_batch, Ranking* ranking = nullptr);
+
+  const Node& node_;
+  Device& device_;
+  Options options_;
+  TableClient& client_;
+  Splits data_;
+  std::vector<float> targets_;
+  Shuffle shuffle_;
+  BatchBounds bounds_;
+  TableNetwork network_;
+  Fetch current_;
+  Fetch next_;  // It stays in flight between grants.
+  std::vector<float> host_weights_;
+  std::vector<float> host_gradient_;
+  Mirror<float> weights_;
+  Mirror<float> gradient_;
+  ConstFloats rows_;
+  std::int64_t samples_ = 0;
+  std::optional<Ticket> pushed_;
+};
+
+}  // namespace drover
