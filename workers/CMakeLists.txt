@@ -18,5 +18,19 @@ drover_library(workers
   nn/network.cpp
   nn/parameter.cpp
   row_stream.cpp
+  select/draw.cpp
+  select/oort.cpp
+  select/oort_options.cpp
+  select/overcommit.cpp
+  select/ranking.cpp
+  select/selector.cpp
+  select/selectors.cpp
+  select/state.cpp
+  select/testing/deviation.cpp
+  select/testing/exact.cpp
+  select/testing/makespan.cpp
+  select/testing/sample_flow.cpp
+  select/testing/shortlist.cpp
+  select/testing/testing_selector.cpp
   worker.cpp)
-target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE ZLIB::ZLIB)
+target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE Boost::headers ZLIB::ZLIB)
