@@ -25,7 +25,7 @@ drover_require("Eigen" libeigen3-dev Eigen3 NO_MODULE)
 drover_require("HDF5" libhdf5-dev HDF5 COMPONENTS C)
 drover_require("Boost.Program_options" libboost-program-options-dev
                Boost CONFIG COMPONENTS program_options)
-drover_require("Boost.Graph's headers" libboost-dev Boost CONFIG)
+drover_require("Boost.Graph" libboost-dev Boost CONFIG)
 drover_require("zlib" zlib1g-dev ZLIB)
 drover_require("fmt" libfmt-dev fmt)
 drover_require("nlohmann-json" nlohmann-json3-dev nlohmann_json)

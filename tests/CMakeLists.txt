@@ -38,7 +38,11 @@ drover_test_program(unit_tests
   ps/server_test.cpp
   workers/conformance_test.cpp
   workers/data_test.cpp
-  workers/network_test.cpp)
+  workers/network_test.cpp
+  workers/select/oort_test.cpp
+  workers/select/reference_test.cpp
+  workers/select/selector_test.cpp
+  workers/select/testing_selector_test.cpp)
 foreach(suite core device optim ps workers jobs vectors threads)
   drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
 endforeach()

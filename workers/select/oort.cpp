@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <unordered_set>
 #include <utility>
 
@@ -11,6 +12,7 @@ namespace drover {
 namespace {
 
 constexpr double kTiny = 1e-4;  // FedScale's guard against dividing by zero.
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 /// floor(value), but no more than `most`.
 std::size_t floor_up_to(double value, std::size_t most) {
@@ -103,7 +105,7 @@ Seconds OortSelector::preferred_duration() {
 }
 
 UtilityScale OortSelector::utility_scale(std::span<const ClientId> eligible) {
-  double least = kNever;
+  double least = kUnbounded;
   double most = 0;
   scratch_.clear();
   for (const ClientId client : eligible) {
@@ -132,7 +134,8 @@ void OortSelector::score(std::span<const ClientId> eligible) {
     const double utility = utility_of(record);
     if (record.explored()) {
       const double worth = std::max(0.0, (std::min(utility, scale.clip) - scale.low) / scale.range);
-      const double bonus = std::sqrt(uncertainty / std::max(1.0, static_cast<double>(record.stamp)));
+      const double bonus =
+          std::sqrt(uncertainty / std::max(1.0, static_cast<double>(record.stamp)));
       trace_.explored.push_back({client, (worth + bonus) * penalty(record.duration)});
     } else {
       trace_.unexplored.push_back({client, utility * penalty(record.duration)});
@@ -210,7 +213,7 @@ void OortSelector::restore_policy(const SelectorState& state) {
   const double last_client = static_cast<double>(records().size()) - 1;
   const double exploration = read_column(state, "exploration", {.most = 1})[0];
   const double threshold = read_column(state, "round_threshold", {.most = 100})[0];
-  const auto windows = read_column(state, "pacer_windows", {.size = 2, .most = kNever});
+  const auto windows = read_column(state, "pacer_windows", {.size = 2, .most = kUnbounded});
   const auto exploited =
       read_column(state, "exploited", {.size = std::nullopt, .most = last_client, .whole = true});
   exploration_ = exploration;

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "drover/workers/select/ranking.h"
 #include "drover/workers/select/oort_options.h"
 #include "drover/workers/select/pacer.h"
+#include "drover/workers/select/ranking.h"
 #include "drover/workers/select/selector.h"
 
 namespace drover {
@@ -44,7 +44,8 @@ struct OortTrace {
 /// yields before a round goes short. A selection takes time linear in the number of clients.
 class OortSelector final : public Selector {
  public:
-  OortSelector(std::span<const ClientPrior> clients, std::uint64_t seed, const OortOptions& options);
+  OortSelector(std::span<const ClientPrior> clients, std::uint64_t seed,
+               const OortOptions& options);
 
   Pace pace() const override { return {pacer_.threshold, trace_.preferred_duration}; }
   const OortTrace& trace() const { return trace_; }

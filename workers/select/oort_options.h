@@ -23,7 +23,8 @@ struct OortOptions {
   /// Where that share is less than one client, it becomes the chance of exploring one. Otherwise a
   /// job that fills one slot at a time would never explore.
   bool explore_by_chance = false;
-  double sample_window = 5;  ///< Each client explored is drawn from this many of the most promising.
+  double sample_window =
+      5;  ///< Each client explored is drawn from this many of the most promising.
 
   double round_threshold = 30;   ///< The percentile of durations above which the penalty begins.
   double round_penalty = 2;      ///< The penalty's exponent.

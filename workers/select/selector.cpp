@@ -106,7 +106,8 @@ SelectorState Selector::state() const {
   for_each_column([&](const char* name, auto field) {
     std::vector<double>& column = state[name];
     column.reserve(records_.size());
-    for (const ClientRecord& record : records_) column.push_back(static_cast<double>(record.*field));
+    for (const ClientRecord& record : records_)
+      column.push_back(static_cast<double>(record.*field));
   });
   save_policy(state);
   return state;
@@ -115,7 +116,7 @@ SelectorState Selector::state() const {
 void Selector::restore(const SelectorState& state) {
   const double round = read_column(state, "round", {.most = kLargestCount, .whole = true})[0];
   std::vector<ClientRecord> records(records_.size());
-  for_each_column([&]<class Field>(const char* name, Field ClientRecord::* field) {
+  for_each_column([&]<class Field>(const char* name, Field ClientRecord::*field) {
     ColumnRule rule{.size = records.size(), .whole = std::is_integral_v<Field>};
     if (rule.whole) rule.most = kLargestCount;
     const std::span<const double> column = read_column(state, name, rule);

@@ -39,7 +39,8 @@ struct Workload {
 
   /// Assumes a loss of 1, and that training on a sample takes three times as long as inference.
   ClientPrior prior(std::int64_t held, Seconds inference_per_sample, double bandwidth) const {
-    const Seconds compute = 3 * static_cast<double>(local_steps * batch_size) * inference_per_sample;
+    const Seconds compute =
+        3 * static_cast<double>(local_steps * batch_size) * inference_per_sample;
     return {.utility = reach(held), .duration = compute + transfer / bandwidth};
   }
 };

@@ -109,7 +109,8 @@ class TeamSearch {
       }
       if (best_sum(fills, places) < gap.samples) return std::nullopt;
     }
-    if (best_sum(shares, places) < static_cast<double>(gaps.size()) - kRounding) return std::nullopt;
+    if (best_sum(shares, places) < static_cast<double>(gaps.size()) - kRounding)
+      return std::nullopt;
     return open[std::ranges::max_element(shares) - shares.begin()];
   }
 

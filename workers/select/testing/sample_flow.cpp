@@ -58,7 +58,8 @@ MaxFlow max_flow(std::size_t nodes, const std::vector<Pipe>& pipes) {
     return boost::make_iterator_property_map(values.begin(), get(boost::edge_index, graph));
   };
   boost::boykov_kolmogorov_max_flow(graph, by_edge(capacity), by_edge(residual), by_edge(reverse),
-                                    colours.data(), get(boost::vertex_index, graph), kSource, kSink);
+                                    colours.data(), get(boost::vertex_index, graph), kSource,
+                                    kSink);
 
   MaxFlow result;
   result.flow.reserve(pipes.size());

@@ -31,8 +31,8 @@ void check_profile(ClientId client, const ClientProfile& profile, std::size_t ca
 }
 
 std::string category_name(const CategoryRequest& request, std::size_t category) {
-  return "category " +
-         (category < request.names.size() ? quote(request.names[category]) : std::to_string(category));
+  return "category " + (category < request.names.size() ? quote(request.names[category])
+                                                        : std::to_string(category));
 }
 
 std::string budget_name(std::size_t budget) {
@@ -96,15 +96,17 @@ SampleCounts TestingSelector::check(const CategoryRequest& request) const {
   require_at_least("the model's size", request.model_size, 0);
   SampleCounts held(profiles_.begin()->second.samples.size());
   if (request.samples.size() != held.size()) {
-    throw InputError(fmt::format("the number of categories is {} in the request, and {} for clients",
-                                 request.samples.size(), held.size()));
+    throw InputError(
+        fmt::format("the number of categories is {} in the request, and {} for clients",
+                    request.samples.size(), held.size()));
   }
   for (const auto& entry : profiles_) {
     for (std::size_t j = 0; j < held.size(); ++j) held[j] += entry.second.samples[j];
   }
   for (std::size_t j = 0; j < held.size(); ++j) {
     const std::int64_t wanted = request.samples[j];
-    require_at_least("the request for " + category_name(request, j), static_cast<double>(wanted), 0);
+    require_at_least("the request for " + category_name(request, j), static_cast<double>(wanted),
+                     0);
     if (wanted > held[j]) {
       throw InputError(fmt::format("{} is short: the request is for {}, and all clients hold {}",
                                    category_name(request, j), counted(wanted, "sample"),
