@@ -21,6 +21,9 @@ add_subdirectory(ps)
 add_subdirectory(workers)
 add_subdirectory(jobs)
 
+add_executable(selector_benchmark EXCLUDE_FROM_ALL benchmarks/selectors.cpp)
+target_link_libraries(selector_benchmark PRIVATE drover_workers)
+
 if(DROVER_CUDA)
   include(cmake/FindNvcc.cmake)
   if(drover_has_nvcc)

@@ -12,7 +12,14 @@
 namespace drover {
 
 /// What a stream is for. The values are part of every run's result: append, never renumber.
-enum class Purpose : std::uint8_t { weights = 1, shuffle, dropout, synthetic, simulation, selection };
+enum class Purpose : std::uint8_t {
+  weights = 1,
+  shuffle,
+  dropout,
+  synthetic,
+  simulation,
+  selection
+};
 
 /// SplitMix64's finaliser: a bijection that spreads each input bit over the output.
 DROVER_HOST_DEVICE inline std::uint64_t mix_bits(std::uint64_t x) {
