@@ -26,3 +26,19 @@ drover_library(workers
   table/table_network.cpp
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE FastFloat::fast_float ZLIB::ZLIB)
+  select/draw.cpp
+  select/oort.cpp
+  select/oort_options.cpp
+  select/overcommit.cpp
+  select/ranking.cpp
+  select/selector.cpp
+  select/selectors.cpp
+  select/state.cpp
+  select/testing/deviation.cpp
+  select/testing/exact.cpp
+  select/testing/makespan.cpp
+  select/testing/sample_flow.cpp
+  select/testing/shortlist.cpp
+  select/testing/testing_selector.cpp
+  worker.cpp)
+target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE Boost::headers ZLIB::ZLIB)
