@@ -38,6 +38,7 @@ drover_library(jobs
   survey.cpp
   switchboard.cpp
   train.cpp
+  weights_form.cpp
   worker_role.cpp)
 target_link_libraries(drover_jobs
   PUBLIC drover_workers

@@ -96,7 +96,7 @@ void Evaluator::require_sane(const Score& score, std::int64_t step) const {
   if (!runaway(score)) return;
   throw Error(fmt::format(
       "the run has diverged: its loss has grown from {:.3g} to {:.3g} by step {}; lower --lr, to "
-      "{:.1g} say, or scale the data",
+      "{:.3g} say, or scale the data",
       starting_loss_, score.mean_loss(), step, plan_.method.lr() / 10));
 }
 

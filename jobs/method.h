@@ -10,17 +10,12 @@
 
 namespace drover {
 
-/// Refuses flags that ask for a table and also for what a table cannot do.
-void require_possible_weights(const Config& config);
-/// Whether the weights are a table rather than a dense vector.
-bool uses_table(const Config& config, const Problem& problem);
-
 /// What the defaults depend on, beside the flags.
 struct Circumstances {
   bool table = false;
   bool linear = false;  ///< The model has no hidden layer.
   int groups = 1;
-  std::size_t batch = 1;
+
   double mean_squared_row = 0;  ///< 0 unless the model is a linear regression.
   double steps = 0;             ///< About how many the run makes.
   Progress horizon;
@@ -38,6 +33,14 @@ struct Method {
 
   /// As --lr would set it.
   double lr() const { return local ? local->schedule.lr : schedule.lr; }
+
+ private:
+  void settle_table(const Config& config);
+  void settle_gradients(const Config& config, const Circumstances& at);
+  void settle_local_steps(const Config& config, const Circumstances& at);
+  void allow_for_staleness(const Config& config, const Circumstances& at);
+  template <class Value>
+  void keep(const char* flag, const Value& value);
 };
 
 }  // namespace drover

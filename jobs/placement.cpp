@@ -53,9 +53,11 @@ Placement place_ranks(const ServerRequest& request, const std::vector<Location>&
                     servers, counted(size, "rank"), servers + 1));
   }
 
-  // Servers take the first rank of each host, then the second. A host's only rank goes last.
-  std::ranges::stable_sort(order, {},
-                           [&](int rank) { return std::pair(local_rank[rank], alone(rank)); });
+  // Servers take the first rank of each host, then the second. Unless they were counted out, they
+  // leave a host's only rank to work.
+  std::ranges::stable_sort(order, {}, [&](int rank) {
+    return std::pair(local_rank[rank], !request.count && alone(rank));
+  });
   Placement placement{{order.begin(), order.begin() + servers},
                       {order.begin() + servers, order.end()}};
   std::ranges::sort(placement.servers);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "drover/core/collective.h"
+#include "drover/jobs/weights_form.h"
 
 namespace drover {
 namespace {
@@ -74,7 +75,7 @@ Circumstances circumstances_of(const Plan& plan) {
   return {plan.table.has_value(),
           !plan.model || plan.model->stages().size() == 1,
           plan.groups.size(),
-          plan.itineraries.front().batch,
+
           plan.config.model == "linear" ? plan.facts.mean_squared_row : 0,
           span_of(plan) * plan.steps_per_epoch,
           {plan.end.steps, plan.epochs ? plan.end.samples : 0}};

@@ -11,6 +11,7 @@
 #include "drover/jobs/coordinator.h"
 #include "drover/jobs/hardware.h"
 #include "drover/jobs/server_role.h"
+#include "drover/jobs/weights_form.h"
 #include "drover/jobs/worker_role.h"
 #include "drover/ps/rendezvous.h"
 

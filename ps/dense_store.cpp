@@ -29,7 +29,8 @@ DenseStore::DenseStore(Node& node, Options options)
     : node_(node),
       options_(std::move(options)),
       device_(make_cpu_device(1)),
-      shard_(*device_, options_.sharding.range_of(options_.shard).size(), options_.learning) {
+      shard_(*device_, options_.sharding.range_of(options_.shard).size(), options_.learning),
+      coasting_(1 / (1 - Optimizer(options_.learning.optimizer).momentum()) - 1) {
   sum_.reserve(shard_.size());  // It costs no pages if every push is applied alone.
 }
 
@@ -86,7 +87,7 @@ Payload DenseStore::read(const wire::ReturnAddress& address, const Payload& /*re
         fmt::format("a worker asked for weights outside server {}'s range", options_.shard));
   }
   const ConstFloats weights = shard_.weights().subspan(address.offset, reply.size());
-  const double steps = options_.learning.lookahead * staleness;
+  const double steps = std::min(options_.learning.lookahead * staleness, coasting_);
   if (address.read == wire::Read::to_train && steps > 0) {
     device_->for_each(reply.size(),
                       LookAhead{weights.address(), shard_.moved().address() + address.offset,

@@ -44,6 +44,7 @@ class DenseStore final : public Store {
   Options options_;
   std::unique_ptr<Device> device_;
   Shard shard_;
+  double coasting_;  // How many times its last step the momentum alone would go on.
   std::vector<float> sum_;
   std::span<const float> gradient_;  // The sum, or a lone push where it lies.
   std::vector<wire::Reviewed::Round> rounds_;

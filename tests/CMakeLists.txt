@@ -31,13 +31,18 @@ drover_test_program(unit_tests
   jobs/placement_test.cpp
   jobs/simulated_job_test.cpp
   jobs/table_test.cpp
+  optim/compression_test.cpp
+  optim/local_step_control_test.cpp
   optim/optimizer_test.cpp
+  optim/rules_test.cpp
   optim/schedule_test.cpp
   ps/message_collective_test.cpp
   ps/node_test.cpp
+  ps/row_table_test.cpp
   ps/server_test.cpp
   workers/conformance_test.cpp
   workers/data_test.cpp
+  workers/loading_test.cpp
   workers/network_test.cpp
   workers/select/oort_test.cpp
   workers/select/reference_test.cpp
@@ -63,13 +68,16 @@ function(drover_program_test name labels)
               -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/program/test_${name}.py)
 endfunction()
 
+drover_program_test(algorithms "")
 drover_program_test(bad_input "")
 drover_program_test(doctor "")
 drover_program_test(files "")
 drover_program_test(flags "")
 drover_program_test(groups "")
+drover_program_test(hosts unsanitized)
 drover_program_test(launch "")
 drover_program_test(resume "")
+drover_program_test(tables "")
 drover_program_test(training "")
 drover_program_test(limits unsanitized)
 drover_program_test(setup unsanitized)

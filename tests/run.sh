@@ -27,6 +27,9 @@ need_fashion_mnist
 if [[ $(uname -m) == x86_64 ]] && have apt-get && ! have qemu-x86_64; then
   missing+=("QEMU, to emulate an older CPU (Debian and Ubuntu: qemu-user)")
 fi
+if ((EUID == 0)) && have apt-get && ! have tc; then
+  missing+=("iproute2, to make test hosts (Debian and Ubuntu: iproute2)")
+fi
 if ! python=$(find_python); then
   install_packages "${missing[@]}" "h5py (Debian and Ubuntu: python3-h5py)" \
     "pytest (Debian and Ubuntu: python3-pytest)"

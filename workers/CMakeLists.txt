@@ -20,12 +20,6 @@ drover_library(workers
   nn/parameter.cpp
   nn/ranking.cpp
   row_stream.cpp
-  table/key_batch.cpp
-  table/table_learner.cpp
-  table/table_model.cpp
-  table/table_network.cpp
-  worker.cpp)
-target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE FastFloat::fast_float ZLIB::ZLIB)
   select/draw.cpp
   select/oort.cpp
   select/oort_options.cpp
@@ -40,5 +34,10 @@ target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE FastFloat::fast_fl
   select/testing/sample_flow.cpp
   select/testing/shortlist.cpp
   select/testing/testing_selector.cpp
+  table/key_batch.cpp
+  table/table_learner.cpp
+  table/table_model.cpp
+  table/table_network.cpp
   worker.cpp)
-target_link_libraries(drover_workers PUBLIC drover_ps PRIVATE Boost::headers ZLIB::ZLIB)
+target_link_libraries(drover_workers PUBLIC drover_ps
+  PRIVATE Boost::headers FastFloat::fast_float ZLIB::ZLIB)

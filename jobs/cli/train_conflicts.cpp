@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "drover/jobs/method.h"
+#include "drover/jobs/weights_form.h"
 #include "drover/optim/optimizer.h"
 #include "drover/optim/row_optimizer.h"
 #include "drover/workers/nn/architecture.h"

@@ -30,6 +30,7 @@ TEST_CASE("servers are spread over the hosts" * doctest::test_suite("jobs")) {
   CHECK(roles("abb") == "WSW");
   CHECK(roles("aaabbb", {.count = 3}) == "SSWSWW");
   CHECK(roles("abc", {.count = 2}) == "SSW");
+  CHECK(roles("abccc", {.count = 2}) == "SSWWW");
   CHECK(roles("aab", {.colocated = true}) == "BBB");
   CHECK_CONTAINS(error_from([] { roles("aaa", {.count = 3}); }), "leaves no worker among 3 ranks");
   CHECK_CONTAINS(error_from([] { roles("a", {.count = 2}); }), "launch at least 3");

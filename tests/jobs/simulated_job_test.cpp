@@ -82,6 +82,29 @@ TEST_CASE("groups and allreduce finish under seeded delays") {
   }
 }
 
+TEST_CASE("tables, local steps and compression finish under seeded delays, with frequent saves") {
+  const std::array<Settings, 4> variants{{
+      {{"data", "synthetic:sparse,rows=101,features=60"},
+       {"model", "logistic"},
+       {"weights", "table"}},
+      {{"local-steps", "3"}, {"optimizer", "fedbuff"}},
+      {{"compress", "topk:0.3"}, {"group-size", "2"}},
+      {{"local-steps", "auto:2"}, {"optimizer", "oaa"}, {"sync", "bsp"}, {"epochs", "9"}},
+  }};
+  for (std::uint64_t seed = 0; seed < 36; ++seed) {
+    CAPTURE(seed);
+    VirtualClock clock(seed);
+    Settings flags = variants[seed % 4];
+    flags.merge(Settings{{"sync", std::array{"async", "ssp", "bsp"}[seed % 3]},
+                         {"max-staleness", std::to_string(seed / 12)},
+                         {"servers", seed % 5 < 2 ? "colocated" : "2"},
+                         {"checkpoint-every", "0.2"}});
+    const Run run = simulate(clock, {5, 3, seeded_delays(seed)}, Scratch(), flags);
+    REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
+    CHECK(run.outcome.summary->progress.samples >= 303);
+  }
+}
+
 TEST_CASE("a group divides the servers' traffic by its size") {
   const auto bytes = [](const char* group_size) {
     VirtualClock clock(1);
@@ -169,6 +192,13 @@ TEST_CASE("a job on real threads" * doctest::test_suite("threads")) {
     check_completed(
         simulate(clock, {4, 2}, Scratch(),
                  {{"sync", sync}, {"servers", "colocated"}, {"checkpoint-every", "0.001"}}));
+    const Settings table{{"sync", sync},
+                         {"servers", "colocated"},
+                         {"checkpoint-every", "0.001"},
+                         {"data", "synthetic:sparse,rows=101"},
+                         {"model", "logistic"},
+                         {"weights", "table"}};
+    check_completed(simulate(clock, {4, 2}, Scratch(), table));
   }
   for (const Settings& flags :
        {Settings{{"sync", "allreduce"}}, Settings{{"sync", "bsp"}, {"group-size", "2"}}}) {

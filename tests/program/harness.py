@@ -123,6 +123,13 @@ def state_bits(out):
     return {name: values.tobytes() for name, values in stored.items()}
 
 
+def table_rows(out):
+    """The bits of a sparse table and its optimizer, in the order of the keys."""
+    stored = datasets(out / "checkpoint.h5", "table/", "optimizer/")
+    order = np.argsort(stored["table/keys"])
+    return {name: values[order].tobytes() for name, values in stored.items()}
+
+
 def check_same_model(out, other):
     """Up to rounding."""
     got, want = weights(out), weights(other)

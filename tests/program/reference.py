@@ -70,3 +70,8 @@ def fashion_mnist_test_split():
 
     images = read("images-idx3", 16).reshape(-1, 1, 28, 28).astype(np.float32) / 255
     return images, read("labels-idx1", 8)
+
+
+def auc(logits, positive):
+    """The share of pairs of a positive and a negative row that are in order."""
+    return np.mean(1 + np.sign(logits[positive == 1, None] - logits[positive == 0])) / 2

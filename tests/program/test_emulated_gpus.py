@@ -88,6 +88,28 @@ def test_other_layouts_match_the_cpu(tmp_path, on_cpu, ranks, flags, visible, sa
     check_same_model(tmp_path / "run", on_cpu("unequal"))
 
 
+@pytest.mark.parametrize(
+    ("job", "flags", "ranks"),
+    [
+        ("unequal", "--algorithm olp-sgd --local-steps auto:2 --group-size 2", 5),
+        ("unequal", "--algorithm olp-sgd --local-steps auto:2", None),
+        ("unequal", "--algorithm fedprox --local-steps 3 --sync allreduce", 3),
+        ("conv", "--algorithm fedyogi --local-steps 3", None),
+        ("conv", "--algorithm mllib-sgd --l1 1e-4", 3),
+        ("conv", "--sync bsp --optimizer sgd --compress topk:0.5", None),
+        ("sparse", "--sync bsp --model fm:3 --epsilon 0.01 --l2 1e-3", 4),
+        ("sparse", "--sync bsp --model softmax --optimizer ftrl", None),
+    ],
+)
+def test_algorithms_and_tables_match_the_cpu(tmp_path, job, flags, ranks):
+    flags = (*JOBS[job][:4], "--batch", 25, "--steps", 7, "--lr", 0.03, *flags.split())
+    cpu = train(tmp_path / "cpu", *flags, "--device", "cpu", ranks=ranks).summary
+    result, counts = on_gpus(tmp_path / "gpu", *flags, ranks=ranks)
+    assert result.summary["gpu_workers"] == cpu["workers"] and counts[0]["launches"] > 0
+    assert result.summary["test_loss"] == pytest.approx(cpu["test_loss"], rel=1e-5)
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+
+
 def test_ranks_that_each_see_one_gpu_as_number_0(tmp_path):
     own_gpu = 'CUDA_VISIBLE_DEVICES=$((2 - ${OMPI_COMM_WORLD_RANK:-$PMI_RANK})) exec "$@"'
     argv = [MPIEXEC, "-n", "3", "sh", "-c", own_gpu, "sh", DROVER, "train", "--out", tmp_path, *TOY]

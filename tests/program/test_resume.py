@@ -79,7 +79,7 @@ def test_max_time_stops_and_other_ranks_resume_with_the_derived_defaults(tmp_pat
     assert first["status"] == "interrupted" and first["test_accuracy"] is not None
     warmup = stored_config(tmp_path)["warmup"]
     result = train(tmp_path, "--resume", "--steps", first["steps"] + 50, "--batch", 8, ranks=4)
-    assert "place in its data is reset" in result.stderr
+    assert "place in its data, is reset" in result.stderr
     assert result.summary["steps"] == first["steps"] + 50
     assert result.summary["train_seconds"] > first["train_seconds"]
     assert stored_config(tmp_path)["warmup"] == warmup

@@ -106,7 +106,7 @@ TEST_CASE("a bad LIBSVM file is refused with its line and token") {
            {"1 1:inf\n", "f:1: \"1:inf\" is not finite"},
            {"1 1:1e39\n", "f:1: \"1:1e39\" is not finite"},
            {"1 -1:1\n", "f:1: \"-1:1\" has an index outside"},
-           {"1 2147483647:1\n", "has an index outside"},
+           {"1 18446744073709551616:1\n", "has an index outside"},
            {"1 3:1 2:1 3:2\n", "f:1: \"3:\" appears twice"},
            {"BZh91AY", "unpack it with bunzip2"},
            {"\xff\xfe\x31\0"s, "UTF-16"}}) {

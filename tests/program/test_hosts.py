@@ -1,0 +1,33 @@
+"""Several hosts, which are network namespaces with rate-limited links."""
+
+import pytest
+from harness import DROVER, ROOT, TOY, run, state_bits, table_rows, train
+
+TABLE = ("--data", "synthetic:sparse,rows=900,features=5000", "--model", "fm:3")
+
+
+def train_on_hosts(hosts, out, *flags):
+    argv = [ROOT / "tests/support/hosts.sh", hosts, DROVER, "train", "--out", out, *flags]
+    result = run(list(map(str, argv)), status=None)
+    if result.status == 77:
+        pytest.skip(result.stderr)
+    assert result.status == 0, result.stderr
+    return result
+
+
+@pytest.mark.parametrize(
+    ("job", "stored"),
+    [
+        ((*TOY, "--model", "mlp:300,100", "--compress", "topk:0.1"), state_bits),
+        ((*TOY, "--model", "mlp:300,100", "--algorithm", "olp-sgd", "--lr", 0.02), state_bits),
+        (TABLE, table_rows),
+    ],
+    ids=["topk", "olp-sgd", "table"],
+)
+def test_servers_behind_slow_links_give_the_bits_of_one_host(tmp_path, job, stored):
+    flags = (*job, "--sync", "bsp", "--steps", 12, "--threads", 1, "--device", "cpu")
+    result = train_on_hosts("1:100mbit 1:100mbit 2 1", tmp_path / "hosts", *flags, "--servers", 2)
+    assert "2 servers and 3 workers in 5 ranks on 4 hosts" in result.stderr
+    assert "host2  server 1" in result.stderr
+    train(tmp_path / "one", *flags, ranks=4)
+    assert stored(tmp_path / "hosts") == stored(tmp_path / "one")
