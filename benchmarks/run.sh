@@ -1,15 +1,33 @@
 #!/usr/bin/env bash
-# Builds Drover, finds or installs PyTorch, and compares them. Arguments go to compare.py.
+# Builds Drover, finds or installs a benchmark's peers, and runs it.
+#   run.sh [NAME] [ARGUMENTS]...    NAME is a script here without its .py; by default, pytorch
 set -euo pipefail
 # shellcheck source=jobs/setup.sh
 source "$(dirname "$0")/../jobs/setup.sh"
+name=pytorch
+[[ ${1:--} == -* ]] || { name=$1; shift; }
+script=$DROVER_ROOT/benchmarks/$name.py
+[[ -f $script ]] || { echo "There is no $script" >&2; exit 2; }
 
 missing=()
 need_tools
 need_fashion_mnist
 [[ -x /usr/bin/time ]] || missing+=("GNU time (Debian and Ubuntu: time)")
+case $name in
+  tables) have liblinear-train || missing+=("LIBLINEAR (Debian and Ubuntu: liblinear-tools)") ;;
+  links | spark) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
+esac
 configure_and_build release build
 allow_local_mpi
 python=$("$DROVER_ROOT/benchmarks/torch_python.sh")
-exec "$python" "$DROVER_ROOT/benchmarks/compare.py" --drover "$DROVER_ROOT/build/drover" \
-  --data "$FASHION_MNIST" --python "$python" "$@"
+
+if [[ $name == spark ]]; then
+  export SPARK_PYTHON=${SPARK_PYTHON:-$DROVER_ROOT/build/spark/bin/python}
+  if [[ ! -x $SPARK_PYTHON ]]; then
+    have micromamba || { echo "Install micromamba, or name a Python with PySpark in SPARK_PYTHON" >&2; exit 1; }
+    micromamba create -q -y -p "$DROVER_ROOT/build/spark" -c conda-forge python=3.11 pyspark=4.1.2 \
+      scikit-learn openjdk=17
+  fi
+  PATH=$PATH:$(dirname "$SPARK_PYTHON") # For its Java.
+fi
+FASHION_MNIST=$FASHION_MNIST exec "$python" "$script" "$@"

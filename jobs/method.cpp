@@ -27,6 +27,14 @@ Schedule shape_schedule(const Config& config, const Circumstances& at) {
   return {0, decay, config.warmup.value_or(decays_to_end ? warmup : 0), at.horizon};
 }
 
+/// The share of its usual step size that a rule can take with `pushes` in the making at once.
+double staleness_cut(const OptimizerOptions& optimizer, double pushes) {
+  // OAA's gains rise on signs that agree, as stale ones do for longer.
+  if (optimizer.name == "oaa" && pushes > 1) return 0.5 / pushes;
+  const double tolerated = update_rules().at(optimizer.name).default_lr.normalises ? 8 : 2;
+  return std::min(1.0, std::sqrt(tolerated / pushes));
+}
+
 /// Plain SGD on squared error is stable, with any batch, below 2 over the squared norm of a row.
 double default_local_lr(const Circumstances& at) {
   constexpr double kUsual = 0.1;
@@ -78,10 +86,9 @@ void Method::settle_table(const Config& config) {
 
 void Method::settle_gradients(const Config& config, const Circumstances& at) {
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
-  const double tolerated = usual.normalises ? 8 : 2;  // Workers, at the full step size.
-  const double cut = config.lookahead == 0 ? 1 : std::sqrt(tolerated / overlap(config, at));
-  schedule.lr =
-      config.lr.value_or((at.linear ? usual.linear_model : usual.network) * std::min(1.0, cut));
+  const double cut =
+      config.lookahead == 0 ? 1 : staleness_cut(learning.optimizer, overlap(config, at));
+  schedule.lr = config.lr.value_or(cut * (at.linear ? usual.linear_model : usual.network));
   learning.schedule = schedule;
 }
 

@@ -39,7 +39,8 @@ struct DefaultLr {
 
 /// Moves `w` towards 0 by `amount`, and no further.
 DROVER_HOST_DEVICE inline float shrink(float w, float amount) {
-  return w > amount ? w - amount : w < -amount ? w + amount : 0 * w;  // NaN stays NaN.
+  const float capped = w < amount ? w : amount;
+  return w - (capped > -amount ? capped : -amount);
 }
 
 DROVER_HOST_DEVICE inline float sign(float x) {

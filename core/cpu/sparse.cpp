@@ -1,6 +1,7 @@
 #include "drover/core/cpu/sparse.h"
 
 #include <algorithm>
+#include <array>
 #include <cassert>
 
 namespace drover::cpu {
@@ -13,6 +14,30 @@ void for_each_entry(const SparseMatrix& a, std::size_t i, const Visit& visit) {
   for (std::uint64_t entry = start[0]; entry < start[1]; ++entry) {
     visit(std::size_t{a.columns.address()[entry]}, a.values.address()[entry]);
   }
+}
+
+/// Rows are shuffled, so the hardware cannot guess the next.
+void prefetch_row(const SparseMatrix& a, std::size_t i) {
+  constexpr std::size_t kLine = 64 / sizeof(float);
+  const std::uint64_t* start = a.starts.address() + a.rows.address()[i];
+  for (std::uint64_t entry = start[0]; entry < start[1]; entry += kLine) {
+    __builtin_prefetch(a.columns.address() + entry);
+    __builtin_prefetch(a.values.address() + entry);
+  }
+}
+
+float dot_row(const SparseMatrix& a, std::size_t i, const float* weights) {
+  const std::uint64_t* start = a.starts.address() + a.rows.address()[i];
+  const std::uint32_t* columns = a.columns.address();
+  const float* values = a.values.address();
+  std::array<float, 4> sums{};  // So that each addition need not wait for the last.
+  std::uint64_t entry = start[0];
+  for (; entry + sums.size() <= start[1]; entry += sums.size()) {
+    for (std::size_t j = 0; j < sums.size(); ++j)
+      sums[j] += values[entry + j] * weights[columns[entry + j]];
+  }
+  for (; entry < start[1]; ++entry) sums[0] += values[entry] * weights[columns[entry]];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 void add_scaled(float scale, const float* from, float* to, std::size_t count) {
@@ -35,12 +60,12 @@ void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, ConstFlo
   const float* weights = b.values.address();
   team.split(a.rows.size(), cycles_per_row(a, n), 1, [&](Range rows) {
     for (std::size_t i = rows.begin; i < rows.end; ++i) {
+      if (i + 6 < rows.end) __builtin_prefetch(a.starts.address() + a.rows.address()[i + 6]);
+      if (i + 2 < rows.end) prefetch_row(a, i + 2);
       float* out = product.address() + i * n;
       for (std::size_t j = 0; j < n; ++j) out[j] = bias.empty() ? 0 : bias.address()[j];
-      if (n == 1) {  // Linear and logistic models: the sum stays in a register.
-        float sum = 0;
-        for_each_entry(a, i, [&](std::size_t k, float value) { sum += value * weights[k]; });
-        *out += sum;
+      if (n == 1) {
+        *out += dot_row(a, i, weights);
       } else {
         for_each_entry(
             a, i, [&](std::size_t k, float value) { add_scaled(value, weights + k * n, out, n); });
@@ -61,6 +86,11 @@ void multiply_transposed(const Team& team, const SparseMatrix& a, const Matrix& 
     std::fill(out + mine.begin * n, out + mine.end * n, 0.0F);
     for (std::size_t i = 0; i < a.rows.size(); ++i) {
       const float* row = b.values.address() + i * n;
+      if (n == 1 && mine.size() == height) {  // Linear and logistic models, on one thread.
+        for_each_entry(a, i,
+                       [&, scale = *row](std::size_t k, float value) { out[k] += scale * value; });
+        continue;
+      }
       for_each_entry(a, i, [&](std::size_t k, float value) {
         if (k >= mine.begin && k < mine.end) add_scaled(value, row, out + k * n, n);
       });

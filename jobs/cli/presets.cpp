@@ -22,8 +22,10 @@ Registry<Preset> make_presets() {
       {{"sync", "bsp"}, {"schedule", "inverse-sqrt"}, {"optimizer", "sgd"}, {"batch", "all"}},
       {{"lr", "1"}},
       {{"steps", "100"}}};
-  const Preset combination = in_rounds(
-      "oaa", "auto", {{"momentum", "0.95"}, {"overshoot-momentum", "0.8"}, {"gain-rate", "0.05"}});
+  const Preset combination =
+      with(in_rounds("oaa", "auto",
+                     {{"momentum", "0.95"}, {"overshoot-momentum", "0.8"}, {"gain-rate", "0.05"}}),
+           {{"batch", "32"}});
   const Preset fedavg = in_rounds("sgd", "20", {{"server-lr", "1"}});
 
   return {

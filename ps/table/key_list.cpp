@@ -21,9 +21,9 @@ void copy_row(const float* from, std::size_t width, float* to) {
 
 void KeyList::clear(std::size_t most) {
   if (most >= std::size_t{1} << 31U) throw Error("a step has 2^31 features or more; lower --batch");
-  keys_.clear();
-  keys_.reserve(most);
-  slots_.assign(std::bit_ceil(3 * most + 2), 0);
+  size_ = 0;
+  keys_.resize(std::max(keys_.size(), most + 1));
+  slots_.assign(std::bit_ceil(4 * most + 2), kFree);
   shift_ = 64 - std::countr_zero(slots_.size());
 }
 

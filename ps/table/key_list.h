@@ -15,25 +15,27 @@ class KeyList {
   /// Makes room for `most` keys, which must be under 2^31.
   void clear(std::size_t most);
 
+  /// Whether a key is new cannot be predicted, so nothing here branches on that.
   std::uint32_t add(Key key) {
+    keys_[size_] = key;
     for (std::size_t slot = (key * kOdd) >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
-      if (slots_[slot] == 0) {
-        keys_.push_back(key);
-        slots_[slot] = static_cast<std::uint32_t>(keys_.size());
-      } else if (keys_[slots_[slot] - 1] != key) {
-        continue;
-      }
-      return slots_[slot] - 1;
+      const std::uint32_t number = slots_[slot] + (slots_[slot] >> 31U) * (size_ - kFree);
+      if (keys_[number] != key) continue;
+      slots_[slot] = number;
+      size_ += number == size_ ? 1 : 0;
+      return number;
     }
   }
 
-  std::span<const Key> keys() const { return keys_; }
+  std::span<const Key> keys() const { return std::span(keys_).first(size_); }
 
  private:
   static constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15ULL;
+  static constexpr std::uint32_t kFree = ~0U;
 
   std::vector<Key> keys_;
-  std::vector<std::uint32_t> slots_;  // A key's number plus 1, or 0.
+  std::vector<std::uint32_t> slots_;  // A key's number, or kFree.
+  std::uint32_t size_ = 0;
   unsigned shift_ = 0;
 };
 

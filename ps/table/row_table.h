@@ -38,7 +38,7 @@ class RowTable {
   std::size_t scan(std::uint64_t& cursor, std::span<Key> keys, std::span<float*> rows) const;
 
  private:
-  static constexpr std::size_t kSegments = 64;
+  static constexpr std::size_t kSegments = 8;
 
   struct Segment {
     Pages memory;

@@ -210,7 +210,7 @@ def test_asynchronous_variants_learn(tmp_path, flags):
 
 def test_a_flag_wins_over_its_preset_and_takes_the_presets_settings_along(tmp_path):
     train(tmp_path / "a", *TOY, "--algorithm", "olp-sgd", "--local-steps", 4, "--optimizer", "sgd")
-    train(tmp_path / "b", *TOY, "--algorithm", "ls-sgd", "--local-steps", 4)
+    train(tmp_path / "b", *TOY, "--algorithm", "ls-sgd", "--local-steps", 4, "--batch", 32)
     check_same_model(tmp_path / "a", tmp_path / "b")
     error = train(tmp_path / "a", "--resume", "--algorithm", "fedavg", status=2).error
     assert "another --algorithm" in error

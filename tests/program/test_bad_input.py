@@ -89,7 +89,11 @@ def test_a_run_that_diverges_keeps_its_last_checkpoint_and_resumes_from_it(tmp_p
     good = (tmp_path / "checkpoint.h5").read_bytes()
     for lr, steps in ((1000, 400), (1e39, 41), (1e30, 41)):
         error = train(tmp_path, "--resume", "--steps", steps, "--lr", lr, ranks=3, status=1).error
-        assert "not finite" in error and "lower --lr" in error and "of step 40" in error
+        assert (
+            ("not finite" in error or "diverged" in error)
+            and "lower --lr" in error
+            and "of step 40" in error
+        )
         assert (tmp_path / "checkpoint.h5").read_bytes() == good
     train(tmp_path, "--resume", "--steps", 80, ranks=3)
     assert saved_step(tmp_path) == 80

@@ -50,9 +50,7 @@ def test_dry_run_shows_who_is_where_and_what_to_expect(tmp_path):
     assert all(r["device"] == "cpu" and r["memory"].endswith("MiB") for r in ranks)
     assert all(socket.gethostname().startswith(r["host"]) for r in ranks)
     assert "1,025,003 parameters" in result.stderr
-    assert (
-        "3.9 MiB for a push" in result.stderr and "31.3 MiB in messages" in result.stderr
-    )
+    assert "3.9 MiB for a push" in result.stderr and "31.3 MiB in messages" in result.stderr
     assert not (tmp_path / "run").exists()
 
 

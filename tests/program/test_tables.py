@@ -116,9 +116,9 @@ def test_a_factorization_machine_follows_its_gradient(tmp_path):
         "--sync",
         "bsp",
     )
-    train(tmp_path / "run", *flags, "--schedule", "constant", "--lr", 2, "--steps", 15, ranks=3)
+    train(tmp_path / "run", *flags, "--schedule", "constant", "--lr", 2, "--steps", 100, ranks=3)
     rows = stored_weights(tmp_path / "run", names).astype(float)
-    train(tmp_path / "run", "--resume", "--steps", 16)
+    train(tmp_path / "run", "--resume", "--steps", 101)
 
     def loss(rows):
         z = factorization_machine(x, rows)

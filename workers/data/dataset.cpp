@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
@@ -16,6 +17,11 @@ double Dataset::memory() const {
                              std::span(columns).size_bytes() +
                              std::span(upper_columns).size_bytes() +
                              std::span(starts).size_bytes());
+}
+
+void Dataset::add_upper_half(std::uint64_t index) {
+  upper_columns.resize(columns.size());
+  upper_columns.push_back(static_cast<std::uint32_t>(index >> 32U));
 }
 
 void Dataset::append(const Dataset& more) {
@@ -37,7 +43,7 @@ void Dataset::append(const Dataset& more) {
 
 void Dataset::set_width(std::size_t width) {
   if (storage != Storage::sparse) return;
-  shape.channels = width;
+  if (std::exchange(shape.channels, width) <= width) return;
   std::uint64_t kept = 0;
   std::uint64_t entry = 0;
   for (std::size_t row = 0; row < rows(); ++row) {

@@ -56,10 +56,7 @@ struct Dataset {
   }
   /// Adds an entry to the sparse row in the making.
   void add_entry(std::uint64_t index, float value) {
-    if (index >> 32U != 0 || !upper_columns.empty()) {
-      upper_columns.resize(columns.size());
-      upper_columns.push_back(static_cast<std::uint32_t>(index >> 32U));
-    }
+    if (index >> 32U != 0 || !upper_columns.empty()) add_upper_half(index);
     columns.push_back(static_cast<std::uint32_t>(index));
     values.push_back(value);
   }
@@ -70,6 +67,9 @@ struct Dataset {
   double memory() const;
   /// Makes sparse rows `width` wide. A feature beyond that has no weight, and is dropped.
   void set_width(std::size_t width);
+
+ private:
+  void add_upper_half(std::uint64_t index);
 };
 
 /// The rows that one worker keeps. Rows, or blocks of them, are dealt in turn, so that a file

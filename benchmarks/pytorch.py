@@ -7,18 +7,17 @@ that alternates. PyTorch first tries each of its settings, and keeps the fastest
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-PEER = Path(__file__).parent / "peers" / "torch_supervised.py"
+from common import DROVER, FASHION_MNIST, PEERS, last_json_line
+
+PEER = PEERS / "torch_supervised.py"
 MODELS = {"mlp": "mlp:256,128", "cnn": "cnn"}
 BATCHES = {"mlp": 128, "cnn": 64}
 
@@ -30,17 +29,6 @@ class Run:
     accuracy: float
 
 
-def last_json_line(argv: Sequence[object]) -> Any:
-    # These two pin an old OpenBLAS kernel on some machines, which would handicap the peer.
-    env = {
-        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
-    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, env=env)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(map(str, argv))} failed:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 def run_drover(args: argparse.Namespace) -> Run:
     """One server, and a one-thread worker for each core. The update rule is the peer's."""
     with tempfile.TemporaryDirectory() as folder:
@@ -48,7 +36,16 @@ def run_drover(args: argparse.Namespace) -> Run:
         summary = last_json_line(
             [
                 *("mpirun", "-n", args.cores + 1, "/usr/bin/time", "-a", "-o", peaks, "-f", "%M"),
-                *(args.drover, "train", "--data", args.data, "--out", Path(folder) / "run"),
+                *(
+                    DROVER,
+                    "train",
+                    "--device",
+                    "cpu",
+                    "--data",
+                    FASHION_MNIST,
+                    "--out",
+                    Path(folder) / "run",
+                ),
                 *("--model", MODELS[args.model], "--batch", BATCHES[args.model]),
                 *("--optimizer", "adam", "--lr", 0.001, "--schedule", "constant"),
                 *("--epochs", args.epochs, "--threads", 1),
@@ -60,7 +57,7 @@ def run_drover(args: argparse.Namespace) -> Run:
 
 def run_torch(args: argparse.Namespace, setting: Sequence[str]) -> Run:
     python, *flags = setting
-    common = ("--data-dir", args.data, "--model", args.model, "--epochs", args.epochs)
+    common = ("--data-dir", FASHION_MNIST, "--model", args.model, "--epochs", args.epochs)
     result = last_json_line([python, PEER, *common, *flags])
     return Run(
         result["samples_per_second"],
@@ -109,9 +106,7 @@ def compare(args: argparse.Namespace, name: str, variants: Sequence[str]) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--drover", required=True)
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--python", action="append", required=True, help="has PyTorch; may repeat")
+    parser.add_argument("--python", action="append", default=[sys.executable], help="another build")
     parser.add_argument("--model", choices=MODELS, default="mlp")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--epochs", type=int, default=3)

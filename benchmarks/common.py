@@ -1,0 +1,87 @@
+"""What the benchmarks share. run.sh sets the environment that this reads."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / "benchmarks" / "peers"
+DROVER = os.environ.get("DROVER", str(ROOT / "build" / "drover"))
+FASHION_MNIST = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
+
+
+def run(argv: Iterable[object], may_fail: bool = False) -> str:
+    """Its standard output."""
+    # These two pin an old OpenBLAS kernel on some machines, which would handicap a peer.
+    env = {
+        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
+    words = [str(word) for word in argv]
+    done = subprocess.run(words, capture_output=True, text=True, env=env)
+    if done.returncode != 0 and not (may_fail and done.returncode == 1 and done.stdout):
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def last_json_line(argv: Iterable[object], may_fail: bool = False) -> Any:
+    return json.loads(run(argv, may_fail).splitlines()[-1])
+
+
+@dataclass
+class Trained:
+    summary: dict[str, Any]
+    evaluations: dict[str, Any]
+    seconds: float  # From launch to exit.
+
+    def __getitem__(self, key: str) -> Any:
+        return self.summary[key]
+
+    @property
+    def loss(self) -> float:
+        """Infinite if it diverged."""
+        return math.inf if self["train_loss"] is None else float(self["train_loss"])
+
+
+def train(launcher: int | Sequence[object], flags: str, may_diverge: bool = False) -> Trained:
+    """On CPUs, under a launcher, or under mpirun with that many ranks."""
+    prefix = ["mpirun", "-n", launcher] if isinstance(launcher, int) else launcher
+    with tempfile.TemporaryDirectory() as out:
+        argv = [*prefix, DROVER, "train", "--out", out, "--device", "cpu", *flags.split()]
+        start = time.perf_counter()
+        summary = last_json_line(argv, may_diverge)
+        seconds = time.perf_counter() - start
+        with h5py.File(Path(out) / "metrics.h5") as file:
+            return Trained(
+                summary, {name: data[()] for name, data in file["eval"].items()}, seconds
+            )
+
+
+def dataset(name: str) -> Path:
+    """regression, classification or classification-test, which are made on first use."""
+    folder = Path(os.environ.get("BENCHMARK_DATA", ROOT / "build" / "data"))
+    if not (folder / "classification-test.libsvm").exists():
+        run([sys.executable, PEERS / "make_datasets.py", "--out-dir", folder])
+    return folder / f"{name}.libsvm"
+
+
+def row(*cells: object) -> None:
+    """Of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))

@@ -1,0 +1,105 @@
+"""Sparse tables: against LIBLINEAR from launch to exit, and the memory of 50 million keys."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from common import Trained, dataset, heading, row, run, train
+
+SERVERS = 4
+NONZEROS = 40
+
+
+def liblinear() -> tuple[float, float]:
+    """Its seconds, which leave out the test rows that Drover's include, and its accuracy."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, data = Path(folder, "model"), dataset("classification")
+        start = time.perf_counter()
+        run(["liblinear-train", "-q", "-s", 7, "-c", 0.1, data, model])
+        seconds = time.perf_counter() - start
+        said = run(
+            ["liblinear-predict", dataset("classification-test"), model, Path(folder, "out")]
+        )
+    return seconds, float(said.split()[2].rstrip("%")) / 100
+
+
+def against_liblinear(pairs: int) -> None:
+    flags = f"--data {dataset('classification')} --test {dataset('classification-test')} --model logistic"
+    flags += " --no-bias --l2 5e-5 --optimizer ftrl"  # The objective of -c 0.1 on 200,000 rows.
+    heading("Drover", "Its accuracy", "Its seconds", "LIBLINEAR's accuracy", "Its seconds", "Ratio")
+    for ranks, more in ((4, "--servers 2 --epochs 1"), (4, "--servers 2 --epochs 2")):
+        runs = [(train(ranks, f"{flags} {more}"), *liblinear()) for _ in range(pairs)]
+        ratios = [ours.seconds / seconds for ours, seconds, _ in runs]
+        row(
+            f"{ranks} ranks, `{more}`",
+            f"{median(ours['test_accuracy'] for ours, _, _ in runs):.2%}",
+            f"{median(ours.seconds for ours, _, _ in runs):.2f}",
+            f"{runs[0][2]:.2%}",
+            f"{median(seconds for _, seconds, _ in runs):.2f}",
+            f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+        )
+
+
+def with_peaks(rows: int, epochs: float) -> tuple[Trained, list[int]]:
+    """Every feature is a new key. Also returns each rank's peak resident bytes."""
+    data = f"synthetic:sparse,rows={rows},features={2**62},nonzeros={NONZEROS}"
+    with tempfile.TemporaryDirectory() as folder:
+        timed = f'exec /usr/bin/time -f %M -o {folder}/$OMPI_COMM_WORLD_RANK "$@"'
+        launcher = ["mpirun", "-n", SERVERS + 2, "sh", "-c", timed, "sh"]
+        flags = f"--data {data} --model logistic --servers {SERVERS} --epochs {epochs} --batch 1024"
+        trained = train(launcher, flags)
+        return trained, [
+            1024 * int(Path(folder, str(rank)).read_text()) for rank in range(SERVERS + 2)
+        ]
+
+
+def growth(keys: int, pairs: int) -> None:
+    rows = keys // NONZEROS
+    heading(
+        "Rows",
+        "Epochs",
+        "Keys",
+        "Each server's share",
+        "Peak bytes a key",
+        "A worker's peak",
+        "Seconds: training, all",
+    )
+    ratios = []
+    for _ in range(pairs):
+        runs = [(rows // 10, 1.0), (rows, 1.0)] + ([] if ratios else [(rows, 0.1)])
+        seconds = []
+        for count, epochs in runs:
+            trained, peaks = with_peaks(count, epochs)
+            held = trained["table_keys"]
+            seconds.append((trained["train_seconds"], trained.seconds))
+            row(
+                f"{count:,}",
+                epochs,
+                f"{sum(held):,}",
+                f"{min(held) / sum(held):.2%} to {max(held) / sum(held):.2%}",
+                f"{max(peak / n for peak, n in zip(peaks, held)):.1f}",
+                f"{max(peaks[SERVERS:]) / 2**20:,.0f} MiB",
+                "{:.2f}, {:.2f}".format(*seconds[-1]),
+            )
+        ratios.append([large / small for small, large in zip(*seconds[:2])])
+    training, whole = map(median, zip(*ratios))
+    print(
+        f"\nTen times the rows take {training:.1f} times as long to train, and {whole:.1f} in all"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--keys", type=int, default=50_000_000)
+    args = parser.parse_args()
+    against_liblinear(args.pairs)
+    growth(args.keys, min(args.pairs, 3))
+
+
+if __name__ == "__main__":
+    main()
