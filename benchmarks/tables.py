@@ -68,7 +68,7 @@ def growth(keys: int, pairs: int) -> None:
         "A worker's peak",
         "Seconds: training, all",
     )
-    ratios = []
+    ratios: list[list[float]] = []
     for _ in range(pairs):
         runs = [(rows // 10, 1.0), (rows, 1.0)] + ([] if ratios else [(rows, 0.1)])
         seconds = []

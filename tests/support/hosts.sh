@@ -17,8 +17,8 @@ case $1 in
     ;;
   --inside) shift ;;
   *)
-    if ! unshare --net --mount sh -c 'ip link add a type veth peer name b &&
-      ip link add c type bridge && tc qdisc add dev a root tbf rate 1mbit burst 9kb latency 9ms'; then
+    if ! unshare --net --mount sh -c 'ip link add name one type veth peer name two &&
+      ip link add name three type bridge && tc qdisc add dev one root tbf rate 1mbit burst 9kb latency 9ms'; then
       echo "Test hosts need iproute2, and the right to make network namespaces" >&2
       exit 77
     fi
@@ -29,7 +29,7 @@ esac
 mkdir -p /run/netns
 mount -t tmpfs none /run/netns
 ip link set lo up
-ip link add switch type bridge
+ip link add name switch type bridge
 ip address add $subnet.254/24 dev switch
 ip link set switch up
 
@@ -37,7 +37,7 @@ number=0 slots=()
 for spec in $1; do
   host=host$((++number))
   ip netns add $host
-  ip link add $host master switch up type veth peer name eth0 netns $host
+  ip link add name $host master switch up type veth peer name eth0 netns $host
   ip -n $host address add $subnet.$number/24 dev eth0
   ip -n $host link set eth0 up
   ip -n $host link set lo up
