@@ -58,6 +58,7 @@ def tuned_mllib(batch: str, trial_steps: int, eval_every: float) -> Callable[[],
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3)
+    parser.add_argument("--only", default="", help="the rivals whose names start so")
     args = parser.parse_args()
 
     rivals = {
@@ -68,7 +69,10 @@ def main() -> None:
     }
     heading("Rival", "Its iterations", "Its seconds", "olp-sgd's", "Ratio")
     for name, rival in rivals.items():
-        pairs = [(*rival(), to_target("--algorithm olp-sgd")[0]) for _ in range(args.pairs)]
+        if not name.startswith(args.only):
+            continue
+        count = 1 if name == "mllib-sgd" else args.pairs  # It takes minutes.
+        pairs = [(*rival(), to_target("--algorithm olp-sgd")[0]) for _ in range(count)]
         theirs, iterations, ours = map(median, zip(*pairs))
         ratios = [seconds / own for seconds, _, own in pairs]
         spread = f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"

@@ -28,8 +28,9 @@ def liblinear() -> tuple[float, float]:
 
 
 def against_liblinear(pairs: int) -> None:
-    flags = f"--data {dataset('classification')} --test {dataset('classification-test')} --model logistic"
-    flags += " --no-bias --l2 5e-5 --optimizer ftrl"  # The objective of -c 0.1 on 200,000 rows.
+    flags = f"--data {dataset('classification')} --test {dataset('classification-test')} "
+    # The objective of -c 0.1 on 200,000 rows.
+    flags += " --model logistic --no-bias --l2 5e-5 --optimizer ftrl"
     heading("Drover", "Its accuracy", "Its seconds", "LIBLINEAR's accuracy", "Its seconds", "Ratio")
     for ranks, more in ((4, "--servers 2 --epochs 1"), (4, "--servers 2 --epochs 2")):
         runs = [(train(ranks, f"{flags} {more}"), *liblinear()) for _ in range(pairs)]

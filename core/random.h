@@ -18,7 +18,9 @@ enum class Purpose : std::uint8_t {
   dropout,
   synthetic,
   simulation,
-  selection
+  selection,
+  partition,
+  speeds
 };
 
 /// SplitMix64's finaliser: a bijection that spreads each input bit over the output.

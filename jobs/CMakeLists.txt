@@ -7,12 +7,19 @@ drover_library(jobs
   cli/flags.cpp
   cli/launcher.cpp
   cli/presets.cpp
+  cli/selection_flags.cpp
+  cli/testing_flags.cpp
   cli/train_conflicts.cpp
   cli/train_flags.cpp
   cli/train_settings.cpp
   console.cpp
   coordinator.cpp
   cores.cpp
+  dispatch/client_dispatcher.cpp
+  dispatch/grant_dispatcher.cpp
+  dispatch/ledger.cpp
+  dispatch/roster.cpp
+  dispatch/turn_dispatcher.cpp
   doctor/doctor.cpp
   doctor/fabric.cpp
   doctor/probes.cpp
@@ -21,8 +28,8 @@ drover_library(jobs
   gpus.cpp
   hardware.cpp
   journal.cpp
-  ledger.cpp
   method.cpp
+  participation.cpp
   placement.cpp
   plan.cpp
   run/checkpoint.cpp
@@ -35,8 +42,12 @@ drover_library(jobs
   server_role.cpp
   starting_point.cpp
   station.cpp
+  stragglers.cpp
   survey.cpp
   switchboard.cpp
+  testing/evaluate.cpp
+  testing/saved_model.cpp
+  testing/testers.cpp
   train.cpp
   weights_form.cpp
   worker_role.cpp)

@@ -77,15 +77,30 @@ std::string describe_length(const Plan& plan) {
 std::string describe_updates(const Plan& plan) {
   const Config& config = plan.config;
   const Method& method = plan.method;
-  std::string text = fmt::format(
-      "updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
-      sync_modes().name_of(config.consistency.sync), method.learning.optimizer.name,
-      plan.itineraries.front().batch, method.lr(), decays().name_of(method.schedule.decay),
-      counted(method.schedule.warmup_steps, "step"), describe_length(plan));
+  std::string text =
+      fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
+                  sync_modes().name_of(config.consistency.sync), method.learning.optimizer.name,
+                  plan.owners().front().batch, method.lr(), decays().name_of(method.schedule.decay),
+                  counted(method.schedule.warmup_steps, "step"), describe_length(plan));
   if (method.local) {
-    text += fmt::format("pushes   {}{} each; server lr {:g}\n",
+    text += fmt::format("pushes   {}{} each, so about {:.3g} steps an epoch; server lr {:g}\n",
                         counted(config.local.count, "local step"),
-                        config.local.adaptive ? " at first" : "", method.learning.schedule.lr);
+                        config.local.adaptive ? " at first" : "", plan.steps_per_epoch,
+                        method.learning.schedule.lr);
+  }
+  if (const std::optional<Participation>& chosen = plan.participation) {
+    const char* noun = !plan.clients.empty()                 ? "logical client"
+                       : plan.groups.size() < plan.workers() ? "group"
+                                                             : "worker";
+    text +=
+        fmt::format("selects  {} of {}, by {}{}{}\n", chosen->participants,
+                    counted(plan.pool().size(), noun), chosen->selector.name,
+                    chosen->invited > chosen->participants
+                        ? fmt::format(", the first to finish of {}", chosen->invited)
+                        : "",
+                    plan.clients.empty() ? "" : "; their times are simulated, on a virtual clock");
+  } else if (config.selection.participants) {
+    text += "selects  all workers, whatever --participants says\n";
   }
   if (method.learning.lookahead > 0) {
     text +=

@@ -8,14 +8,17 @@
 #include "drover/core/clock.h"
 #include "drover/jobs/console.h"
 #include "drover/jobs/gpus.h"
+#include "drover/jobs/participation.h"
 #include "drover/jobs/placement.h"
 #include "drover/jobs/run/settings.h"
+#include "drover/jobs/testing/request.h"
 #include "drover/optim/compression.h"
 #include "drover/optim/schedule.h"
 #include "drover/optim/update.h"
 #include "drover/ps/consistency.h"
 #include "drover/workers/data/problem.h"
 #include "drover/workers/data/source.h"
+#include "drover/workers/slowdown.h"
 
 namespace drover {
 
@@ -58,12 +61,18 @@ struct Config {
   std::optional<double> target_loss;
   std::optional<Seconds> max_time;
 
+  std::filesystem::path checkpoint;  ///< These three are for evaluate and select.
+  std::optional<Split> split;
+  TestingRequest testing;
+
   ServerRequest servers;
   Consistency consistency;
   std::optional<double> lookahead;
   Compression compression;
   std::optional<double> max_server_memory;
   GroupRequest groups;
+  SelectionRequest selection;
+  std::vector<Slowdown> slowdowns;
   GpuRequest gpu;
   bool shared_memory = true;
   std::optional<int> threads;

@@ -13,14 +13,7 @@ namespace drover {
 namespace {
 
 constexpr Seconds kMetricsPeriod = 5;
-/// One push to make, and one to go on with while the next grant is on its way.
-constexpr std::int64_t kLeastLead = 2;
-
-/// Three reports' worth: enough that a worker never runs dry, and little to wait for at a pause.
-std::int64_t lead_for(std::int64_t pushes, Seconds seconds, Seconds report_period) {
-  const double lead = 3 * report_period * static_cast<double>(pushes) / std::max(seconds, 1e-6);
-  return std::max<std::int64_t>(kLeastLead, std::llround(std::min(lead, 1e4)));
-}
+constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
 
 }  // namespace
 
@@ -38,17 +31,25 @@ Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Cons
       archive_(plan.table ? make_table_archive(switchboard_, plan, start_)
                           : make_dense_archive(switchboard_, plan, start_)),
       evaluator_(switchboard_, plan),
-      ledger_(config_.consistency.sync, plan.groups, plan.itineraries, start_.manifest.progress,
-              plan.end,
-              [this](int worker, wire::Grant grant) {
-                node_.send(plan_.placement.workers[worker], grant);
-              }),
+
       journal_(plan, clock_, console, start_.manifest, std::exchange(start_.metrics, {})),
-      leads_(plan.workers(), kLeastLead),
+      dispatcher_(make_dispatcher()),
       step_saved_(start_.manifest.progress.steps),
       step_on_disk_(step_saved_),
       writer_(clock_) {
   set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
+}
+
+std::unique_ptr<Dispatcher> Coordinator::make_dispatcher() {
+  const auto applied = [this](const wire::Report& report, std::int64_t pushes) {
+    evaluator_.watch(report.score, progress().steps);
+    journal_.note(report, pushes, progress());
+    publish_metrics();
+  };
+  const auto make = !plan_.participation    ? make_grant_dispatcher
+                    : plan_.clients.empty() ? make_turn_dispatcher
+                                            : make_client_dispatcher;
+  return make({plan_, switchboard_, journal_, [this] { return must_pause(); }, applied}, start_);
 }
 
 void Coordinator::open_folder() {
@@ -77,6 +78,9 @@ Summary Coordinator::run() {
   write_metrics(journal_.tables());
   Summary summary = summarise(status);
   folder_.write_summary(summary);
+  for (std::size_t i = 0; i < std::min(summary.stragglers.size(), kMostStragglersNamed); ++i) {
+    console_.say(summary.stragglers[i].describe());
+  }
   if (status == Status::interrupted) {
     console_.say(fmt::format("stopped at step {} and saved; --resume continues the run",
                              format_count(summary.progress.steps)));
@@ -89,13 +93,13 @@ Status Coordinator::train() {
   if (start_.resumed && (config_.target_accuracy || config_.target_loss) && target_met())
     return Status::target_reached;
   last_checkpoint_ = last_metrics_ = clock_.now();
-  while (!plan_.end.reached_by(ledger_.progress())) {
+  while (!plan_.end.reached_by(progress())) {
     if (out_of_time()) return Status::interrupted;
     if (switchboard_.full_table()) return Status::failed;
-    const Milestone milestone = plan_.milestone_after(ledger_.progress());
+    const Milestone milestone = plan_.milestone_after(progress());
     advance(milestone);
-    if (plan_.end.reached_by(ledger_.progress())) break;
-    if (milestone.reached_by(ledger_.progress()) && target_met()) {
+    if (plan_.end.reached_by(progress())) break;
+    if (milestone.reached_by(progress()) && target_met()) {
       return Status::target_reached;
     }
     if (checkpoint_due()) save();
@@ -108,42 +112,14 @@ void Coordinator::advance(Milestone limit) {
   journal_.resume();
   if (std::optional<LocalStepControl>& control = start_.local_steps) {
     do {
-      const std::int64_t next_choice = ledger_.progress().steps + control->rounds_left();
-      grant_and_settle({std::min(limit.steps, next_choice), limit.samples});
+      const std::int64_t next_choice = progress().steps + control->rounds_left();
+      dispatcher_->run_until({std::min(limit.steps, next_choice), limit.samples});
       review_rounds(*control);
-    } while (!limit.reached_by(ledger_.progress()) && !must_pause());
+    } while (!limit.reached_by(progress()) && !must_pause());
   } else {
-    grant_and_settle(limit);
+    dispatcher_->run_until(limit);
   }
   journal_.pause();
-}
-
-void Coordinator::grant_and_settle(Milestone limit) {
-  for (int worker = 0; worker < plan_.workers(); ++worker)
-    ledger_.grant(worker, leads_[worker], limit);
-  while (!ledger_.settled()) {
-    const auto report =
-        switchboard_
-            .receive([&] {
-              const int worker = ledger_.laggard();
-              return fmt::format("a step from {}worker {} ({})",
-                                 plan_.groups.around(worker).size() > 1 ? "the group of " : "",
-                                 worker,
-                                 node_.transport().describe(plan_.placement.workers[worker]));
-            })
-            .as<wire::Report>();
-    const auto worker = static_cast<int>(report.worker);
-    const std::int64_t pushes = report.pushes - ledger_.pushes_of(worker);
-    const std::int64_t with_rows = ledger_.record(worker, report.pushes);
-    if (pushes > 0) {
-      leads_[worker] =
-          lead_for(pushes, report.compute_seconds + report.wait_seconds, plan_.report_period);
-    }
-    evaluator_.watch(report.score, ledger_.progress().steps);
-    if (!must_pause()) ledger_.grant(worker, leads_[worker], limit);
-    journal_.note(report, with_rows, ledger_.progress());
-    publish_metrics();
-  }
 }
 
 /// Adds up what the shards saw of the latest rounds, and lets it choose the local steps.
@@ -165,7 +141,7 @@ void Coordinator::review_rounds(LocalStepControl& control) {
 }
 
 void Coordinator::set_local_steps(std::int64_t steps) {
-  ledger_.set_local_steps(steps);
+  dispatcher_->set_local_steps(steps);
   journal_.note_local_steps(steps);
 }
 
@@ -185,7 +161,7 @@ bool Coordinator::must_pause() {
 
 Quality Coordinator::evaluate(bool training_rows_too) {
   if (node_.interrupted()) return {};
-  const Quality quality = evaluator_.evaluate(training_rows_too, ledger_.progress().steps);
+  const Quality quality = evaluator_.evaluate(training_rows_too, progress().steps);
   journal_.note(quality);
   return quality;
 }
@@ -196,19 +172,19 @@ bool Coordinator::meets_target(const Quality& quality) const {
 }
 
 void Coordinator::save() {
-  const Progress progress = ledger_.progress();
+  const Progress now = progress();
   last_checkpoint_ = clock_.now();
-  if (std::exchange(step_saved_, progress.steps) == progress.steps) return;
-  evaluator_.check_one_batch(
-      progress.steps);  // A model that has diverged must not replace one that had not.
-  writer_.finish();     // So that rank 0 holds one copy of the model at most.
+  if (std::exchange(step_saved_, now.steps) == now.steps) return;
 
-  ModelWriter writer = archive_->take(progress);
+  // A model that has diverged must not replace one that had not.
+  evaluator_.check_one_batch(now.steps);
+  writer_.finish();  // So that rank 0 holds one copy of the model at most.
+  ModelWriter writer = archive_->take(now);
 
   const Summary so_far = summarise(Status::interrupted);
   Manifest manifest = start_.manifest;
-  manifest.progress = progress;
-  manifest.positions = ledger_.positions();
+  manifest.progress = now;
+  dispatcher_->save(manifest);
   if (start_.local_steps) manifest.control[kLocalStepsState] = start_.local_steps->state();
   manifest.train_seconds = so_far.train_seconds;
   manifest.wall_seconds = so_far.wall_seconds;
@@ -243,6 +219,14 @@ Summary Coordinator::summarise(Status status) const {
   Summary summary = journal_.summary();
   summary.status = status;
   summary.table = archive_->table_sizes();
+  if (plan_.clients.empty()) {
+    summary.stragglers =
+        find_stragglers(journal_.efforts(), summary.train_seconds - start_.manifest.train_seconds);
+  }
+  for (Straggler& straggler : summary.stragglers) {
+    straggler.rank = plan_.placement.workers[straggler.worker];
+    straggler.host = node_.transport().locations()[straggler.rank].host_name;
+  }
   summary.wall_seconds = start_.manifest.wall_seconds + clock_.now() - launched_;
   return summary;
 }

@@ -8,9 +8,9 @@
 #include "drover/core/background.h"
 #include "drover/jobs/archive/archive.h"
 #include "drover/jobs/console.h"
+#include "drover/jobs/dispatch/dispatcher.h"
 #include "drover/jobs/evaluator.h"
 #include "drover/jobs/journal.h"
-#include "drover/jobs/ledger.h"
 #include "drover/jobs/plan.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/starting_point.h"
@@ -19,7 +19,7 @@
 
 namespace drover {
 
-/// Directs a job from rank 0: grants the workers their pushes, and between grants evaluates, saves
+/// Directs a job from rank 0: has a dispatcher run the workers, and between runs evaluates, saves
 /// and decides to stop. Make it on the service thread, and `run` it in a task.
 class Coordinator {
  public:
@@ -35,9 +35,11 @@ class Coordinator {
   Summary record_failure(const Error& error);
 
  private:
+  std::unique_ptr<Dispatcher> make_dispatcher();
+  Progress progress() const { return dispatcher_->progress(); }
   Status train();
   void advance(Milestone limit);
-  void grant_and_settle(Milestone limit);
+
   void review_rounds(LocalStepControl& control);
   void set_local_steps(std::int64_t steps);
   bool out_of_time() const;
@@ -63,9 +65,8 @@ class Coordinator {
   Switchboard switchboard_;
   std::unique_ptr<Archive> archive_;
   Evaluator evaluator_;
-  Ledger ledger_;
   Journal journal_;
-  std::vector<std::int64_t> leads_;  // How far ahead each worker is granted, from its speed.
+  std::unique_ptr<Dispatcher> dispatcher_;
 
   Seconds last_checkpoint_ = 0;
   Seconds last_metrics_ = 0;

@@ -7,6 +7,7 @@
 
 #include "drover/core/text.h"
 #include "drover/jobs/worker_role.h"
+#include "drover/workers/table/table_learner.h"
 
 namespace drover {
 namespace {
@@ -22,13 +23,29 @@ double shard_arrays(const Plan& plan) {
   return static_cast<double>(1 + plan.method.state_names.size());
 }
 
+/// Two batches, and a row of weights and of their gradient for each entry of one.
+double table_worker_memory(const Plan& plan, int worker, double data_memory) {
+  const Itinerary& itinerary = plan.itineraries[worker];
+  const double share =
+      static_cast<double>(std::max(itinerary.batch, TableLearner::kFewestToEvaluate)) /
+      static_cast<double>(itinerary.rows + 1);
+  const double entries = std::min(1.0, share) * data_memory / (2 * sizeof(float));
+  return entries * (100 + 2 * bytes_of(plan.table.value().width()));
+}
+
 /// On the host. A GPU's own memory is checked as it is allocated.
-double worker_memory(const Plan& plan, int worker) {
+double worker_memory(const Plan& plan, int worker, double data_memory) {
   const bool on_gpu = !plan.facts.hardware.gpus[worker].uuid.empty();
-  if (!plan.model) return on_gpu ? kCudaBytes : 0;
+  if (!plan.model)
+    return table_worker_memory(plan, worker, data_memory) + (on_gpu ? kCudaBytes : 0);
   const double whole = bytes_of(plan.sharding.size());
-  const double residual = plan.config.compression.lossy() ? whole : 0;
-  const auto window = residual + static_cast<double>(WorkerRole::window_bytes(plan));
+  const bool stashes = plan.participation && !plan.clients.empty();
+  const double slots = !stashes ? 0
+                       : in_rounds(plan.config.consistency.sync)
+                           ? 1
+                           : static_cast<double>(plan.participation->participants);
+  const double kept = whole * (slots + (plan.config.compression.lossy() ? 1 : 0));
+  const auto window = kept + static_cast<double>(WorkerRole::window_bytes(plan));
   // A replica's image passes through the host, to be loaded or saved.
   const double replica = plan.replicated ? shard_arrays(plan) * bytes_of(plan.sharding.size()) : 0;
   if (on_gpu) return window + replica + kCudaBytes;
@@ -40,6 +57,15 @@ double worker_memory(const Plan& plan, int worker) {
          plan.model->working_memory(rows, plan.facts.hardware.threads[worker]);
 }
 
+/// The arrays, their image for a checkpoint, the sum of a round or a group, and the last step.
+double server_memory(const Plan& plan, int shard) {
+  const bool sums = plan.config.consistency.sync == Sync::bsp ||
+                    plan.groups.size() < plan.workers() || plan.config.compression.lossy();
+  const bool looks_ahead = plan.method.learning.lookahead > 0;
+  return bytes_of(plan.sharding.range_of(shard).size()) *
+         (2 * shard_arrays(plan) + (sums ? 1 : 0) + (looks_ahead ? 1 : 0));
+}
+
 class Estimate {
  public:
   Estimate(const Plan& plan, const std::vector<Location>& ranks, Footprint& footprint)
@@ -48,12 +74,7 @@ class Estimate {
   void add_server(int shard) {
     const int rank = plan_.sharding.rank_of(shard);
     const Range range = plan_.sharding.range_of(shard);
-    const bool sums = plan_.config.consistency.sync == Sync::bsp ||
-                      plan_.groups.size() < plan_.workers() || plan_.config.compression.lossy();
-    const bool looks_ahead = plan_.method.learning.lookahead > 0;
-    // The arrays, their image for a checkpoint, the sum of a round or a group, and the last step.
-    footprint_.memory[rank] +=
-        bytes_of(range.size()) * (2 * shard_arrays(plan_) + (sums ? 1 : 0) + (looks_ahead ? 1 : 0));
+    footprint_.memory[rank] += server_memory(plan_, shard);
     if (rank != 0) footprint_.memory[0] += bytes_of(range.size()) * shard_arrays(plan_);
     for (int worker = 0; worker < plan_.workers(); ++worker) {
       const std::size_t floats = range.overlap(plan_.part_of(worker)).size();
@@ -100,7 +121,8 @@ Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& rank
   for (const Survey& survey : surveys)
     footprint.memory.push_back(kProgramBytes + survey.data_memory);
   for (int worker = 0; worker < plan.workers(); ++worker) {
-    footprint.memory[plan.placement.workers[worker]] += worker_memory(plan, worker);
+    const int rank = plan.placement.workers[worker];
+    footprint.memory[rank] += worker_memory(plan, worker, surveys[rank].data_memory);
   }
   Estimate estimate(plan, ranks, footprint);
   for (int shard = 0; !plan.replicated && shard < plan.sharding.shards(); ++shard)
@@ -137,7 +159,7 @@ std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
 
 void require_memory(const Plan& plan, const Footprint& footprint,
                     const std::vector<Location>& ranks, const std::vector<Survey>& surveys) {
-  const double shard = shard_arrays(plan) * bytes_of(plan.sharding.range_of(0).size());
+  const double shard = server_memory(plan, 0);
   if (const std::optional<double> limit = plan.config.max_server_memory; limit && shard > *limit) {
     throw InputError(
         fmt::format("a server's shard takes {}, which is more than --max-server-memory; raise "

@@ -17,7 +17,12 @@ enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
 struct GpuRequest {
   DeviceChoice device = DeviceChoice::automatic;
   Math math = Math::fp32;
-  std::optional<std::int64_t> workers_per_gpu;  ///< Unset for no limit.
+  std::optional<std::int64_t> workers_per_gpu;
+
+  /// For a table, whose step is mostly looking keys up on the host.
+  void prefer_cpu() {
+    if (device == DeviceChoice::automatic) device = DeviceChoice::cpu;
+  }  ///< Unset for no limit.
 };
 
 struct GroupRequest {

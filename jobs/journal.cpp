@@ -14,7 +14,7 @@ using Merge = Column::Merge;
 constexpr auto kReal = Column::Type::real;
 constexpr auto kInteger = Column::Type::integer;
 
-enum TableIndex : std::uint8_t { kTrain, kEval, kWorkers };
+enum TableIndex : std::uint8_t { kTrain, kEval, kWorkers, kSelection };
 
 constexpr Seconds kTrainRowPeriod = 0.1;
 constexpr Seconds kWorkerRowPeriod = 5;
@@ -24,9 +24,10 @@ double real(std::int64_t count) {
 }
 
 std::vector<Table> make_tables(const Plan& plan) {
-  const std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
-                                 {"seconds", "s", kReal, Merge::last},
-                                 {"epoch", "epochs", kReal, Merge::last}};
+  std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
+                           {"seconds", "s", kReal, Merge::last},
+                           {"epoch", "epochs", kReal, Merge::last}};
+  if (!plan.clients.empty()) when.push_back({"virtual_seconds", "simulated s", kReal, Merge::last});
   std::vector<Column> work = when;
   work.insert(work.end(), {{"samples", "rows", kInteger, Merge::sum},
                            {"pushes", "pushes", kInteger, Merge::sum},
@@ -56,9 +57,24 @@ std::vector<Table> make_tables(const Plan& plan) {
       eval.push_back({"test_auc", "fraction", kReal, Merge::last});
   }
   const std::size_t most = plan.config.max_metric_rows;
-  return {{"train", train, most},
-          {"eval", eval, most},
-          {"workers", workers, std::max(most, 4 * plan.placement.workers.size())}};
+  std::vector<Table> tables{
+      {"train", train, most},
+      {"eval", eval, most},
+      {"workers", workers, std::max(most, 4 * plan.placement.workers.size())}};
+  if (!plan.participation) return tables;
+
+  const char* time = plan.clients.empty() ? "s" : "simulated s";
+  std::vector<Column> selection = when;
+  selection.insert(selection.end(), {{"round", "selections", kInteger, Merge::last},
+                                     {"client", "participant number", kInteger, Merge::key},
+                                     {"worker", "worker number", kInteger, Merge::last},
+                                     {"utility", "rows x loss", kReal, Merge::mean, "merged"},
+                                     {"duration", time, kReal, Merge::mean, "merged"},
+                                     {"counted", "turns", kInteger, Merge::sum},
+                                     {"threshold", "percentile", kReal, Merge::last},
+                                     {"preferred_duration", time, kReal, Merge::last}});
+  tables.emplace_back("selection", selection, std::max(most, 4 * plan.owners().size()));
+  return tables;
 }
 
 }  // namespace
@@ -91,7 +107,8 @@ Journal::Journal(const Plan& plan, Clock& clock, Console& console, const Manifes
       row_start_(start.progress),
       row_start_seconds_(start.train_seconds),
       worker_rows_(plan.workers()),
-      worker_rows_start_(start.train_seconds) {
+      worker_rows_start_(start.train_seconds),
+      efforts_(plan.workers()) {
   for (Table& table : tables_) {
     if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
       table.restore(stored->second);
@@ -116,6 +133,8 @@ Seconds Journal::train_seconds() const {
 
 void Journal::note(const wire::Report& report, std::int64_t pushes, Progress progress) {
   progress_ = progress;
+  efforts_.at(report.worker).rows += real(report.score.rows);
+  efforts_[report.worker].seconds += report.compute_seconds;
   for (Span* span : {&train_row_, &worker_rows_.at(report.worker), &since_milestone_}) {
     span->add(report, pushes);
   }
@@ -129,6 +148,7 @@ std::map<std::string, double> Journal::row_of(const Span& span) const {
   return {{"step", real(progress_.steps)},
           {"seconds", train_seconds()},
           {"epoch", plan_.epochs_at(progress_)},
+          {"virtual_seconds", virtual_seconds_.value_or(0)},
           {"samples", real(span.score.rows)},
           {"pushes", real(span.pushes)},
           {"loss", span.score.mean_loss()},
@@ -161,6 +181,21 @@ void Journal::close_worker_rows() {
   }
 }
 
+void Journal::note(const Selected& selected) {
+  tables_[kSelection].append({{"step", real(progress_.steps)},
+                              {"seconds", train_seconds()},
+                              {"epoch", plan_.epochs_at(progress_)},
+                              {"virtual_seconds", virtual_seconds_.value_or(0)},
+                              {"round", real(selected.round)},
+                              {"client", selected.client},
+                              {"worker", selected.worker},
+                              {"utility", selected.utility},
+                              {"duration", selected.duration},
+                              {"counted", selected.counted ? 1 : 0},
+                              {"threshold", selected.pace.round_threshold},
+                              {"preferred_duration", selected.pace.preferred_duration}});
+}
+
 void Journal::note(const Quality& quality) {
   quality_ = quality;
   quality_step_ = progress_.steps;
@@ -181,6 +216,8 @@ void Journal::note(const Quality& quality) {
   add("test_mse", quality.test_mse);
   add("train_loss", quality.train_loss);
   if (span.pushes > 0) line += fmt::format("  {} samples/s", format_count(std::llround(rate())));
+  if (virtual_seconds_)
+    line += fmt::format("  {} of virtual time", format_duration(*virtual_seconds_));
   console_.milestone(clock_.now(), trim(line));
 
   Table& eval = tables_[kEval];
@@ -211,6 +248,7 @@ Summary Journal::summary() const {
       .progress = progress_,
       .epochs = plan_.epochs_at(progress_),
       .train_seconds = train_seconds(),
+      .virtual_seconds = virtual_seconds_,
       .quality = quality_step_ == progress_.steps ? quality_ : Quality(),
       .classes = plan_.facts.problem.classes.size(),
       .local_steps = local_steps_,

@@ -10,6 +10,17 @@
 
 namespace drover {
 
+/// How one participant's turn went.
+struct Selected {
+  std::int64_t round;
+  int client;
+  int worker;
+  double utility;
+  Seconds duration;
+  bool counted;
+  Pace pace;
+};
+
 /// Turns what workers report into the tables of metrics and the lines on the console.
 class Journal {
  public:
@@ -24,9 +35,13 @@ class Journal {
   /// `pushes` of the report had rows, and they brought the job to `progress`.
   void note(const wire::Report& report, std::int64_t pushes, Progress progress);
   void note(const Quality& quality);
+  void note(const Selected& selected);
+  void note_virtual_seconds(Seconds now) { virtual_seconds_ = now; }
   void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 
   const std::vector<Table>& tables() const { return tables_; }
+  /// By worker, in this launch.
+  const std::vector<Effort>& efforts() const { return efforts_; }
   /// All but the status and the wall time.
   Summary summary() const;
 
@@ -67,6 +82,8 @@ class Journal {
   Seconds row_start_seconds_;
   std::vector<Span> worker_rows_;
   Seconds worker_rows_start_;
+  std::vector<Effort> efforts_;
+  std::optional<Seconds> virtual_seconds_;
   std::int64_t local_steps_ = 1;
   Span since_milestone_;
   Quality quality_;

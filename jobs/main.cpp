@@ -15,9 +15,12 @@
 #include "drover/jobs/cli/command_line.h"
 #include "drover/jobs/cli/doctor_flags.h"
 #include "drover/jobs/cli/launcher.h"
+#include "drover/jobs/cli/testing_flags.h"
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/cli/train_settings.h"
 #include "drover/jobs/doctor/doctor.h"
+#include "drover/jobs/testing/evaluate.h"
+#include "drover/jobs/testing/testers.h"
 #include "drover/jobs/train.h"
 #include "drover/ps/mpi_transport.h"
 
@@ -34,6 +37,8 @@ Usage: [mpirun -n RANKS] drover COMMAND [FLAGS]
 
 Commands:
   train    Train a model; `drover train --help` lists the flags
+  evaluate Score a checkpoint, on all the rows or on those of chosen participants
+  select   Choose the participants to test a model on, from CSV files
   doctor   Check the ranks, their GPUs and their links; run it first on a new cluster
 
   drover train --data synthetic:classification --model logistic
@@ -123,6 +128,30 @@ ExitStatus doctor_command(const Launch& launch) {
   return error ? launch.report(*error) : kDone;
 }
 
+ExitStatus finish_with(const std::string& line) {
+  if (line.empty() || std::cout << line << std::endl) return kDone;
+  print(Error("the result could not be written to standard output"));
+  return kFailed;
+}
+
+ExitStatus evaluate_command(const Launch& launch) {
+  Console console(std::cerr, ProgressStyle::none, {});
+  std::string summary;
+  const auto error = evaluate(launch.transport, launch.clock, launch.config,
+                              launch.surroundings(console), summary);
+  return error ? launch.report(*error) : finish_with(summary);
+}
+
+ExitStatus select_command(const Launch& launch) {
+  launch.transport.close();  // It is work for one rank.
+  if (launch.transport.rank() != 0) return kDone;
+  try {
+    return finish_with(answer_selection(launch.config.testing, launch.config.seed));
+  } catch (const Error& error) {
+    return launch.report(error);
+  }
+}
+
 struct Command {
   std::string_view usage;
   const Flags& (*flags)();
@@ -134,6 +163,12 @@ const Registry<Command>& commands() {
   static const Registry<Command> registry(
       "command",
       {{"train", {"--data PATH [FLAGS]", train_flags, read_train_settings, train_command}},
+       {"evaluate",
+        {"--checkpoint PATH --data PATH [FLAGS]", evaluate_flags, read_evaluate_settings,
+         evaluate_command}},
+       {"select",
+        {"--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,
+         read_select_settings, select_command}},
        {"doctor",
         {"[FLAGS]", doctor_flags,
          [](const Arguments& given) { return read_command_line(doctor_flags(), given); },
@@ -202,8 +237,8 @@ std::optional<std::string> information(const Arguments& command) {
   const auto given = [&](std::string_view word) { return std::ranges::count(command, word) > 0; };
   if (given("--version")) return "drover " DROVER_VERSION "\n";
   if (!given("--help") && !given("-h") && command[1] != "help") return std::nullopt;
-  for (const std::string& name : commands().names()) {
-    if (!given(name)) continue;
+  for (const std::string& name : command) {
+    if (!commands().contains(name)) continue;
     const Command& meant = commands().at(name);
     return fmt::format("Usage: [mpirun -n RANKS] drover {} {}\n{}", name, meant.usage,
                        describe_flags(meant.flags()));

@@ -62,6 +62,12 @@ Method::Method(const Config& config, const Circumstances& circumstances)
     if (optimizer.name == "fedbuff") {  // About two buffers are then applied during a push.
       optimizer.buffer = optimizer.buffer.value_or(ceil_div(circumstances.groups, 2));
       keep("buffer", *optimizer.buffer);
+      if (static_cast<double>(*optimizer.buffer) > std::ceil(circumstances.steps)) {
+        throw InputError(
+            fmt::format("the run makes about {:.0f} pushes, which would never fill a --buffer of "
+                        "{}; lower that or --local-steps, or train for longer",
+                        std::ceil(circumstances.steps), *optimizer.buffer));
+      }
     }
     if (config.local.any()) {
       settle_local_steps(config, circumstances);
@@ -69,6 +75,7 @@ Method::Method(const Config& config, const Circumstances& circumstances)
       settle_gradients(config, circumstances);
     }
     allow_for_staleness(config, circumstances);
+    if (optimizer.name.starts_with("adam")) keep("beta1", Optimizer(optimizer).momentum());
   }
   keep("optimizer", optimizer.name);
   keep("weights", circumstances.table ? "table" : "dense");
@@ -119,7 +126,6 @@ void Method::allow_for_staleness(const Config& config, const Circumstances& at) 
 
   const double steps_remembered = std::min(12.5 * overlap(config, at), at.steps / 20);
   optimizer.beta1 = 1 - 1 / std::clamp(steps_remembered, 10.0, 1000.0);
-  keep("beta1", *optimizer.beta1);
 }
 
 }  // namespace drover

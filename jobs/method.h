@@ -14,7 +14,7 @@ namespace drover {
 struct Circumstances {
   bool table = false;
   bool linear = false;  ///< The model has no hidden layer.
-  int groups = 1;
+  int groups = 1;       ///< That train at once.
 
   double mean_squared_row = 0;  ///< 0 unless the model is a linear regression.
   double steps = 0;             ///< About how many the run makes.

@@ -22,35 +22,51 @@ std::int64_t count_of(double amount) {
   return std::llround(std::clamp(amount, 1.0, static_cast<double>(Milestone::kFar)));
 }
 
-std::vector<Itinerary> plan_itineraries(const Config& config, const Facts& facts) {
-  const std::size_t most = std::ranges::max(facts.rows);
-  const std::size_t batch = std::min<std::size_t>(config.batch, most);
+/// `positions` are empty for workers whose rows are their clients'.
+std::vector<Itinerary> plan_itineraries(const Config& config, const std::vector<std::size_t>& rows,
+                                        std::span<const std::int64_t> positions) {
   std::vector<Itinerary> itineraries;
-  for (std::size_t worker = 0; worker < facts.rows.size(); ++worker) {
-    const std::size_t pace = config.consistency.sync == Sync::async ? facts.rows[worker] : most;
-    const std::size_t batches = std::max<std::size_t>(1, ceil_div(pace, batch));
-    itineraries.push_back(
-        {facts.rows[worker], batch, static_cast<std::int64_t>(batches), facts.positions[worker]});
+  const std::size_t most = rows.empty() ? 0 : std::ranges::max(rows);
+  const std::size_t batch = std::min<std::size_t>(config.batch, most);
+  const bool own_pace = config.consistency.sync == Sync::async || config.selection.takes_turns();
+  for (std::size_t owner = 0; owner < rows.size(); ++owner) {
+    const std::size_t batches =
+        std::max<std::size_t>(1, ceil_div(own_pace ? rows[owner] : most, batch));
+    itineraries.push_back({rows[owner], batch, static_cast<std::int64_t>(batches),
+                           positions.empty() ? 0 : positions[owner]});
   }
   return itineraries;
 }
 
-double count_batches_per_epoch(Sync sync, const Groups& groups,
-                               const std::vector<Itinerary>& itineraries) {
-  if (in_rounds(sync)) return static_cast<double>(itineraries.front().batches_per_pass);
-  std::size_t steps = 0;
-  for (const Groups::Members& group : groups) {
+std::optional<Participation> plan_participation(const Plan& plan) {
+  const Config& config = plan.config;
+  if (!config.selection.takes_turns()) return std::nullopt;
+  const Groups pool = plan.pool();
+  const auto eligible = std::ranges::count_if(pool, [&](const Groups::Members& members) {
+    return std::ranges::any_of(members, [&](int member) { return plan.owners()[member].rows > 0; });
+  });
+  return Participation(config.selection, config.consistency.sync, config.seed, pool.size(),
+                       eligible);
+}
+
+double count_batches_per_epoch(const Plan& plan) {
+  const std::vector<Itinerary>& owners = plan.owners();
+  const bool rounds = in_rounds(plan.config.consistency.sync);
+  if (rounds && !plan.participation) return static_cast<double>(owners.front().batches_per_pass);
+  std::size_t batches = 0;
+  for (const Groups::Members& members : plan.pool()) {
     std::size_t most = 0;
-    for (const int worker : group) most = std::max(most, itineraries[worker].rows);
-    steps += ceil_div(most, itineraries.front().batch);
+    for (const int member : members) most = std::max(most, owners[member].rows);
+    batches += ceil_div(most, owners.front().batch);
   }
-  return static_cast<double>(steps);
+  return static_cast<double>(batches) /
+         static_cast<double>(rounds ? plan.participation->participants : 1);
 }
 
 bool is_replicated(const Config& config, const Placement& placement, const Facts& facts) {
   const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
-  const bool needs_server =
-      uses_table(config, facts.problem) || config.compression.lossy() || config.local.adaptive;
+  const bool needs_server = uses_table(config, facts.problem) || config.compression.lossy() ||
+                            config.local.adaptive || config.selection.takes_turns();
   return config.consistency.sync == Sync::allreduce ||
          (one_process && !needs_server && !facts.hardware.gpus[0].uuid.empty());
 }
@@ -72,13 +88,14 @@ double span_of(const Plan& plan) {
 }
 
 Circumstances circumstances_of(const Plan& plan) {
-  return {plan.table.has_value(),
-          !plan.model || plan.model->stages().size() == 1,
-          plan.groups.size(),
+  return {
+      plan.table.has_value(),
+      !plan.model || plan.model->stages().size() == 1,
+      plan.participation ? static_cast<int>(plan.participation->participants) : plan.groups.size(),
 
-          plan.config.model == "linear" ? plan.facts.mean_squared_row : 0,
-          span_of(plan) * plan.steps_per_epoch,
-          {plan.end.steps, plan.epochs ? plan.end.samples : 0}};
+      plan.config.model == "linear" ? plan.facts.mean_squared_row : 0,
+      span_of(plan) * plan.steps_per_epoch,
+      {plan.end.steps, plan.epochs ? plan.end.samples : 0}};
 }
 
 }  // namespace
@@ -95,9 +112,12 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
       sharding(model ? model->size() : 0,
                replicated ? std::vector{placement.workers.front()} : placement.servers),
       rows(std::accumulate(facts.rows.begin(), facts.rows.end(), std::int64_t{0})),
-      itineraries(plan_itineraries(config, facts)),
-      steps_per_epoch(count_batches_per_epoch(config.consistency.sync, groups, itineraries) /
-                      static_cast<double>(config.local.count)),
+      itineraries(plan_itineraries(
+          config, facts.rows,
+          std::span(facts.positions).first(facts.client_rows.empty() ? facts.rows.size() : 0))),
+      clients(plan_itineraries(config, facts.client_rows, facts.positions)),
+      participation(plan_participation(*this)),
+      steps_per_epoch(count_batches_per_epoch(*this) / static_cast<double>(config.local.count)),
       epochs(plan_epochs(config, steps_per_epoch * static_cast<double>(config.local.count))),
       end{config.steps.value_or(Milestone::kFar),
           epochs ? count_of(*epochs * static_cast<double>(rows)) : Milestone::kFar},
@@ -107,10 +127,19 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
           config.eval_every.value_or(std::ceil(span_of(*this) / kMostDefaultEvaluations)))),
       // However many workers there are, the coordinator hears a few thousand reports a second.
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {
+  for (const Slowdown& spell : config.slowdowns) {
+    if (spell.worker < workers()) continue;
+    throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",
+                                 spell.worker, counted(workers(), "worker")));
+  }
   if (config.target_accuracy && (!classifies() || facts.test_rows == 0)) {
     throw InputError(classifies() ? "--target-accuracy is measured on test data; add --test"
                                   : "--target-accuracy needs classes; use --target-loss instead");
   }
+}
+
+Groups Plan::pool() const {
+  return clients.empty() ? groups : Groups::alone(static_cast<int>(clients.size()));
 }
 
 std::string Plan::describe_model() const {
@@ -140,6 +169,7 @@ Milestone Plan::milestone_after(Progress progress) const {
 Settings Plan::settings() const {
   Settings settings = method.derived;
   settings.insert(config.settings.begin(), config.settings.end());
+  if (participation) settings["select"] = participation->selector.name;
   settings["task"] = classifies() ? "classification" : "regression";
   if (epochs) settings["epochs"] = fmt::format("{}", *epochs);
   return settings;

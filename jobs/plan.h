@@ -41,8 +41,10 @@ struct Plan {
   std::optional<TableModel> table;  ///< It has exactly one of these two.
   std::optional<Model> model;
   Sharding sharding;
-  std::int64_t rows;                   ///< Of training data.
-  std::vector<Itinerary> itineraries;  ///< By worker.
+  std::int64_t rows;                           ///< Of training data.
+  std::vector<Itinerary> itineraries;          ///< By worker.
+  std::vector<Itinerary> clients;              ///< Logical ones, if there are any.
+  std::optional<Participation> participation;  ///< Unless every worker simply takes part.
   double steps_per_epoch;
   std::optional<double> epochs;
   Milestone end;
@@ -55,6 +57,10 @@ struct Plan {
   const std::vector<int>& keepers() const {
     return replicated ? placement.workers : placement.servers;
   }
+  /// Of whoever has a place in the data: the clients, or else the workers.
+  const std::vector<Itinerary>& owners() const { return clients.empty() ? itineraries : clients; }
+  /// Whatever is chosen as one, as places in `owners`.
+  Groups pool() const;
   /// What a worker pushes of a dense model.
   Range part_of(int worker) const;
   /// "235,146 parameters"

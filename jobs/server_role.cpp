@@ -26,10 +26,16 @@ std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
 }  // namespace
 
 std::unique_ptr<Server> make_server(Node& node, const Plan& plan, int shard) {
+  std::optional<int> participants;
+  if (plan.participation) {
+    // Every worker pushes in each round of logical clients, be it nothing.
+    const bool everyone = !plan.clients.empty() && in_rounds(plan.config.consistency.sync);
+    participants = everyone ? plan.workers() : static_cast<int>(plan.participation->participants);
+  }
   return std::make_unique<Server>(
       node,
       Server::Options{shard, plan.sharding.ranks(), plan.config.consistency, plan.groups,
-                      plan.method.learning.clip_norm > 0},
+                      plan.method.learning.clip_norm > 0, participants},
       make_store(node, plan, shard));
 }
 

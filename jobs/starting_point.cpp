@@ -21,6 +21,16 @@ ModelLabel label_of(const Plan& plan) {
           plan.table->describe(), loss_kinds().name_of(plan.table->loss)};
 }
 
+SelectorState take_selector_state(Table::Contents& control) {
+  const std::string_view prefix = kSelectorState;
+  SelectorState state;
+  for (const auto& [name, column] : control) {
+    if (name.starts_with(prefix)) state[name.substr(prefix.size())] = column;
+  }
+  std::erase_if(control, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+  return state;
+}
+
 std::string describe_data(std::int64_t rows, const Problem& problem) {
   return fmt::format("{} of {}", counted(rows, "row"), problem.describe());
 }
@@ -49,15 +59,35 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
   require("optimizer",
           describe_optimizer(setting(stored.settings, "optimizer"), stored.state_names),
           describe_optimizer(plan.method.learning.optimizer.name, plan.method.state_names));
+
+  // The optimizer's state is in units that these decide.
+  const auto pushes = [](bool moves) { return moves ? "the move of local steps" : "a gradient"; };
+  require("push", pushes(chosen(stored.settings, "server-lr")),
+          pushes(plan.method.local.has_value()));
+  if (plan.method.learning.optimizer.name != "ftrl") return;
+  const Settings now = plan.settings();
+  for (const char* flag : {"lr", "epsilon", "l1", "l2"}) {
+    if (parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag))) continue;
+    require(fmt::format("--{}, from which ftrl derives every weight,", flag),
+            setting(stored.settings, flag), setting(now, flag));
+  }
 }
 
 std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
                                                              const Plan& plan) {
-  const bool same = std::ssize(stored.positions) == plan.workers() &&
-                    (setting(stored.settings, "sync") == "async") ==
-                        (plan.config.consistency.sync == Sync::async) &&
-                    parse_real(setting(stored.settings, "batch")) ==
-                        parse_real(setting(plan.config.settings, "batch"));
+  const Settings now = plan.settings();
+  const auto own_pace = [](const Settings& settings) {
+    return setting(settings, "sync") == "async" ||
+           (chosen(settings, "select") && setting(settings, "select") != "all");
+  };
+  const auto same_number = [&](const char* flag) {
+    return parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag));
+  };
+  const bool same_partition = !stored.settings.contains("partition") ||
+                              setting(stored.settings, "partition") == setting(now, "partition");
+  const bool same = stored.positions.size() == plan.owners().size() && same_partition &&
+                    own_pace(stored.settings) == own_pace(now) && same_number("batch") &&
+                    same_number("clients");
   return same ? std::optional(stored.positions) : std::nullopt;
 }
 
@@ -70,6 +100,10 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest
   manifest.model = label_of(plan);
   manifest.state_names = plan.method.state_names;
   manifest.positions = plan.facts.positions;
+  if (!plan.clients.empty()) {
+    start.speeds =
+        client_speeds(plan.config.selection.profiles, plan.clients.size(), plan.config.seed);
+  }
   if (plan.config.local.adaptive) start.local_steps.emplace(plan.config.local.count);
   if (plan.model) {
     start.arrays.resize(1 + manifest.state_names.size());
@@ -86,6 +120,13 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest
     }
   });
   start.metrics = read_metrics(path);
+  start.selector = take_selector_state(manifest.control);
+  const bool same_pool = start.selector.contains("utility") &&
+                         std::ssize(start.selector["utility"]) == plan.pool().size();
+  if (!same_pool || !resumable_positions(*stored, plan) ||
+      setting(stored->settings, "select") != setting(manifest.settings, "select")) {
+    start.selector.clear();
+  }
   start.same_workers = std::ssize(stored->positions) == plan.workers();
   return start;
 }

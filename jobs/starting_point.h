@@ -7,17 +7,22 @@
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/run/tensors.h"
 #include "drover/optim/local_step_control.h"
+#include "drover/workers/select/speeds.h"
 
 namespace drover {
 
 /// In Manifest::control.
 inline constexpr const char* kLocalStepsState = "local_steps";
 
+inline constexpr const char* kSelectorState = "selector_";  ///< Before each of its columns.
+
 /// The state that a launch begins from: a checkpoint's, or a new run's.
 struct StartingPoint {
   Manifest manifest;
   ModelArrays arrays;  ///< Of a dense model.
   StoredMetrics metrics;
+  std::vector<ClientSpeed> speeds;  ///< Of logical clients.
+  SelectorState selector;           ///< Empty to start it afresh.
   bool resumed = false;
   bool same_workers = false;                    ///< So their own state carries over.
   std::optional<LocalStepControl> local_steps;  ///< If they adapt.

@@ -13,10 +13,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels,
                                    squared_labels, squared_inputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory, client_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, test_rows, mean_squared_label,
-                                   mean_squared_row, table_limits, positions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
+                                   mean_squared_label, mean_squared_row, table_limits, positions)
 
 // CBOR keeps doubles exact, and takes text in any encoding.
 template <class T>

@@ -19,6 +19,7 @@ struct Survey {
   Profile train;
   Profile test;
   double data_memory = 0;
+  std::map<std::uint32_t, std::size_t> client_rows;
 };
 
 /// What each worker computes on, and with whom.
@@ -35,11 +36,12 @@ struct Facts {
   Hardware hardware;
   Problem problem;
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
+  std::vector<std::size_t> client_rows;
   std::size_t test_rows = 0;
   double mean_squared_label = 0;
   double mean_squared_row = 0;          ///< Only for a linear regression.
   std::vector<double> table_limits;     ///< Bytes, by shard.
-  std::vector<std::int64_t> positions;  ///< Each worker's batches before this launch.
+  std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
 };
 
 /// For a Survey, Facts or a list of strings.

@@ -56,13 +56,21 @@ class Job {
     if (leads()) {
       const RunFolder folder(config_.out);
       folder.check(config_.resume || config_.overwrite);
+      const SelectionRequest& selection =
+          config_.selection;  // Refuses a bad file before the data is read.
+      if (!selection.profiles.empty())
+        client_speeds(selection.profiles, selection.partition.clients, 0);
       if (config_.resume && folder.has_checkpoint()) stored_ = read_manifest(folder.checkpoint());
     }
     if (!worker_) return survey;
     survey.gpus = survey_gpus(config_.gpu.device);
     data_ = load_splits(config_.data, config_.test,
                         {static_cast<std::size_t>(*worker_), placement_.workers.size(),
-                         memory_for_data(survey.machine), node_.stop_token()});
+                         memory_for_data(survey.machine), node_.stop_token()},
+                        config_.selection.partition);
+    if (config_.selection.partition.clients > 0) {
+      for (const std::uint32_t client : data_.train.owners) ++survey.client_rows[client];
+    }
     survey.train = Profile::of(data_.train, goal_);
     if (data_.test) survey.test = Profile::of(*data_.test, goal_);
     survey.data_memory = data_.train.memory() + (data_.test ? data_.test->memory() : 0);
@@ -85,9 +93,14 @@ class Job {
     const std::vector<Location>& ranks = node_.transport().locations();
     Facts facts = pool_data(surveys);
     Config asked = config_;
-    if (uses_table(config_, facts.problem)) asked.groups.size = 1;  // Even on GPUs.
-    const Allotment allotment =
+    const bool table = uses_table(config_, facts.problem);
+    if (table) asked.gpu.prefer_cpu();
+    if (table || !facts.client_rows.empty()) asked.groups.size = 1;  // Even on GPUs.
+    Allotment allotment =
         allot_hardware(asked, placement_, ranks, surveys, surroundings_.unbinding_advice);
+    if (asked.gpu.device != config_.gpu.device)
+      allotment.notices.emplace_back(
+          "cpu, because a table's step is mostly lookups; --device cuda overrules that");
     facts.hardware = allotment.hardware;
     Plan plan(config_, placement_, std::move(facts));
     if (stored_) require_same_run(*stored_, plan);
@@ -108,7 +121,8 @@ class Job {
       plan.facts.positions = *positions;
     } else {
       console.warn(
-          "the number of workers, --batch or --sync has changed, so each worker's own state, "
+          "the number of workers, or how they go through the data, has changed, so each worker's "
+          "own state, "
           "such as its place in its data, is reset; the model, the optimizer and the progress are "
           "kept");
     }
@@ -116,11 +130,16 @@ class Job {
   }
 
   Facts pool_data(const std::vector<Survey>& surveys) const {
-    Facts facts{.positions = std::vector<std::int64_t>(placement_.workers.size())};
+    const std::size_t clients = config_.selection.partition.clients;
+    Facts facts{
+        .client_rows = std::vector<std::size_t>(clients),
+        .positions = std::vector<std::int64_t>(clients > 0 ? clients : placement_.workers.size())};
     Profile train = surveys[placement_.workers.front()].train;
     Profile test = surveys[placement_.workers.front()].test;
     for (const int rank : placement_.workers) {
       facts.rows.push_back(surveys[rank].train.rows);
+      for (const auto& [client, rows] : surveys[rank].client_rows)
+        facts.client_rows.at(client) = rows;
       if (rank == placement_.workers.front()) continue;
       train += surveys[rank].train;
       test += surveys[rank].test;

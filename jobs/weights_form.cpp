@@ -34,6 +34,8 @@ std::optional<std::string_view> obstacle_to_table(const Config& config) {
     return "--sync allreduce has no servers to hold one; use --sync bsp";
   }
   if (config.local.any()) return "local steps need a copy of the whole model; leave them out";
+  if (config.selection.partition.clients > 0)
+    return "logical clients' results are kept whole; leave --clients out";
   if (config.compression.lossy()) {
     return "what --compress holds back would grow with the table; leave it out";
   }

@@ -16,14 +16,22 @@ std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker
     return std::make_unique<ReplicaExchange>(node, *station.device, window, worker,
                                              plan.method.learning, std::move(station.group));
   }
-  const Client::Options client{worker,
-                               plan.sharding,
-                               plan.config.worker_patience(),
-                               plan.groups.member_of(worker),
-                               static_cast<int>(plan.groups.around(worker).size()),
-                               plan.config.compression};
+  const Client::Options client{
+      worker,
+      plan.sharding,
+      plan.config.worker_patience(),
+      plan.groups.member_of(worker),
+      static_cast<int>(plan.groups.around(worker).size()),
+      plan.config.compression,
+      in_rounds(plan.config.consistency.sync) ? 0 : plan.method.learning.clip_norm};
   return std::make_unique<ServerExchange>(node, *station.device, window, client,
                                           std::move(station.group));
+}
+
+std::vector<Slowdown> slowdowns_of(const Config& config, int worker) {
+  std::vector<Slowdown> spells = config.slowdowns;
+  std::erase_if(spells, [&](const Slowdown& spell) { return spell.worker != worker; });
+  return spells;
 }
 
 /// In a task, for it may be slow.
@@ -44,14 +52,15 @@ std::unique_ptr<TableClient> make_table_client(Node& node, const Plan& plan, int
 
 std::unique_ptr<Learner> make_table_learner(Node& node, const Plan& plan, int worker,
                                             Device& device, TableClient& client, Splits& data) {
-  const TableLearner::Options options{worker, plan.facts.problem, plan.table.value(),
-                                      plan.itineraries[worker], plan.config.seed};
+  const TableLearner::Options options{
+      worker,           plan.facts.problem, plan.table.value(), plan.itineraries[worker],
+      plan.config.seed, !plan.participation};
   return set_up<TableLearner>(node, plan, device, std::move(data), options, client);
 }
 
 std::unique_ptr<Learner> make_dense_learner(Node& node, const Plan& plan, int worker,
                                             Station& station, std::span<std::byte> window,
-                                            Splits& data) {
+                                            Splits& data, std::unique_ptr<Stash>& stash) {
   DenseLearner::Options options{worker,
                                 plan.facts.problem,
                                 plan.model.value().architecture(),
@@ -64,6 +73,12 @@ std::unique_ptr<Learner> make_dense_learner(Node& node, const Plan& plan, int wo
   std::unique_ptr<Exchange> exchange =
       make_exchange(node, plan, worker, station,
                     {reinterpret_cast<float*>(window.data()), window.size() / sizeof(float)});
+  std::size_t first_row = 0;
+  for (int client = worker; client < std::ssize(plan.clients); client += plan.workers()) {
+    options.clients[client] = {client, plan.clients[client], first_row};
+    first_row += plan.clients[client].rows;
+  }
+  if (!plan.clients.empty()) stash = std::make_unique<Stash>(*station.device, *exchange);
   return set_up<DenseLearner>(node, plan, *station.device, std::move(data), std::move(options),
                               exchange);
 }
@@ -81,7 +96,9 @@ WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station
       table_client_(make_table_client(node, plan, worker)),
       learner_(table_client_
                    ? make_table_learner(node, plan, worker, *station_.device, *table_client_, data)
-                   : make_dense_learner(node, plan, worker, station_, window, data)),
-      worker_(node, *learner_, worker, plan.report_period) {}
+                   : make_dense_learner(node, plan, worker, station_, window, data, stash_)),
+      worker_(node, *learner_,
+              {worker, plan.report_period, plan.groups.around(worker).size() > 1,
+               slowdowns_of(plan.config, worker), stash_.get()}) {}
 
 }  // namespace drover

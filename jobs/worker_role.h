@@ -23,6 +23,7 @@ class WorkerRole : Immovable {
  private:
   Station station_;
   std::unique_ptr<TableClient> table_client_;
+  std::unique_ptr<Stash> stash_;
   std::unique_ptr<Learner> learner_;
   Worker worker_;
 };

@@ -80,8 +80,8 @@ Compressor::Compressor(Compression compression, std::size_t size) : compression_
   }
 }
 
-void Compressor::take(std::span<const float> gradient) {
-  for (std::size_t i = 0; i < residual_.size(); ++i) residual_[i] += gradient[i];
+void Compressor::take(std::span<const float> gradient, float scale) {
+  for (std::size_t i = 0; i < residual_.size(); ++i) residual_[i] += scale * gradient[i];
   if (compression_.kind == Kind::top_k && !residual_.empty()) choose_largest();
 }
 

@@ -28,7 +28,7 @@ class Compressor {
   Compressor(Compression compression, std::size_t size);
 
   /// Starts a push. Each entry must then be sent in exactly one range.
-  void take(std::span<const float> gradient);
+  void take(std::span<const float> gradient, float scale = 1);
   std::size_t bytes_of(Range range) const;
   void send(Range range, std::span<std::byte> wire);
 

@@ -23,6 +23,14 @@ struct LocalStepKernel {
   }
 };
 
+struct AddKernel {
+  float* sum;
+  const float* values;
+  float factor;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const { sum[i] += factor * values[i]; }
+};
+
 struct ScaleKernel {
   float* values;
   float factor;

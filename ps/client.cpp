@@ -10,12 +10,17 @@ Client::Client(Node& node, const Options& options)
     : transport_(node.transport()),
       sharding_(options.sharding),
       part_(part_of_member(sharding_.size(), options.members, options.member)),
+      clip_norm_(options.clip_norm),
       requests_(node, options.worker, sharding_.ranks(), options.patience) {
   if (options.compression.lossy()) compressor_.emplace(options.compression, part_.size());
 }
 
 Ticket Client::push(std::span<const float> gradient, Commit commit, std::span<float> weights) {
-  if (compressor_ && commit.samples > 0) compressor_->take(part_.of(gradient));
+  if (compressor_ && commit.samples > 0) {
+    const float scale = clip_factor(commit.squared_norm, clip_norm_);
+    compressor_->take(part_.of(gradient), scale);
+    commit.squared_norm *= static_cast<double>(scale) * scale;
+  }
   return requests_.push(commit, weights.empty() ? wire::Read::nothing : wire::Read::to_train,
                         [&](int shard, wire::ReturnAddress& address) {
                           if (!weights.empty()) direct(address, weights, part_, shard);

@@ -31,6 +31,8 @@ class Client {
     int member = 0;
     int members = 1;
     Compression compression;
+    /// If a server would clip each push by itself, that must be done before any is held back.
+    double clip_norm = 0;
   };
 
   Client(Node& node, const Options& options);
@@ -46,6 +48,7 @@ class Client {
   /// Returns the push's staleness on the shard where it was greatest; 0 for a read.
   std::int64_t wait(Ticket ticket) { return requests_.wait(ticket).staleness; }
 
+  void backdate(std::int64_t version) { requests_.backdate(version); }
   Range part() const { return part_; }
   Progress progress() const { return requests_.progress(); }
   Traffic take_traffic() { return requests_.take_traffic(); }
@@ -61,6 +64,7 @@ class Client {
   const Transport& transport_;
   Sharding sharding_;
   Range part_;
+  double clip_norm_;
   Requests requests_;
   std::optional<Compressor> compressor_;
 };

@@ -83,6 +83,7 @@ struct Import {
   static constexpr Kind kKind{Channel::server, 7};
   Progress progress;
   double clock;
+  std::uint64_t rows_to_expect;  ///< On this shard, once all have come.
 };
 
 /// Answered with Measured.

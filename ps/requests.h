@@ -55,6 +55,9 @@ class Requests {
     });
   }
 
+  /// Has pushes count as taken from the weights at `version`, until others are waited for.
+  void backdate(std::int64_t version) { versions_.assign(versions_.size(), version); }
+
   /// The answer lasts until the next request.
   const Answer& wait(Ticket ticket);
 

@@ -17,7 +17,9 @@ Server::Server(Node& node, Options options, std::unique_ptr<Store> store)
       applied_(options_.groups.workers()),
       at_slowest_(applied_.size()),
       usual_staleness_(applied_.size(),
-                       in_rounds(options_.consistency.sync) ? 0 : options_.groups.size() - 1),
+                       in_rounds(options_.consistency.sync)
+                           ? 0
+                           : options_.participants.value_or(options_.groups.size()) - 1),
       waiting_(applied_.size()),
       partial_norms_(options_.ranks.size()),
       hosting_(node, Channel::server, *this) {}
@@ -50,13 +52,19 @@ void Server::take(Pushed pushed) {
   }
 
   const Groups::Members& group = options_.groups.around(push.worker);
-  if (queue.empty()) ++workers_waiting_;
+  const bool completes = queue.empty();
   queue.push(std::move(pushed));
+  if (!completes || !ready(group)) return;
+  ++groups_ready_;
   if (options_.consistency.sync == Sync::bsp) {
     advance_rounds();
-  } else if (std::ranges::none_of(group, [&](int worker) { return waiting_[worker].empty(); })) {
+  } else {
     apply_push(group);
   }
+}
+
+bool Server::ready(const Groups::Members& group) const {
+  return std::ranges::none_of(group, [&](int worker) { return waiting_[worker].empty(); });
 }
 
 void Server::apply_push(const Groups::Members& group) {
@@ -84,16 +92,17 @@ void Server::retire(const Groups::Members& group, std::int64_t version) {
   constexpr double kMemory = 0.9;
   for (const int worker : group) {
     const Pushed pushed = waiting_[worker].pop();
-    if (waiting_[worker].empty()) --workers_waiting_;
+
     const std::int64_t staleness = pushed.push.samples > 0 ? version - pushed.push.version : 0;
     usual_staleness_[worker] =
         std::lerp(static_cast<double>(staleness), usual_staleness_[worker], kMemory);
     answer_or_hold({worker, pushed.push.reply, {}, pushed.source, staleness});
   }
+  if (!ready(group)) --groups_ready_;
 }
 
 void Server::advance_rounds() {
-  while (workers_waiting_ == waiting_.size()) {
+  while (groups_ready_ == options_.participants.value_or(options_.groups.size())) {
     if (!std::exchange(averaged_, true)) {
       average_round();
       if (options_.clips) share_partial_norm();
@@ -109,7 +118,7 @@ void Server::advance_rounds() {
 
 void Server::average_round() {
   const auto samples_of = [&](const Groups::Members& group) {
-    return waiting_[group.front()].front().push.samples;
+    return ready(group) ? waiting_[group.front()].front().push.samples : 0;
   };
   round_samples_ = 0;
   for (const Groups::Members& group : options_.groups) round_samples_ += samples_of(group);
@@ -134,8 +143,12 @@ void Server::finish_round(double squared_norm) {
   const std::int64_t version = store_->progress().steps;
   if (round_samples_ > 0) store_->apply(squared_norm, round_samples_, 0);
   averaged_ = false;
-  for (std::size_t worker = 0; worker < waiting_.size(); ++worker) tick(worker);
-  for (const Groups::Members& group : options_.groups) retire(group, version);
+  for (int worker = 0; worker < options_.groups.workers(); ++worker) {
+    if (!waiting_[worker].empty()) tick(worker);
+  }
+  for (const Groups::Members& group : options_.groups) {
+    if (ready(group)) retire(group, version);
+  }
 }
 
 void Server::tick(std::size_t worker) {
@@ -145,7 +158,7 @@ void Server::tick(std::size_t worker) {
 }
 
 void Server::answer_or_hold(Reader reader) {
-  if (reader.address.read != wire::Read::to_train ||
+  if (reader.address.read != wire::Read::to_train || options_.participants ||
       options_.consistency.may_read(reader.address.clock, slowest_)) {
     answer(reader);
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "drover/core/queue.h"
@@ -21,6 +22,8 @@ class Server final : Role {
     Consistency consistency;
     Groups groups;
     bool clips = false;  ///< Then a synchronous round's norm is added up over the shards.
+    /// If set, the coordinator says who reads and pushes when, and a round is this many groups.
+    std::optional<int> participants;
   };
 
   Server(Node& node, Options options, std::unique_ptr<Store> store);
@@ -41,6 +44,7 @@ class Server final : Role {
 
   void handle(Message message) override;
   void take(Pushed pushed);
+  bool ready(const Groups::Members& group) const;
   void apply_push(const Groups::Members& group);
   void add_terms(const Groups::Members& group, float share);
   void retire(const Groups::Members& group, std::int64_t version);
@@ -67,7 +71,7 @@ class Server final : Role {
 
   // Pushes that wait for the rest of their group, or of their round.
   std::vector<Queue<Pushed>> waiting_;  // By worker.
-  std::size_t workers_waiting_ = 0;
+  int groups_ready_ = 0;                // Those with a push from every member.
   std::vector<Store::Term> terms_;
 
   // The synchronous round in the making.

@@ -44,6 +44,7 @@ drover_test_program(unit_tests
   workers/data_test.cpp
   workers/loading_test.cpp
   workers/network_test.cpp
+  workers/partition_test.cpp
   workers/select/oort_test.cpp
   workers/select/reference_test.cpp
   workers/select/selector_test.cpp
@@ -77,7 +78,9 @@ drover_program_test(groups "")
 drover_program_test(hosts unsanitized)
 drover_program_test(launch "")
 drover_program_test(resume "")
+drover_program_test(selection "")
 drover_program_test(tables "")
+drover_program_test(testing "")
 drover_program_test(training "")
 drover_program_test(limits unsanitized)
 drover_program_test(setup unsanitized)

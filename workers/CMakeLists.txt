@@ -1,8 +1,10 @@
 drover_library(workers
+  data/csv.cpp
   data/dataset.cpp
   data/idx.cpp
   data/input_file.cpp
   data/libsvm.cpp
+  data/partition.cpp
   data/problem.cpp
   data/source.cpp
   data/synthetic.cpp
@@ -10,6 +12,7 @@ drover_library(workers
   dense/local_descent.cpp
   dense/replica_exchange.cpp
   dense/server_exchange.cpp
+  dense/stash.cpp
   device_rows.cpp
   feeder.cpp
   nn/architecture.cpp
@@ -27,6 +30,7 @@ drover_library(workers
   select/ranking.cpp
   select/selector.cpp
   select/selectors.cpp
+  select/speeds.cpp
   select/state.cpp
   select/testing/deviation.cpp
   select/testing/exact.cpp

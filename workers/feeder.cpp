@@ -27,9 +27,9 @@ Batch Feeder::in_order(Range positions) {
   return gather(positions);
 }
 
-Batch Feeder::shuffled(std::uint64_t key, Range positions) {
-  if (shuffle_.arrange(key)) order_.upload();
-  return gather(positions);
+Batch Feeder::shuffled(std::optional<std::uint64_t> key, Range positions, Range among) {
+  if (shuffle_.arrange(key, among)) order_.upload();
+  return gather({among.begin + positions.begin, among.begin + positions.end});
 }
 
 Batch Feeder::gather(Range positions) {

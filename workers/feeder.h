@@ -22,7 +22,11 @@ class Feeder : Immovable {
   /// The rows at `positions` of the file's own order.
   Batch in_order(Range positions);
   /// The rows at `positions` of the permutation that `key` stands for.
-  Batch shuffled(std::uint64_t key, Range positions);
+  Batch shuffled(std::uint64_t key, Range positions) {
+    return shuffled(key, positions, {0, rows()});
+  }
+  /// Likewise among the rows of one logical client; with no key, they stay in order.
+  Batch shuffled(std::optional<std::uint64_t> key, Range positions, Range among);
 
  private:
   Batch gather(Range positions);

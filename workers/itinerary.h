@@ -13,6 +13,7 @@ struct Stint {
   std::int64_t first = 0;
   std::int64_t batches = 1;
   std::size_t rows_cut = 0;  ///< From the last of them.
+  int client = 0;            ///< Whose batches they are, on a worker that hosts logical clients.
 
   std::int64_t end() const { return first + batches; }
 };

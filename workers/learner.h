@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "drover/core/error.h"
@@ -24,9 +25,12 @@ class Learner : Immovable {
   virtual void prepare(const Stint& stint) = 0;
   /// Waits for what is in flight, and returns the last push's staleness.
   virtual std::int64_t await() = 0;
-  virtual void compute(const Stint& stint) = 0;
+  /// Calls `go_on` after each batch, and stops short if it says no; only `discard` may then follow.
+  virtual void compute(const Stint& stint, const std::function<bool()>& go_on) = 0;
   /// With `more`, also asks for the weights of the next stint.
   virtual void push(bool more) = 0;
+  /// Instead of a push.
+  virtual void discard() = 0;
 
   /// Of the rows trained on since the last call. It waits for the device.
   virtual Score take_score() = 0;

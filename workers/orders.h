@@ -5,6 +5,7 @@
 #include "drover/core/clock.h"
 #include "drover/optim/norms.h"
 #include "drover/ps/requests.h"
+#include "drover/workers/itinerary.h"
 #include "drover/workers/nn/score.h"
 
 /// What the coordinator, on rank 0, and the workers say to one another.
@@ -39,6 +40,40 @@ struct LoadResidual {
   static constexpr Kind kKind{Channel::worker, 4};
 };
 
+/// Has a chosen worker compute one push, and hold it. Answered with Finished, and followed by one
+/// Deliver or Discard, which may come before that answer.
+struct Turn {
+  static constexpr Kind kKind{Channel::worker, 5};
+  Stint stint;
+  std::int64_t slot = 0;  ///< A logical client's result is added to this slot of the stash,
+  double share = 1;       ///< times this; and one Deliver pushes the slot.
+};
+
+/// Answered with Report.
+struct Deliver {
+  static constexpr Kind kKind{Channel::worker, 6};
+  std::int64_t slot = 0;  ///< These three are for a stash.
+  std::int64_t samples = 0;
+  std::int64_t version = 0;
+};
+
+struct Discard {
+  static constexpr Kind kKind{Channel::worker, 7};
+};
+
+struct Finished {
+  static constexpr Kind kKind{Channel::coordinator, 19};
+  std::int64_t worker;
+  std::int64_t client;
+  Seconds read_seconds;
+  Seconds compute_seconds;
+  double share_done = 1;  ///< Less if it was told to discard the turn on the way.
+  Score score;
+
+  /// Of the whole turn, had it been finished.
+  Seconds duration() const { return read_seconds + compute_seconds / share_done; }
+};
+
 /// Sent now and then, and when a worker's grant runs out.
 struct Report {
   static constexpr Kind kKind{Channel::coordinator, 16};
@@ -51,6 +86,13 @@ struct Report {
   Seconds compute_seconds;
   Seconds wait_seconds;  ///< For the servers, or for its group.
   Traffic traffic;
+
+  /// Counts the turn that a delivery came from.
+  void add(const Finished& turn) {
+    score += turn.score;
+    compute_seconds += turn.compute_seconds;
+    wait_seconds += turn.read_seconds;
+  }
 };
 
 /// The payload is the bins of a Ranking of the test rows.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "drover/core/random.h"
+#include "drover/core/range.h"
 
 namespace drover {
 
@@ -20,10 +21,13 @@ class Shuffle {
 
   /// Makes it the permutation that `key` stands for, or with none the file's order again.
   /// Returns false if it was that already.
-  bool arrange(std::optional<std::uint64_t> key) {
+  bool arrange(std::optional<std::uint64_t> key) { return arrange(key, {0, order_.size()}); }
+  /// Likewise within some of the rows, which a key must always go with.
+  bool arrange(std::optional<std::uint64_t> key, Range rows) {
     if (std::exchange(key_, key) == key) return false;
-    std::iota(order_.begin(), order_.end(), 0);
-    if (key) Random(*key).shuffle(std::span(order_));
+    const std::span<std::uint32_t> part = rows.of(std::span(order_));
+    std::iota(part.begin(), part.end(), rows.begin);
+    if (key) Random(*key).shuffle(part);
     return true;
   }
 

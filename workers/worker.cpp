@@ -11,67 +11,124 @@ constexpr Seconds kTimeToConfess = 5;
 
 }  // namespace
 
-Worker::Worker(Node& node, Learner& learner, int number, Seconds report_period)
+Worker::Worker(Node& node, Learner& learner, Options options)
     : node_(node),
+      clock_(node.clock()),
       learner_(learner),
-      number_(number),
-      report_period_(report_period),
-      orders_(node, Channel::worker) {}
+      options_(std::move(options)),
+      orders_(node, Channel::worker),
+      brake_(clock_, options_.slowdowns) {}
 
 void Worker::run() {
   while (true) {
+    std::optional<Message> order = std::exchange(verdict_, std::nullopt);
     // Otherwise there is no deadline: the coordinator has one for whatever it is waiting for.
-    const auto order = orders_.receive(fault_ ? node_.clock().now() + kTimeToConfess : kNever);
+    if (!order) order = orders_.receive(fault_ ? clock_.now() + kTimeToConfess : kNever);
     if (!order) throw Error(*fault_);
     if (order->is<wire::Dismiss>()) return;
-    if (order->is<wire::Evaluate>()) {
-      evaluate(order->as<wire::Evaluate>().rows);
-    } else if (order->is<wire::SaveResidual>()) {
-      node_.send(kCoordinatorRank, wire::Residual{},
-                 node_.transport().copy_of(learner_.residual()));
-    } else if (order->is<wire::LoadResidual>()) {
-      std::ranges::copy(order->payload.as<float>(learner_.residual().size()),
-                        learner_.residual().begin());
-      node_.send(kCoordinatorRank, wire::Residual{});
-    } else {
-      grant_ = order->as<wire::Grant>();
-      train();
-    }
+    if (!std::exchange(started_, true)) brake_.start();
+    obey(*order);
+  }
+}
+
+void Worker::obey(const Message& order) {
+  if (order.is<wire::Grant>()) {
+    grant_ = order.as<wire::Grant>();
+    train();
+  } else if (order.is<wire::Turn>()) {
+    take_turn(order.as<wire::Turn>());
+  } else if (order.is<wire::Deliver>()) {
+    deliver(order.as<wire::Deliver>());
+  } else if (order.is<wire::Discard>()) {
+    learner_.discard();
+  } else if (order.is<wire::SaveResidual>()) {
+    node_.send(kCoordinatorRank, wire::Residual{}, node_.transport().copy_of(learner_.residual()));
+  } else if (order.is<wire::LoadResidual>()) {
+    const std::span<float> residual = learner_.residual();
+    std::ranges::copy(order.payload.as<float>(residual.size()), residual.begin());
+    node_.send(kCoordinatorRank, wire::Residual{});
+  } else {
+    evaluate(order.as<wire::Evaluate>().rows);
   }
 }
 
 void Worker::evaluate(wire::Evaluate::Rows rows) {
   Ranking ranking;
   wire::Evaluation result = learner_.evaluate(rows, ranking);
-  result.worker = number_;
+  result.worker = options_.number;
   node_.send(kCoordinatorRank, result, node_.transport().copy_of(ranking.bins()));
 }
 
 void Worker::train() {
-  report_start_ = node_.clock().now();
+  report_start_ = clock_.now();
   learner_.begin();
   for (bool more = true; more;) {
     const Stint stint{batches_, grant_.local_steps,
                       pushes_ + 1 == grant_.pushes ? grant_.rows_cut : 0};
+    brake_.begin_step();
     learner_.prepare(stint);
     await();
-    if (node_.clock().now() - report_start_ >= report_period_) report();
+    if (clock_.now() - report_start_ >= options_.report_period) report();
 
-    learner_.compute(stint);
-
+    learner_.compute(stint, [this] { return brake_.end_step(), true; });
     while (const auto order = orders_.try_receive()) grant_ = order->as<wire::Grant>();
     batches_ = stint.end();
-    more = ++pushes_ < grant_.pushes;
-    learner_.push(more);
+    more = pushes_ + 1 < grant_.pushes;
+    push(more);
   }
   await();
   report();
 }
 
+void Worker::take_turn(const wire::Turn& turn) {
+  const Seconds start = clock_.now();
+  learner_.begin();
+  brake_.begin_step();
+  learner_.prepare(turn.stint);
+  learner_.await();
+  wire::Finished finished{options_.number, turn.stint.client, clock_.now() - start};
+
+  // A group's members must make the same calls, so one cannot stop short by itself.
+  const bool may_stop = !options_.grouped && options_.stash == nullptr;
+  std::int64_t batches = 0;
+  learner_.compute(turn.stint, [&] {
+    brake_.end_step();
+    ++batches;
+    if (may_stop && !verdict_) verdict_ = orders_.try_receive();
+    return !verdict_ || !verdict_->is<wire::Discard>();
+  });
+  if (options_.stash != nullptr) options_.stash->add(turn.slot, turn.share);
+
+  finished.score = learner_.take_score();
+  finished.compute_seconds = clock_.now() - start - finished.read_seconds;
+  if (batches > 0)
+    finished.share_done = static_cast<double>(batches) / static_cast<double>(turn.stint.batches);
+  node_.send(kCoordinatorRank, finished);
+}
+
+void Worker::deliver(const wire::Deliver& order) {
+  report_start_ = clock_.now();
+  if (options_.stash != nullptr) {
+    options_.stash->push(order.slot, order.samples, order.version);
+    ++pushes_;
+  } else {
+    push(false);
+  }
+  await();
+  report();
+}
+
+void Worker::push(bool more) {
+  const Seconds start = clock_.now();
+  learner_.push(more);
+  ++pushes_;
+  if (options_.grouped) report_.wait_seconds += clock_.now() - start;
+}
+
 void Worker::await() {
-  const Seconds start = node_.clock().now();
+  const Seconds start = clock_.now();
   const std::int64_t staleness = learner_.await();
-  report_.wait_seconds += node_.clock().now() - start;
+  report_.wait_seconds += clock_.now() - start;
   report_.staleness_sum += staleness;
   report_.staleness_max = std::max(report_.staleness_max, staleness);
 }
@@ -80,11 +137,11 @@ void Worker::report() {
   // After a fault, this worker goes on so as not to block its group, but vouches for no more
   // pushes.
   if (fault_ || (fault_ = learner_.fault())) return;
-  report_.worker = number_;
+  report_.worker = options_.number;
   report_.pushes = pushes_;
   report_.score = learner_.take_score();
   report_.traffic = learner_.take_traffic();
-  const Seconds now = node_.clock().now();
+  const Seconds now = clock_.now();
   report_.compute_seconds = now - std::exchange(report_start_, now) - report_.wait_seconds;
   node_.send(kCoordinatorRank, std::exchange(report_, {}));
 }

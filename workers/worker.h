@@ -1,34 +1,51 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "drover/ps/mailbox.h"
+#include "drover/workers/dense/stash.h"
 #include "drover/workers/learner.h"
+#include "drover/workers/orders.h"
+#include "drover/workers/slowdown.h"
 
 namespace drover {
 
 /// The training loop. Make it on the service thread, and `run` it in a task.
 class Worker {
  public:
-  Worker(Node& node, Learner& learner, int number, Seconds report_period);
+  struct Options {
+    int number;
+    Seconds report_period;
+    bool grouped = false;
+    std::vector<Slowdown> slowdowns;
+    Stash* stash = nullptr;  ///< If it hosts logical clients.
+  };
+
+  Worker(Node& node, Learner& learner, Options options);
 
   /// Follows the coordinator's orders until it is dismissed.
   void run();
 
  private:
+  void obey(const Message& order);
   void evaluate(wire::Evaluate::Rows rows);
   void train();
+  void take_turn(const wire::Turn& turn);
+  void deliver(const wire::Deliver& order);
+  void push(bool more);
   void await();
   void report();
 
   Node& node_;
+  Clock& clock_;
   Learner& learner_;
-  int number_;
-  Seconds report_period_;
+  Options options_;
   Mailbox orders_;
-
+  Brake brake_;
+  bool started_ = false;
   wire::Grant grant_{};
+  std::optional<Message> verdict_;  // On the turn in progress, if that came early.
   std::int64_t pushes_ = 0;
   std::int64_t batches_ = 0;
   wire::Report report_{};

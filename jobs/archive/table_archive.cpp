@@ -74,8 +74,10 @@ class TableArchive final : public Archive {
     Routes routes;
     routes.plan(chunk.keys, ranks_.size());
     for (std::size_t shard = 0; shard < ranks_.size(); ++shard) {
-      node.send(ranks_[shard], wire::Import{start_.manifest.progress, chunk.clock},
-                routes.pack(node.transport(), shard, chunk.rows, floats));
+      node.send(
+          ranks_[shard],
+          wire::Import{start_.manifest.progress, chunk.clock, chunk.rows_in_all / ranks_.size()},
+          routes.pack(node.transport(), shard, chunk.rows, floats));
     }
     switchboard_.collect(
         ranks_, &wire::Measured::shard, "a table to load",

@@ -73,7 +73,11 @@ double Value::positive() const {
 }
 
 double Value::non_negative() const {
-  return real("a number from 0", [](double x) { return x >= 0; });
+  return at_least(0);
+}
+
+double Value::at_least(double least) const {
+  return real(fmt::format("a number from {:g}", least), [=](double x) { return x >= least; });
 }
 
 double Value::fraction() const {
@@ -144,6 +148,7 @@ Config Flags::configure(Settings settings) const {
   }
   Config config;
   for (const auto& [name, text] : settings) apply(at(name), text, config);
+  config.selection.partition.seed = config.seed;
   config.settings = std::move(settings);
   return config;
 }

@@ -23,6 +23,7 @@ class Value {
   std::int64_t integer(std::int64_t least, std::int64_t most = std::int64_t{1} << 53U) const;
   double positive() const;
   double non_negative() const;
+  double at_least(double least) const;
   double fraction() const;   ///< From 0 to 1.
   double below_one() const;  ///< From 0, and less than 1.
   /// A number of bytes, or of K, M, G or T, which are powers of 1024.

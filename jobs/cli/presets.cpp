@@ -26,13 +26,13 @@ Registry<Preset> make_presets() {
       with(in_rounds("oaa", "auto",
                      {{"momentum", "0.95"}, {"overshoot-momentum", "0.8"}, {"gain-rate", "0.05"}}),
            {{"batch", "32"}});
-  const Preset fedavg = in_rounds("sgd", "20", {{"server-lr", "1"}});
+  const Preset fedavg = in_rounds("sgd", "20", {});
 
   return {
       "algorithm",
       {{"mllib-sgd", with(mllib, one_driver)},
        {"oaa-sgd", in_rounds("oaa", "1", {})},
-       {"ls-sgd", with(in_rounds("sgd", "16", {{"server-lr", "1"}}), one_driver)},
+       {"ls-sgd", with(in_rounds("sgd", "16", {}), one_driver)},
        {"adaptive-ls-sgd", with(combination, one_driver)},
        {"olp-sgd", combination},
        {"fedavg", fedavg},

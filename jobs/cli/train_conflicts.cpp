@@ -73,15 +73,48 @@ void check_optimizer(const Settings& given, const Config& config) {
             "ftrl needs a constant --lr above 0, from which it makes its own decay; leave "
             "--schedule and --warmup out");
   refuse_if(chosen(given, "lookahead") && config.lookahead > 0 &&
-                update_rules().contains(optimizer.name) && Optimizer(optimizer).momentum() == 0,
+                (optimizer.l1 > 0 ||
+                 (update_rules().contains(optimizer.name) && Optimizer(optimizer).momentum() == 0)),
             fmt::format("--lookahead follows the momentum, and {} has none; leave it out",
-                        optimizer.name));
+                        config.chose("optimizer") ? optimizer.name : "adagrad"));
   refuse_if(config.local.adaptive && config.consistency.sync != Sync::bsp,
             "--local-steps auto compares the workers' pushes within a round on the servers; use "
             "--sync bsp, or a fixed count");
   refuse_if(
       config.local.adaptive && optimizer.name != "oaa",
       "--local-steps auto counts the overshoots of --optimizer oaa; use that, or a fixed count");
+}
+
+void check_selection(const Settings& given, const Config& config) {
+  const SelectionRequest& selection = config.selection;
+  refuse_if(
+      selection.takes_turns() && config.consistency.sync == Sync::allreduce,
+      "--sync allreduce needs every worker in every step, so none can be chosen; use --sync bsp");
+  refuse_if(selection.takes_turns() && chosen(given, "overcommit") && selection.overcommit > 1 &&
+                config.consistency.sync != Sync::bsp,
+            "--overcommit cancels the late of a round, and only bsp has rounds; add --sync bsp, or "
+            "leave it out");
+  refuse_if(!selection.selector && !selection.takes_turns() &&
+                (chosen(given, "overcommit") || !selection.knobs.empty()),
+            "--overcommit and the --oort flags need a choice to make; add --select oort");
+  OortOptions knobs;
+  for (const auto& change : selection.knobs) change(knobs);
+  knobs.check();
+
+  const bool clients = selection.partition.clients > 0;
+  refuse_if(!clients && !selection.profiles.empty(),
+            "--client-profiles describes logical clients; add --clients N");
+  refuse_if(clients && (config.groups.by_host || config.groups.size > 1),
+            "logical clients train alone; leave out --group-size or --clients");
+  refuse_if(clients && config.compression.lossy(),
+            "--compress would keep a copy of the model for every logical client; leave out that or "
+            "--clients");
+  refuse_if(clients && config.local.adaptive,
+            "--local-steps auto compares pushes, and a worker merges its logical clients' into "
+            "one; use a fixed count");
+  refuse_if(clients && !config.slowdowns.empty(),
+            "--slowdown delays workers in real time, which the virtual clock of --clients ignores; "
+            "use --client-profiles");
 }
 
 }  // namespace
@@ -102,6 +135,7 @@ void refuse_conflicts(const Settings& given, const Config& config) {
   check_data(config);
   check_ranks(given, config);
   check_optimizer(given, config);
+  check_selection(given, config);
   require_possible_weights(config);
 }
 

@@ -1,6 +1,7 @@
 #include "drover/jobs/cli/train_flags.h"
 
 #include "drover/jobs/cli/presets.h"
+#include "drover/jobs/cli/selection_flags.h"
 #include "drover/optim/local_step_control.h"
 #include "drover/optim/optimizer.h"
 #include "drover/optim/row_optimizer.h"
@@ -283,7 +284,7 @@ FlagGroup output_flags() {
 
 const Flags& train_flags() {
   static const Flags flags({data_flags(), optimizer_flags(), push_flags(), stopping_flags(),
-                            cluster_flags(), output_flags()});
+                            cluster_flags(), selection_flags(), oort_flags(), output_flags()});
   return flags;
 }
 

@@ -12,7 +12,7 @@
 #include "drover/jobs/cli/train_conflicts.h"
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/run/run_folder.h"
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/source.h"
 
 namespace drover {
 namespace {
@@ -29,7 +29,7 @@ void add_config_file(Settings& given) {
     file.erase("math"), file.erase("workers-per-gpu");
   if (given.contains("optimizer")) {
     std::erase_if(file, [&](const auto& setting) {
-      return rule_instead(setting.first, given.at("optimizer"));
+      return setting.first != "l1" && rule_instead(setting.first, given.at("optimizer"));
     });
   }
   given.merge(file);
@@ -55,7 +55,7 @@ void add_preset(Settings& settings) {
 void make_paths_absolute(Settings& settings) {
   for (auto& [name, text] : settings) {
     if (train_flags().at(name).hint == "PATH" && !is_synthetic(text)) {
-      text = std::filesystem::absolute(text).string();
+      text = absolute_pattern(text);
     }
   }
 }

@@ -32,7 +32,7 @@ cuda::KernelTable all_kernels() {
   cuda::add_kernels<ActivateKernel<ReluFunction>, ChainKernel<ReluFunction>>(table);
   cuda::add_kernels<ActivateKernel<TanhFunction>, ChainKernel<TanhFunction>>(table);
   cuda::add_kernels<DropoutKernel, ReframeKernel>(table);
-  cuda::add_kernels<LocalStepKernel, ScaleKernel>(table);
+  cuda::add_kernels<LocalStepKernel, AddKernel, ScaleKernel>(table);
   cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
   return table;
 }

@@ -37,6 +37,15 @@ std::string Summary::json() const {
       {"out", out},
   };
   if (classes == 2) object["test_auc"] = or_null(quality.test_auc);
+  if (virtual_seconds) object["virtual_seconds"] = *virtual_seconds;
+  object["stragglers"] = Json::array();
+  for (const Straggler& s : stragglers) {
+    object["stragglers"].push_back({{"worker", s.worker},
+                                    {"rank", s.rank},
+                                    {"host", s.host},
+                                    {"slowdown", s.slowdown},
+                                    {"seconds", s.seconds}});
+  }
   for (const TableSize& shard : table) {
     object["table_keys"].push_back(shard.keys);
     object["table_bytes"].push_back(std::llround(shard.bytes));

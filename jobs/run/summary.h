@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/core/clock.h"
+#include "drover/jobs/stragglers.h"
 #include "drover/optim/schedule.h"
 
 namespace drover {
@@ -34,6 +35,7 @@ struct Summary {
   double epochs = 0;
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
+  std::optional<Seconds> virtual_seconds;  ///< With logical clients.
   Quality quality;
   std::size_t classes = 0;
   double staleness_mean = 0;
@@ -42,6 +44,7 @@ struct Summary {
   double bytes_pulled = 0;
   std::int64_t local_steps = 1;
   std::vector<TableSize> table;
+  std::vector<Straggler> stragglers;
   int servers = 0;
   int workers = 0;
   int groups = 0;

@@ -80,7 +80,7 @@ TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::
   const std::size_t size = table.open("keys").dimensions().at(0);
   const std::size_t count = std::min(most, size - first);
   const std::size_t floats = layout.row_floats();
-  TableChunk chunk{table.get<double>("clock"), std::vector<Key>(count)};
+  TableChunk chunk{table.get<double>("clock"), size, std::vector<Key>(count)};
   chunk.rows.assign(count * floats, static_cast<float>(chunk.clock));
   table.open("keys").read_rows(first, std::span(chunk.keys));
 

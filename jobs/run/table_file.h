@@ -54,6 +54,7 @@ class TableWriter {
 
 struct TableChunk {
   double clock = 1;
+  std::size_t rows_in_all = 0;
   std::vector<Key> keys;
   std::vector<float> rows;
 };

@@ -1,6 +1,7 @@
 #include "drover/ps/table/row_table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "drover/core/arithmetic.h"
@@ -106,6 +107,12 @@ void RowTable::find_or_add(std::span<const Key> keys, std::span<float*> rows,
     ++segments_[mix_bits(keys[i]) % kSegments].rows;
     create(keys[i], rows[i]);
   });
+}
+
+void RowTable::reserve(std::size_t count) {
+  const std::size_t each = count / kSegments;
+  const auto luck = static_cast<std::size_t>(4 * std::sqrt(each));
+  for (Segment& segment : segments_) make_room(segment, each + luck);
 }
 
 void RowTable::make_room(Segment& segment, std::size_t more) {

@@ -27,6 +27,8 @@ class RowTable {
   /// Whether the limit has kept it from growing.
   bool cramped() const { return cramped_; }
 
+  /// Grows once, and no further than so many rows need.
+  void reserve(std::size_t count);
   /// Each key's row, or null. Rows stay where they are until the next `find_or_add`.
   void find(std::span<const Key> keys, std::span<float*> rows) const;
   /// A new row is zeros until `create` fills it.

@@ -106,6 +106,7 @@ void TableStore::obey(const Message& message) {
 void TableStore::import_rows(const Message& message) {
   progress_ = message.as<wire::Import>().progress;
   clock_ = message.as<wire::Import>().clock;
+  if (table_.rows() == 0) table_.reserve(message.as<wire::Import>().rows_to_expect);
   const KeyedRows stored(message.payload, row_floats_);
   std::vector<float*> rows(stored.keys.size());
   table_.find_or_add(stored.keys, rows, [](Key, float* row) { row[0] = 1; });

@@ -1,4 +1,4 @@
-#include "drover/jobs/ledger.h"
+#include "drover/jobs/dispatch/ledger.h"
 
 #include <doctest/doctest.h>
 

@@ -105,6 +105,53 @@ TEST_CASE("tables, local steps and compression finish under seeded delays, with 
   }
 }
 
+TEST_CASE("selection finishes under seeded delays, and counts each push once") {
+  const std::array<Settings, 5> variants{{
+      {{"local-steps", "3"}},
+      {{"group-size", "2"}, {"clip-norm", "1"}},
+      {{"data", "synthetic:sparse,rows=101"}, {"model", "logistic"}, {"weights", "table"}},
+      {{"clients", "30"}, {"partition", "dirichlet:0.2"}},
+      {{"compress", "bf16"}, {"partition", "dirichlet:0.01"}},
+  }};
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    VirtualClock clock(seed);
+    Settings flags = variants[seed % 5];
+    flags.merge(Settings{{"sync", std::array{"bsp", "async", "bsp", "ssp"}[seed % 4]},
+                         {"select", seed % 3 == 0 ? "random" : "oort"},
+                         {"participants", std::to_string(1 + seed % 7)},
+                         {"overcommit", seed < 40 ? "2" : "1"},
+                         {"max-staleness", std::to_string(seed % 3)},
+                         {"servers", seed % 2 == 0 ? "colocated" : "2"},
+                         {"checkpoint-every", "0.2"}});
+    // Every save checks the servers' counts against the coordinator's.
+    const Run run = simulate(clock, {7, 3, seeded_delays(seed)}, Scratch(), flags);
+    REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
+    CHECK(run.outcome.summary->progress.samples >= 303);
+  }
+}
+
+TEST_CASE("Oort and over-commit each stop waiting for a slow link") {
+  const auto seconds = [](const char* select, const char* overcommit) {
+    VirtualClock clock(1);
+    const auto delay = [](int from, int to, std::size_t) {
+      return from == 3 || to == 3 ? 0.05 : 0.001;
+    };
+    return simulate(clock, {7, 7, delay}, Scratch(),
+                    {{"sync", "bsp"},
+                     {"select", select},
+                     {"participants", "3"},
+                     {"overcommit", overcommit},
+                     {"batch", "1"},
+                     {"epochs", "9"},
+                     {"eval-every", "9"}})
+        .outcome.summary->train_seconds;
+  };
+  const Seconds waiting = seconds("random", "1");  // In simulated time.
+  CHECK(seconds("oort", "1") < waiting / 4);
+  CHECK(seconds("random", "1.3") < waiting / 4);
+}
+
 TEST_CASE("a group divides the servers' traffic by its size") {
   const auto bytes = [](const char* group_size) {
     VirtualClock clock(1);
@@ -199,6 +246,9 @@ TEST_CASE("a job on real threads" * doctest::test_suite("threads")) {
                          {"model", "logistic"},
                          {"weights", "table"}};
     check_completed(simulate(clock, {4, 2}, Scratch(), table));
+    CHECK(!simulate(clock, {4, 2}, Scratch(),
+                    {{"sync", sync}, {"select", "oort"}, {"local-steps", "2"}})
+               .outcome.error);
   }
   for (const Settings& flags :
        {Settings{{"sync", "allreduce"}}, Settings{{"sync", "bsp"}, {"group-size", "2"}}}) {

@@ -216,13 +216,47 @@ def test_a_flag_wins_over_its_preset_and_takes_the_presets_settings_along(tmp_pa
     assert "another --algorithm" in error
 
 
+@pytest.mark.parametrize(
+    ("first", "then", "message"),
+    [
+        ("--algorithm oaa-sgd", "--local-steps 4", "its push is a gradient"),
+        (
+            "--data synthetic:sparse --model logistic --optimizer ftrl",
+            "--lr 0.01",
+            "derives every weight",
+        ),
+    ],
+)
+def test_state_is_not_resumed_in_other_units(tmp_path, first, then, message):
+    train(tmp_path, *TOY, *first.split(), "--steps", 3)
+    assert message in train(tmp_path, "--resume", "--steps", 6, *then.split(), status=2).error
+
+
+def test_what_compression_holds_back_is_clipped_too(tmp_path):
+    x = np.ones((8, 8))
+    flags = ("--data", write_libsvm(tmp_path / "data", x, np.full(8, 1e6)), "--model", "linear")
+    flags += (
+        "--optimizer",
+        "sgd",
+        "--lr",
+        1,
+        "--schedule",
+        "constant",
+        "--clip-norm",
+        1,
+        "--no-bias",
+    )
+    train(tmp_path / "run", *flags, "--steps", 20, "--compress", "topk:0.03")
+    assert 15 < np.linalg.norm(weights(tmp_path / "run")["0.weight"]) <= 20
+
+
 def test_defaults_follow_the_workers_and_are_kept(tmp_path):
     assert "look ahead" in train(tmp_path, *TOY, "--steps", 400, ranks=5).stderr
     beta1 = stored_config(tmp_path)["beta1"]
     train(tmp_path, "--resume", "--steps", 410, ranks=3)
     assert stored_config(tmp_path)["beta1"] == beta1 > 0.9
     plain = train(tmp_path, *TOY, "--overwrite", "--steps", 20, "--lookahead", 0, ranks=5)
-    assert "look ahead" not in plain.stderr and stored_config(tmp_path)["beta1"] == "auto"
+    assert "look ahead" not in plain.stderr and stored_config(tmp_path)["beta1"] == 0.9
 
 
 def test_a_diverging_run_stops_early(tmp_path):
@@ -251,6 +285,8 @@ def test_a_diverging_run_stops_early(tmp_path):
         ("--lookahead 1 --optimizer adagrad", "adagrad has none"),
         ("--l1 0.1 --optimizer adam", "--l1 is not a setting of adam"),
         ("--l1 0.1 --algorithm ls-sgd", "local steps would blur"),
+        ("--algorithm fedbuff --buffer 200", "would never fill"),
+        ("--l1 0.1 --lookahead 1", "adagrad has none"),
         ("--buffer 3", "use --optimizer fedbuff"),
         ("--max-server-memory lots", "a size, such as 500M"),
         ("--max-server-memory 1K", "use more --servers"),

@@ -94,6 +94,8 @@ def test_other_layouts_match_the_cpu(tmp_path, on_cpu, ranks, flags, visible, sa
         ("unequal", "--algorithm olp-sgd --local-steps auto:2 --group-size 2", 5),
         ("unequal", "--algorithm olp-sgd --local-steps auto:2", None),
         ("unequal", "--algorithm fedprox --local-steps 3 --sync allreduce", 3),
+        ("unequal", "--algorithm fedavg --local-steps 2 --clients 9 --select random", 3),
+        ("conv", "--algorithm fedbuff --local-steps 2 --clients 9 --select random", None),
         ("conv", "--algorithm fedyogi --local-steps 3", None),
         ("conv", "--algorithm mllib-sgd --l1 1e-4", 3),
         ("conv", "--sync bsp --optimizer sgd --compress topk:0.5", None),
@@ -104,10 +106,20 @@ def test_other_layouts_match_the_cpu(tmp_path, on_cpu, ranks, flags, visible, sa
 def test_algorithms_and_tables_match_the_cpu(tmp_path, job, flags, ranks):
     flags = (*JOBS[job][:4], "--batch", 25, "--steps", 7, "--lr", 0.03, *flags.split())
     cpu = train(tmp_path / "cpu", *flags, "--device", "cpu", ranks=ranks).summary
-    result, counts = on_gpus(tmp_path / "gpu", *flags, ranks=ranks)
+    result, counts = on_gpus(tmp_path / "gpu", *flags, "--device", "cuda", ranks=ranks)
     assert result.summary["gpu_workers"] == cpu["workers"] and counts[0]["launches"] > 0
     assert result.summary["test_loss"] == pytest.approx(cpu["test_loss"], rel=1e-5)
     check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+
+
+def test_groups_on_gpus_are_chosen_and_cancelled_whole(tmp_path):
+    flags = ("--sync", "bsp", "--group-size", 2, "--participants", 1, "--overcommit", 2)
+    summary = on_gpus(tmp_path / "run", *JOBS["equal"], *flags, ranks=5)[0].summary
+    assert (summary["steps"], summary["samples"], summary["groups"]) == (8, 400, 2)
+    scored = ("evaluate", "--checkpoint", tmp_path / "run", *JOBS["equal"][:2], "--device", "cuda")
+    assert run(command(*scored, ranks=2), env=GPUS).summary["test_loss"] == pytest.approx(
+        summary["test_loss"]
+    )
 
 
 def test_ranks_that_each_see_one_gpu_as_number_0(tmp_path):
@@ -137,8 +149,8 @@ def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
         counts.append(each[0])
     more = {key: counts[1][key] - counts[0][key] for key in counts[0] if key != "uuid"}
     assert more["gemms"] >= 800 * 5 and more["mallocs"] == more["bytes_to_device"] == 0
-    # A report fetches a verdict of 16 bytes, and 16 bytes of score for each of 32 rows.
-    reports, rest = divmod(more["bytes_to_host"], 16 * 33)
+    # A report fetches a verdict of 16 bytes, and 24 bytes of score for each of 32 rows.
+    reports, rest = divmod(more["bytes_to_host"], 16 + 24 * 32)
     assert rest == 0 and more["host_waits"] <= 4 * max(reports, 0) + 4
 
 

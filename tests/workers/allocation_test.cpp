@@ -83,7 +83,7 @@ long allocations_in_training(const std::string& data, const std::string& model, 
       learner.emplace(node, *device, std::move(splits),
                       DenseLearner::Options{0, problem, architecture, itinerary, {itinerary}, 1},
                       exchange);
-      worker.emplace(node, *learner, 0, 0);
+      worker.emplace(node, *learner, Worker::Options{0, 0});
     }
     for (const std::int64_t pushes : {kWarmUp, kWarmUp + kSteps}) {
       const long before = allocations;

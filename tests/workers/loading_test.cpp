@@ -85,6 +85,13 @@ TEST_CASE("a glob's files are shared out, whole or by rows") {
   }
 }
 
+TEST_CASE("files of very different sizes are not dealt whole") {
+  const Scratch folder;
+  for (std::size_t i = 0; i < 8; ++i)
+    folder.write(fmt::format("part-{}", i), sorted_rows(i, i < 7 ? i + 1 : 480, 480));
+  check_shared_out(folder.path() / "part-*", 480, 2);
+}
+
 TEST_SUITE_END();
 
 }  // namespace drover::test

@@ -24,6 +24,24 @@ void Dataset::add_upper_half(std::uint64_t index) {
   upper_columns.push_back(static_cast<std::uint32_t>(index >> 32U));
 }
 
+Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
+  Dataset picked{storage, shape};
+  if (storage == Storage::sparse) picked.starts = {0};
+  for (const std::uint32_t row : chosen) {
+    const auto copy = [span = span_of(row)](const auto& from, auto& to) {
+      if (!from.empty()) to.insert(to.end(), from.data() + span.begin, from.data() + span.end);
+    };
+    copy(bytes, picked.bytes);
+    copy(values, picked.values);
+    copy(columns, picked.columns);
+    copy(upper_columns, picked.upper_columns);
+    picked.labels.push_back(labels[row]);
+    if (!owners.empty()) picked.owners.push_back(owners[row]);
+    if (storage == Storage::sparse) picked.starts.push_back(picked.values.size());
+  }
+  return picked;
+}
+
 void Dataset::append(const Dataset& more) {
   const auto extend = [](auto& to, const auto& from) {
     to.insert(to.end(), from.begin(), from.end());
@@ -38,6 +56,7 @@ void Dataset::append(const Dataset& more) {
   extend(values, more.values);
   extend(bytes, more.bytes);
   extend(labels, more.labels);
+  extend(owners, more.owners);
   shape.channels = std::max(shape.channels, more.shape.channels);
 }
 

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <stop_token>
 #include <string_view>
 #include <vector>
 
 #include "drover/core/range.h"
+#include "drover/workers/data/partition.h"
 #include "drover/workers/shape.h"
 
 namespace drover {
@@ -27,7 +29,8 @@ inline constexpr float kByteScale = 1.0F / 255;
 struct Dataset {
   Storage storage = Storage::floats;
   Shape shape;
-  std::vector<double> labels;  ///< The user's own, one for each row.
+  std::vector<double> labels;         ///< The user's own, one for each row.
+  std::vector<std::uint32_t> owners;  ///< Of each row, unless the partition is plain.
 
   std::vector<std::uint8_t> bytes;
   std::vector<float> values;
@@ -60,6 +63,8 @@ struct Dataset {
     columns.push_back(static_cast<std::uint32_t>(index));
     values.push_back(value);
   }
+  /// Those rows, in that order.
+  Dataset pick(std::span<const std::uint32_t> chosen) const;
   /// Adds rows of the same storage and, unless they are sparse, the same shape.
   void append(const Dataset& more);
 
@@ -79,8 +84,16 @@ struct Share {
   std::size_t count = 1;
   double memory = std::numeric_limits<double>::infinity();  ///< Bytes that it may take.
   std::stop_token stop;
+  Dealer* dealer = nullptr;  ///< If there is one, it decides instead.
 
   bool owns(std::size_t row) const { return row % count == index; }
+  /// Whether this worker keeps a row, whose owner it then notes in `data`.
+  bool claims(std::size_t row, double label, Dataset& data) const {
+    if (dealer == nullptr) return owns(row);
+    const std::uint32_t owner = dealer->owner_of(row, label);
+    if (owns(owner)) data.owners.push_back(owner);
+    return owns(owner);
+  }
   std::size_t rows_of(std::size_t total) const {
     return total > index ? ceil_div(total - index, count) : 0;
   }

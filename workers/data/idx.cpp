@@ -156,8 +156,9 @@ Dataset read_idx(const std::string& samples_path, const std::string& labels_path
     throw_if_stopped(share.stop);
     const auto* raw = reinterpret_cast<const std::uint8_t*>(samples.next_row().data());
     labels.next_row();
-    if (!share.owns(row)) continue;
-    data.labels.push_back(labels.value(0));
+    const double label = labels.value(0);
+    if (!share.claims(row, label, data)) continue;
+    data.labels.push_back(label);
     if (samples.holds_bytes()) {
       data.bytes.insert(data.bytes.end(), raw, raw + width);
     } else {

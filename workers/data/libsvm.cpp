@@ -79,6 +79,8 @@ class Parser {
     data_.starts.push_back(data_.values.size());
   }
 
+  double label_of(std::string_view row) const { return parse_label(take_word(row)); }
+
   /// Throws if `row` is malformed, and keeps nothing.
   void check(std::string_view row) {
     append(row);
@@ -207,15 +209,16 @@ void refuse_first_fault(const std::string& path, std::uint64_t end, const Share&
   }
 }
 
-/// Reads the rows that start before `end`, keeps those that `owned` says, and returns their count.
-template <class Owned>
+/// Reads the rows that start before `end`, keeps all or only the share's, and returns their count.
 std::size_t read_rows(Parser& parser, const std::string& path, std::uint64_t end,
-                      const Share& share, const Owned& owned) {
+                      const Share& share, bool keep_all) {
   std::size_t rows = 0;
   for (; const std::optional<std::string_view> row = parser.next_row(end); ++rows) {
-    if (!owned(rows)) continue;
     throw_if_stopped(share.stop);
     try {
+      if (!keep_all &&
+          !share.claims(rows, share.dealer != nullptr ? parser.label_of(*row) : 0, parser.data()))
+        continue;
       parser.append(*row);
     } catch (const InputError&) {
       if (share.count > 1) refuse_first_fault(path, parser.lines().offset(), share);
@@ -237,7 +240,7 @@ void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size
   for (std::size_t turn = 0; turn < each; ++turn) {
     const Range block = even_part(size, each * share.count, turn * share.count + share.index);
     parser.lines().skip_to(block.begin);
-    read_rows(parser, path, block.end, share, [](std::size_t) { return true; });
+    read_rows(parser, path, block.end, share, true);
     if (turn > 0) continue;
     parser.expect(
         std::min(1.1 * static_cast<double>(each), share.memory / (parser.data().memory() + 1)));
@@ -249,11 +252,10 @@ void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size
 Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty) {
   Parser parser(path);
   const std::uint64_t size = parser.lines().plain_size().value_or(0);
-  if (size >= kFewestBlocksEach * kBlock * share.count) {
+  if (share.dealer == nullptr && size >= kFewestBlocksEach * kBlock * share.count) {
     read_own_blocks(parser, path, size, share);
   } else {
-    const std::size_t rows =
-        read_rows(parser, path, kEndless, share, [&](std::size_t row) { return share.owns(row); });
+    const std::size_t rows = read_rows(parser, path, kEndless, share, false);
     if (rows == 0 && !may_be_empty)
       throw InputError(path, "the file is empty, or holds only comments");
   }

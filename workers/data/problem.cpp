@@ -57,6 +57,8 @@ std::vector<double> classes_of(const Profile& train, const std::string& name) {
   return {train.labels.begin(), train.labels.end()};
 }
 
+}  // namespace
+
 void check_test(const Problem& problem, const Profile& test, const std::string& name) {
   if (test.storage != problem.storage ||
       (test.storage != Storage::sparse && test.shape != problem.shape)) {
@@ -72,8 +74,6 @@ void check_test(const Problem& problem, const Profile& test, const std::string& 
                                        label, list_labels(problem.classes)));
   }
 }
-
-}  // namespace
 
 Profile Profile::of(const Dataset& data, Goal goal) {
   Profile profile{data.storage, data.shape, data.rows()};

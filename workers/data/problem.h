@@ -43,6 +43,9 @@ struct Problem {
   std::string describe() const;
 };
 
+/// Refuses rows that a model of the problem could not score.
+void check_test(const Problem& problem, const Profile& test, const std::string& name);
+
 /// Decides the problem, and refuses data that does not pose one. `test` may have no rows.
 /// The names are for messages.
 Problem pose_problem(Goal goal, const Profile& train, const std::string& train_name,

@@ -129,10 +129,16 @@ Dataset make_synthetic(const std::string& name, Split split, const Share& share)
   Dataset data{recipe.storage, recipe.shape};
   if (recipe.storage == Storage::sparse) data.starts = {0};
   const Truth truth{stream_key(seed, Purpose::synthetic)};
-  for (std::size_t row = share.index; row < rows; row += share.count) {
-    throw_if_stopped(share.stop);
+  const auto append = [&](std::size_t row, Dataset& to) {
     Random random(stream_key(seed, Purpose::synthetic, split == Split::train ? 1 : 2, row));
-    data.labels.push_back(recipe.append(truth, random, data));
+    return recipe.append(truth, random, to);
+  };
+  const bool dealt = share.dealer != nullptr;  // Then the owner may follow from the label.
+  for (std::size_t row = dealt ? 0 : share.index; row < rows; row += dealt ? 1 : share.count) {
+    throw_if_stopped(share.stop);
+    Dataset trial;
+    if (!dealt || share.claims(row, append(row, trial), data))
+      data.labels.push_back(append(row, data));
   }
   return data;
 }

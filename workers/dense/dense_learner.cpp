@@ -58,62 +58,77 @@ void DenseLearner::prepare(const Stint& stint) {
   batch_ = batch_at(stint.first, stint);
 }
 
+DenseLearner::Holding DenseLearner::holding_of(const Stint& stint) const {
+  if (options_.clients.empty()) return {options_.worker, options_.itinerary};
+  return options_.clients.at(stint.client);
+}
+
 Batch DenseLearner::batch_at(std::int64_t index, const Stint& stint) {
-  const Itinerary& itinerary = options_.itinerary;
-  return train_.shuffled(
-      stream_key(options_.seed, Purpose::shuffle, options_.worker, itinerary.pass_of(index)),
-      itinerary.positions_of(index, stint));
+  const auto [owner, itinerary, first_row] = holding_of(stint);
+  std::optional<std::uint64_t> key;  // A batch of all the rows is read fastest in order.
+  if (itinerary.batch < itinerary.rows)
+    key = stream_key(options_.seed, Purpose::shuffle, owner, itinerary.pass_of(index));
+  return train_.shuffled(key, itinerary.positions_of(index, stint),
+                         {first_row, first_row + itinerary.rows});
 }
 
 std::int64_t DenseLearner::await() {
   const std::int64_t staleness = exchange_->await();
-  return options_.itinerary.samples_of(computed_) > 0 ? staleness : 0;
+  return options_.clients.empty() && options_.itinerary.samples_of(computed_) == 0 ? 0 : staleness;
 }
 
 std::int64_t DenseLearner::group_samples(const Stint& stint) const {
+  if (!options_.clients.empty()) return holding_of(stint).itinerary.samples_of(stint);
   std::int64_t samples = 0;
   for (const Itinerary& member : options_.group) samples += member.samples_of(stint);
   return samples;
 }
 
-void DenseLearner::compute(const Stint& stint) {
+void DenseLearner::compute(const Stint& stint, const std::function<bool()>& go_on) {
   computed_ = stint;
   if (group_samples(stint) == 0) return;
   auto next = buckets_.begin();
-  differentiate(stint, [&next, this](std::size_t from) {
+  const auto offer = [&next, this](std::size_t from) {
     for (; next != buckets_.end() && next->begin >= from; ++next) exchange_->offer(*next);
-  });
+  };
+  if (!options_.clients.empty()) next = buckets_.end();  // The stash offers it, when it is due.
+  differentiate(stint, offer, go_on);
 }
 
-void DenseLearner::differentiate(const Stint& stint, const Network::Finished& finished) {
+void DenseLearner::differentiate(const Stint& stint, const Network::Finished& finished,
+                                 const std::function<bool()>& go_on) {
   if (local_) {
-    descend(stint);
+    descend(stint, go_on);
     finished(0);
   } else if (batch_.size() == 0) {
     device_.zero(exchange_->gradient());
     finished(0);
   } else {
-    network_.differentiate(exchange_->weights(), batch_, dropout_key(stint.first),
+    network_.differentiate(exchange_->weights(), batch_, dropout_key(stint.first, stint),
                            exchange_->gradient(), group_samples(stint), finished);
+    go_on();
   }
 }
 
-void DenseLearner::descend(const Stint& stint) {
+void DenseLearner::descend(const Stint& stint, const std::function<bool()>& go_on) {
   local_->begin(exchange_->weights(), exchange_->gradient(), exchange_->progress());
   for (std::int64_t index = stint.first; index < stint.end(); ++index) {
     throw_if_stopped(node_.stop_token());
     if (index > stint.first) batch_ = batch_at(index, stint);
     if (batch_.size() == 0) continue;
-    network_.differentiate(local_->weights(), batch_, dropout_key(index), local_->gradient());
+    network_.differentiate(local_->weights(), batch_, dropout_key(index, stint),
+                           local_->gradient());
     local_->step();
+    if (!go_on()) return;
   }
-  local_->end(static_cast<double>(options_.itinerary.samples_of(stint)) /
+  local_->end(static_cast<double>(holding_of(stint).itinerary.samples_of(stint)) /
               static_cast<double>(group_samples(stint)));
 }
 
-std::uint64_t DenseLearner::dropout_key(std::int64_t index) const {
-  return stream_key(options_.seed, Purpose::dropout, options_.worker,
-                    options_.itinerary.start + index);
+std::uint64_t DenseLearner::dropout_key(std::int64_t index, const Stint& stint) const {
+  const Holding holding = holding_of(stint);
+  return stream_key(options_.seed, Purpose::dropout, holding.owner,
+                    holding.itinerary.start + index);
 }
 
 void DenseLearner::push(bool more) {
@@ -129,7 +144,8 @@ std::optional<Error> DenseLearner::fault() {
     stint = {stint.first - rejection->pushes_since * stint.batches, stint.batches};
   }
   prepare(stint);
-  differentiate(stint, [](std::size_t) {});
+  differentiate(
+      stint, [](std::size_t) {}, [] { return true; });
   if (!std::isfinite(device_.squared_norm(exchange_->gradient()))) {
     throw non_finite_gradient(node_, options_.worker, node_.rank(), rejection->step);
   }

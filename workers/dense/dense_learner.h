@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -17,6 +18,13 @@ namespace drover {
 /// Trains a network of which the worker holds every weight.
 class DenseLearner final : public Learner {
  public:
+  /// Rows that are gone through as one: the worker's, or a logical client's.
+  struct Holding {
+    int owner;
+    Itinerary itinerary;
+    std::size_t first_row = 0;
+  };
+
   struct Options {
     int worker;
     Problem problem;
@@ -26,6 +34,7 @@ class DenseLearner final : public Learner {
     std::uint64_t seed;
     /// If set, a push is how far a stint's own steps went, instead of one gradient.
     std::optional<LocalDescent::Options> local;
+    std::map<int, Holding> clients;
   };
 
   /// It takes the exchange only once nothing can fail, so that the service thread, which made that,
@@ -36,8 +45,9 @@ class DenseLearner final : public Learner {
   void begin() override { exchange_->pull(); }
   void prepare(const Stint& stint) override;
   std::int64_t await() override;
-  void compute(const Stint& stint) override;
+  void compute(const Stint& stint, const std::function<bool()>& go_on) override;
   void push(bool more) override;
+  void discard() override { exchange_->discard(); }
 
   Score take_score() override { return network_.take_score(); }
   std::optional<Error> fault() override;
@@ -46,11 +56,13 @@ class DenseLearner final : public Learner {
   wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:
+  Holding holding_of(const Stint& stint) const;
   Batch batch_at(std::int64_t index, const Stint& stint);
   std::int64_t group_samples(const Stint& stint) const;
-  void differentiate(const Stint& stint, const Network::Finished& finished);
-  void descend(const Stint& stint);
-  std::uint64_t dropout_key(std::int64_t index) const;
+  void differentiate(const Stint& stint, const Network::Finished& finished,
+                     const std::function<bool()>& go_on);
+  void descend(const Stint& stint, const std::function<bool()>& go_on);
+  std::uint64_t dropout_key(std::int64_t index, const Stint& stint) const;
   Score score(Feeder& feeder, bool one_batch, Ranking* ranking = nullptr);
 
   const Node& node_;

@@ -36,6 +36,10 @@ class Exchange : Immovable {
   /// `samples` are the whole group's; unless they are 0, all of the gradient has been offered.
   /// With `more`, also asks for the weights.
   virtual void push(std::int64_t samples, bool more) = 0;
+  /// Instead of a push: ends what the offers began.
+  virtual void discard() {}
+  /// Has the next push count as taken from the weights at `version`.
+  virtual void backdate(std::int64_t /*version*/) {}
   /// Waits for the pull or the push, and returns the push's staleness.
   virtual std::int64_t await() = 0;
   /// Gets the weights as they are, whatever the mode and the other members.

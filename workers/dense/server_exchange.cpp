@@ -16,6 +16,7 @@ ServerExchange::ServerExchange(Node& node, Device& device, std::span<float> wind
 
 void ServerExchange::pull() {
   if (rejection_) return;
+  lane_->finish();  // The last weights may still be on their way to the device.
   ticket_ = client_.pull(weights_.host());
   reading_ = true;
 }
@@ -50,6 +51,11 @@ void ServerExchange::push(std::int64_t samples, bool more) {
     ticket_ = client_.push(gradient_.host(), {samples, squared_norm},
                            more ? weights_.host() : std::span<float>());
   }
+}
+
+void ServerExchange::discard() {
+  if (group_) group_->finish();
+  lane_->finish();
 }
 
 std::int64_t ServerExchange::await() {

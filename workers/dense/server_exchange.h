@@ -26,6 +26,8 @@ class ServerExchange final : public Exchange {
   void pull() override;
   void offer(Range bucket) override;
   void push(std::int64_t samples, bool more) override;
+  void discard() override;
+  void backdate(std::int64_t version) override { client_.backdate(version); }
   std::int64_t await() override;
   void peek() override;
   std::optional<Rejection> rejection() override { return rejection_; }

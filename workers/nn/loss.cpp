@@ -38,7 +38,8 @@ void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad,
 Score Loss::take_score() {
   tallies_.download();
   Score total{std::exchange(rows_, 0)};
-  for (const Tally& tally : host_tallies_) total += {0, tally.loss, tally.correct};
+  for (const Tally& tally : host_tallies_)
+    total += {0, tally.loss, tally.correct, tally.squared_loss};
   device_.zero(tallies_.on_device());
   return total;
 }

@@ -65,6 +65,7 @@ struct SoftmaxCrossEntropy {
 struct Tally {
   double loss;
   double correct;
+  double squared_loss;
 };
 
 template <class Function>
@@ -82,6 +83,7 @@ struct LossKernel {
         Function::score(outputs + i * width, targets + rows[i] * Function::target_width(width),
                         width, scale, output_grad + i * width);
     tallies[i].loss += row.loss;
+    tallies[i].squared_loss += static_cast<double>(row.loss) * row.loss;
     tallies[i].correct += row.correct ? 1 : 0;
   }
 };

@@ -9,6 +9,7 @@ struct Score {
   std::int64_t rows = 0;
   double loss = 0;
   double correct = 0;
+  double squared_loss = 0;
 
   double mean_loss() const { return loss / static_cast<double>(rows); }
   double accuracy() const { return correct / static_cast<double>(rows); }
@@ -17,6 +18,7 @@ struct Score {
     rows += other.rows;
     loss += other.loss;
     correct += other.correct;
+    squared_loss += other.squared_loss;
     return *this;
   }
 };

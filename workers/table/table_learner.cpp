@@ -7,13 +7,10 @@
 namespace drover {
 namespace {
 
-/// Each batch of an evaluation costs a round trip, so small ones are not worth it.
-constexpr std::size_t kFewestToEvaluate = 1024;
-
 BatchBounds bounds_for(const Splits& data, std::size_t batch) {
   BatchBounds bounds;
-  bounds.include(data.train, std::max(batch, kFewestToEvaluate));
-  if (data.test) bounds.include(*data.test, kFewestToEvaluate);
+  bounds.include(data.train, std::max(batch, TableLearner::kFewestToEvaluate));
+  if (data.test) bounds.include(*data.test, TableLearner::kFewestToEvaluate);
   return bounds;
 }
 
@@ -40,7 +37,7 @@ TableLearner::TableLearner(const Node& node, Device& device, Splits data, Option
 void TableLearner::prepare(const Stint& stint) {
   if (!next_.ticket) fetch(stint.first, 0, next_);
   std::swap(current_, next_);
-  fetch(stint.end(), 1, next_);
+  if (options_.reads_ahead) fetch(stint.end(), 1, next_);
 }
 
 void TableLearner::fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into) {
@@ -66,11 +63,12 @@ ConstFloats TableLearner::receive(Fetch& fetch) {
   return weights_.on_device().first(floats);
 }
 
-void TableLearner::compute(const Stint& stint) {
+void TableLearner::compute(const Stint& stint, const std::function<bool()>& go_on) {
   samples_ = options_.itinerary.samples_of(stint);
   if (samples_ == 0) return;
   network_.differentiate(rows_, *current_.batch, samples_,
                          gradient_.on_device().first(rows_.size()));
+  go_on();
 }
 
 void TableLearner::push(bool /*more*/) {

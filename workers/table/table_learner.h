@@ -17,12 +17,16 @@ namespace drover {
 /// for the next batch's rows before it computes on this one's.
 class TableLearner final : public Learner {
  public:
+  /// Each batch of an evaluation costs a round trip, so small ones are not worth it.
+  static constexpr std::size_t kFewestToEvaluate = 1024;
+
   struct Options {
     int worker;
     Problem problem;
     TableModel model;
     Itinerary itinerary;
     std::uint64_t seed;
+    bool reads_ahead = true;  ///< Not if it cannot tell when its next turn will be.
   };
 
   /// The client must outlive it.
@@ -31,8 +35,9 @@ class TableLearner final : public Learner {
   void begin() override {}
   void prepare(const Stint& stint) override;
   std::int64_t await() override;
-  void compute(const Stint& stint) override;
+  void compute(const Stint& stint, const std::function<bool()>& go_on) override;
   void push(bool more) override;
+  void discard() override {}
   Score take_score() override { return network_.take_score(); }
   std::optional<Error> fault() override { return std::nullopt; }
   Traffic take_traffic() override { return client_.take_traffic(); }

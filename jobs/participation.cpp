@@ -1,0 +1,43 @@
+#include "drover/jobs/participation.h"
+
+#include <algorithm>
+
+#include "drover/core/arithmetic.h"
+#include "drover/workers/select/overcommit.h"
+
+namespace drover {
+namespace {
+
+constexpr double kUsualOvercommit = 1.3;
+constexpr std::size_t kMostClientsByDefault = 50;
+
+std::size_t count_participants(const SelectionRequest& request, std::size_t eligible) {
+  if (request.selector_name() == "all") return eligible;
+  const std::size_t half = ceil_div(eligible, 2);
+  const std::size_t usual =
+      request.partition.clients > 0 ? std::min(half, kMostClientsByDefault) : half;
+  return std::min<std::size_t>(eligible, request.participants.value_or(usual));
+}
+
+}  // namespace
+
+Participation::Participation(const SelectionRequest& request, Sync sync, std::uint64_t seed,
+                             std::size_t pool, std::size_t eligible)
+    : selector{request.selector_name(), seed,
+               oort_defaults(pool, request.partition.kind == Partition::Kind::iid
+                                       ? Shards::alike
+                                       : Shards::skewed)},
+      participants(count_participants(request, eligible)),
+      invited(
+          in_rounds(sync)
+              ? overcommitted(participants, request.overcommit.value_or(kUsualOvercommit), eligible)
+              : participants) {
+  if (!in_rounds(sync)) {  // To the selector, each slot that is filled is a round.
+    selector.oort.pacer_step *= static_cast<std::int64_t>(participants);
+    selector.oort.max_idle *= static_cast<std::int64_t>(participants);
+  }
+  for (const auto& change : request.knobs) change(selector.oort);
+  selector.oort.check();
+}
+
+}  // namespace drover

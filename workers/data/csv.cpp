@@ -1,0 +1,162 @@
+#include "drover/workers/data/csv.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+#include "drover/workers/data/input_file.h"
+
+namespace drover {
+namespace {
+
+/// Nothing, if a quote is left open.
+std::optional<std::vector<std::string>> split_cells(std::string_view line, char separator) {
+  std::vector<std::string> cells(1);
+  bool quoted = false;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (line[i] == separator && !quoted) {
+      cells.emplace_back();
+    } else if (line[i] != '"' || (!quoted && !trim(cells.back()).empty())) {
+      cells.back() += line[i];
+    } else if (quoted && line.substr(i + 1).starts_with('"')) {
+      cells.back() += line[++i];
+    } else {
+      quoted = !quoted;
+    }
+  }
+  if (quoted) return std::nullopt;
+  for (std::string& cell : cells) cell = std::string(trim(cell));
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+std::string plain_name(std::string_view name) {
+  std::string plain(name);
+  for (char& c : plain)
+    c = c == ' ' || c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return plain;
+}
+
+/// Whether `mark` could be separating thousands, as in 1,250 or 12.500.000.
+bool groups_thousands(std::string_view text, char mark) {
+  const std::vector<std::string> groups = split(text, mark);
+  const auto digits = [](const std::string& group) {
+    return group.find_first_not_of("0123456789") == std::string::npos;
+  };
+  return groups.size() > 1 && std::ranges::all_of(groups, digits) && !groups[0].empty() &&
+         groups[0].size() <= 3 && groups[0][0] != '0' &&
+         std::all_of(groups.begin() + 1, groups.end(),
+                     [](const std::string& group) { return group.size() == 3; });
+}
+
+std::optional<double> parse_with(std::string text, char decimal_mark) {
+  const char other = decimal_mark == '.' ? ',' : '.';
+  if (groups_thousands(std::string_view(text).substr(0, text.find(decimal_mark)), other)) {
+    std::erase(text, other);
+  } else if (text.find(other) != std::string::npos) {
+    return std::nullopt;
+  }
+  std::ranges::replace(text, decimal_mark, '.');
+  return parse_real(text);
+}
+
+}  // namespace
+
+CsvTable::CsvTable(std::string path, std::string_view known) : path_(std::move(path)) {
+  LineReader lines(path_);
+  bool found = false;
+  while (const std::optional<std::string_view> line = lines.next()) {
+    if (!found) {
+      found = read_header(*line, known);
+    } else if (!trim(*line).starts_with('#')) {
+      add_row(lines.line_number(), *line);
+    }
+  }
+  if (!found)
+    throw InputError(path_, fmt::format("no line names the column {}; add a header", known));
+  if (rows_.empty()) throw InputError(path_, "it has no rows below its header");
+  learn_decimal_mark();
+}
+
+bool CsvTable::read_header(std::string_view line, std::string_view known) {
+  for (const char separator : {',', ';', '\t'}) {
+    separator_ = separator;
+    header_ = split_cells(line, separator).value_or(std::vector<std::string>());
+    if (find(known)) break;
+  }
+  if (!find(known)) return false;
+  for (const std::string& name : header_) {
+    if (name.empty() || std::ranges::count(header_, name) == 1) continue;
+    throw InputError(path_, fmt::format("two columns are named {}; rename one", quote(name)));
+  }
+  return true;
+}
+
+void CsvTable::add_row(std::size_t line_number, std::string_view line) {
+  std::optional<std::vector<std::string>> cells = split_cells(line, separator_);
+  if (!cells)
+    throw InputError(path_, line_number, "a quote is not closed; keep each row on one line");
+  if (cells->empty() || *cells == header_) return;
+  if (cells->size() > header_.size()) {
+    throw InputError(path_, line_number,
+                     fmt::format("it has {} cells under {} names; quote a cell that holds {}",
+                                 cells->size(), header_.size(), quote(std::string(1, separator_))));
+  }
+  cells->resize(header_.size());
+  rows_.push_back({line_number, std::move(*cells)});
+}
+
+/// From the first cell that is a number under only one of the two marks.
+void CsvTable::learn_decimal_mark() {
+  for (const Row& row : rows_) {
+    for (const std::string& cell : row.cells) {
+      if (cell.find_first_of(".,") == std::string::npos) continue;
+      const bool point = parse_with(cell, '.').has_value();
+      if (point == parse_with(cell, ',').has_value()) continue;
+      decimal_mark_ = point ? '.' : ',';
+      return;
+    }
+  }
+}
+
+std::optional<std::size_t> CsvTable::find(std::string_view name) const {
+  const auto found = std::ranges::find(header_, plain_name(name), plain_name);
+  if (found == header_.end()) return std::nullopt;
+  return found - header_.begin();
+}
+
+std::size_t CsvTable::column(std::string_view name) const {
+  if (const std::optional<std::size_t> found = find(name)) return *found;
+  throw InputError(path_, fmt::format("its header has no column {}; add one", name));
+}
+
+double CsvTable::number(std::size_t row, std::size_t column) const {
+  const std::string& cell = text(row, column);
+  const bool point_is_plain = separator_ == ',' && cell.find(',') == std::string::npos;
+  if (!decimal_mark_ && !point_is_plain && cell.find_first_of(".,") != std::string::npos &&
+      parse_with(cell, '.') && parse_with(cell, ',')) {
+    refuse(row, column,
+           "could be a decimal or thousands; write no separator in thousands, or a fourth decimal");
+  }
+  const double value = parse_with(cell, decimal_mark_.value_or('.')).value_or(-1);
+  if (!std::isfinite(value) || value < 0) refuse(row, column, "is not a number from 0; mend it");
+  return value;
+}
+
+std::int64_t CsvTable::count(std::size_t row, std::size_t column) const {
+  const double value = number(row, column);
+  if (value != std::floor(value) || value > 0x1p32)
+    refuse(row, column, "is not a count from 0 to 2^32; mend it");
+  return static_cast<std::int64_t>(value);
+}
+
+void CsvTable::refuse(std::size_t row, std::size_t column, std::string_view problem) const {
+  throw InputError(path_, rows_[row].line,
+                   fmt::format("{} in the column {} {}", quote(text(row, column)),
+                               quote(header_[column]), problem));
+}
+
+}  // namespace drover

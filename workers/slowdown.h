@@ -1,0 +1,53 @@
+#pragma once
+
+#include <ctime>
+#include <vector>
+
+#include "drover/core/clock.h"
+
+namespace drover {
+
+/// For experiments: a worker that takes `factor` times as long, for a spell.
+struct Slowdown {
+  int worker = 0;
+  double factor = 1;
+  Seconds from = 0;  ///< Since the launch began to train.
+  Seconds until = kNever;
+};
+
+/// Sleeps in proportion to the CPU time of each step. Use it from the thread that computes.
+class Brake {
+ public:
+  Brake(Clock& clock, std::vector<Slowdown> spells) : clock_(clock), spells_(std::move(spells)) {}
+
+  void start() { origin_ = clock_.now(); }
+
+  void begin_step() {
+    if (!spells_.empty()) began_ = cpu_seconds();
+  }
+
+  void end_step() {
+    if (spells_.empty()) return;
+    const Seconds elapsed = clock_.now() - origin_;
+    double factor = 1;
+    for (const Slowdown& spell : spells_) {
+      if (spell.from <= elapsed && elapsed < spell.until) factor *= spell.factor;
+    }
+    clock_.sleep((factor - 1) * (cpu_seconds() - began_));
+    begin_step();
+  }
+
+ private:
+  static Seconds cpu_seconds() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  }
+
+  Clock& clock_;
+  std::vector<Slowdown> spells_;
+  Seconds origin_ = 0;
+  Seconds began_ = 0;
+};
+
+}  // namespace drover
