@@ -38,6 +38,14 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   group.write<double>("classes", problem.classes);
 }
 
+Table::Contents read_control(const hdf5::Object& file) {
+  Table::Contents control;
+  if (!file.has("control")) return control;
+  const hdf5::Object group = file.open("control");
+  for (const std::string& name : group.members()) control[name] = group.open(name).read<double>();
+  return control;
+}
+
 Problem read_problem(const hdf5::Object& group) {
   const Integers stored = group.open("input_shape").read<std::int64_t>();
   const std::vector<std::size_t> extents(stored.begin(), stored.end());
@@ -125,7 +133,7 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .state_names = state.empty() ? std::vector<std::string>() : split(state, ','),
         .progress = {progress.get<std::int64_t>("steps"), progress.get<std::int64_t>("samples")},
         .positions = progress.open("batches").read<std::int64_t>(),
-        .control = file.has("control") ? Table::read(file.open("control")) : Table::Contents(),
+        .control = read_control(file),
         .train_seconds = progress.get<double>("train_seconds"),
         .wall_seconds = progress.get<double>("wall_seconds")};
     if (manifest.positions.empty() || std::min({manifest.progress.steps, manifest.progress.samples,

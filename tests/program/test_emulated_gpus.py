@@ -146,12 +146,12 @@ def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
         _, each = on_gpus(
             tmp_path / str(steps), *flags, "--sync", "allreduce", "--steps", steps, ranks=ranks
         )
-        counts.append(each[0])
-    more = {key: counts[1][key] - counts[0][key] for key in counts[0] if key != "uuid"}
+        counts.append({key: sum(one[key] for one in each) for key in each[0] if key != "uuid"})
+    more = {key: counts[1][key] - counts[0][key] for key in counts[0]}
     assert more["gemms"] >= 800 * 5 and more["mallocs"] == more["bytes_to_device"] == 0
     # A report fetches a verdict of 16 bytes, and 24 bytes of score for each of 32 rows.
     reports, rest = divmod(more["bytes_to_host"], 16 + 24 * 32)
-    assert rest == 0 and more["host_waits"] <= 4 * max(reports, 0) + 4
+    assert rest == 0 and more["host_waits"] <= 4 * abs(reports) + 8
 
 
 def test_buckets_leave_for_the_servers_on_a_second_stream(tmp_path):

@@ -187,7 +187,7 @@ def test_a_straggler_is_named_left_out_and_tried_again(tmp_path, sync):
 
 
 def test_a_slowdown_that_has_not_begun_or_has_ended_delays_nobody(tmp_path):
-    flags = ("--sync", "bsp", "--steps", 20, "--slowdown", "0:1e6@1e5-,1:1e6@-1e-9")
+    flags = ("--sync", "bsp", "--steps", 20, "--slowdown", "0:1e6@1e5-,1:1e6@-0.000000001")
     assert train(tmp_path, *TOY, *flags, "--stall-timeout", 30, ranks=3).summary["steps"] == 20
 
 

@@ -47,7 +47,7 @@ def test_the_reference_requests(tmp_path, case):
         (("--exact",), case["optimal_makespan"]),
     ):
         if makespan is None:
-            assert ("budget" if "budget" in case["name"] else '"c1"') in select(
+            assert ("budget" if "budget" in case["name"] else '"c0" is short') in select(
                 tmp_path, pool, *flags, *more, status=2
             ).error
             continue

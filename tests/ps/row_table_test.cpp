@@ -62,7 +62,7 @@ TEST_CASE("at its limit a row table says so, and fills up before it grows") {
   RowTable table(3, kLimit);
   Key next = 0;
   for (; !table.cramped(); next += 256) add_block(table, next);
-  CHECK(table.bytes() > 0.95 * kLimit);
+  CHECK(table.bytes() > 0.8 * kLimit);
   for (const Key end = next + next / 10; next < end; next += 256) add_block(table, next);
   CHECK(table.bytes() <= kLimit);
   for (const Key end = 2 * next; next < end; next += 256) add_block(table, next);

@@ -42,11 +42,12 @@ std::vector<std::size_t> order_of(const CsvTable& table) {
 }  // namespace
 
 ClientSpeed ClientSpeed::read(const CsvTable& table, std::size_t row) {
-  const std::size_t column = table.column("bandwidth");
-  const ClientSpeed speed{table.number(row, table.column("ms_per_sample")),
-                          table.number(row, column)};
-  if (speed.bandwidth == 0) table.refuse(row, column, "must be above 0");
-  return speed;
+  const auto positive = [&](const char* name) {
+    const double value = table.number(row, table.column(name));
+    if (value == 0) table.refuse(row, table.column(name), "must be above 0");
+    return value;
+  };
+  return {positive("ms_per_sample"), positive("bandwidth")};
 }
 
 std::vector<ClientSpeed> client_speeds(const std::string& path, std::size_t clients,

@@ -11,7 +11,7 @@ namespace drover {
 
 /// How fast a logical client is supposed to be.
 struct ClientSpeed {
-  double ms_per_sample = 0;
+  double ms_per_sample = 1;
   double bandwidth = 1;  ///< Bytes a second.
 
   Seconds time_for(double samples, double bytes) const {
