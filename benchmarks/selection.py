@@ -13,6 +13,9 @@ from statistics import median
 from common import FASHION_MNIST, Trained, heading, row, train
 
 
+TARGETS = (0.8, 0.83, 0.84)
+
+
 def time_to(run: Trained, accuracy: float, clock: str) -> float:
     reached = run.evaluations[clock][run.evaluations["test_accuracy"] >= accuracy]
     return float(min(reached, default=math.inf))
@@ -47,35 +50,38 @@ def workers(seeds: range) -> None:
         )
 
 
-def clients(seeds: range, target: float, rounds: int) -> None:
+def clients(seeds: range, rounds: int) -> None:
     flags = f"--data {FASHION_MNIST} --model mlp:64 --algorithm fedyogi --local-steps 5 --batch 20"
     flags += " --clients 1000 --partition dirichlet:0.1 --participants 50 --overcommit 1.3"
     flags += f" --steps {rounds} --eval-every 0.3"
-    variants = ["random", "oort", "oort --oort-criterion speed", "oort --oort-criterion utility"]
-    runs = {
-        name: [train(3, f"{flags} --select {name} --seed {seed}") for seed in seeds]
-        for name in variants
+    eager = "--oort-round-threshold 10 --oort-sample-window 2 --oort-pool-factor 3"
+    eager += " --oort-cut-off-util 0.7 --oort-exploration-decay 0.9 --oort-exploration-min 0.1"
+    variants = {
+        "random": "random",
+        "oort": "oort",
+        "speed alone": "oort --oort-criterion speed",
+        "utility alone": "oort --oort-criterion utility",
+        "oort, more eager": f"oort {eager}",
     }
 
     heading(
-        "`--select`",
-        f"Simulated seconds to {target:.0%}",
-        "Sooner than random",
-        f"Accuracy after {rounds} rounds",
-        "Their simulated seconds",
+        "Selector",
+        *(f"To {target:.0%}: seconds; sooner than random" for target in TARGETS),
+        "Accuracy at the end",
     )
-    baseline = [time_to(run, target, "virtual_seconds") for run in runs["random"]]
-    for name, each in runs.items():
-        times = [time_to(run, target, "virtual_seconds") for run in each]
-        # The mean of the last evaluations, for the accuracy of a skewed round swings by a point.
-        ends = [100 * run.evaluations["test_accuracy"][-5:].mean() for run in each]
-        sooner = spread([a / b for a, b in zip(baseline, times)], ".2f")
+    baseline: dict[float, list[float]] = {}
+    for name, variant in variants.items():
+        runs = [train(3, f"{flags} --select {variant} --seed {seed}") for seed in seeds]
+        cells = []
+        for target in TARGETS:
+            times = [time_to(run, target, "virtual_seconds") for run in runs]
+            sooner = [a / b for a, b in zip(baseline.setdefault(target, times), times)]
+            cells.append(f"{median(times):,.0f}; {spread(sooner, '.2f')}")
+        # The mean of the last evaluations, for accuracy swings from one skewed round to the next.
         row(
-            f"`{name}`",
-            spread(times, ",.0f"),
-            sooner,
-            spread(ends, ".1f"),
-            f"{median(run['virtual_seconds'] for run in each):,.0f}",
+            name,
+            *cells,
+            spread([100 * run.evaluations["test_accuracy"][-5:].mean() for run in runs], ".1f"),
         )
 
 
@@ -83,13 +89,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["workers", "clients"])
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--target", type=float, default=0.8, help="of the clients")
     parser.add_argument("--rounds", type=int, default=300)
     args = parser.parse_args()
     if args.only != "clients":
         workers(range(1, args.seeds + 1))
     if args.only != "workers":
-        clients(range(1, args.seeds + 1), args.target, args.rounds)
+        clients(range(1, args.seeds + 1), args.rounds)
 
 
 if __name__ == "__main__":

@@ -31,12 +31,13 @@ def against_liblinear(pairs: int) -> None:
     flags = f"--data {dataset('classification')} --test {dataset('classification-test')} "
     # The objective of -c 0.1 on 200,000 rows.
     flags += " --model logistic --no-bias --l2 5e-5 --optimizer ftrl"
-    heading("Drover", "Its accuracy", "Its seconds", "LIBLINEAR's accuracy", "Its seconds", "Ratio")
-    for ranks, more in ((4, "--servers 2 --epochs 1"), (4, "--servers 2 --epochs 2")):
-        runs = [(train(ranks, f"{flags} {more}"), *liblinear()) for _ in range(pairs)]
+    heading("Epochs", "Accuracy", "Seconds", "LIBLINEAR's accuracy", "Its seconds", "Ratio")
+    flags += " --servers colocated --batch 512"
+    for epochs in (1, 1.5, 2):
+        runs = [(train(2, f"{flags} --epochs {epochs}"), *liblinear()) for _ in range(pairs)]
         ratios = [ours.seconds / seconds for ours, seconds, _ in runs]
         row(
-            f"{ranks} ranks, `{more}`",
+            epochs,
             f"{median(ours['test_accuracy'] for ours, _, _ in runs):.2%}",
             f"{median(ours.seconds for ours, _, _ in runs):.2f}",
             f"{runs[0][2]:.2%}",
@@ -99,7 +100,8 @@ def main() -> None:
     parser.add_argument("--keys", type=int, default=50_000_000)
     args = parser.parse_args()
     against_liblinear(args.pairs)
-    growth(args.keys, min(args.pairs, 3))
+    if args.keys > 0:
+        growth(args.keys, min(args.pairs, 3))
 
 
 if __name__ == "__main__":
