@@ -12,7 +12,6 @@ from statistics import median
 
 from common import FASHION_MNIST, Trained, heading, row, train
 
-
 TARGETS = (0.8, 0.83, 0.84)
 
 
