@@ -30,7 +30,7 @@ def run(argv: Iterable[object], may_fail: bool = False) -> str:
     }
     words = [str(word) for word in argv]
     done = subprocess.run(words, capture_output=True, text=True, env=env)
-    if done.returncode != 0 and not (may_fail and done.returncode == 1 and done.stdout):
+    if done.returncode != 0 and not (may_fail and done.returncode in (1, 75) and done.stdout):
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
     return done.stdout
 

@@ -25,8 +25,11 @@ def drover(flags: str) -> Trained:
 
 
 def to_target(flags: str) -> tuple[float, int]:
-    run = drover(flags)
-    assert run["status"] == "target_reached", run.summary
+    """If it has not got there in a minute, its time so far is a lower bound."""
+    run = drover(f"{flags} --max-time 60")
+    assert run["status"] != "failed", run.summary
+    if run["status"] != "target_reached":
+        print(f"{flags} stopped short, at a loss of {run.loss:.4f}", flush=True)
     return run["train_seconds"], run["steps"]
 
 
@@ -49,7 +52,7 @@ def spark(solver: str, iterations: list[int]) -> tuple[float, int]:
 
 def tuned_mllib(batch: str, trial_steps: int, eval_every: float) -> Callable[[], tuple[float, int]]:
     flags = f"--algorithm mllib-sgd --batch {batch} --eval-every {eval_every}"
-    grid = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4)
+    grid = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
     lr = min(grid, key=lambda lr: drover(f"{flags} --lr {lr} --steps {trial_steps}").loss)
     print(f"mllib-sgd with --batch {batch} does best at --lr {lr}", flush=True)
     return lambda: to_target(f"{flags} --lr {lr} --steps 1e6")
@@ -64,14 +67,14 @@ def main() -> None:
     rivals = {
         "Spark, L-BFGS": lambda: spark("lbfgs", [20, 40, 50, 60, 60]),
         "Spark, normal equations": lambda: spark("normal", [1, 1, 1, 1]),
-        "mllib-sgd": tuned_mllib("all", 100, 50),
-        "mllib-sgd, batches of 256": tuned_mllib("256", 2000, 0.5),
+        "mllib-sgd": tuned_mllib("all", 200, 50),
+        "mllib-sgd, batches of 256": tuned_mllib("256", 10000, 2),
     }
     heading("Rival", "Its iterations", "Its seconds", "olp-sgd's", "Ratio")
     for name, rival in rivals.items():
         if not name.startswith(args.only):
             continue
-        count = 1 if name == "mllib-sgd" else args.pairs  # It takes minutes.
+        count = 1 if name == "mllib-sgd" else args.pairs  # It takes a minute.
         pairs = [(*rival(), to_target("--algorithm olp-sgd")[0]) for _ in range(count)]
         theirs, iterations, ours = map(median, zip(*pairs))
         ratios = [seconds / own for seconds, _, own in pairs]

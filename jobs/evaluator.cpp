@@ -79,7 +79,8 @@ void Evaluator::check_one_batch(std::int64_t step) {
 }
 
 void Evaluator::watch(const Score& score, std::int64_t step) {
-  if (score.rows == 0) return;
+  // A step of 1 / sqrt(t) may blow up at first and then recover, as MLlib's is used to.
+  if (score.rows == 0 || plan_.method.schedule.decay == Decay::inverse_sqrt) return;
   bad_reports_ = runaway(score) ? bad_reports_ + 1 : 0;
   if (bad_reports_ >= kBadReportsInARow) require_sane(score, step);
 }

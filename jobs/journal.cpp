@@ -133,7 +133,7 @@ Seconds Journal::train_seconds() const {
 
 void Journal::note(const wire::Report& report, std::int64_t pushes, Progress progress) {
   progress_ = progress;
-  efforts_.at(report.worker).rows += real(report.score.rows);
+  efforts_.at(report.worker).batches += real(pushes * local_steps_);
   efforts_[report.worker].seconds += report.compute_seconds;
   for (Span* span : {&train_row_, &worker_rows_.at(report.worker), &since_milestone_}) {
     span->add(report, pushes);
@@ -179,6 +179,11 @@ void Journal::close_worker_rows() {
     row["worker"] = worker;
     tables_[kWorkers].append(row);
   }
+}
+
+void Journal::note_cancelled(const wire::Finished& turn) {
+  efforts_.at(turn.worker).cancelled_batches += turn.share_done * real(local_steps_);
+  efforts_[turn.worker].cancelled_seconds += turn.compute_seconds;
 }
 
 void Journal::note(const Selected& selected) {

@@ -36,6 +36,7 @@ class Journal {
   void note(const wire::Report& report, std::int64_t pushes, Progress progress);
   void note(const Quality& quality);
   void note(const Selected& selected);
+  void note_cancelled(const wire::Finished& turn);
   void note_virtual_seconds(Seconds now) { virtual_seconds_ = now; }
   void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 

@@ -33,6 +33,7 @@ Participation::Participation(const SelectionRequest& request, Sync sync, std::ui
               ? overcommitted(participants, request.overcommit.value_or(kUsualOvercommit), eligible)
               : participants) {
   if (!in_rounds(sync)) {  // To the selector, each slot that is filled is a round.
+    selector.oort.pace_by_reports = true;
     selector.oort.pacer_step *= static_cast<std::int64_t>(participants);
     selector.oort.max_idle *= static_cast<std::int64_t>(participants);
   }

@@ -83,8 +83,13 @@ std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& sto
   const auto same_number = [&](const char* flag) {
     return parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag));
   };
+  const auto same_text = [&](const char* flag) {
+    return setting(stored.settings, flag) == setting(now, flag);
+  };
+  const Partition& partition = plan.config.selection.partition;
   const bool same_partition = !stored.settings.contains("partition") ||
-                              setting(stored.settings, "partition") == setting(now, "partition");
+                              (same_text("partition") && same_text("client-profiles") &&
+                               (partition.plain() || same_number("seed")));
   const bool same = stored.positions.size() == plan.owners().size() && same_partition &&
                     own_pace(stored.settings) == own_pace(now) && same_number("batch") &&
                     same_number("clients");

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "drover/core/text.h"
 
@@ -18,7 +19,7 @@ std::string Straggler::describe() const {
 std::vector<Straggler> find_stragglers(std::span<const Effort> efforts, Seconds train_seconds) {
   std::vector<double> paces;
   for (const Effort& effort : efforts) {
-    if (effort.rows > 0 && effort.seconds > 0) paces.push_back(effort.seconds / effort.rows);
+    if (effort.pace() > 0 && std::isfinite(effort.pace())) paces.push_back(effort.pace());
   }
   if (paces.empty()) return {};
   std::ranges::sort(paces);
@@ -26,11 +27,12 @@ std::vector<Straggler> find_stragglers(std::span<const Effort> efforts, Seconds 
 
   std::vector<Straggler> found;
   for (std::size_t worker = 0; worker < efforts.size(); ++worker) {
-    const Seconds usual = median * efforts[worker].rows;
-    const Seconds extra = efforts[worker].seconds - usual;
-    if (usual == 0 || extra < std::max({usual, 0.01 * train_seconds, 0.02})) continue;
-    found.push_back(
-        {.worker = static_cast<int>(worker), .slowdown = 1 + extra / usual, .seconds = extra});
+    const Effort& effort = efforts[worker];
+    const Seconds lag = (effort.pace() - median) * (effort.batches + effort.cancelled_batches);
+    if (!(effort.pace() >= 2 * median && lag >= std::max(0.01 * train_seconds, 0.02))) continue;
+    found.push_back({.worker = static_cast<int>(worker),
+                     .slowdown = effort.pace() / median,
+                     .seconds = std::max(0.0, effort.seconds - median * effort.batches)});
   }
   std::ranges::stable_sort(found, std::greater(), &Straggler::seconds);
   return found;

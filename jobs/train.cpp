@@ -95,7 +95,9 @@ class Job {
     Config asked = config_;
     const bool table = uses_table(config_, facts.problem);
     if (table) asked.gpu.prefer_cpu();
-    if (table || !facts.client_rows.empty()) asked.groups.size = 1;  // Even on GPUs.
+    // By default a host's GPUs form a group, which would leave little to choose from.
+    if (table || (config_.selection.takes_turns() && !config_.chose("group-size")))
+      asked.groups.size = 1;
     Allotment allotment =
         allot_hardware(asked, placement_, ranks, surveys, surroundings_.unbinding_advice);
     if (asked.gpu.device != config_.gpu.device)

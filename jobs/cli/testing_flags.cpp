@@ -25,7 +25,7 @@ FlagGroup deviation_flags() {
             [](Config& c, V v) { c.testing.confidence = v.below_one(); }},
            {"range", "X", "auto",
             "The most samples that one holds, less the fewest; auto is that of the pool",
-            [](Config& c, V v) { c.testing.range = v.non_negative(); }},
+            [](Config& c, V v) { c.testing.range = v.positive(); }},
            {"overcommit", "X", "auto", "Invite X times as many as are needed: 1.1",
             [](Config& c, V v) { c.testing.overcommit = v.at_least(1); }}}};
 }

@@ -118,7 +118,10 @@ class TurnDispatcher final : public Dispatcher {
     turn.duration = std::max(turn.duration, finished.duration());
     if (++turn.finished < plan_.groups[group].size()) return;
 
-    if (turn.fate == Fate::cancelled) return end(turn);
+    if (turn.fate == Fate::cancelled) {
+      for (const int worker : plan_.groups[group]) desk_.journal.note_cancelled(finished_[worker]);
+      return end(turn);
+    }
     turn.utility = roster_.utility(turn.call, turn.score);
     if (!in_rounds()) return;
     if (turn.fate == Fate::open) admit(turn);

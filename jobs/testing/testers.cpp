@@ -108,7 +108,8 @@ std::vector<Assignment> by_deviation(const TestingSelector& selector, const Test
   std::vector<std::int64_t> totals;
   for (const ClientProfile& profile : pool.profiles) totals.push_back(total_of(profile.samples));
   const auto [fewest, most] = std::ranges::minmax(totals);
-  DeviationRequest deviation{request.tolerance.value(), request.range.value_or(most - fewest)};
+  DeviationRequest deviation{request.tolerance.value(),
+                             request.range.value_or(std::max<std::int64_t>(1, most - fewest))};
   deviation.confidence = request.confidence.value_or(deviation.confidence);
   deviation.overcommit = request.overcommit.value_or(deviation.overcommit);
 

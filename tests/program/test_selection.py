@@ -186,6 +186,50 @@ def test_a_straggler_is_named_left_out_and_tried_again(tmp_path, sync):
     assert "straggler: worker 1 (rank 2 on " in result.stderr
 
 
+def test_a_straggler_that_recovers_is_used_again(tmp_path):
+    flags = ("--sync", "bsp", "--participants", 2, "--overcommit", 1, "--slowdown", "1:200@-0.3")
+    train(
+        tmp_path,
+        *HEAVY,
+        *flags,
+        "--steps",
+        1e9,
+        "--max-time",
+        3,
+        "--max-metric-rows",
+        1e6,
+        ranks=4,
+        status=75,
+    )
+    rows = counted(tmp_path)
+    late = rows["round"] > rows["round"].max() * 0.6
+    assert np.mean(rows["worker"][late] == 1) > 0.03  # Being tried every 50 rounds would be 0.01.
+
+
+def test_empty_shards_do_not_switch_the_penalty_off(tmp_path):
+    _, job = one_file_each(tmp_path, [5, 0, 0, 7, 4])
+    train(tmp_path / "run", *job, "--sync", "bsp", "--participants", 2, "--steps", 9, ranks=6)
+    assert np.all(counted(tmp_path / "run")["preferred_duration"] > 0)
+
+
+def test_a_glob_is_dealt_evenly_to_clients(tmp_path):
+    _, job = one_file_each(tmp_path, [3, 3, 3, 3])
+    flags = (
+        "--partition",
+        "iid",
+        "--clients",
+        12,
+        "--select",
+        "all",
+        "--sync",
+        "bsp",
+        "--steps",
+        1,
+    )
+    train(tmp_path / "run", *job, *flags, ranks=3)
+    assert sorted(counted(tmp_path / "run")["client"]) == list(range(12))
+
+
 def test_a_slowdown_that_has_not_begun_or_has_ended_delays_nobody(tmp_path):
     flags = ("--sync", "bsp", "--steps", 20, "--slowdown", "0:1e6@1e5-,1:1e6@-0.000000001")
     assert train(tmp_path, *TOY, *flags, "--stall-timeout", 30, ranks=3).summary["steps"] == 20
@@ -194,20 +238,11 @@ def test_a_slowdown_that_has_not_begun_or_has_ended_delays_nobody(tmp_path):
 def test_late_work_stops_short(tmp_path):
     flags = ("--algorithm", "fedavg", "--local-steps", 200, "--participants", 1, "--overcommit", 2)
     # Its 200 steps would take it minutes.
-    train(
-        tmp_path,
-        *HEAVY,
-        *flags,
-        "--slowdown",
-        "0:3000",
-        "--steps",
-        2,
-        "--stall-timeout",
-        30,
-        ranks=3,
-    )
+    flags += ("--slowdown", "0:3000", "--steps", 2, "--stall-timeout", 30)
+    summary = train(tmp_path, *HEAVY, *flags, ranks=3).summary
     rows = table(tmp_path, "selection")
     assert not rows["counted"][rows["worker"] == 0].any() and rows["duration"].max() > 30
+    assert [(s["worker"], s["seconds"]) for s in summary["stragglers"]] == [(0, 0)]
 
 
 def test_the_selector_resumes_and_starts_afresh_for_another_pool(tmp_path):

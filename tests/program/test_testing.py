@@ -92,6 +92,16 @@ def test_a_file_as_people_save_it(tmp_path, text):
     assert select(tmp_path, text, *REQUEST).stdout == select(tmp_path, CLEAN, *REQUEST).stdout
 
 
+def test_names_that_look_like_other_things(tmp_path):
+    pool = "client,ms_per_sample,bandwidth,A,a\n192.168.100.101,2.500,1,9,0\n#12,4,1,0,5\n# end\n"
+    answer = select(tmp_path, pool, "--request", "A=9,a=5").summary
+    assert (answer["clients"], answer["makespan"]) == (
+        ["192.168.100.101", "#12"],
+        pytest.approx(0.0225),
+    )
+    assert select(tmp_path, "client,rows\n1,5\n2,5\n", "--tolerance", 3).summary["needed"] == 1
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

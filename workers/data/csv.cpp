@@ -71,7 +71,7 @@ CsvTable::CsvTable(std::string path, std::string_view known) : path_(std::move(p
   while (const std::optional<std::string_view> line = lines.next()) {
     if (!found) {
       found = read_header(*line, known);
-    } else if (!trim(*line).starts_with('#')) {
+    } else {
       add_row(lines.line_number(), *line);
     }
   }
@@ -99,7 +99,9 @@ void CsvTable::add_row(std::size_t line_number, std::string_view line) {
   std::optional<std::vector<std::string>> cells = split_cells(line, separator_);
   if (!cells)
     throw InputError(path_, line_number, "a quote is not closed; keep each row on one line");
-  if (cells->empty() || *cells == header_) return;
+  const bool comment =
+      !cells->empty() && cells->front().starts_with('#') && cells->size() < header_.size();
+  if (cells->empty() || comment || *cells == header_) return;
   if (cells->size() > header_.size()) {
     throw InputError(path_, line_number,
                      fmt::format("it has {} cells under {} names; quote a cell that holds {}",
@@ -112,7 +114,9 @@ void CsvTable::add_row(std::size_t line_number, std::string_view line) {
 /// From the first cell that is a number under only one of the two marks.
 void CsvTable::learn_decimal_mark() {
   for (const Row& row : rows_) {
-    for (const std::string& cell : row.cells) {
+    for (std::size_t i = 0; i < row.cells.size(); ++i) {
+      const std::string& cell = row.cells[i];
+      if (i == find("client") || i == find("category")) continue;  // Names, such as addresses.
       if (cell.find_first_of(".,") == std::string::npos) continue;
       const bool point = parse_with(cell, '.').has_value();
       if (point == parse_with(cell, ',').has_value()) continue;
@@ -123,7 +127,8 @@ void CsvTable::learn_decimal_mark() {
 }
 
 std::optional<std::size_t> CsvTable::find(std::string_view name) const {
-  const auto found = std::ranges::find(header_, plain_name(name), plain_name);
+  auto found = std::ranges::find(header_, name);
+  if (found == header_.end()) found = std::ranges::find(header_, plain_name(name), plain_name);
   if (found == header_.end()) return std::nullopt;
   return found - header_.begin();
 }

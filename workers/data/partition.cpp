@@ -30,7 +30,7 @@ double log_gamma_draw(double shape, Random& random) {
 
 std::uint32_t Dealer::owner_of(std::size_t row, double label) {
   if (partition_.kind == Partition::Kind::files) return file_;
-  if (partition_.kind == Partition::Kind::iid) return (row + file_) % owners_;
+  if (partition_.kind == Partition::Kind::iid) return dealt_++ % owners_;
   const std::vector<float>& shares = cumulative_shares(label);
   const float draw = unit_float(stream_key(partition_.seed, Purpose::partition, 1 + file_, row));
   return std::ranges::upper_bound(shares, draw) - shares.begin();

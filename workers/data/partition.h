@@ -31,6 +31,7 @@ class Dealer {
   std::size_t owners() const { return owners_; }
   /// Rows from now on are those of this file of a glob.
   void open_file(std::size_t number) { file_ = number; }
+  /// Call it for every row, in order.
   std::uint32_t owner_of(std::size_t row, double label);
 
  private:
@@ -39,6 +40,7 @@ class Dealer {
   Partition partition_;
   std::size_t owners_;
   std::size_t file_ = 0;
+  std::size_t dealt_ = 0;
   std::map<double, std::vector<float>> shares_;  // By label.
 };
 

@@ -85,11 +85,19 @@ void OortSelector::apply_blacklist(std::vector<ClientId>& available, std::size_t
 void OortSelector::advance_pacer() {
   double total = 0;
   double heard = 0;
-  for (const ClientId client : exploited_) {
-    const ClientRecord& record = records()[client];
-    if (record.awaited) continue;
-    total += record.utility;
-    ++heard;
+  if (options_.pace_by_reports) {
+    for (const ClientRecord& record : records()) {
+      if (!record.explored() || record.stamp + options_.pacer_step < round()) continue;
+      total += record.utility;
+      ++heard;
+    }
+  } else {
+    for (const ClientId client : exploited_) {
+      const ClientRecord& record = records()[client];
+      if (record.awaited) continue;
+      total += record.utility;
+      ++heard;
+    }
   }
   trace_.pacer_entry = total / (heard + kTiny);
   if (options_.criterion != Criterion::speed) pacer_.advance(round(), trace_.pacer_entry, options_);
@@ -101,6 +109,8 @@ Seconds OortSelector::preferred_duration() {
   }
   scratch_.resize(records().size());
   std::ranges::transform(records(), scratch_.begin(), &ClientRecord::duration);
+  std::erase(scratch_, 0);  // Those that have no estimate, and may never be chosen.
+  if (scratch_.empty()) return kNever;
   return quantile(scratch_, static_cast<double>(scratch_.size()) * pacer_.threshold / 100);
 }
 

@@ -31,6 +31,10 @@ struct OortOptions {
   std::int64_t pacer_step = 20;  ///< Rounds between the pacer's decisions.
   double pacer_delta = 5;        ///< How far each moves the percentile; 0 holds it still.
 
+  /// For a job that selects again before the last choice has reported: the pacer then takes the
+  /// mean utility of all whose last turn was within its step.
+  bool pace_by_reports = false;
+
   double clip_bound = 0.9;     ///< The quantile at which utilities are clipped.
   double cut_off_util = 0.05;  ///< The pool has all within this factor of the first runner-up,
   double pool_factor = 10;     ///< and more than this many for each client exploited.
