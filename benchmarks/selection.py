@@ -53,14 +53,14 @@ def clients(seeds: range, rounds: int) -> None:
     flags = f"--data {FASHION_MNIST} --model mlp:64 --algorithm fedyogi --local-steps 5 --batch 20"
     flags += " --clients 1000 --partition dirichlet:0.1 --participants 50 --overcommit 1.3"
     flags += f" --steps {rounds} --eval-every 0.3"
-    eager = "--oort-round-threshold 10 --oort-sample-window 2 --oort-pool-factor 3"
-    eager += " --oort-cut-off-util 0.7 --oort-exploration-decay 0.9 --oort-exploration-min 0.1"
+    fedscale = "--oort-round-threshold 30 --oort-sample-window 5 --oort-pool-factor 10"
+    fedscale += " --oort-cut-off-util 0.05 --oort-exploration-decay 0.98 --oort-exploration-min 0.3"
     variants = {
         "random": "random",
         "oort": "oort",
         "speed alone": "oort --oort-criterion speed",
         "utility alone": "oort --oort-criterion utility",
-        "oort, more eager": f"oort {eager}",
+        "oort, with FedScale's settings": f"oort {fedscale}",
     }
 
     heading(

@@ -121,10 +121,15 @@ void Method::allow_for_staleness(const Config& config, const Circumstances& at) 
   OptimizerOptions& optimizer = learning.optimizer;
   if (overlap(config, at) == 1 || Optimizer(optimizer).momentum() == 0) return;
   const bool adam = optimizer.name.starts_with("adam");
-  learning.lookahead = config.lookahead.value_or(adam ? 2 : 1);
+  // What top-k holds back arrives later still: by about a quarter of the steps that it takes to
+  // send as many entries as there are.
+  const Compression& compression = config.compression;
+  const double held =
+      compression.kind == Compression::Kind::top_k ? 0.25 / compression.fraction : 0;
+  learning.lookahead = config.lookahead.value_or(adam ? 2 + held / (overlap(config, at) - 1) : 1);
   if (learning.lookahead == 0 || !adam || optimizer.beta1) return;
 
-  const double steps_remembered = std::min(12.5 * overlap(config, at), at.steps / 20);
+  const double steps_remembered = std::min(12.5 * overlap(config, at) + 2 * held, at.steps / 20);
   optimizer.beta1 = 1 - 1 / std::clamp(steps_remembered, 10.0, 1000.0);
 }
 

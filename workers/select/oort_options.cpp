@@ -30,6 +30,15 @@ OortOptions oort_defaults(std::size_t clients, Shards shards) {
     options.cut_off_util = 0.95;
     // Exploration is soon over, and nothing else would notice that a straggler has recovered.
     options.max_idle = 50;
+  } else {
+    // A round lasts as long as nearly its slowest member, so the published settings, which explore
+    // and draw widely, give up half of the gain in speed for no gain in accuracy.
+    options.exploration_decay = 0.9;
+    options.exploration_min = 0.1;
+    options.sample_window = 2;
+    options.round_threshold = 20;
+    options.pool_factor = 5;
+    options.cut_off_util = 0.7;
   }
   // Slow clients have nothing new to teach, yet flat utility would make the pacer wait for them.
   if (shards == Shards::alike) options.pacer_delta = 0;
