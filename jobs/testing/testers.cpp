@@ -22,7 +22,7 @@ using Json = nlohmann::ordered_json;
 std::vector<std::size_t> category_columns(const CsvTable& table) {
   std::vector<std::size_t> columns;
   for (std::size_t i = 0; i < table.header().size(); ++i) {
-    if (!table.header()[i].empty() && i != table.find("client") &&
+    if (!table.header()[i].empty() && table.has_numbers(i) && i != table.find("client") &&
         i != table.find("ms_per_sample") && i != table.find("bandwidth")) {
       columns.push_back(i);
     }
@@ -61,9 +61,13 @@ void add_profiles(const CsvTable& table, bool needs_speeds, TesterPool& pool) {
 }
 
 std::size_t find_category(const TesterPool& pool, const std::string& name) {
-  const auto found = std::ranges::find_if(pool.categories, [&](const std::string& category) {
-    return category == name || (parse_real(name) && parse_real(name) == parse_real(category));
-  });
+  auto found = std::ranges::find(pool.categories, name);
+  if (found == pool.categories.end()) {
+    found = std::ranges::find_if(pool.categories, [&](const std::string& category) {
+      return plain_name(category) == plain_name(name) ||
+             (parse_real(name) && parse_real(name) == parse_real(category));
+    });
+  }
   if (found != pool.categories.end()) return found - pool.categories.begin();
   const std::optional<std::string> meant = nearest(name, pool.categories);
   throw InputError(fmt::format("--request names {}, which is not a category; {}", quote(name),

@@ -85,6 +85,7 @@ def test_updates_replace_and_join(tmp_path):
         "Clients, by site\n\n"
         + CLEAN.replace(",", ";").replace("2.5", "2,5").replace("1200", "1.200"),
         CLEAN.replace(",", "\t").replace("ms_per_sample", "MS per sample") + "\t\t\t\t\n",
+        CLEAN.replace("dog", "dog,Remarks").replace("300,40", "300,40,checked"),
         CLEAN.replace("1200", '"1,200"').replace("bob", ' "bob" '),
     ],
 )
@@ -113,6 +114,7 @@ def test_names_that_look_like_other_things(tmp_path):
         (CLEAN.replace(",", ";").replace("2.5", "2.500"), "a decimal or thousands"),
         (CLEAN.replace("dog", "dogs"), 'did you mean "dogs"?'),
         (CLEAN.replace("bandwidth", "speed"), "no column bandwidth"),
+        (CLEAN + "Total,13.5,3500,1505,47", "a row of totals"),
         ("", "no line names the column client"),
     ],
 )

@@ -34,7 +34,7 @@ void check_shared_out(const std::string& path, std::size_t rows, std::size_t wor
   for (std::size_t worker = 0; worker < workers; ++worker) {
     const Dataset data = load_splits({path}, {}, {worker, workers}).train;
     CHECK(std::set(data.labels.begin(), data.labels.end()).size() == kClasses);
-    CHECK(data.rows() == doctest::Approx(rows / workers).epsilon(0.2));
+    CHECK(data.rows() == doctest::Approx(static_cast<double>(rows) / workers).epsilon(0.2));
     for (std::size_t i = 0; i < data.rows(); ++i) {
       const std::uint64_t row = *seen.insert(data.column(data.starts[i]));
       REQUIRE(data.column(data.starts[i] + 1) == (row % 2 << 40U) + rows);

@@ -45,7 +45,7 @@ struct Rig {
 
 std::string layer_text(const json& layer) {
   const auto n = [&](const char* key) { return layer.at(key).get<int>(); };
-  const std::string type = layer["type"];
+  std::string type = layer["type"];
   if (type == "linear") return fmt::format("dense:{}", n("out_features"));
   if (type == "zeropad2d") return fmt::format("pad:{}:{}", n("before"), n("after"));
   if (type != "conv2d" && type != "maxpool2d") return type;

@@ -33,13 +33,6 @@ std::optional<std::vector<std::string>> split_cells(std::string_view line, char 
   return cells;
 }
 
-std::string plain_name(std::string_view name) {
-  std::string plain(name);
-  for (char& c : plain)
-    c = c == ' ' || c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return plain;
-}
-
 /// Whether `mark` could be separating thousands, as in 1,250 or 12.500.000.
 bool groups_thousands(std::string_view text, char mark) {
   const std::vector<std::string> groups = split(text, mark);
@@ -64,6 +57,13 @@ std::optional<double> parse_with(std::string text, char decimal_mark) {
 }
 
 }  // namespace
+
+std::string plain_name(std::string_view name) {
+  std::string plain(name);
+  for (char& c : plain)
+    c = c == ' ' || c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return plain;
+}
 
 CsvTable::CsvTable(std::string path, std::string_view known) : path_(std::move(path)) {
   LineReader lines(path_);
@@ -107,6 +107,10 @@ void CsvTable::add_row(std::size_t line_number, std::string_view line) {
                      fmt::format("it has {} cells under {} names; quote a cell that holds {}",
                                  cells->size(), header_.size(), quote(std::string(1, separator_))));
   }
+  if (const std::string first = plain_name(cells->front()); first == "total" || first == "sum") {
+    throw InputError(path_, line_number,
+                     "this looks like a row of totals; remove it, or rename it if it is not");
+  }
   cells->resize(header_.size());
   rows_.push_back({line_number, std::move(*cells)});
 }
@@ -136,6 +140,12 @@ std::optional<std::size_t> CsvTable::find(std::string_view name) const {
 std::size_t CsvTable::column(std::string_view name) const {
   if (const std::optional<std::size_t> found = find(name)) return *found;
   throw InputError(path_, fmt::format("its header has no column {}; add one", name));
+}
+
+bool CsvTable::has_numbers(std::size_t column) const {
+  return std::ranges::any_of(rows_, [&](const Row& row) {
+    return row.cells[column].find_first_of("0123456789") != std::string::npos;
+  });
 }
 
 double CsvTable::number(std::size_t row, std::size_t column) const {

@@ -8,6 +8,9 @@
 
 namespace drover {
 
+/// In lower case, with underscores for spaces and dashes.
+std::string plain_name(std::string_view name);
+
 /// A small table with a header, as people and spreadsheets save one: separated by commas,
 /// semicolons or tabs, with quotes, decimal commas, blank rows, or a title above it. Every problem
 /// is an InputError with the line and the column.
@@ -21,6 +24,9 @@ class CsvTable {
   /// Whatever its case, and with spaces or dashes for underscores.
   std::optional<std::size_t> find(std::string_view name) const;
   std::size_t column(std::string_view name) const;
+
+  /// Whether any cell of a column has a digit, as none of a column of remarks does.
+  bool has_numbers(std::size_t column) const;
 
   std::size_t rows() const { return rows_.size(); }
   const std::string& text(std::size_t row, std::size_t column) const {
