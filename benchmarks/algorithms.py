@@ -24,7 +24,7 @@ def shirts_against_the_rest(folder: Path) -> str:
     for split in ("train", "t10k"):
         labels = gzip.decompress(Path(FASHION_MNIST, f"{split}-labels-idx1-ubyte.gz").read_bytes())
         (folder / split).write_bytes(labels[:8] + bytes(label == 6 for label in labels[8:]))
-    return f"--labels {folder / 'train'} --test-labels {folder / 't10k'}"
+    return f"--test {FASHION_MNIST} --labels {folder / 'train'} --test-labels {folder / 't10k'}"
 
 
 def best_loss(run: Trained) -> float:

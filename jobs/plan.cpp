@@ -111,7 +111,7 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
                   : std::optional(Model(design(config.model, facts.problem, config.bias)))),
       sharding(model ? model->size() : 0,
                replicated ? std::vector{placement.workers.front()} : placement.servers),
-      rows(std::accumulate(facts.rows.begin(), facts.rows.end(), std::int64_t{0})),
+      rows(static_cast<std::int64_t>(std::reduce(facts.rows.begin(), facts.rows.end()))),
       itineraries(plan_itineraries(
           config, facts.rows,
           std::span(facts.positions).first(facts.client_rows.empty() ? facts.rows.size() : 0))),

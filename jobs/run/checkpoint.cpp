@@ -49,7 +49,7 @@ Table::Contents read_control(const hdf5::Object& file) {
 Problem read_problem(const hdf5::Object& group) {
   const Integers stored = group.open("input_shape").read<std::int64_t>();
   const std::vector<std::size_t> extents(stored.begin(), stored.end());
-  const std::string storage = group.get<std::string>("storage");
+  const auto storage = group.get<std::string>("storage");
   if ((extents.size() != 1 && extents.size() != 3) || !storages().contains(storage)) {
     throw Error("its description of the data is malformed");
   }

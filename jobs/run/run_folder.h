@@ -24,7 +24,7 @@ class RunFolder {
   void open() const;
 
   void write_metrics(const std::vector<Table>& tables) const;
-  void write_summary(const Summary& summary) const;
+  void write_summary(const Summary& ending) const;
 
  private:
   std::filesystem::path metrics() const { return path_ / "metrics.h5"; }

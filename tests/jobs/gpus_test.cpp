@@ -76,8 +76,10 @@ TEST_CASE("NCCL needs a GPU for each member") {
   for (const auto& [workers, reason] :
        {std::pair(workers_of({"0:a", "0:a"}), "share"),
         std::pair(workers_of({"0:a", "0:"}), "has no GPU"), std::pair(without, "without NCCL")}) {
-    CHECK(!reduction_of(workers).nccl);
-    CHECK_CONTAINS(reduction_of(workers).notice.value(), reason);
+    const Reduction reduction = reduction_of(workers);
+    const std::string expected = reason;
+    CHECK(!reduction.nccl);
+    CHECK_CONTAINS(reduction.notice.value(), expected);
   }
 }
 

@@ -17,9 +17,10 @@ namespace {
 std::vector<Range> plan_buckets(const Model& model, std::size_t size) {
   constexpr std::size_t kLeastFloats = 1 << 15;
   std::vector<Range> buckets;
-  for (auto stage = model.stages().rbegin(); stage != model.stages().rend(); ++stage) {
-    const std::size_t begin = stage->weights.begin;
-    if (stage->weights.size() == 0 || (size - begin < kLeastFloats && begin > 0)) continue;
+  for (std::size_t index = model.stages().size(); index-- > 0;) {
+    const Range weights = model.stages()[index].weights;
+    const std::size_t begin = weights.begin;
+    if (weights.size() == 0 || (size - begin < kLeastFloats && begin > 0)) continue;
     buckets.push_back({begin, std::exchange(size, begin)});
   }
   return buckets;

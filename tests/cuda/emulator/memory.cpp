@@ -170,7 +170,10 @@ cudaError_t cudaFree(void* address) {
     const Allocation allocation = found->second;
     synchronise(allocation.device);  // As the real one does, however long that takes.
     std::byte* end = storage_at(offset_of(address) + allocation.padded());
-    mmap(end - allocation.mapped(), allocation.mapped(), PROT_NONE, kPrivate | MAP_FIXED, -1, 0);
+    if (mmap(end - allocation.mapped(), allocation.mapped(), PROT_NONE, kPrivate | MAP_FIXED, -1,
+             0) == MAP_FAILED) {
+      refuse(cudaErrorUnknown, "the pages of an allocation could not be given back");
+    }
     immortal<Allocations>().erase(offset_of(address));
   });
 }
