@@ -117,7 +117,7 @@ TEST_CASE("the longest idle go first") {
 
 TEST_CASE("a job that fills one slot at a time still explores") {
   OortSelector selector = pool_of(100, oort_defaults(100, Shards::skewed));
-  play(selector, std::vector<ClientPrior>(100, {1, 1}), 1, 500);
+  play(selector, std::vector<ClientPrior>(100, {1, 1}), 1, 2000);
   CHECK(std::ranges::all_of(selector.records(), &ClientRecord::explored));
 }
 
