@@ -232,7 +232,9 @@ def test_a_full_table_saves_and_resumes_on_more_servers(tmp_path):
     assert "server 0 is full" in result.error and "more --servers" in result.error
     assert f"checkpoint, of step {result.summary['steps']}," in result.error
     assert 0 < result.summary["samples"] < 90_000
-    assert "is full" in train(tmp_path, *job, "--resume", status=2).error
+    assert (
+        "is full" in train(tmp_path, *job, "--resume", "--max-server-memory", "4M", status=2).error
+    )
     summary = train(tmp_path, *job, "--resume", "--servers", 4, ranks=6).summary
     assert summary["samples"] == 90_000 and max(summary["table_bytes"]) < 12 * 2**20
 
