@@ -55,6 +55,8 @@ def on_gpus(out, *flags, env=None, **options):
     counts = out.with_name(f"{out.name}-counts")
     counts.mkdir(parents=True, exist_ok=True)
     result = train(out, *flags, env=GPUS | {"EMULATED_STATS": str(counts)} | (env or {}), **options)
+    if result.status != 0:  # The launcher may have killed a rank while it wrote them.
+        return result, []
     return result, [json.loads(path.read_text()) for path in counts.iterdir()]
 
 
