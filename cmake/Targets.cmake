@@ -19,6 +19,8 @@ if(DROVER_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${DROVER_SANITIZE}>"
                       "$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
   add_link_options(-fsanitize=${DROVER_SANITIZE})
+  # GCC 12 then takes its own AVX-512 header for a mistake.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-uninitialized>)
 endif()
 
 # What lets loops vectorise. Neither -fno flag changes a result, or hides a NaN.
