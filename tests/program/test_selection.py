@@ -237,11 +237,11 @@ def test_a_slowdown_that_has_not_begun_or_has_ended_delays_nobody(tmp_path):
 
 def test_late_work_stops_short(tmp_path):
     flags = ("--algorithm", "fedavg", "--local-steps", 200, "--participants", 1, "--overcommit", 2)
-    # Its 200 steps would take it minutes.
-    flags += ("--slowdown", "0:3000", "--steps", 2, "--stall-timeout", 30)
+    flags += ("--slowdown", "0:1000", "--steps", 2)
     summary = train(tmp_path, *HEAVY, *flags, ranks=3).summary
     rows = table(tmp_path, "selection")
-    assert not rows["counted"][rows["worker"] == 0].any() and rows["duration"].max() > 30
+    assert not rows["counted"][rows["worker"] == 0].any()
+    assert rows["duration"].max() > 5 * summary["train_seconds"]  # What all 200 would have taken.
     assert [(s["worker"], s["seconds"]) for s in summary["stragglers"]] == [(0, 0)]
 
 
