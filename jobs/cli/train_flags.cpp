@@ -129,7 +129,8 @@ FlagGroup optimizer_flags() {
             format_list(decays().names()) + "; auto is linear, or constant for ftrl",
         [](Config& c, V v) { c.decay = v.choice(decays()); }},
        {"warmup", "STEPS", "auto",
-        "Steps over which the step size rises; auto is 5% of the run, and none for the constant "
+        "Steps over which the step size rises; auto is 5% of the run, more with stale pushes, and "
+        "none for the constant "
         "and inverse-sqrt schedules",
         [](Config& c, V v) { c.warmup = v.integer(0); }},
        {"batch", "N|all", "128", "Rows in each worker's batch",
@@ -145,7 +146,7 @@ FlagGroup optimizer_flags() {
        {"momentum", "X", "auto",
         "0.9 for momentum and nesterov; 0.98 for oaa; 0 for sgd and rmsprop",
         [](Config& c, V v) { c.optimizer.momentum = v.below_one(); }},
-       {"beta1", "X", "auto", "Adam's decay of the mean gradient: 0.9",
+       {"beta1", "X", "auto", "Adam's decay of the mean gradient: 0.9, or more with stale pushes",
         [](Config& c, V v) { c.optimizer.beta1 = v.below_one(); }},
        {"beta2", "X", "auto", "Adam's decay of the mean square: 0.999",
         [](Config& c, V v) { c.optimizer.beta2 = v.below_one(); }},
