@@ -19,6 +19,7 @@ add_subdirectory(core)
 add_subdirectory(optim)
 add_subdirectory(ps)
 add_subdirectory(workers)
+add_subdirectory(rl)
 add_subdirectory(jobs)
 
 add_executable(selector_benchmark EXCLUDE_FROM_ALL benchmarks/selectors.cpp)

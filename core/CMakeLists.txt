@@ -1,4 +1,5 @@
 drover_library(core
+  child.cpp
   clock.cpp
   cpu/convolution.cpp
   cpu/cpu_device.cpp

@@ -20,7 +20,9 @@ enum class Purpose : std::uint8_t {
   simulation,
   selection,
   partition,
-  speeds
+  speeds,
+  environment,
+  actions
 };
 
 /// SplitMix64's finaliser: a bijection that spreads each input bit over the output.

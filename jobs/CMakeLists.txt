@@ -5,8 +5,10 @@ drover_library(jobs
   cli/command_line.cpp
   cli/doctor_flags.cpp
   cli/flags.cpp
+  cli/impala_flags.cpp
   cli/launcher.cpp
   cli/presets.cpp
+  cli/run_settings.cpp
   cli/selection_flags.cpp
   cli/testing_flags.cpp
   cli/train_conflicts.cpp
@@ -27,13 +29,24 @@ drover_library(jobs
   footprint.cpp
   gpus.cpp
   hardware.cpp
+  impala/bottleneck.cpp
+  impala/cast.cpp
+  impala/defaults.cpp
+  impala/impala.cpp
+  impala/impala_coordinator.cpp
+  impala/impala_plan.cpp
+  impala/logbook.cpp
+  impala/playback.cpp
+  impala/rota.cpp
   journal.cpp
+  keeper.cpp
   method.cpp
   participation.cpp
   placement.cpp
   plan.cpp
   run/checkpoint.cpp
   run/run_folder.cpp
+  run/selection_record.cpp
   run/settings.cpp
   run/summary.cpp
   run/table.cpp
@@ -52,7 +65,7 @@ drover_library(jobs
   weights_form.cpp
   worker_role.cpp)
 target_link_libraries(drover_jobs
-  PUBLIC drover_workers
+  PUBLIC drover_rl
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
 
 

@@ -8,6 +8,7 @@
 #include "drover/core/clock.h"
 #include "drover/jobs/console.h"
 #include "drover/jobs/gpus.h"
+#include "drover/jobs/impala/request.h"
 #include "drover/jobs/participation.h"
 #include "drover/jobs/placement.h"
 #include "drover/jobs/run/settings.h"
@@ -64,6 +65,8 @@ struct Config {
   std::filesystem::path checkpoint;  ///< These three are for evaluate and select.
   std::optional<Split> split;
   TestingRequest testing;
+
+  PlayRequest play;
 
   ServerRequest servers;
   Consistency consistency;

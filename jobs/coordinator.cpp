@@ -12,7 +12,6 @@
 namespace drover {
 namespace {
 
-constexpr Seconds kMetricsPeriod = 5;
 constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
 
 }  // namespace
@@ -20,23 +19,20 @@ constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
 Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Console& console,
                          Seconds launched)
     : node_(node),
-      clock_(node.clock()),
+
       plan_(plan),
       config_(plan.config),
       console_(console),
       start_(std::move(start)),
-      launched_(launched),
-      folder_(config_.out),
+
       switchboard_(node, config_.stall_timeout),
       archive_(plan.table ? make_table_archive(switchboard_, plan, start_)
                           : make_dense_archive(switchboard_, plan, start_)),
       evaluator_(switchboard_, plan),
 
-      journal_(plan, clock_, console, start_.manifest, std::exchange(start_.metrics, {})),
+      journal_(plan, node.clock(), console, start_.manifest, std::exchange(start_.metrics, {})),
       dispatcher_(make_dispatcher()),
-      step_saved_(start_.manifest.progress.steps),
-      step_on_disk_(step_saved_),
-      writer_(clock_) {
+      keeper_(node, config_, console, launched, start_.manifest, journal_.tables()) {
   set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
 }
 
@@ -44,7 +40,7 @@ std::unique_ptr<Dispatcher> Coordinator::make_dispatcher() {
   const auto applied = [this](const wire::Report& report, std::int64_t pushes) {
     evaluator_.watch(report.score, progress().steps);
     journal_.note(report, pushes, progress());
-    publish_metrics();
+    keeper_.publish_metrics();
   };
   const auto make = !plan_.participation    ? make_grant_dispatcher
                     : plan_.clients.empty() ? make_turn_dispatcher
@@ -53,16 +49,7 @@ std::unique_ptr<Dispatcher> Coordinator::make_dispatcher() {
 }
 
 void Coordinator::open_folder() {
-  folder_.open();
-  try {
-    if (!start_.resumed) {
-      write_checkpoint(folder_.checkpoint(), start_.manifest, archive_->untrained(),
-                       journal_.tables());
-    }
-    folder_.write_metrics(journal_.tables());
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}; make room, or choose another --out", error.what()));
-  }
+  keeper_.open(start_.manifest, start_.resumed ? nullptr : archive_->untrained());
 }
 
 Summary Coordinator::run() {
@@ -74,27 +61,20 @@ Summary Coordinator::run() {
   if (meets_target(evaluate(true)) && status == Status::completed) status = Status::target_reached;
   for (const int rank : plan_.placement.workers) node_.send(rank, wire::Dismiss{});
 
-  writer_.finish();
-  write_metrics(journal_.tables());
-  Summary summary = summarise(status);
-  folder_.write_summary(summary);
+  const Summary summary = summarise(status);
   for (std::size_t i = 0; i < std::min(summary.stragglers.size(), kMostStragglersNamed); ++i) {
     console_.say(summary.stragglers[i].describe());
   }
-  if (status == Status::interrupted) {
-    console_.say(fmt::format("stopped at step {} and saved; --resume continues the run",
-                             format_count(summary.progress.steps)));
-  }
-  return summary;
+  return keeper_.conclude(summary);
 }
 
 Status Coordinator::train() {
   const auto target_met = [&] { return meets_target(evaluate(config_.target_loss.has_value())); };
   if (start_.resumed && (config_.target_accuracy || config_.target_loss) && target_met())
     return Status::target_reached;
-  last_checkpoint_ = last_metrics_ = clock_.now();
+  keeper_.restart_timer();
   while (!plan_.end.reached_by(progress())) {
-    if (out_of_time()) return Status::interrupted;
+    if (keeper_.out_of_time()) return Status::interrupted;
     if (switchboard_.full_table()) return Status::failed;
     const Milestone milestone = plan_.milestone_after(progress());
     advance(milestone);
@@ -102,7 +82,7 @@ Status Coordinator::train() {
     if (milestone.reached_by(progress()) && target_met()) {
       return Status::target_reached;
     }
-    if (checkpoint_due()) save();
+    if (keeper_.checkpoint_due()) save();
   }
   return Status::completed;
 }
@@ -145,18 +125,8 @@ void Coordinator::set_local_steps(std::int64_t steps) {
   journal_.note_local_steps(steps);
 }
 
-bool Coordinator::out_of_time() const {
-  return node_.interrupted() || clock_.now() - launched_ >= config_.max_time.value_or(kNever);
-}
-
-bool Coordinator::checkpoint_due() {
-  // On a disk that cannot keep up, checkpoints come less often, and training does not wait.
-  return config_.checkpoint_every > 0 &&
-         clock_.now() - last_checkpoint_ >= config_.checkpoint_every && !writer_.busy();
-}
-
 bool Coordinator::must_pause() {
-  return out_of_time() || checkpoint_due() || switchboard_.full_table();
+  return keeper_.out_of_time() || keeper_.checkpoint_due() || switchboard_.full_table();
 }
 
 Quality Coordinator::evaluate(bool training_rows_too) {
@@ -173,46 +143,21 @@ bool Coordinator::meets_target(const Quality& quality) const {
 
 void Coordinator::save() {
   const Progress now = progress();
-  last_checkpoint_ = clock_.now();
-  if (std::exchange(step_saved_, now.steps) == now.steps) return;
-
+  keeper_.restart_timer();
+  if (keeper_.has_saved(now.steps)) return;
   // A model that has diverged must not replace one that had not.
   evaluator_.check_one_batch(now.steps);
-  writer_.finish();  // So that rank 0 holds one copy of the model at most.
-  ModelWriter writer = archive_->take(now);
+  keeper_.finish_writing();  // So that rank 0 holds one copy of the model at most.
 
-  const Summary so_far = summarise(Status::interrupted);
   Manifest manifest = start_.manifest;
   manifest.progress = now;
   dispatcher_->save(manifest);
   if (start_.local_steps) manifest.control[kLocalStepsState] = start_.local_steps->state();
-  manifest.train_seconds = so_far.train_seconds;
-  manifest.wall_seconds = so_far.wall_seconds;
-  last_metrics_ = clock_.now();
-  writer_.start([this, manifest, model = std::move(writer), tables = journal_.tables()] {
-    write_checkpoint(folder_.checkpoint(), manifest, model, tables);
-    step_on_disk_ = manifest.progress.steps;
-    write_metrics(tables);
-  });
+  manifest.train_seconds = journal_.train_seconds();
+  keeper_.save(std::move(manifest), archive_->take(now));
   if (!archive_->streams()) return;
-  writer_.finish();
-  last_checkpoint_ = clock_.now();  // However long that took, training has its full turn.
-}
-
-void Coordinator::publish_metrics() {
-  if (writer_.busy() || clock_.now() - last_metrics_ < kMetricsPeriod) return;
-  last_metrics_ = clock_.now();
-  writer_.start([this, tables = journal_.tables()] { write_metrics(tables); });
-}
-
-void Coordinator::write_metrics(const std::vector<Table>& tables) {
-  try {
-    folder_.write_metrics(tables);
-  } catch (const Error& error) {
-    if (std::exchange(metrics_failed_, true)) return;
-    console_.warn(
-        fmt::format("{}; the run goes on, and its checkpoints hold the metrics too", error.what()));
-  }
+  keeper_.finish_writing();
+  keeper_.restart_timer();  // However long that took, training has its full turn.
 }
 
 Summary Coordinator::summarise(Status status) const {
@@ -227,26 +172,13 @@ Summary Coordinator::summarise(Status status) const {
     straggler.rank = plan_.placement.workers[straggler.worker];
     straggler.host = node_.transport().locations()[straggler.rank].host_name;
   }
-  summary.wall_seconds = start_.manifest.wall_seconds + clock_.now() - launched_;
+
   return summary;
 }
 
 Summary Coordinator::record_failure(const Error& error) {
-  // The first error is the one to report, even if the disk is what failed.
-  const auto attempt = [](const std::function<void()>& write) {
-    try {
-      write();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    }
-  };
-  attempt([&] { writer_.finish(); });
   journal_.pause();
-  Summary summary = summarise(Status::failed);
-  summary.error = fmt::format("{}. The last good checkpoint, of step {}, is {}", error.what(),
-                              step_on_disk_.load(), printable(folder_.checkpoint().string()));
-  attempt([&] { folder_.write_metrics(journal_.tables()); });
-  attempt([&] { folder_.write_summary(summary); });
-  return summary;
+  return keeper_.record_failure(summarise(Status::failed), error);
 }
 
 }  // namespace drover

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "drover/core/background.h"
 #include "drover/jobs/archive/archive.h"
 #include "drover/jobs/console.h"
 #include "drover/jobs/dispatch/dispatcher.h"
 #include "drover/jobs/evaluator.h"
 #include "drover/jobs/journal.h"
+#include "drover/jobs/keeper.h"
 #include "drover/jobs/plan.h"
-#include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/starting_point.h"
 #include "drover/jobs/switchboard.h"
 #include "drover/optim/local_step_control.h"
@@ -27,7 +25,7 @@ class Coordinator {
   Coordinator(Node& node, const Plan& plan, StartingPoint start, Console& console,
               Seconds launched);
 
-  /// Writes the first checkpoint. A failure here is the user's --out, and no training is lost.
+  /// Writes the first checkpoint.
   void open_folder();
   /// Returns with the workers dismissed, and the checkpoint, metrics and summary on disk.
   Summary run();
@@ -42,38 +40,30 @@ class Coordinator {
 
   void review_rounds(LocalStepControl& control);
   void set_local_steps(std::int64_t steps);
-  bool out_of_time() const;
-  bool checkpoint_due();
+
   bool must_pause();
 
   Quality evaluate(bool training_rows_too);
   bool meets_target(const Quality& quality) const;
 
   void save();
-  void publish_metrics();
-  void write_metrics(const std::vector<Table>& tables);
+
   Summary summarise(Status status) const;
 
   Node& node_;
-  Clock& clock_;
+
   const Plan& plan_;
   const Config& config_;
   Console& console_;
   StartingPoint start_;
-  Seconds launched_;
-  RunFolder folder_;
+
   Switchboard switchboard_;
   std::unique_ptr<Archive> archive_;
   Evaluator evaluator_;
   Journal journal_;
   std::unique_ptr<Dispatcher> dispatcher_;
 
-  Seconds last_checkpoint_ = 0;
-  Seconds last_metrics_ = 0;
-  bool metrics_failed_ = false;  // Belongs to the writer.
-  std::int64_t step_saved_;
-  std::atomic<std::int64_t> step_on_disk_;
-  Background writer_;  // Owns HDF5 while the job runs.
+  Keeper keeper_;
 };
 
 }  // namespace drover

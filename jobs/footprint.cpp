@@ -166,27 +166,33 @@ void require_memory(const Plan& plan, const Footprint& footprint,
                     "that, or use more --servers",
                     format_bytes(shard)));
   }
+  require_room(
+      footprint.memory, ranks, surveys,
+      fmt::format("{} and batches of {}", plan.describe_model(), plan.itineraries.front().batch));
+}
+
+void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
+                  const std::vector<Survey>& surveys, std::string_view cause) {
   std::map<int, double> on_host;
   std::map<std::pair<int, std::string>, double> in_group;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    on_host[ranks[rank].host] += footprint.memory[rank];
-    in_group[{ranks[rank].host, surveys[rank].machine.cgroup.memory_group}] +=
-        footprint.memory[rank];
+    on_host[ranks[rank].host] += memory[rank];
+    in_group[{ranks[rank].host, surveys[rank].machine.cgroup.memory_group}] += memory[rank];
   }
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     const auto require = [&](double needed, double limit, std::string_view what) {
       if (limit == 0 || needed <= limit) return;
       throw InputError(fmt::format(
-          "the model is too large for memory: with {} and batches of {}, the job needs {} on {}, "
+          "the model is too large for memory: with {}, the job needs {} on {}, "
           "and {} {}; use a smaller --model or --batch, or put fewer ranks on each host",
-          plan.describe_model(), plan.itineraries.front().batch, format_bytes(needed),
-          printable(ranks[rank].host_name), what, format_bytes(limit)));
+          cause, format_bytes(needed), printable(ranks[rank].host_name), what,
+          format_bytes(limit)));
     };
     const Machine& machine = surveys[rank].machine;
     require(on_host[ranks[rank].host], machine.free_memory, "its free memory is");
     require(in_group[{ranks[rank].host, machine.cgroup.memory_group}], machine.cgroup.memory,
             "its allocation is");
-    require(footprint.memory[rank], machine.address_space, "ulimit -v allows a rank");
+    require(memory[rank], machine.address_space, "ulimit -v allows a rank");
   }
 }
 

@@ -26,4 +26,8 @@ std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
 void require_memory(const Plan& plan, const Footprint& footprint,
                     const std::vector<Location>& ranks, const std::vector<Survey>& surveys);
 
+/// Likewise for any job. `memory` is by rank, and `cause` says what takes it.
+void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
+                  const std::vector<Survey>& surveys, std::string_view cause);
+
 }  // namespace drover

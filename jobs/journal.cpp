@@ -63,17 +63,8 @@ std::vector<Table> make_tables(const Plan& plan) {
       {"workers", workers, std::max(most, 4 * plan.placement.workers.size())}};
   if (!plan.participation) return tables;
 
-  const char* time = plan.clients.empty() ? "s" : "simulated s";
-  std::vector<Column> selection = when;
-  selection.insert(selection.end(), {{"round", "selections", kInteger, Merge::last},
-                                     {"client", "participant number", kInteger, Merge::key},
-                                     {"worker", "worker number", kInteger, Merge::last},
-                                     {"utility", "rows x loss", kReal, Merge::mean, "merged"},
-                                     {"duration", time, kReal, Merge::mean, "merged"},
-                                     {"counted", "turns", kInteger, Merge::sum},
-                                     {"threshold", "percentile", kReal, Merge::last},
-                                     {"preferred_duration", time, kReal, Merge::last}});
-  tables.emplace_back("selection", selection, std::max(most, 4 * plan.owners().size()));
+  tables.push_back(Selected::table(when, plan.clients.empty() ? "s" : "simulated s",
+                                   std::max(most, 4 * plan.owners().size())));
   return tables;
 }
 
@@ -109,11 +100,7 @@ Journal::Journal(const Plan& plan, Clock& clock, Console& console, const Manifes
       worker_rows_(plan.workers()),
       worker_rows_start_(start.train_seconds),
       efforts_(plan.workers()) {
-  for (Table& table : tables_) {
-    if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
-      table.restore(stored->second);
-    }
-  }
+  restore(tables_, metrics);
 }
 
 void Journal::resume() {
@@ -187,18 +174,7 @@ void Journal::note_cancelled(const wire::Finished& turn) {
 }
 
 void Journal::note(const Selected& selected) {
-  tables_[kSelection].append({{"step", real(progress_.steps)},
-                              {"seconds", train_seconds()},
-                              {"epoch", plan_.epochs_at(progress_)},
-                              {"virtual_seconds", virtual_seconds_.value_or(0)},
-                              {"round", real(selected.round)},
-                              {"client", selected.client},
-                              {"worker", selected.worker},
-                              {"utility", selected.utility},
-                              {"duration", selected.duration},
-                              {"counted", selected.counted ? 1 : 0},
-                              {"threshold", selected.pace.round_threshold},
-                              {"preferred_duration", selected.pace.preferred_duration}});
+  tables_[kSelection].append(selected.row(row_of({})));
 }
 
 void Journal::note(const Quality& quality) {

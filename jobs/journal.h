@@ -5,21 +5,11 @@
 #include "drover/jobs/console.h"
 #include "drover/jobs/plan.h"
 #include "drover/jobs/run/checkpoint.h"
+#include "drover/jobs/run/selection_record.h"
 #include "drover/jobs/run/summary.h"
 #include "drover/workers/orders.h"
 
 namespace drover {
-
-/// How one participant's turn went.
-struct Selected {
-  std::int64_t round;
-  int client;
-  int worker;
-  double utility;
-  Seconds duration;
-  bool counted;
-  Pace pace;
-};
 
 /// Turns what workers report into the tables of metrics and the lines on the console.
 class Journal {

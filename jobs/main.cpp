@@ -14,11 +14,14 @@
 #include "drover/core/text.h"
 #include "drover/jobs/cli/command_line.h"
 #include "drover/jobs/cli/doctor_flags.h"
+#include "drover/jobs/cli/impala_flags.h"
 #include "drover/jobs/cli/launcher.h"
 #include "drover/jobs/cli/testing_flags.h"
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/cli/train_settings.h"
 #include "drover/jobs/doctor/doctor.h"
+#include "drover/jobs/impala/impala.h"
+#include "drover/jobs/impala/playback.h"
 #include "drover/jobs/testing/evaluate.h"
 #include "drover/jobs/testing/testers.h"
 #include "drover/jobs/train.h"
@@ -37,12 +40,14 @@ Usage: [mpirun -n RANKS] drover COMMAND [FLAGS]
 
 Commands:
   train    Train a model; `drover train --help` lists the flags
-  evaluate Score a checkpoint, on all the rows or on those of chosen participants
+  impala   Train a policy by reinforcement learning
+  evaluate Score a checkpoint on rows of data, or play its policy
   select   Choose the participants to test a model on, from CSV files
   doctor   Check the ranks, their GPUs and their links; run it first on a new cluster
 
   drover train --data synthetic:classification --model logistic
   mpirun -n 3 drover train --data /usr/share/datasets/fashion-mnist --model mlp:256,128
+  mpirun -n 3 drover impala --env cartpole --target-return 475
 )";
 
 constexpr Seconds kStartTimeout = 120;  // Until --timeout is known.
@@ -107,10 +112,11 @@ struct Launch {
   }
 };
 
-ExitStatus train_command(const Launch& launch) {
+template <auto kJob>
+ExitStatus training_command(const Launch& launch) {
   const Outcome outcome = [&] {
     Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
-    return train(launch.transport, launch.clock, launch.config, launch.surroundings(console));
+    return kJob(launch.transport, launch.clock, launch.config, launch.surroundings(console));
   }();
   if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
   if (outcome.error) return launch.report(*outcome.error);
@@ -137,8 +143,9 @@ ExitStatus finish_with(const std::string& line) {
 ExitStatus evaluate_command(const Launch& launch) {
   Console console(std::cerr, ProgressStyle::none, {});
   std::string summary;
-  const auto error = evaluate(launch.transport, launch.clock, launch.config,
-                              launch.surroundings(console), summary);
+  const auto job = launch.config.play.environment.empty() ? evaluate : play_back;
+  const auto error =
+      job(launch.transport, launch.clock, launch.config, launch.surroundings(console), summary);
   return error ? launch.report(*error) : finish_with(summary);
 }
 
@@ -162,9 +169,12 @@ struct Command {
 const Registry<Command>& commands() {
   static const Registry<Command> registry(
       "command",
-      {{"train", {"--data PATH [FLAGS]", train_flags, read_train_settings, train_command}},
+      {{"train",
+        {"--data PATH [FLAGS]", train_flags, read_train_settings, training_command<train>}},
+       {"impala",
+        {"--env NAME [FLAGS]", impala_flags, read_impala_settings, training_command<impala>}},
        {"evaluate",
-        {"--checkpoint PATH --data PATH [FLAGS]", evaluate_flags, read_evaluate_settings,
+        {"--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,
          evaluate_command}},
        {"select",
         {"--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,

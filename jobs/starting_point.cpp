@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include "drover/core/text.h"
+#include "drover/jobs/run/sameness.h"
+#include "drover/jobs/run/selection_record.h"
 #include "drover/jobs/run/table_file.h"
 
 namespace drover {
@@ -21,55 +23,35 @@ ModelLabel label_of(const Plan& plan) {
           plan.table->describe(), loss_kinds().name_of(plan.table->loss)};
 }
 
-SelectorState take_selector_state(Table::Contents& control) {
-  const std::string_view prefix = kSelectorState;
-  SelectorState state;
-  for (const auto& [name, column] : control) {
-    if (name.starts_with(prefix)) state[name.substr(prefix.size())] = column;
-  }
-  std::erase_if(control, [&](const auto& entry) { return entry.first.starts_with(prefix); });
-  return state;
-}
-
 std::string describe_data(std::int64_t rows, const Problem& problem) {
   return fmt::format("{} of {}", counted(rows, "row"), problem.describe());
-}
-
-std::string describe_optimizer(const std::string& name, const std::vector<std::string>& state) {
-  return fmt::format("{} keeping [{}]", name, fmt::join(state, ", "));
 }
 
 }  // namespace
 
 void require_same_run(const Manifest& stored, const Plan& plan) {
-  const auto require = [&](std::string_view what, const std::string& was, const std::string& is) {
-    if (was == is) return;
-    throw InputError(
-        fmt::format("cannot resume {}: its {} is {}, but this launch has {}; use the "
-                    "same, or another --out",
-                    printable(plan.config.out.string()), what, printable(was), printable(is)));
-  };
+  const Sameness same(plan.config.out);
   const Problem& problem = plan.facts.problem;
-  require("data", describe_data(stored.rows, stored.problem), describe_data(plan.rows, problem));
-  require("set of labels", fmt::format("{}", stored.problem.classes),
-          fmt::format("{}", problem.classes));
+  same.require("data", describe_data(stored.rows, stored.problem),
+               describe_data(plan.rows, problem));
+  same.require("set of labels", fmt::format("{}", stored.problem.classes),
+               fmt::format("{}", problem.classes));
   const ModelLabel label = label_of(plan);
-  if (!plan.table && !stored.model.torch.empty()) require("model", stored.model.torch, label.torch);
-  require("model", stored.model.layers, label.layers);
-  require("optimizer",
-          describe_optimizer(setting(stored.settings, "optimizer"), stored.state_names),
-          describe_optimizer(plan.method.learning.optimizer.name, plan.method.state_names));
+  if (!plan.table && !stored.model.torch.empty())
+    same.require("model", stored.model.torch, label.torch);
+  same.require("model", stored.model.layers, label.layers);
+  same.require_optimizer(stored, plan.method.learning.optimizer.name, plan.method.state_names);
 
   // The optimizer's state is in units that these decide.
   const auto pushes = [](bool moves) { return moves ? "the move of local steps" : "a gradient"; };
-  require("push", pushes(chosen(stored.settings, "server-lr")),
-          pushes(plan.method.local.has_value()));
+  same.require("push", pushes(chosen(stored.settings, "server-lr")),
+               pushes(plan.method.local.has_value()));
   if (plan.method.learning.optimizer.name != "ftrl") return;
   const Settings now = plan.settings();
   for (const char* flag : {"lr", "epsilon", "l1", "l2"}) {
     if (parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag))) continue;
-    require(fmt::format("--{}, from which ftrl derives every weight,", flag),
-            setting(stored.settings, flag), setting(now, flag));
+    same.require(fmt::format("--{}, from which ftrl derives every weight,", flag),
+                 setting(stored.settings, flag), setting(now, flag));
   }
 }
 

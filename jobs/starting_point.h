@@ -14,8 +14,6 @@ namespace drover {
 /// In Manifest::control.
 inline constexpr const char* kLocalStepsState = "local_steps";
 
-inline constexpr const char* kSelectorState = "selector_";  ///< Before each of its columns.
-
 /// The state that a launch begins from: a checkpoint's, or a new run's.
 struct StartingPoint {
   Manifest manifest;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "drover/core/cpu/cpu_device.h"
+#include "drover/jobs/hardware.h"
 #include "drover/ps/message_collective.h"
 
 namespace drover {
@@ -15,8 +16,7 @@ std::vector<std::string> share_nccl_ids(Node& node, Rendezvous& rendezvous, cons
   if (makes_one) {
     node.run({[&] { mine = gpu_backend().new_group_id(); }}, config.timeout, "starting NCCL");
   }
-  return decode<std::vector<std::string>>(
-      rendezvous.broadcast(encode(rendezvous.gather(mine, "starting NCCL"))));
+  return share_texts(rendezvous, mine, "starting NCCL");
 }
 
 }  // namespace
@@ -56,6 +56,22 @@ Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
     station.group = make_message_collective(node, *station.device, ranks, config.worker_patience());
   }
   return station;
+}
+
+Station open_lone_station(Node& node, Rendezvous& rendezvous, Config config,
+                          const Surroundings& surroundings, const Survey& mine) {
+  config.groups.size = 1;
+  const Placement placement = workers_only(node.size());
+  const std::vector<Survey> surveys = gather_surveys(rendezvous, mine, "loading");
+  Facts facts;
+  if (node.rank() == 0) {
+    const Allotment allotment = allot_hardware(config, placement, node.transport().locations(),
+                                               surveys, surroundings.unbinding_advice);
+    for (const std::string& warning : allotment.warnings) surroundings.console.warn(warning);
+    facts.hardware = allotment.hardware;
+  }
+  return open_station(node, rendezvous, config, placement, share_facts(rendezvous, facts).hardware,
+                      {});
 }
 
 }  // namespace drover

@@ -7,6 +7,7 @@
 
 #include "drover/core/collective.h"
 #include "drover/jobs/config.h"
+#include "drover/jobs/surroundings.h"
 #include "drover/jobs/survey.h"
 #include "drover/ps/rendezvous.h"
 
@@ -24,5 +25,9 @@ struct Station {
 Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
                      const Placement& placement, const Hardware& hardware,
                      std::span<std::byte> window);
+
+/// Likewise for a job in which every rank computes by itself. It shares out the hardware first.
+Station open_lone_station(Node& node, Rendezvous& rendezvous, Config config,
+                          const Surroundings& surroundings, const Survey& mine);
 
 }  // namespace drover

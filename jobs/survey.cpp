@@ -13,10 +13,18 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels,
                                    squared_labels, squared_inputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory, client_rows)
+namespace rl {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
+}  // namespace rl
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory, client_rows,
+                                   spaces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
-                                   mean_squared_label, mean_squared_row, table_limits, positions)
+                                   mean_squared_label, mean_squared_row, table_limits, positions,
+                                   spaces, start)
+
+namespace {
 
 // CBOR keeps doubles exact, and takes text in any encoding.
 template <class T>
@@ -31,11 +39,24 @@ T decode(std::string_view bytes) {
   return nlohmann::json::from_cbor(bytes).get<T>();
 }
 
-template std::string encode(const Survey&);
-template std::string encode(const Facts&);
-template std::string encode(const std::vector<std::string>&);
-template Survey decode(std::string_view);
-template Facts decode(std::string_view);
-template std::vector<std::string> decode(std::string_view);
+}  // namespace
+
+std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
+                                   std::string_view activity) {
+  std::vector<Survey> surveys;
+  for (const std::string& bytes : rendezvous.gather(encode(mine), activity))
+    surveys.push_back(decode<Survey>(bytes));
+  return surveys;
+}
+
+Facts share_facts(Rendezvous& rendezvous, const Facts& facts) {
+  return decode<Facts>(rendezvous.broadcast(encode(facts)));
+}
+
+std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,
+                                     std::string_view activity) {
+  return decode<std::vector<std::string>>(
+      rendezvous.broadcast(encode(rendezvous.gather(mine, activity))));
+}
 
 }  // namespace drover

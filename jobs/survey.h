@@ -7,6 +7,9 @@
 
 #include "drover/core/machine.h"
 #include "drover/jobs/gpus.h"
+#include "drover/optim/schedule.h"
+#include "drover/ps/rendezvous.h"
+#include "drover/rl/envs/spaces.h"
 #include "drover/workers/data/problem.h"
 
 // What ranks tell one another while a job starts.
@@ -20,6 +23,7 @@ struct Survey {
   Profile test;
   double data_memory = 0;
   std::map<std::uint32_t, std::size_t> client_rows;
+  rl::Spaces spaces;  ///< From an actor.
 };
 
 /// What each worker computes on, and with whom.
@@ -42,12 +46,19 @@ struct Facts {
   double mean_squared_row = 0;          ///< Only for a linear regression.
   std::vector<double> table_limits;     ///< Bytes, by shard.
   std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
+  rl::Spaces spaces;                    ///< These two are for IMPALA.
+  Progress start;
 };
 
-/// For a Survey, Facts or a list of strings.
-template <class T>
-std::string encode(const T& value);
-template <class T>
-T decode(std::string_view bytes);
+// Every rank makes these calls, on its service thread.
+
+/// All ranks' on rank 0, and none elsewhere. `activity` is what a late rank is doing.
+std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
+                                   std::string_view activity);
+/// Rank 0's.
+Facts share_facts(Rendezvous& rendezvous, const Facts& facts);
+/// All ranks', on every rank.
+std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,
+                                     std::string_view activity);
 
 }  // namespace drover

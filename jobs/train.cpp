@@ -37,13 +37,10 @@ class Job {
   void run(std::optional<Summary>& summary) {
     Survey mine;
     node_.run({[&] { mine = load(); }}, config_.stall_timeout, "loading its data");
-    std::vector<Survey> surveys;
-    for (const std::string& bytes : rendezvous_.gather(encode(mine), "loading its data")) {
-      surveys.push_back(decode<Survey>(bytes));
-    }
+    const std::vector<Survey> surveys = gather_surveys(rendezvous_, mine, "loading its data");
     Facts facts;
     if (leads()) node_.run({[&] { facts = establish_facts(surveys); }});
-    const Plan plan(config_, placement_, decode<Facts>(rendezvous_.broadcast(encode(facts))));
+    const Plan plan(config_, placement_, share_facts(rendezvous_, facts));
     if (!config_.dry_run) play_roles(plan, summary);
   }
 
@@ -188,15 +185,7 @@ class Job {
     node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
               "reading the checkpoint");
     Coordinator coordinator(node_, plan, std::move(start), surroundings_.console, launched_);
-    node_.defer_interrupts();
-    node_.run({[&] { coordinator.open_folder(); }}, config_.stall_timeout, "writing to --out");
-    tasks.emplace_back([&] { summary = coordinator.run(); });
-    try {
-      node_.run(tasks);
-    } catch (const Error& error) {
-      if (!summary) node_.run({[&] { summary = coordinator.record_failure(error); }});
-      throw;
-    }
+    coordinate(node_, coordinator, std::move(tasks), config_.stall_timeout, summary);
   }
 
   Node& node_;
@@ -215,13 +204,7 @@ class Job {
 
 Outcome train(Transport& transport, Clock& clock, const Config& config,
               const Surroundings& surroundings) {
-  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
-  Outcome outcome;
-  outcome.error = node.conduct([&] { Job(node, config, surroundings).run(outcome.summary); });
-  if (outcome.error && outcome.summary && outcome.summary->status == Status::failed) {
-    outcome.error = Error(outcome.summary->error, outcome.error->kind());  // Names the checkpoint.
-  }
-  return outcome;
+  return run_job<Job>(transport, clock, config, surroundings);
 }
 
 }  // namespace drover

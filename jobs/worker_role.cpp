@@ -28,12 +28,6 @@ std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker
                                           std::move(station.group));
 }
 
-std::vector<Slowdown> slowdowns_of(const Config& config, int worker) {
-  std::vector<Slowdown> spells = config.slowdowns;
-  std::erase_if(spells, [&](const Slowdown& spell) { return spell.worker != worker; });
-  return spells;
-}
-
 /// In a task, for it may be slow.
 template <class Kind, class... Arguments>
 std::unique_ptr<Learner> set_up(Node& node, const Plan& plan, Arguments&&... arguments) {
@@ -99,6 +93,6 @@ WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station
                    : make_dense_learner(node, plan, worker, station_, window, data, stash_)),
       worker_(node, *learner_,
               {worker, plan.report_period, plan.groups.around(worker).size() > 1,
-               slowdowns_of(plan.config, worker), stash_.get()}) {}
+               slowdowns_of(plan.config.slowdowns, worker), stash_.get()}) {}
 
 }  // namespace drover

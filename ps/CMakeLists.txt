@@ -7,6 +7,7 @@ drover_library(ps
   mpi_transport.cpp
   node.cpp
   payload.cpp
+  publisher.cpp
   rendezvous.cpp
   requests.cpp
   server.cpp

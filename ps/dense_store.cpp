@@ -99,10 +99,17 @@ Payload DenseStore::read(const wire::ReturnAddress& address, const Payload& /*re
 }
 
 void DenseStore::obey(const Message& message) {
-  if (!message.is<wire::Review>()) return load_or_save(node_, shard_, options_.shard, message);
-  node_.send(message.source, wire::Reviewed{options_.shard},
-             node_.transport().copy_of(std::span(rounds_)));
-  rounds_.clear();
+  if (message.is<wire::Assign>()) {
+    shard_.load(message.payload.as<float>(shard_.image_size()),
+                message.as<wire::Assign>().progress);
+    node_.send(message.source, wire::Assigned{options_.shard});
+  } else if (message.is<wire::Review>()) {
+    node_.send(message.source, wire::Reviewed{options_.shard},
+               node_.transport().copy_of(std::span(rounds_)));
+    rounds_.clear();
+  } else {
+    load_or_save(node_, shard_, options_.shard, message);
+  }
 }
 
 }  // namespace drover

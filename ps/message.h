@@ -22,6 +22,9 @@ enum class Channel : std::uint8_t {
   reducer,
   collective,
   worker,
+  publisher,
+  learner,
+  actor,
   coordinator
 };
 inline constexpr std::size_t kChannels = static_cast<std::size_t>(Channel::coordinator) + 1;

@@ -34,6 +34,9 @@ class Payload {
 
   std::span<std::byte> bytes() const { return bytes_; }
   const Slot& slot() const { return slot_; }
+  /// Keeps only its first `bytes`.
+  void shorten(std::size_t bytes) { bytes_ = bytes_.first(bytes); }
+
   std::string text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
   /// The contents, which must be exactly `count` values.

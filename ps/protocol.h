@@ -92,6 +92,17 @@ struct Measure {
   bool norms;  ///< They take a pass over the table.
 };
 
+/// The payload is the weights of a dense shard that has no optimizer. Answered with Assigned.
+struct Assign {
+  static constexpr Kind kKind{Channel::server, 9};
+  Progress progress;
+};
+
+struct Assigned {
+  static constexpr Kind kKind{Channel::publisher, 0};
+  std::int64_t shard;
+};
+
 struct Reply {
   static constexpr Kind kKind{Channel::client, 0};
   std::uint64_t ticket;

@@ -8,11 +8,15 @@
 
 namespace drover {
 
+void send_image(Node& node, const Shard& shard, int index, int to) {
+  Payload image = node.transport().buffer(shard.image_size() * sizeof(float));
+  shard.save(image.as<float>(shard.image_size()));
+  node.send(to, wire::Saved{index, shard.progress()}, std::move(image));
+}
+
 void load_or_save(Node& node, Shard& shard, int index, const Message& message) {
   if (message.is<wire::Save>()) {
-    Payload image = node.transport().buffer(shard.image_size() * sizeof(float));
-    shard.save(image.as<float>(shard.image_size()));
-    node.send(message.source, wire::Saved{index, shard.progress()}, std::move(image));
+    send_image(node, shard, index, message.source);
   } else {
     const Progress progress = message.as<wire::Load>().progress;
     shard.load(message.payload.as<float>(shard.image_size()), progress);

@@ -11,6 +11,9 @@ namespace drover {
 /// Answers a wire::Load or a wire::Save, as the keeper of shard number `index`.
 void load_or_save(Node& node, Shard& shard, int index, const Message& message);
 
+/// Sends `to` a wire::Saved.
+void send_image(Node& node, const Shard& shard, int index, int to);
+
 Error non_finite_gradient(const Node& node, std::int64_t worker, int rank, std::int64_t step);
 
 }  // namespace drover

@@ -10,7 +10,7 @@ drover_library(workers
   data/synthetic.cpp
   dense/dense_learner.cpp
   dense/local_descent.cpp
-  dense/replica_exchange.cpp
+  dense/replica.cpp
   dense/server_exchange.cpp
   dense/stash.cpp
   device_rows.cpp
@@ -19,9 +19,9 @@ drover_library(workers
   nn/layers.cpp
   nn/loss.cpp
   nn/model.cpp
-  nn/network.cpp
   nn/parameter.cpp
   nn/ranking.cpp
+  nn/sequential.cpp
   row_stream.cpp
   select/draw.cpp
   select/oort.cpp

@@ -15,6 +15,11 @@ struct Slowdown {
   Seconds until = kNever;
 };
 
+inline std::vector<Slowdown> slowdowns_of(std::vector<Slowdown> spells, int worker) {
+  std::erase_if(spells, [&](const Slowdown& spell) { return spell.worker != worker; });
+  return spells;
+}
+
 /// Sleeps in proportion to the CPU time of each step. Use it from the thread that computes.
 class Brake {
  public:

@@ -18,72 +18,74 @@ constexpr std::size_t kTileColumns = 2 * kLanes;
 constexpr std::size_t kPanelDepth = 4608 / kTileColumns;  // A panel of `b` stays in the L1 cache,
 constexpr std::size_t kBlockFloats = 1 << 16;             // and a block of `a` in L2.
 
-/// c[Rows, kTileColumns] = addend + a[Rows, depth] panel.
-template <std::size_t Rows>
+/// c[Rows, Packets * kLanes] = addend + a[Rows, depth] panel.
+template <std::size_t Rows, std::size_t Packets>
 void tile(const Strided& a, const float* panel, std::size_t depth, const Addend& addend, float* c,
           std::size_t c_stride) {
-  // NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop Packet's vector attributes.
-  Packet left[Rows];
-  Packet right[Rows];
-  // NOLINTEND(modernize-avoid-c-arrays)
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): std::array would drop Packet's vector attributes.
+  Packet sums[Rows][Packets];
 #pragma GCC unroll 8
   for (std::size_t i = 0; i < Rows; ++i) {
-    left[i] = right[i] = simd::pset1<Packet>(0);
+    for (Packet& sum : sums[i]) sum = simd::pset1<Packet>(0);
     __builtin_prefetch(c + i * c_stride, 1);  // A gradient was last read on the server's core.
   }
 
   const float* column = a.values;
 #pragma GCC unroll 4
-  for (std::size_t p = 0; p < depth; ++p, column += a.column_stride, panel += kTileColumns) {
-    const Packet b_left = simd::pload<Packet>(panel);
-    const Packet b_right = simd::pload<Packet>(panel + kLanes);
+  for (std::size_t p = 0; p < depth; ++p, column += a.column_stride, panel += Packets * kLanes) {
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < Rows; ++i) {
       const Packet value = simd::pset1<Packet>(column[i * a.row_stride]);
-      left[i] = simd::pmadd(value, b_left, left[i]);
-      right[i] = simd::pmadd(value, b_right, right[i]);
+#pragma GCC unroll 2
+      for (std::size_t j = 0; j < Packets; ++j) {
+        sums[i][j] = simd::pmadd(value, simd::pload<Packet>(panel + j * kLanes), sums[i][j]);
+      }
     }
   }
 
   const Addend start = addend;
 #pragma GCC unroll 8
   for (std::size_t i = 0; i < Rows; ++i) {
-    if (start.values != nullptr) {
-      const float* row = start.values + i * start.stride;
-      left[i] = simd::padd(left[i], simd::ploadu<Packet>(row));
-      right[i] = simd::padd(right[i], simd::ploadu<Packet>(row + kLanes));
+#pragma GCC unroll 2
+    for (std::size_t j = 0; j < Packets; ++j) {
+      if (start.values != nullptr) {
+        sums[i][j] = simd::padd(sums[i][j], simd::ploadu<Packet>(start.from(i, j * kLanes).values));
+      }
+      simd::pstoreu(c + i * c_stride + j * kLanes, sums[i][j]);
     }
-    simd::pstoreu(c + i * c_stride, left[i]);
-    simd::pstoreu(c + i * c_stride + kLanes, right[i]);
   }
 }
 
-/// kTiles[r - 1] handles r rows.
+/// kTiles<Packets>[r - 1] handles r rows.
+template <std::size_t Packets>
 constexpr auto kTiles = []<std::size_t... I>(std::index_sequence<I...>) {
-  return std::array{&tile<I + 1>...};
+  return std::array{&tile<I + 1, Packets>...};
 }
 (std::make_index_sequence<kTileRows>());
 
-/// A product that is at most one panel wide and deep.
+/// A product that is at most one panel deep, and Packets wide.
+template <std::size_t Packets>
 void multiply_panel(const Gemm& g) {
-  alignas(64) std::array<float, kPanelDepth * kTileColumns> panel;
-  pack<kTileColumns>(g.b, g.k, g.n, panel.data());
+  constexpr std::size_t kWidth = Packets * kLanes;
+  alignas(64) std::array<float, kPanelDepth * kWidth> panel;
+  pack<kWidth>(g.b, g.k, g.n, panel.data());
+
   for (std::size_t i = 0, rows = 0; i < g.m; i += rows) {
     // A tile of one or two rows cannot keep the multipliers busy, so the last two share the rest.
     const std::size_t left = g.m - i;
     rows = left <= kTileRows ? left : std::min(kTileRows, ceil_div(left, 2));
     const Addend addend = g.addend.from(i, 0);
     float* c = g.c + i * g.c_stride;
-    if (g.n == kTileColumns) {
-      kTiles[rows - 1](g.a.from(i, 0), panel.data(), g.k, addend, c, g.c_stride);
+    if (g.n == kWidth) {
+      kTiles<Packets>[rows - 1](g.a.from(i, 0), panel.data(), g.k, addend, c, g.c_stride);
       continue;
     }
-    std::array<float, kTileRows * kTileColumns> full;  // A whole tile would overrun `c`.
-    kTiles[rows - 1](g.a.from(i, 0), panel.data(), g.k, {}, full.data(), kTileColumns);
+    std::array<float, kTileRows * kWidth> full;  // A whole tile would overrun `c`.
+    kTiles<Packets>[rows - 1](g.a.from(i, 0), panel.data(), g.k, {}, full.data(), kWidth);
     for (std::size_t r = 0; r < rows; ++r) {
       for (std::size_t j = 0; j < g.n; ++j) {
         const float start = addend.values == nullptr ? 0 : addend.values[r * addend.stride + j];
-        c[r * g.c_stride + j] = full[r * kTileColumns + j] + start;
+        c[r * g.c_stride + j] = full[r * kWidth + j] + start;
       }
     }
   }
@@ -97,7 +99,8 @@ void multiply_dense(const Gemm& gemm) {
     for (std::size_t slab = 0; slab < slabs; ++slab) {
       const Gemm terms = gemm.slab(even_part(gemm.k, slabs, slab));
       for (std::size_t j = 0; j < gemm.n; j += kTileColumns) {
-        multiply_panel(terms.part(rows, {j, std::min(gemm.n, j + kTileColumns)}));
+        const Gemm panel = terms.part(rows, {j, std::min(gemm.n, j + kTileColumns)});
+        (panel.n > kLanes ? multiply_panel<2> : multiply_panel<1>)(panel);
       }
     }
   }

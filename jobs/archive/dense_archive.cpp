@@ -28,9 +28,7 @@ class DenseArchive final : public Archive {
     for (const int rank : plan_.keepers()) {
       const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
       Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
-      auto into = image.as<float>().begin();
-      for (const auto& array : arrays)
-        into = std::ranges::copy(range.of(std::span(array)), into).out;
+      pack_image(arrays, range, image.as<float>());
       node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
     }
     switchboard_.collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
@@ -44,11 +42,7 @@ class DenseArchive final : public Archive {
     const auto place = [&](const wire::Saved& saved, const Payload& image) {
       require_progress(saved.shard, saved.progress, progress);
       const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
-      const std::span<const float> values = image.as<float>(arrays.size() * range.size());
-      for (std::size_t i = 0; i < arrays.size(); ++i) {
-        std::ranges::copy(values.subspan(i * range.size(), range.size()),
-                          range.of(std::span(arrays[i])).begin());
-      }
+      unpack_image(image.as<float>(arrays.size() * range.size()), range, arrays);
     };
     switchboard_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard,
                          "a shard to save", place);

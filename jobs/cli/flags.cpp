@@ -68,6 +68,10 @@ double Value::real(std::string_view wanted, const std::function<bool(double)>& a
   return *number;
 }
 
+double Value::number() const {
+  return real("a number", [](double) { return true; });
+}
+
 double Value::positive() const {
   return real("a number above 0", [](double x) { return x > 0; });
 }

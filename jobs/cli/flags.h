@@ -21,6 +21,7 @@ class Value {
   std::string text() const;
   bool boolean() const;
   std::int64_t integer(std::int64_t least, std::int64_t most = std::int64_t{1} << 53U) const;
+  double number() const;
   double positive() const;
   double non_negative() const;
   double at_least(double least) const;

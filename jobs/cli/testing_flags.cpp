@@ -1,20 +1,20 @@
 #include "drover/jobs/cli/testing_flags.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
 
 #include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/cli/impala_flags.h"
 #include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/run/checkpoint.h"
+#include "drover/jobs/run/run_folder.h"
 
 namespace drover {
 namespace {
 
 using V = const Value&;
-
-Flag as_in_training(const char* name, std::string help = "") {
-  Flag flag = train_flags().at(name);
-  if (!help.empty()) flag.help = std::move(help);
-  return flag;
-}
 
 FlagGroup deviation_flags() {
   return {"Choosing by deviation",
@@ -41,6 +41,51 @@ FlagGroup category_flags() {
         [](Config& c, V v) { c.testing.budget = v.integer(1); }},
        {"exact", "", "off", "Find the fastest plan of all, rather than among the largest holders",
         [](Config& c, V v) { c.testing.exact = v.boolean(); }}}};
+}
+
+FlagGroup policy_flags() {
+  const auto as_in_impala = [](const char* name, const char* help) {
+    Flag flag = impala_flags().at(name);
+    if (help != nullptr) flag.help = help;
+    return flag;
+  };
+  return {
+      "Playing a policy, which needs no --data",
+      {{"episodes", "N", "100", "The ranks share them",
+        [](Config& c, V v) { c.play.episodes = v.integer(1, 10'000'000); }},
+       {"greedy", "", "off", "Take the likeliest action, rather than draw one",
+        [](Config& c, V v) { c.play.greedy = v.boolean(); }},
+       {"record", "FILE", "", "Save the first episode as an animated PNG, which a browser plays",
+        [](Config& c, V v) {
+          c.play.record = v.text();
+          if (c.play.record.extension() != ".png" && c.play.record.extension() != ".apng")
+            v.refuse("a name that ends in .png, for it writes an animated PNG");
+        }},
+       as_in_impala("env", "By default, the one that it was trained on"),
+       as_in_impala("env-args", "Likewise"),
+       as_in_impala("frame-size", "Likewise"),
+       as_in_impala("envs-per-actor", "Environments that each rank steps together"),
+       as_in_impala("python", nullptr)}};
+}
+
+/// Refuses the flags that are for the other kind of checkpoint, and adds a policy's environment.
+void suit_to_checkpoint(Settings& given) {
+  const Settings stored = read_manifest(checkpoint_at(given.at("checkpoint"))).settings;
+  const bool policy = stored.contains("env");
+  const Flags for_policies({policy_flags()});
+  const Flags for_both({evaluate_flags().groups().back()});
+  for (const auto& [flag, text] : given) {
+    if (flag == "checkpoint" || flag == "seed" || for_both.find(flag) != nullptr ||
+        policy == (for_policies.find(flag) != nullptr))
+      continue;
+    throw InputError(
+        fmt::format("--{} does not apply to this checkpoint, which holds {}; leave it out", flag,
+                    policy ? "a policy" : "a supervised model"));
+  }
+  if (policy && !given.contains("env") && stored.contains("env-args"))
+    given.emplace("env-args", stored.at("env-args"));
+  if (policy)
+    given.insert({{"env", stored.at("env")}, {"frame-size", setting(stored, "frame-size")}});
 }
 
 void require(const Settings& given, const char* flag, std::string_view what) {
@@ -113,6 +158,7 @@ const Flags& evaluate_flags() {
          as_in_training("seed", "For the partition and the draws")}},
        deviation_flags(),
        category_flags(),
+       policy_flags(),
        {"Ranks",
         {as_in_training("device"), as_in_training("workers-per-gpu"), as_in_training("math"),
          as_in_training("threads"), as_in_training("timeout"), as_in_training("stall-timeout")}}});
@@ -122,7 +168,13 @@ const Flags& evaluate_flags() {
 Settings read_evaluate_settings(const std::vector<std::string>& arguments) {
   Settings given = read_testing_settings(evaluate_flags(), arguments);
   require(given, "checkpoint", "the model to score");
-  require(given, "data", "the rows to score it on");
+  suit_to_checkpoint(given);
+  if (!given.contains("env")) require(given, "data", "the rows to score it on");
+  if (const std::filesystem::path record = setting(given, "record");
+      !record.empty() && access(absolute(record).parent_path().c_str(), W_OK) != 0) {
+    throw InputError(fmt::format("cannot write --record {}: {}", printable(record.string()),
+                                 system_message(errno)));
+  }
   return given;
 }
 

@@ -131,11 +131,15 @@ std::optional<std::string> rule_instead(const std::string& flag, const std::stri
   return *found;
 }
 
-void refuse_conflicts(const Settings& given, const Config& config) {
-  check_data(config);
+void refuse_shared_conflicts(const Settings& given, const Config& config) {
   check_ranks(given, config);
   check_optimizer(given, config);
   check_selection(given, config);
+}
+
+void refuse_conflicts(const Settings& given, const Config& config) {
+  check_data(config);
+  refuse_shared_conflicts(given, config);
   require_possible_weights(config);
 }
 

@@ -13,5 +13,7 @@ std::optional<std::string> rule_instead(const std::string& flag, const std::stri
 /// Refuses flags that cannot go together. `given` are the user's own; `config` has those of a
 /// preset and a checkpoint too.
 void refuse_conflicts(const Settings& given, const Config& config);
+/// Only those that are not about data, for IMPALA.
+void refuse_shared_conflicts(const Settings& given, const Config& config);
 
 }  // namespace drover

@@ -289,4 +289,10 @@ const Flags& train_flags() {
   return flags;
 }
 
+Flag as_in_training(const char* name, std::string help) {
+  Flag flag = train_flags().at(name);
+  if (!help.empty()) flag.help = std::move(help);
+  return flag;
+}
+
 }  // namespace drover

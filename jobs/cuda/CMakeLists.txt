@@ -30,7 +30,7 @@ find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFI
 
 # What the real module and the tests' emulated one have in common.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/drover)
-foreach(folder core optim workers)
+foreach(folder core optim workers rl)
   file(CREATE_LINK ${source_root}/${folder} ${CMAKE_CURRENT_BINARY_DIR}/include/drover/${folder} SYMBOLIC)
 endforeach()
 add_library(drover_cuda_sources INTERFACE)

@@ -5,6 +5,8 @@
 #include "drover/core/cuda/launch.cuh"
 #include "drover/optim/local_step.h"
 #include "drover/optim/rules.h"
+#include "drover/rl/objective_kernels.h"
+#include "drover/rl/stack_kernel.h"
 #include "drover/workers/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/loss_kernels.h"
@@ -31,9 +33,12 @@ cuda::KernelTable all_kernels() {
                     LossKernel<SoftmaxCrossEntropy>>(table);
   cuda::add_kernels<ActivateKernel<ReluFunction>, ChainKernel<ReluFunction>>(table);
   cuda::add_kernels<ActivateKernel<TanhFunction>, ChainKernel<TanhFunction>>(table);
-  cuda::add_kernels<DropoutKernel, ReframeKernel>(table);
+  cuda::add_kernels<DropoutKernel, ReframeKernel, ShortcutKernel>(table);
   cuda::add_kernels<LocalStepKernel, AddKernel, ScaleKernel>(table);
   cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
+  cuda::add_kernels<rl::StackKernel, rl::FinalValueKernel,
+                    rl::ObjectiveKernel<rl::Categorical, float>,
+                    rl::ObjectiveKernel<rl::Gaussian, float>>(table);
   return table;
 }
 

@@ -74,8 +74,7 @@ void Roster::save(Manifest& manifest) const {
   for (std::size_t owner = 0; owner < plan_.owners().size(); ++owner) {
     manifest.positions[owner] = plan_.owners()[owner].start + batches_[members_.group_of(owner)];
   }
-  for (auto& [name, column] : selector_->state())
-    manifest.control[kSelectorState + name] = std::move(column);
+  store_selector_state(*selector_, manifest.control);
 }
 
 }  // namespace drover

@@ -78,8 +78,7 @@ class Examination {
     const auto gather = [&](std::string_view text) {
       return rendezvous_.gather(text, "looking for its GPUs");
     };
-    std::vector<Survey> surveys;
-    for (const std::string& bytes : gather(encode(mine))) surveys.push_back(decode<Survey>(bytes));
+    const std::vector<Survey> surveys = gather_surveys(rendezvous_, mine, "looking for its GPUs");
     const auto versions = gather(mine.gpus.visible.empty() ? "" : gpu_backend().versions());
     const auto transports = gather(fabric.transport);
     const auto idle_ports = gather(fabric.has_fast_port && !fabric.uses_fast_port ? "idle" : "");
@@ -97,7 +96,7 @@ class Examination {
       for (const std::string& warning : allotment.warnings) surroundings_.console.warn(warning);
       warn_of_tcp(idle_ports);
     }
-    return decode<Facts>(rendezvous_.broadcast(encode(facts))).hardware;
+    return share_facts(rendezvous_, facts).hardware;
   }
 
   void list_ranks(const std::vector<Survey>& surveys, const Hardware& hardware,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "drover/core/arithmetic.h"
 #include "drover/core/hdf5.h"
 #include "drover/core/text.h"
 
@@ -32,6 +33,7 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   group.set("storage", storages().name_of(problem.storage));
   group.set("input_scale", problem.storage == Storage::bytes ? 1.0 / 255 : 1.0);
   group.set("train_rows", manifest.rows);
+  if (!manifest.spaces.empty()) group.set("spaces", manifest.spaces);
   group.write<std::int64_t>(
       "input_shape", shape.is_image ? Integers{n(shape.channels), n(shape.height), n(shape.width)}
                                     : Integers{n(shape.size())});
@@ -83,8 +85,16 @@ void read_checkpoint(const std::filesystem::path& path,
   }
 }
 
+void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
+  for (Table& table : tables) {
+    if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
+      table.restore(stored->second);
+    }
+  }
+}
+
 void require_finite(std::span<const float> values, std::int64_t step) {
-  if (std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) return;
+  if (all_finite(values)) return;
   throw Error(
       fmt::format("the model is not finite at step {}, and was not saved; lower --lr", step));
 }
@@ -123,11 +133,13 @@ Manifest read_manifest(const std::filesystem::path& path) {
   read_checkpoint(path, [&](const hdf5::Object& file) {
     const hdf5::Object model = file.open("model");
     const hdf5::Object progress = file.open("progress");
+    const hdf5::Object data = file.open("data");
     const auto state = file.open("optimizer").get<std::string>("state");
     manifest = {
         .settings = settings_from_json(file.get<std::string>("config")),
-        .problem = read_problem(file.open("data")),
-        .rows = file.open("data").get<std::int64_t>("train_rows"),
+        .problem = read_problem(data),
+        .rows = data.get<std::int64_t>("train_rows"),
+        .spaces = data.has_attribute("spaces") ? data.get<std::string>("spaces") : "",
         .model = {model.get<std::string>("torch"), model.get<std::string>("layers"),
                   model.get<std::string>("loss")},
         .state_names = state.empty() ? std::vector<std::string>() : split(state, ','),

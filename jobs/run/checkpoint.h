@@ -30,6 +30,7 @@ struct Manifest {
   Settings settings;
   Problem problem;
   std::int64_t rows = 0;
+  std::string spaces;  ///< Of the environment that a policy is for; empty for a supervised model.
   ModelLabel model;
   std::vector<std::string> state_names;
 
@@ -41,6 +42,9 @@ struct Manifest {
 };
 
 using StoredMetrics = std::map<std::string, Table::Contents>;
+/// Gives each table the stored rows of its name.
+void restore(std::vector<Table>& tables, const StoredMetrics& metrics);
+
 /// Adds the arrays to a file that has the groups `model` and `optimizer`.
 using ModelWriter = std::function<void(const hdf5::Object& file)>;
 

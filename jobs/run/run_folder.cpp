@@ -62,6 +62,13 @@ void RunFolder::write_summary(const Summary& ending) const {
   replace_file(summary(), ending.json() + '\n');
 }
 
+fs::path checkpoint_at(const fs::path& path) {
+  std::error_code failure;
+  fs::path file = fs::is_directory(path, failure) ? RunFolder(path).checkpoint() : path;
+  if (fs::exists(file, failure)) return file;
+  throw InputError(file.string(), "there is no such checkpoint; check the path, on every host");
+}
+
 Settings stored_settings(const fs::path& folder) {
   const RunFolder run(folder);
   return run.has_checkpoint() ? read_manifest(run.checkpoint()).settings : Settings();

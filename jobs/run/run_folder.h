@@ -34,6 +34,9 @@ class RunFolder {
   std::filesystem::path path_;
 };
 
+/// The checkpoint that a user named, by itself or by its run folder.
+std::filesystem::path checkpoint_at(const std::filesystem::path& path);
+
 /// The flags of the run in a folder; none if it holds no checkpoint.
 Settings stored_settings(const std::filesystem::path& folder);
 

@@ -7,49 +7,90 @@
 
 namespace drover {
 
-std::string Summary::json() const {
-  using Json = nlohmann::ordered_json;
-  constexpr std::array kStatuses{"completed", "target_reached", "interrupted", "failed"};
-  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-  const bool classifies = classes > 0;
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json or_null(std::optional<double> value) {
+  return value ? Json(*value) : Json();
+}
+
+double per_second(std::int64_t count, const Summary& summary) {
+  return summary.train_seconds > 0 ? static_cast<double>(count) / summary.train_seconds : 0.0;
+}
+
+Json supervised_keys(const Summary& summary) {
+  const Quality& quality = summary.quality;
+  const bool classifies = summary.classes > 0;
   Json object{
-      {"status", kStatuses.at(static_cast<std::size_t>(status))},
-      {"steps", progress.steps},
-      {"samples", progress.samples},
-      {"epochs", epochs},
-      {"train_seconds", train_seconds},
-      {"wall_seconds", wall_seconds},
-      {"samples_per_second",
-       train_seconds > 0 ? static_cast<double>(progress.samples) / train_seconds : 0.0},
+      {"epochs", summary.epochs},
       {"train_loss", or_null(quality.train_loss)},
       {"test_loss", or_null(quality.test_loss)},
       {classifies ? "test_accuracy" : "test_mse",
        or_null(classifies ? quality.test_accuracy : quality.test_mse)},
-      {"staleness_mean", staleness_mean},
-      {"staleness_max", staleness_max},
-      {"bytes_pushed", std::llround(bytes_pushed)},
-      {"bytes_pulled", std::llround(bytes_pulled)},
-      {"local_steps", local_steps},
-      {"servers", servers},
-      {"workers", workers},
-      {"groups", groups},
-      {"gpu_workers", gpu_workers},
-      {"out", out},
+      {"staleness_mean", summary.staleness_mean},
+      {"staleness_max", summary.staleness_max},
+      {"bytes_pushed", std::llround(summary.bytes_pushed)},
+      {"bytes_pulled", std::llround(summary.bytes_pulled)},
+      {"local_steps", summary.local_steps},
+      {"workers", summary.workers},
+      {"groups", summary.groups},
+      {"gpu_workers", summary.gpu_workers},
   };
-  if (classes == 2) object["test_auc"] = or_null(quality.test_auc);
-  if (virtual_seconds) object["virtual_seconds"] = *virtual_seconds;
+  if (summary.classes == 2) object["test_auc"] = or_null(quality.test_auc);
+  if (summary.virtual_seconds) object["virtual_seconds"] = *summary.virtual_seconds;
   object["stragglers"] = Json::array();
-  for (const Straggler& s : stragglers) {
+  for (const Straggler& s : summary.stragglers) {
     object["stragglers"].push_back({{"worker", s.worker},
                                     {"rank", s.rank},
                                     {"host", s.host},
                                     {"slowdown", s.slowdown},
                                     {"seconds", s.seconds}});
   }
-  for (const TableSize& shard : table) {
+  for (const TableSize& shard : summary.table) {
     object["table_keys"].push_back(shard.keys);
     object["table_bytes"].push_back(std::llround(shard.bytes));
   }
+  return object;
+}
+
+Json playing_keys(const Summary& summary, const PlaySummary& play) {
+  const std::optional<Bottleneck>& bottleneck = play.bottleneck;
+  return {
+      {"env_steps", summary.progress.samples},
+      {"env_steps_per_second", per_second(summary.progress.samples, summary)},
+      {"env_steps_sampled", play.steps_sampled},
+      {"env_steps_sampled_per_second", per_second(play.steps_sampled, summary)},
+      {"env_steps_dropped", play.steps_dropped},
+      {"episodes", play.episodes},
+      {"mean_return", or_null(play.mean_return)},
+      {"policy_lag_mean", play.policy_lag_mean},
+      {"policy_lag_max", play.policy_lag_max},
+      {"bottleneck", bottleneck ? Json(bottleneck->name) : Json()},
+      {"advice", bottleneck ? Json(bottleneck->advice) : Json()},
+      {"actors_busy", bottleneck ? Json(bottleneck->actors_busy) : Json()},
+      {"learners_busy", bottleneck ? Json(bottleneck->learners_busy) : Json()},
+      {"learners", play.learners},
+      {"actors", play.actors},
+      {"gpu_learners", play.gpu_learners},
+  };
+}
+
+}  // namespace
+
+std::string Summary::json() const {
+  constexpr std::array kStatuses{"completed", "target_reached", "interrupted", "failed"};
+  Json object{
+      {"status", kStatuses.at(static_cast<std::size_t>(status))},
+      {"steps", progress.steps},
+      {"samples", progress.samples},
+      {"train_seconds", train_seconds},
+      {"wall_seconds", wall_seconds},
+      {"samples_per_second", per_second(progress.samples, *this)},
+  };
+  object.update(play ? playing_keys(*this, *play) : supervised_keys(*this));
+  object["servers"] = servers;
+  object["out"] = out;
   if (status == Status::failed) object["error"] = error;
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

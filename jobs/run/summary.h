@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/core/clock.h"
+#include "drover/jobs/impala/bottleneck.h"
 #include "drover/jobs/stragglers.h"
 #include "drover/optim/schedule.h"
 
@@ -26,6 +27,20 @@ struct Quality {
 struct TableSize {
   std::uint64_t keys;
   double bytes;
+};
+
+/// What only reinforcement learning has. Its samples are the steps that were trained on.
+struct PlaySummary {
+  std::int64_t steps_sampled = 0;
+  std::int64_t steps_dropped = 0;
+  std::int64_t episodes = 0;
+  std::optional<double> mean_return;
+  double policy_lag_mean = 0;
+  std::int64_t policy_lag_max = 0;
+  int learners = 0;
+  int actors = 0;
+  int gpu_learners = 0;
+  std::optional<Bottleneck> bottleneck;  ///< Of this launch, if it trained.
 };
 
 /// How a run ended. Counts and times include those of the launches that it resumed.
@@ -49,6 +64,7 @@ struct Summary {
   int workers = 0;
   int groups = 0;
   int gpu_workers = 0;
+  std::optional<PlaySummary> play;
   std::string out;
   std::string error;  ///< If it failed.
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "drover/core/arithmetic.h"
 #include "drover/core/error.h"
 
 namespace drover {
@@ -104,8 +105,7 @@ TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::
     read_part(file.open("optimizer").open(layout.state_names[i]), 1 + (1 + i) * width, width);
   }
 
-  bool sound =
-      chunk.clock >= 1 && std::ranges::all_of(chunk.rows, [](float x) { return std::isfinite(x); });
+  bool sound = chunk.clock >= 1 && all_finite(chunk.rows);
   for (std::size_t i = 0; i < count; ++i) sound = sound && chunk.rows[i * floats] >= 1;
   if (!sound) throw Error("its table holds values that are out of range");
   return chunk;

@@ -3,11 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "drover/core/arithmetic.h"
 #include "drover/core/error.h"
 
 namespace drover {
+
+void pack_image(const ModelArrays& arrays, Range range, std::span<float> image) {
+  auto into = image.begin();
+  for (const auto& array : arrays) into = std::ranges::copy(range.of(std::span(array)), into).out;
+}
+
+void unpack_image(std::span<const float> image, Range range, ModelArrays& arrays) {
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    std::ranges::copy(image.subspan(i * range.size(), range.size()),
+                      range.of(std::span(arrays[i])).begin());
+  }
+}
 
 void write_tensors(const hdf5::Object& group, const Model& model, std::span<const float> flat) {
   for (const Parameter& parameter : model.parameters()) {
@@ -23,7 +35,7 @@ void read_tensors(const hdf5::Object& group, const Model& model, std::span<float
     }
     parameter.from_torch(dataset.read<float>(), flat);
   }
-  if (!std::ranges::all_of(flat, [](float x) { return std::isfinite(x); })) {
+  if (!all_finite(flat)) {
     throw Error("it holds values that are not finite");
   }
 }

@@ -14,6 +14,10 @@ namespace drover {
 /// The weights, then the optimizer's arrays in the order of their names.
 using ModelArrays = std::vector<std::vector<float>>;
 
+/// To and from the image of the shard that holds `range`.
+void pack_image(const ModelArrays& arrays, Range range, std::span<float> image);
+void unpack_image(std::span<const float> image, Range range, ModelArrays& arrays);
+
 void write_tensors(const hdf5::Object& group, const Model& model, std::span<const float> flat);
 void read_tensors(const hdf5::Object& group, const Model& model, std::span<float> flat);
 

@@ -28,16 +28,12 @@ class Evaluation {
       : node_(node),
         config_(std::move(config)),
         surroundings_(surroundings),
-        rendezvous_(node, config_.stall_timeout),
-        placement_(workers_only(node.size())) {
-    config_.groups.size = 1;
-  }
+        rendezvous_(node, config_.stall_timeout) {}
 
   std::string run() {
     Survey mine;
     in_task("loading its data", [&] { mine = load(); });
-    const Station station =
-        open_station(node_, rendezvous_, config_, placement_, share_hardware(mine), {});
+    const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
     if (config_.testing.chooses()) keep_chosen_rows();
 
     Score score;
@@ -84,20 +80,6 @@ class Evaluation {
     const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
     if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
     return survey;
-  }
-
-  Hardware share_hardware(const Survey& mine) {
-    std::vector<Survey> surveys;
-    for (const std::string& bytes : rendezvous_.gather(encode(mine), "loading its data"))
-      surveys.push_back(decode<Survey>(bytes));
-    Facts facts;
-    if (node_.rank() == 0) {
-      const Allotment allotment = allot_hardware(config_, placement_, node_.transport().locations(),
-                                                 surveys, surroundings_.unbinding_advice);
-      for (const std::string& warning : allotment.warnings) surroundings_.console.warn(warning);
-      facts.hardware = allotment.hardware;
-    }
-    return decode<Facts>(rendezvous_.broadcast(encode(facts))).hardware;
   }
 
   /// Regression has one category.
@@ -188,7 +170,7 @@ class Evaluation {
   Config config_;
   const Surroundings& surroundings_;
   Rendezvous rendezvous_;
-  Placement placement_;
+
   std::optional<SavedModel> model_;
   Dataset data_;
   nlohmann::ordered_json selection_ = nlohmann::ordered_json::object();

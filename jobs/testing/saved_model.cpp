@@ -17,14 +17,6 @@ namespace {
 
 constexpr std::size_t kBatch = 256;
 
-std::filesystem::path checkpoint_at(const std::filesystem::path& path) {
-  std::error_code failure;
-  std::filesystem::path file =
-      std::filesystem::is_directory(path, failure) ? RunFolder(path).checkpoint() : path;
-  if (std::filesystem::exists(file, failure)) return file;
-  throw InputError(file.string(), "there is no such checkpoint; check the path, on every host");
-}
-
 /// Calls visit(positions) for each batch.
 template <class Visit>
 void in_batches(std::size_t rows, const std::stop_token& stop, const Visit& visit) {

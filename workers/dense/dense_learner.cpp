@@ -12,20 +12,6 @@
 namespace drover {
 namespace {
 
-/// Whole layers, in the order that the backward pass finishes them, and merged until each is worth
-/// a transfer of its own.
-std::vector<Range> plan_buckets(const Model& model, std::size_t size) {
-  constexpr std::size_t kLeastFloats = 1 << 15;
-  std::vector<Range> buckets;
-  for (std::size_t index = model.stages().size(); index-- > 0;) {
-    const Range weights = model.stages()[index].weights;
-    const std::size_t begin = weights.begin;
-    if (weights.size() == 0 || (size - begin < kLeastFloats && begin > 0)) continue;
-    buckets.push_back({begin, std::exchange(size, begin)});
-  }
-  return buckets;
-}
-
 Norms measure(Device& device, ConstFloats weights) {
   constexpr std::size_t kChunk = 1 << 16;
   std::vector<float> chunk;
@@ -47,7 +33,7 @@ DenseLearner::DenseLearner(const Node& node, Device& device, Splits data, Option
       options_(std::move(options)),
       network_(device, options_.architecture, options_.itinerary.max_rows()),
       train_(device, std::move(data.train), options_.problem, options_.itinerary.max_rows()),
-      buckets_(plan_buckets(network_.model(), exchange->gradient().size())) {
+      buckets_(network_.model(), exchange->gradient().size()) {
   if (data.test) {
     test_.emplace(device, std::move(*data.test), options_.problem, options_.itinerary.max_rows());
   }
@@ -88,12 +74,9 @@ std::int64_t DenseLearner::group_samples(const Stint& stint) const {
 void DenseLearner::compute(const Stint& stint, const std::function<bool()>& go_on) {
   computed_ = stint;
   if (group_samples(stint) == 0) return;
-  auto next = buckets_.begin();
-  const auto offer = [&next, this](std::size_t from) {
-    for (; next != buckets_.end() && next->begin >= from; ++next) exchange_->offer(*next);
-  };
-  if (!options_.clients.empty()) next = buckets_.end();  // The stash offers it, when it is due.
-  differentiate(stint, offer, go_on);
+  // A logical client's result is offered by the stash, when it is due.
+  differentiate(
+      stint, options_.clients.empty() ? buckets_.to(*exchange_) : [](std::size_t) {}, go_on);
 }
 
 void DenseLearner::differentiate(const Stint& stint, const Network::Finished& finished,

@@ -72,7 +72,7 @@ class DenseLearner final : public Learner {
   Feeder train_;
   std::optional<Feeder> test_;
   std::optional<LocalDescent> local_;
-  std::vector<Range> buckets_;
+  Buckets buckets_;
   Batch batch_;
   Stint computed_{.batches = 0};
   std::unique_ptr<Exchange> exchange_;  // Last, so that its collective ends first.

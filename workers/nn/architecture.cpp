@@ -99,29 +99,36 @@ LossKind loss_for(std::string_view model, const Problem& problem) {
              : LossKind::cross_entropy;
 }
 
-Architecture design(std::string_view model, const Problem& problem, bool bias) {
-  Architecture net{problem.shape, expand(model), loss_for(model, problem), bias};
+Architecture assemble(std::string_view model, const Shape& input, std::size_t outputs, bool bias) {
+  Architecture net{.input = input, .layers = expand(model), .bias = bias};
   Layers& layers = net.layers;
-  add_output(layers, net.loss == LossKind::cross_entropy ? problem.classes.size() : 1);
+  add_output(layers, outputs);
 
   const auto first_spatial = std::ranges::find(layers, Takes::images, input_of);
   const auto first_dense = std::ranges::find(layers, Takes::vectors, input_of);
-  if (first_spatial != layers.end() && !problem.shape.is_image) {
-    throw InputError(
-        fmt::format("the layer {} needs images, but the data has {}; use mlp:W,W... "
-                    "or IDX images",
-                    quote(*first_spatial), problem.describe()));
-  }
-  if (problem.storage == Storage::sparse && first_dense != layers.begin()) {
-    throw InputError(
-        fmt::format("sparse rows stay sparse, so the first layer must be dense, not {}",
-                    quote(layers.front())));
+  if (first_spatial != layers.end() && !input.is_image) {
+    throw InputError(fmt::format("the layer {} needs images, but the input is {}; use mlp:W,W...",
+                                 quote(*first_spatial),
+                                 counted(static_cast<std::int64_t>(input.size()), "number")));
   }
   if (std::find(layers.begin(), first_dense, "flatten") != first_dense) return net;
   if (first_spatial < first_dense) {
     layers.insert(first_dense, "flatten");
   } else {
-    net.input = {problem.shape.size()};  // Like PyTorch code, take the images already flat.
+    net.input = {input.size()};  // Like PyTorch code, take the images already flat.
+  }
+  return net;
+}
+
+Architecture design(std::string_view model, const Problem& problem, bool bias) {
+  const LossKind loss = loss_for(model, problem);
+  Architecture net = assemble(model, problem.shape,
+                              loss == LossKind::cross_entropy ? problem.classes.size() : 1, bias);
+  net.loss = loss;
+  if (problem.storage == Storage::sparse && input_of(net.layers.front()) != Takes::vectors) {
+    throw InputError(
+        fmt::format("sparse rows stay sparse, so the first layer must be dense, not {}",
+                    quote(net.layers.front())));
   }
   return net;
 }

@@ -28,7 +28,10 @@ LossKind loss_for(std::string_view model, const Problem& problem);
 /// Checks what can be checked of a --model without data, and returns the goal that it implies.
 Goal goal_of(std::string_view model);
 
-/// Fits a --model to a problem: expands its name, flattens images, and adds the output layer.
+/// Fits a --model to its input: expands its name, flattens images, and adds the output layer.
+Architecture assemble(std::string_view model, const Shape& input, std::size_t outputs, bool bias);
+
+/// Likewise, with the outputs and the loss that a problem needs.
 Architecture design(std::string_view model, const Problem& problem, bool bias);
 
 }  // namespace drover

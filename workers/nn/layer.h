@@ -46,7 +46,8 @@ class Layer : Immovable {
   virtual ~Layer() = default;
 
   const Shape& output_shape() const { return output_; }
-  /// None, a weight, or a weight and a bias.
+  /// None, a weight, or a weight and a bias. A block of layers has more, named after its parts; all
+  /// of those lie in `Pass::weights`, each aligned.
   virtual std::vector<Parameter> parameters() const { return {}; }
   /// The equal module, as Python source.
   virtual std::string torch() const = 0;
@@ -54,6 +55,9 @@ class Layer : Immovable {
   virtual bool is_view() const { return false; }
   /// Floats that each thread of a CPU keeps for this layer, roughly.
   virtual double scratch_size() const { return 0; }
+
+  /// Floats that it keeps for each row, beside its output.
+  virtual double kept_size() const { return 0; }
 
   virtual void prepare(Device& /*device*/, std::size_t /*max_rows*/) {}
   virtual void forward(const Pass& pass) = 0;

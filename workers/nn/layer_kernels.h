@@ -49,6 +49,12 @@ struct ChainKernel {
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { dx[i] = Function::chain(y[i], dy[i]); }
 };
 
+struct ShortcutKernel {
+  const float* x;
+  float* y;
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const { y[i] += x[i]; }
+};
+
 /// The mask is a function of the key, so the backward pass redraws it instead of storing it.
 struct DropoutKernel {
   const float* from;

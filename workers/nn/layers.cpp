@@ -6,6 +6,7 @@
 #include "drover/workers/nn/layers/flatten.h"
 #include "drover/workers/nn/layers/max_pool.h"
 #include "drover/workers/nn/layers/pad.h"
+#include "drover/workers/nn/layers/residual.h"
 
 namespace drover {
 namespace {
@@ -25,6 +26,7 @@ const Registry<LayerType>& layer_types() {
                                                          {"conv", type_of<layers::Conv>()},
                                                          {"maxpool", type_of<layers::MaxPool>()},
                                                          {"pad", type_of<layers::Pad>()},
+                                                         {"residual", type_of<layers::Residual>()},
                                                          {"relu", type_of<layers::Relu>()},
                                                          {"tanh", type_of<layers::Tanh>()},
                                                          {"dropout", type_of<layers::Dropout>()},

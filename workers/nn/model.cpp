@@ -14,7 +14,6 @@ namespace {
 
 /// Counts are multiplied as doubles until they are known to be below this, so that none overflows.
 constexpr double kMostParameters = 0x1p48;
-constexpr std::size_t kCacheLineFloats = 16;
 
 double product(const std::vector<std::size_t>& extents) {
   double result = 1;
@@ -46,9 +45,10 @@ void Model::add(const std::string& text, const Shape& input) {
     if (product(parameter.shape) + static_cast<double>(size_) > kMostParameters) {
       spec.refuse("the model is too large for memory, at over 2^48 parameters");
     }
-    parameter.offset = round_up(size_, kCacheLineFloats);
+    parameter.offset = round_up(size_, Parameter::kAlignment);
     size_ = parameter.offset + parameter.size();
-    (parameter.name == "bias" ? stage.bias : stage.weights) = {parameter.offset, size_};
+    Range& range = parameter.name == "bias" ? stage.bias : stage.weights;
+    range = {range.size() == 0 ? parameter.offset : range.begin, size_};
     parameter.name = fmt::format("{}.{}", stages_.size(), parameter.name);
     parameters_.push_back(std::move(parameter));
   }
@@ -67,7 +67,7 @@ double Model::working_memory(std::size_t rows, int threads) const {
   double scratch = 0;
   for (const Stage& stage : stages_) {
     const auto width = static_cast<double>(stage.layer->output_shape().size());
-    outputs += stage.layer->is_view() ? 0 : width;
+    outputs += (stage.layer->is_view() ? 0 : width) + stage.layer->kept_size();
     widest = std::max(widest, width);
     scratch += stage.layer->scratch_size();
   }

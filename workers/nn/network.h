@@ -1,58 +1,48 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <functional>
-#include <vector>
+#include <optional>
+#include <utility>
 
-#include "drover/core/device_array.h"
 #include "drover/workers/nn/batch.h"
 #include "drover/workers/nn/loss.h"
-#include "drover/workers/nn/model.h"
+#include "drover/workers/nn/sequential.h"
 
 namespace drover {
 
-/// A model that can run on a device, in batches of 1 to `max_rows`. All its memory is made here.
-/// Weights and gradients are flat vectors that the caller owns.
-class Network {
+/// Layers, and a supervised loss on their outputs.
+class Network : public Sequential {
  public:
-  /// Told that the gradient is written from an offset to its end.
-  using Finished = std::function<void(std::size_t from)>;
-
-  /// `with_input_grad` also carries the gradient through to the input.
   Network(Device& device, Architecture architecture, std::size_t max_rows,
-          bool with_input_grad = false);
-
-  const Model& model() const { return model_; }
+          bool with_input_grad = false)
+      : Sequential(device, std::move(architecture), max_rows, with_input_grad),
+        loss_(device, model().architecture().loss, max_rows) {}
 
   /// Scores a batch, with dropout off.
-  void evaluate(ConstFloats weights, const Batch& batch);
+  void evaluate(ConstFloats weights, const Batch& batch) {
+    score(weights, batch, false, 0, batch.size());
+  }
+
   /// Scores a batch, and overwrites `gradient` with that of its mean loss. If the batch is part
   /// of a larger one, of `rows_in_all`, it is the batch's share of that one's gradient.
   void differentiate(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
                      Floats gradient, std::optional<std::size_t> rows_in_all = {},
-                     const Finished& finished = {});
+                     const Finished& finished = {}) {
+    score(weights, batch, true, random_key, rows_in_all.value_or(batch.size()));
+    backward(gradient, finished);
+  }
+
   Score take_score() { return loss_.take_score(); }
 
-  /// Of the last batch.
-  ConstFloats output_of(std::size_t stage) const { return passes_[stage].output; }
-  ConstFloats outputs() const { return passes_.back().output; }
-  ConstFloats input_grad() const { return input_grad_; }
-
  private:
-  /// Returns the loss's gradient with respect to the outputs.
-  ConstFloats forward(ConstFloats weights, const Batch& batch, bool training,
-                      std::uint64_t random_key, std::size_t rows_in_all);
+  void score(ConstFloats weights, const Batch& batch, bool training, std::uint64_t random_key,
+             std::size_t rows_in_all) {
+    forward(weights, {batch.size(), batch.dense, batch.sparse ? &*batch.sparse : nullptr, training,
+                      random_key});
+    loss_.score(batch, outputs(), output_grad(), rows_in_all);
+  }
 
-  Device& device_;
-  Model model_;
   Loss loss_;
-  bool with_input_grad_;
-  std::size_t first_to_differentiate_ = 0;
-  std::vector<DeviceArray<float>> outputs_;  // By stage.
-  std::array<DeviceArray<float>, 2> grads_;  // Each layer reads one and writes the other.
-  std::vector<Pass> passes_;
-  ConstFloats input_grad_;
 };
 
 }  // namespace drover

@@ -15,6 +15,9 @@ struct Parameter {
     std::size_t stride;
   };
 
+  /// Each starts on a cache line, at a multiple of this many floats.
+  static constexpr std::size_t kAlignment = 16;
+
   std::string name;                ///< "weight" in a layer, "2.weight" in a model.
   std::vector<std::size_t> shape;  ///< PyTorch's.
   std::vector<Axis> axes;          ///< Walks the values in PyTorch's order, slowest axis first.

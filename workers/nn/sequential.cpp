@@ -1,4 +1,4 @@
-#include "drover/workers/nn/network.h"
+#include "drover/workers/nn/sequential.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,12 +7,9 @@
 
 namespace drover {
 
-Network::Network(Device& device, Architecture architecture, std::size_t max_rows,
-                 bool with_input_grad)
-    : device_(device),
-      model_(std::move(architecture)),
-      loss_(device, model_.architecture().loss, max_rows),
-      with_input_grad_(with_input_grad) {
+Sequential::Sequential(Device& device, Architecture architecture, std::size_t max_rows,
+                       bool with_input_grad)
+    : device_(device), model_(std::move(architecture)), with_input_grad_(with_input_grad) {
   const std::vector<Model::Stage>& stages = model_.stages();
   std::size_t widest = with_input_grad ? model_.architecture().input.size() : 0;
   for (const Model::Stage& stage : stages) {
@@ -29,36 +26,27 @@ Network::Network(Device& device, Architecture architecture, std::size_t max_rows
   }
 }
 
-ConstFloats Network::forward(ConstFloats weights, const Batch& batch, bool training,
-                             std::uint64_t random_key, std::size_t rows_in_all) {
+ConstFloats Sequential::forward(ConstFloats weights, const Input& input) {
   passes_.clear();
-  ConstFloats x = batch.dense;
+  ConstFloats x = input.dense;
   for (const Model::Stage& stage : model_.stages()) {
     const std::size_t index = passes_.size();
     const Floats y =
         stage.layer->is_view()
             ? Floats()
-            : outputs_[index].span().first(batch.size() * stage.layer->output_shape().size());
-    passes_.push_back({device_, batch.size(), index == 0 && batch.sparse ? &*batch.sparse : nullptr,
-                       x, y, stage.weights.of(weights), stage.bias.of(weights), training,
-                       random_bits(random_key, index)});
+            : outputs_[index].span().first(input.rows * stage.layer->output_shape().size());
+    passes_.push_back({device_, input.rows, index == 0 ? input.sparse : nullptr, x, y,
+                       stage.weights.of(weights), stage.bias.of(weights), input.training,
+                       random_bits(input.random_key, index)});
     if (stage.layer->is_view()) continue;
     stage.layer->forward(passes_.back());
     x = y;
   }
-  const Floats output_grad = grads_[0].span().first(x.size());
-  loss_.score(batch, x, output_grad, rows_in_all);
-  return output_grad;
+  return x;
 }
 
-void Network::evaluate(ConstFloats weights, const Batch& batch) {
-  forward(weights, batch, false, 0, batch.size());
-}
-
-void Network::differentiate(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
-                            Floats gradient, std::optional<std::size_t> rows_in_all,
-                            const Finished& finished) {
-  ConstFloats dy = forward(weights, batch, true, random_key, rows_in_all.value_or(batch.size()));
+void Sequential::backward(Floats gradient, const Finished& finished) {
+  ConstFloats dy = output_grad();
   std::size_t spare = 1;
   for (std::size_t index = passes_.size(); index-- > first_to_differentiate_;) {
     const Model::Stage& stage = model_.stages()[index];
@@ -72,6 +60,16 @@ void Network::differentiate(ConstFloats weights, const Batch& batch, std::uint64
     spare = 1 - spare;
   }
   input_grad_ = dy;
+}
+
+Buckets::Buckets(const Model& model, std::size_t size) {
+  constexpr std::size_t kLeastFloats = 1 << 15;
+  for (std::size_t index = model.stages().size(); index-- > 0;) {
+    const Range weights = model.stages()[index].weights;
+    const std::size_t begin = weights.begin;
+    if (weights.size() == 0 || (size - begin < kLeastFloats && begin > 0)) continue;
+    ranges_.push_back({begin, std::exchange(size, begin)});
+  }
 }
 
 }  // namespace drover

@@ -1,0 +1,171 @@
+#include "drover/core/child.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "drover/core/error.h"
+#include "drover/core/machine.h"
+#include "drover/core/text.h"
+
+namespace drover {
+namespace {
+
+constexpr int kSocket = 3;
+constexpr int kMemory = 4;
+constexpr int kLifeline = 5;
+
+int checked(int result, std::string_view what) {
+  if (result < 0) throw Error(fmt::format("cannot {}: {}", what, system_message(errno)));
+  return result;
+}
+
+/// A copy that the child's own numbers cannot collide with.
+Descriptor lifted(const Descriptor& descriptor) {
+  return Descriptor(
+      checked(fcntl(descriptor.number(), F_DUPFD_CLOEXEC, kLifeline + 1), "open a file"));
+}
+
+/// With the launcher's variables, a child that loads MPI would try to join this job.
+std::vector<std::string> child_environment() {
+  std::vector<std::string> kept;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto named = [&](std::string_view prefix) {
+      return std::string_view(*entry).starts_with(prefix);
+    };
+    if (std::ranges::none_of(std::array{"OMPI_", "PMIX_", "PMI_", "OPAL_", "ORTE_", "PRTE_"},
+                             named))
+      kept.emplace_back(*entry);
+  }
+  if (!environment("OMP_NUM_THREADS")) kept.emplace_back("OMP_NUM_THREADS=1");
+  return kept;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+/// Not fork, which some of MPI's network drivers do not survive.
+pid_t spawn(std::vector<std::string> command, const std::array<Descriptor, 3>& inherited) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  for (const int number : {kSocket, kMemory, kLifeline}) {
+    posix_spawn_file_actions_adddup2(&files, inherited.at(number - kSocket).number(), number);
+  }
+
+  // In a process group of its own, it misses the signals that ask this job to save and stop.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+  pid_t pid = 0;
+  std::vector<std::string> variables = child_environment();
+  const int failure = posix_spawnp(&pid, command.front().c_str(), &files, &attributes,
+                                   pointers_to(command).data(), pointers_to(variables).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (failure != 0) {
+    throw InputError(
+        fmt::format("cannot start {}: {}", printable(command.front()), system_message(failure)));
+  }
+  return pid;
+}
+
+}  // namespace
+
+Child::Child(Options options)
+    : options_(std::move(options)),
+      memory_(checked(memfd_create("drover", MFD_CLOEXEC), "make shared memory")) {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+  socket_ = Descriptor(ends[0]);
+  const Descriptor far_socket(ends[1]);
+  checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  const Descriptor far_lifeline(ends[0]);
+  lifeline_ = Descriptor(ends[1]);
+
+  pid_ = spawn(options_.command, {lifted(far_socket), lifted(memory_), lifted(far_lifeline)});
+
+  // When our end of the pipe closes, the kernel kills the child's group, whatever that is doing.
+  fcntl(far_lifeline.number(), F_SETOWN, -pid_);
+  fcntl(far_lifeline.number(), F_SETSIG, SIGKILL);
+  fcntl(far_lifeline.number(), F_SETFL, O_ASYNC);
+}
+
+Child::~Child() {
+  constexpr Seconds kTimeToTidyUp = 2;
+  socket_ = Descriptor();
+  await_end(kTimeToTidyUp);
+  kill(-pid_, SIGKILL);  // It has not been reaped, so the number is still its own.
+  waitpid(pid_, nullptr, 0);
+  if (!shared_.empty()) munmap(shared_.data(), shared_.size());
+}
+
+std::span<std::byte> Child::share(std::size_t bytes) {
+  checked(ftruncate(memory_.number(), static_cast<off_t>(bytes)), "size shared memory");
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.number(), 0);
+  checked(address == MAP_FAILED ? -1 : 0, "map shared memory");
+  return shared_ = {static_cast<std::byte*>(address), bytes};
+}
+
+void Child::write(std::span<const char> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t sent = send(socket_.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) report_end();
+    bytes = bytes.subspan(std::max<ssize_t>(sent, 0));
+  }
+}
+
+void Child::read(std::span<char> bytes) {
+  constexpr int kMillisecondsBetweenLooks = 100;
+  const Seconds deadline = clock_.now() + options_.patience;
+  while (!bytes.empty()) {
+    pollfd wanted{socket_.number(), POLLIN, 0};
+    if (poll(&wanted, 1, kMillisecondsBetweenLooks) > 0) {
+      const ssize_t received = recv(socket_.number(), bytes.data(), bytes.size(), 0);
+      if (received <= 0) report_end();
+      bytes = bytes.subspan(received);
+      continue;
+    }
+    throw_if_stopped(options_.stop);
+    if (await_end(0)) report_end();  // A child of its own may be keeping the socket open.
+    if (clock_.now() > deadline) {
+      throw Error(
+          fmt::format("{} has not answered for {:g} s; if it needs longer, raise --stall-timeout",
+                      options_.title, options_.patience));
+    }
+  }
+}
+
+std::optional<int> Child::await_end(Seconds patience) {
+  for (const Seconds deadline = clock_.now() + patience;; clock_.sleep(0.002)) {
+    siginfo_t info{};
+    waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT);
+    if (info.si_pid != 0) return info.si_code == CLD_EXITED ? info.si_status : -info.si_status;
+    if (clock_.now() >= deadline) return std::nullopt;
+  }
+}
+
+void Child::report_end() {
+  const std::optional<int> status = await_end(5);
+  if (!status) throw Error(fmt::format("{} closed its connection", options_.title));
+  if (*status >= 0) throw Error(fmt::format("{} exited with status {}", options_.title, *status));
+  throw Error(fmt::format("{} was killed by signal {} ({})", options_.title, -*status,
+                          strsignal(-*status)));  // NOLINT(concurrency-mt-unsafe): it is in glibc.
+}
+
+}  // namespace drover

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <utility>
+
+#include "drover/core/clock.h"
+
+namespace drover {
+
+/// Divides time among accounts, with one reading of the clock for each change of activity.
+class Stopwatch {
+ public:
+  explicit Stopwatch(Clock& clock) : clock_(clock), last_(clock.now()) {}
+
+  /// The time since the last call.
+  Seconds lap() {
+    const Seconds before = std::exchange(last_, clock_.now());
+    return last_ - before;
+  }
+
+  /// As of that call.
+  Seconds now() const { return last_; }
+
+ private:
+  Clock& clock_;
+  Seconds last_;
+};
+
+}  // namespace drover

@@ -1,0 +1,71 @@
+#include "drover/jobs/cli/run_settings.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/cli/train_conflicts.h"
+#include "drover/jobs/run/run_folder.h"
+#include "drover/workers/data/source.h"
+#include "drover/workers/data/synthetic.h"
+
+namespace drover {
+namespace {
+
+/// A flag also wins over the file's settings that only go with the value that it replaces.
+void add_config_file(const Flags& flags, Settings& given) {
+  Settings file = read_config_file(flags, given.at("config"));
+  if (given.contains("overwrite")) file.erase("resume");
+  if (given.contains("resume")) file.erase("overwrite");
+  if (given.contains("sync") && given.at("sync") != "ssp") file.erase("max-staleness");
+  if (given.contains("sync") && given.at("sync") == "allreduce")
+    file.erase("servers"), file.erase("group-size");
+  if (given.contains("device") && given.at("device") == "cpu")
+    file.erase("math"), file.erase("workers-per-gpu");
+  if (given.contains("optimizer")) {
+    std::erase_if(file, [&](const auto& setting) {
+      return setting.first != "l1" && rule_instead(setting.first, given.at("optimizer"));
+    });
+  }
+  given.merge(file);
+}
+
+/// So that a run can be resumed from another folder.
+void make_paths_absolute(const Flags& flags, Settings& settings) {
+  for (auto& [name, text] : settings) {
+    if (flags.at(name).hint == "PATH" && !is_synthetic(text)) {
+      text = absolute_pattern(text);
+    }
+  }
+}
+
+}  // namespace
+
+RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments) {
+  Settings given = read_command_line(flags, arguments);
+  if (given.contains("config")) add_config_file(flags, given);
+  make_paths_absolute(flags, given);
+
+  const Config launch = flags.configure(given);
+  if (launch.resume && launch.overwrite) {
+    throw InputError("--resume continues a run and --overwrite discards it; give only one");
+  }
+  if (launch.out.empty()) {
+    if (launch.resume) throw InputError("--resume needs --out, the folder of the run to continue");
+    given["out"] =
+        fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
+  }
+
+  const Settings stored = launch.resume ? stored_settings(launch.out) : Settings();
+  if (!stored.empty() && stored.contains("env") != (flags.find("env") != nullptr)) {
+    throw InputError(
+        fmt::format("cannot resume {}: it is a run of drover {}; use that, or another --out",
+                    printable(launch.out.string()), stored.contains("env") ? "impala" : "train"));
+  }
+  return {given, stored};
+}
+
+}  // namespace drover

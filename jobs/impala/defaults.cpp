@@ -1,0 +1,54 @@
+#include "drover/jobs/impala/defaults.h"
+
+#include "drover/core/random.h"
+#include "drover/jobs/cli/impala_flags.h"
+
+namespace drover {
+namespace {
+
+Settings usual_for(const rl::Spaces& spaces) {
+  if (spaces.frame.is_image) {
+    return {{"model", "shallow"},  {"batch", "8"},
+            {"lr", "0.0006"},      {"reward-clip", spaces.stack > 1 ? "1" : "0"},
+            {"reward-scale", "1"}, {"env-steps", "10000000"}};
+  }
+  return {{"model", "dense:64,tanh,dense:64,tanh"},
+          {"batch", "32"},
+          {"lr", spaces.discrete() ? "0.003" : "0.001"},
+          {"reward-clip", "0"},
+          {"reward-scale", "0.1"},
+          {"env-steps", "2000000"}};
+}
+
+}  // namespace
+
+rl::EnvironmentOptions environment_options(const Config& config, int actor, std::int64_t launch,
+                                           std::stop_token stop) {
+  const PlayRequest& play = config.play;
+  return {.name = play.environment,
+          .count = play.environments > 0            ? play.environments
+                   : play.environment == "cartpole" ? 32U
+                                                    : 8U,
+          .seed = stream_key(config.seed, Purpose::environment, actor, launch),
+          .frame_size = play.frame_size,
+          .arguments = play.arguments,
+          .python = play.python,
+          .patience = config.stall_timeout,
+          .stop = std::move(stop)};
+}
+
+Config suit_to(const Config& config, const rl::Spaces& spaces) {
+  Settings usual = usual_for(spaces);
+  usual["entropy-cost"] = spaces.discrete() ? "0.01" : "0";
+  usual["envs-per-actor"] = std::to_string(environment_options(config, 0, 0, {}).count);
+  if (spaces.stack > 1) usual["frame-size"] = std::to_string(spaces.frame.width);
+  if (config.steps) usual.erase("env-steps");
+
+  Settings settings = config.settings;
+  for (const auto& [flag, text] : usual) {
+    if (!config.chose(flag)) settings[flag] = text;
+  }
+  return impala_flags().configure(std::move(settings));
+}
+
+}  // namespace drover

@@ -1,0 +1,189 @@
+#include "drover/jobs/impala/impala_coordinator.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "drover/ps/protocol.h"
+
+namespace drover {
+
+StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<Manifest>& stored) {
+  StartingPoint start{.manifest = plan.manifest(), .resumed = stored.has_value()};
+  Manifest& manifest = start.manifest;
+  start.arrays.resize(1 + manifest.state_names.size(), std::vector<float>(plan.sharding.size()));
+  if (!stored) {
+    rl::initialise_policy(plan.model, plan.config.seed, start.arrays[0]);
+    return start;
+  }
+
+  manifest = *stored;
+  manifest.settings = plan.config.settings;
+  const std::filesystem::path path = RunFolder(plan.config.out).checkpoint();
+  read_checkpoint(path, [&](const hdf5::Object& file) {
+    read_arrays(file, plan.model, manifest.state_names, start.arrays);
+  });
+  start.metrics = read_metrics(path);
+  start.selector = take_selector_state(manifest.control);
+  if (setting(stored->settings, "select") != setting(manifest.settings, "select"))
+    start.selector.clear();
+  return start;
+}
+
+ImpalaCoordinator::ImpalaCoordinator(Node& node, const ImpalaPlan& plan, StartingPoint start,
+                                     Console& console, Seconds launched)
+    : node_(node),
+      plan_(plan),
+      config_(plan.config),
+      console_(console),
+      start_(std::move(start)),
+      mailbox_(node, Channel::coordinator),
+      logbook_(plan, node.clock(), console, start_.manifest, std::exchange(start_.metrics, {})),
+      rota_(node, plan, logbook_, start_.selector),
+      keeper_(node, config_, console, launched, start_.manifest, logbook_.tables()),
+      last_news_(node.clock().now()),
+      last_heard_(plan.actors()) {}
+
+void ImpalaCoordinator::open_folder() {
+  keeper_.open(start_.manifest, start_.resumed ? nullptr : writer_of(start_.arrays));
+}
+
+Summary ImpalaCoordinator::run() {
+  load_learners();
+  logbook_.begin();
+  keeper_.restart_timer();
+  std::optional<Status> status = reason_to_stop();
+  if (!status) rota_.begin();
+  for (; !status; status = reason_to_stop()) {
+    if (keeper_.checkpoint_due()) ask_for_snapshot();
+    listen();
+    keeper_.publish_metrics();
+  }
+
+  for (const int rank : plan_.cast.actors) node_.send(rank, wire::Retire{});
+  node_.send(plan_.cast.learners().front(), wire::Halt{});
+  retired_ = true;
+  while (learners_halted_ < plan_.learners() || snapshot_due_) listen();
+  logbook_.end();
+  ask_for_snapshot();
+  while (snapshot_due_) listen();
+  for (const int rank : plan_.cast.learners()) node_.send(rank, wire::Release{});
+  if (status == Status::failed) throw Error(breakage_.value());
+
+  const Summary summary = summarise(*status);
+  if (summary.play && summary.play->bottleneck) console_.say(summary.play->bottleneck->describe());
+  return keeper_.conclude(summary);
+}
+
+void ImpalaCoordinator::load_learners() {
+  const ModelArrays arrays = std::move(start_.arrays);
+  for (const int rank : plan_.cast.learners()) {
+    Payload image = node_.transport().buffer(arrays.size() * plan_.sharding.size() * sizeof(float));
+    pack_image(arrays, {0, plan_.sharding.size()}, image.as<float>());
+    node_.send(rank, wire::Begin{start_.manifest.progress}, std::move(image));
+  }
+  while (learners_loaded_ < plan_.learners()) listen();
+}
+
+std::optional<Status> ImpalaCoordinator::reason_to_stop() const {
+  if (breakage_) return Status::failed;
+  if (config_.play.target_return && logbook_.settled_return() >= config_.play.target_return)
+    return Status::target_reached;
+  if (logbook_.progress().steps >= plan_.last_step) return Status::completed;
+  if (keeper_.out_of_time()) return Status::interrupted;
+  return std::nullopt;
+}
+
+/// Takes one message, or returns after a moment, so that a signal is seen however slow the actors
+/// are.
+void ImpalaCoordinator::listen() {
+  constexpr Seconds kMoment = 0.1;
+  if (const std::optional<Message> message = mailbox_.receive(node_.clock().now() + kMoment))
+    take(*message);
+  if (node_.clock().now() - last_news_ < config_.stall_timeout) return;
+
+  const auto quietest = std::ranges::min_element(last_heard_) - last_heard_.begin();
+  throw Error(fmt::format(
+      "waited {:g} s for an update, and longest for actor {} ({}); if steps take that long, raise "
+      "--stall-timeout",
+      config_.stall_timeout, quietest, node_.transport().describe(plan_.cast.actors[quietest])));
+}
+
+void ImpalaCoordinator::take(const Message& message) {
+  if (message.is<wire::ActorReport>()) {
+    const auto report = message.as<wire::ActorReport>();
+    last_heard_.at(report.actor) = node_.clock().now();
+    if (retired_) return;  // So that the summary is of the episodes that the run stopped for.
+    logbook_.note(report, message.payload.as<rl::Episode>());
+    rota_.note(report);
+  } else if (message.is<wire::LearnerReport>()) {
+    const auto report = message.as<wire::LearnerReport>();
+    if (report.updates > 0) last_news_ = node_.clock().now();
+    learners_halted_ += report.halted ? 1 : 0;
+    logbook_.note(report, message.payload.as<Logbook::Lesson>());
+    rota_.note(message.payload.as<Logbook::Lesson>());
+  } else if (message.is<wire::Saved>()) {
+    save(message.as<wire::Saved>(), message.payload);
+  } else if (message.is<wire::Broken>()) {
+    const auto broken = message.as<wire::Broken>();
+    if (breakage_) return;
+    breakage_.emplace(fmt::format("actor {} ({}) failed: {}", broken.actor,
+                                  node_.transport().describe(message.source),
+                                  message.payload.text()));
+  } else {
+    message.as<wire::Loaded>();
+    ++learners_loaded_;
+  }
+}
+
+void ImpalaCoordinator::ask_for_snapshot() {
+  keeper_.restart_timer();
+  if (snapshot_due_ || keeper_.has_saved(logbook_.progress().steps)) return;
+  snapshot_due_ = true;
+  node_.send(plan_.cast.learners().front(), wire::Snapshot{});
+}
+
+void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
+  snapshot_due_ = false;
+  if (saved.progress != logbook_.progress())
+    throw Error("the first learner's snapshot is not of the step that it reported");
+  ModelArrays arrays(1 + start_.manifest.state_names.size(),
+                     std::vector<float>(plan_.sharding.size()));
+  unpack_image(image.as<float>(arrays.size() * plan_.sharding.size()), {0, plan_.sharding.size()},
+               arrays);
+  for (const std::vector<float>& array : arrays) require_finite(array, saved.progress.steps);
+
+  Manifest manifest = start_.manifest;
+  logbook_.save(manifest);
+  rota_.save(manifest);
+  keeper_.save(std::move(manifest), writer_of(std::move(arrays)));
+}
+
+ModelWriter ImpalaCoordinator::writer_of(ModelArrays arrays) const {
+  return [this, taken = std::move(arrays)](const hdf5::Object& file) {
+    write_arrays(file, plan_.model, start_.manifest.state_names, taken);
+  };
+}
+
+Summary ImpalaCoordinator::summarise(Status status) const {
+  Summary summary = logbook_.summary();
+  summary.status = status;
+  const std::vector<Location>& ranks = node_.transport().locations();
+  PlaySummary& play = summary.play.value();
+  play.bottleneck = find_bottleneck(
+      logbook_.time_spent(),
+      {.screens = plan_.facts.spaces.stack > 1,
+       .gpu = play.gpu_learners > 0,
+       .one_host = std::ranges::count(ranks, 0, &Location::host) == std::ssize(ranks),
+       .selects =
+           plan_.participation && plan_.participation->participants < plan_.cast.actors.size()});
+  return summary;
+}
+
+Summary ImpalaCoordinator::record_failure(const Error& error) {
+  logbook_.end();
+  return keeper_.record_failure(summarise(Status::failed), error);
+}
+
+}  // namespace drover

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "drover/jobs/impala/logbook.h"
+#include "drover/jobs/impala/rota.h"
+#include "drover/jobs/keeper.h"
+#include "drover/jobs/starting_point.h"
+
+namespace drover {
+
+/// A checkpoint's state, or a new run's.
+StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<Manifest>& stored);
+
+/// Directs IMPALA from rank 0: hears the reports, saves the first learner's replica, and decides to
+/// stop. Nothing pauses for it. Make it on the service thread, and hand it to `coordinate`.
+class ImpalaCoordinator {
+ public:
+  ImpalaCoordinator(Node& node, const ImpalaPlan& plan, StartingPoint start, Console& console,
+                    Seconds launched);
+
+  void open_folder();
+  Summary run();
+  Summary record_failure(const Error& error);
+
+ private:
+  void load_learners();
+  std::optional<Status> reason_to_stop() const;
+  void listen();
+  void take(const Message& message);
+  void ask_for_snapshot();
+  void save(const wire::Saved& saved, const Payload& image);
+  ModelWriter writer_of(ModelArrays arrays) const;
+  Summary summarise(Status status) const;
+
+  Node& node_;
+  const ImpalaPlan& plan_;
+  const Config& config_;
+  Console& console_;
+  StartingPoint start_;
+  Mailbox mailbox_;
+  Logbook logbook_;
+  Rota rota_;
+  Keeper keeper_;
+
+  int learners_loaded_ = 0;
+  int learners_halted_ = 0;
+  bool snapshot_due_ = false;
+  bool retired_ = false;  // The actors.
+  std::optional<Error> breakage_;
+  Seconds last_news_;                // From the first learner.
+  std::vector<Seconds> last_heard_;  // From each actor.
+};
+
+}  // namespace drover

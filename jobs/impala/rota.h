@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "drover/jobs/impala/logbook.h"
+#include "drover/workers/select/utility.h"
+
+namespace drover {
+
+/// Says which actors play. With a selector, a few do at a time, and each that ends its turn is
+/// replaced. An actor's utility is the size of the errors in the values of what it played, and its
+/// duration is the time that it takes for a rollout.
+class Rota {
+ public:
+  /// `state` is the selector's, from a checkpoint.
+  Rota(Node& node, const ImpalaPlan& plan, Logbook& logbook, const SelectorState& state);
+
+  void begin();
+  void note(const wire::ActorReport& report);
+  void note(std::span<const Logbook::Lesson> lessons);
+  void save(Manifest& manifest) const;
+
+ private:
+  struct Record {
+    bool free = true;
+    std::int64_t round = 0;
+    std::int64_t steps = 0;  // These two are of its turn.
+    Seconds seconds = 0;
+    SquaredLosses errors;  // Since its turn before.
+  };
+
+  void call_one();
+
+  Node& node_;
+  const ImpalaPlan& plan_;
+  Logbook& logbook_;
+  std::unique_ptr<Selector> selector_;
+  std::vector<Record> records_;
+  SquaredLosses latest_errors_;  // Anyone's.
+};
+
+}  // namespace drover

@@ -1,0 +1,22 @@
+drover_library(rl
+  actor.cpp
+  batch.cpp
+  credits.cpp
+  envs/environments.cpp
+  envs/gym.cpp
+  envs/shrinker.cpp
+  envs/spaces.cpp
+  learner.cpp
+  movie.cpp
+  objective.cpp
+  player.cpp
+  policy.cpp)
+target_link_libraries(drover_rl
+  PUBLIC drover_workers
+  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+# The program carries Gymnasium's host as a string, so that it works wherever it is copied.
+file(READ envs/gym_host.py gym_host)
+file(CONFIGURE OUTPUT gym_host.inc CONTENT "R\"python(@gym_host@)python\"\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS envs/gym_host.py)
+target_include_directories(drover_rl PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,292 @@
+"""Runs a batch of Gymnasium environments for one of Drover's actors.
+
+The program carries this file within it, and starts it with a socket on descriptor 3 and shared
+memory on 4. It sends one line of JSON, and is answered with the spaces and the memory's layout.
+Then each command is a byte: r to reset, s to step, p for a picture. Every answer is a verdict and
+a length, as two 32-bit numbers, and then that much text.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import mmap
+import os
+import signal
+import socket
+import struct
+import sys
+import traceback
+from typing import Any
+
+try:
+    import gymnasium as gym
+    import numpy as np
+
+    MISSING = None
+except ImportError as error:
+    MISSING = error
+
+MEMORY, LIFELINE = 4, 5
+OK, BAD_INPUT, FAILED = range(3)
+GOES_ON, TERMINATED, TRUNCATED, LIFE_LOST = range(4)  # As in ending.h.
+SMALLEST_IMAGE = 20  # A smaller grid is not worth a convolution, and is flattened.
+
+
+class RefusalError(Exception):
+    """The user asked for something that cannot work."""
+
+
+class Game:
+    """One environment, with its observations as plain arrays."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.rate = float(env.metadata.get("render_fps") or 30)
+        self.seen, self.told = env.observation_space, env.action_space
+        if not isinstance(self.told, gym.spaces.Discrete) and not (
+            isinstance(self.told, gym.spaces.Box) and self.told.dtype.kind == "f"
+        ):
+            raise RefusalError(
+                f"its action space is {self.told}; wrap it as a Discrete, or a Box of floats"
+            )
+        try:
+            self.shape: tuple[int, ...] = (gym.spaces.flatdim(self.seen),)
+        except (ValueError, NotImplementedError):
+            raise RefusalError(
+                f"its observation space is {self.seen}, which has no fixed size; wrap it as a Box"
+            ) from None
+
+        self.is_box = isinstance(self.seen, gym.spaces.Box)
+        self.bytes = bool(
+            self.is_box and self.seen.dtype == np.uint8 and self.seen.high.max() == 255
+        )
+        shape = self.seen.shape if self.is_box else ()
+        self.channels_first = len(shape) == 3 and shape[0] < SMALLEST_IMAGE <= min(shape[1:])
+        if self.channels_first:
+            self.shape = (*shape[1:], shape[0])
+        elif len(shape) in (2, 3) and min(shape[:2]) >= SMALLEST_IMAGE:
+            self.shape = (*shape, 1)[:3]
+
+    def write(self, observation: Any, frame: Any) -> None:
+        values = (
+            np.asarray(observation) if self.is_box else gym.spaces.flatten(self.seen, observation)
+        )
+        if values.size != frame.size:
+            raise ValueError(f"an observation of shape {values.shape} is not in {self.seen}")
+        frame[...] = (values.transpose(1, 2, 0) if self.channels_first else values).reshape(
+            frame.shape
+        )
+
+    def reset(self, frame: Any, seed: int | None = None) -> None:
+        self.write(self.env.reset(seed=seed)[0], frame)
+
+    def step(self, action: list[float], frame: Any) -> tuple[float, int]:
+        if isinstance(self.told, gym.spaces.Discrete):
+            chosen: Any = int(action[0]) + int(self.told.start)
+        else:
+            chosen = np.array(action, self.told.dtype).reshape(self.told.shape)
+        observation, reward, terminated, truncated, _ = self.env.step(chosen)
+        self.write(observation, frame)
+        return float(np.asarray(reward).item()), (
+            TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
+        )
+
+    def picture(self) -> Any:
+        return self.env.render()
+
+
+class AtariGame(Game):
+    """The usual preprocessing (Mnih et al., 2015), but for the resizing, which the actor does."""
+
+    REPEATS = 4
+    MOST_NOOPS = 30
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.ale = env.unwrapped.ale
+        self.actions = env.unwrapped._action_set
+        self.shape = (*self.ale.getScreenDims(), 1)
+        self.earlier = np.zeros(self.shape[:2], np.uint8)
+        self.rate = 60 / self.REPEATS
+
+    def reset(self, frame: Any, seed: int | None = None) -> None:
+        self.env.reset(seed=seed)
+        for _ in range(self.env.np_random.integers(1, self.MOST_NOOPS + 1)):
+            self.ale.act(0)
+            if self.ale.game_over():
+                self.env.reset()
+        self.ale.getScreenGrayscale(frame[..., 0])
+
+    def step(self, action: list[float], frame: Any) -> tuple[float, int]:
+        ale, button, screen = self.ale, self.actions[int(action[0])], frame[..., 0]
+        lives, reward = ale.lives(), 0
+        for _ in range(self.REPEATS - 1):
+            reward += ale.act(button)
+        ale.getScreenGrayscale(self.earlier)
+        reward += ale.act(button)
+        ale.getScreenGrayscale(screen)
+        np.maximum(screen, self.earlier, out=screen)  # Some sprites show only on every other frame.
+
+        life_lost = ale.lives() < lives
+        if ale.game_truncated() and not life_lost and not ale.game_over(with_truncation=False):
+            return reward, TRUNCATED
+        return reward, TERMINATED if ale.game_over() else LIFE_LOST if life_lost else GOES_ON
+
+    def picture(self) -> Any:
+        return self.ale.getScreenRGB()
+
+
+def is_atari(name: str) -> bool:
+    """Also has the module that defines the environment register it."""
+    module, _, name = name.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    if name not in gym.registry:
+        with contextlib.suppress(ImportError):
+            ale = importlib.import_module("ale_py")
+            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    if "ale_py" not in sys.modules and (name.startswith("ALE/") or "NoFrameskip" in name):
+        raise ImportError("No module named 'ale_py'", name="ale_py")
+    return name in gym.registry and str(gym.spec(name).entry_point).startswith("ale_py")
+
+
+def make_game(request: dict[str, Any]) -> Game:
+    name, arguments = request["id"], json.loads(request["arguments"] or "{}")
+    if is_atari(name) and arguments.get("obs_type") != "ram" and not arguments.get("continuous"):
+        return AtariGame(gym.make(name, **{**arguments, "frameskip": 1}))
+    if request["watched"]:
+        arguments["render_mode"] = "rgb_array"
+    return Game(gym.make(name, **arguments))
+
+
+class Host:
+    def __init__(self, link: socket.socket) -> None:
+        self.link = link
+        self.games: list[Game] = []
+
+    def answer(self, text: str = "", verdict: int = OK) -> None:
+        body = text.encode(errors="replace")
+        self.link.sendall(struct.pack("=II", verdict, len(body)) + body)
+
+    def serve(self) -> None:
+        request = json.loads(self.link.makefile("rb").readline())
+        if MISSING:
+            raise MISSING
+        try:
+            for _ in range(request["count"]):
+                self.games.append(make_game(request))
+        except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
+            raise RefusalError(
+                f"{error} For one of your own, write gym:MODULE:ID. Gymnasium knows "
+                + ", ".join(list(gym.registry)[:60])
+            ) from None
+
+        layout = self.offer()
+        command = self.link.recv(1)  # By now the memory has its size.
+        arrays = self.map(layout) if command else {}
+        while command:
+            if command == b"s":
+                self.step(**arrays)
+            elif command == b"r":
+                for index, (game, frame) in enumerate(zip(self.games, arrays["frames"])):
+                    game.reset(frame, (request["seed"] + index) % 2**31)
+                self.answer()
+            else:
+                self.send_picture()
+            command = self.link.recv(1)
+
+    def offer(self) -> dict[str, tuple[int, tuple[int, ...], Any]]:
+        """Describes the spaces, and returns each array's offset, shape and type."""
+        game, count = self.games[0], len(self.games)
+        discrete = isinstance(game.told, gym.spaces.Discrete)
+        low, high = ([], []) if discrete else (game.told.low.ravel(), game.told.high.ravel())
+        frames = ((count, *game.shape), np.uint8 if game.bytes else np.float32)
+        arrays = {
+            "actions": ((count, max(1, len(low))), np.float32),
+            "rewards": ((count,), np.float32),
+            "endings": ((count,), np.uint8),
+            "frames": frames,
+            "final_frames": frames,
+        }
+        layout, size = {}, 0
+        for name, (shape, kind) in arrays.items():
+            layout[name] = (size, shape, kind)
+            size += -(-int(np.prod(shape)) * np.dtype(kind).itemsize // 64) * 64
+        offer = {
+            "shape": [int(extent) for extent in game.shape],
+            "bytes": game.bytes,
+            "choices": int(game.told.n) if discrete else 0,
+            "low": [repr(float(bound)) for bound in low],
+            "high": [repr(float(bound)) for bound in high],
+            "atari": isinstance(game, AtariGame),
+            "rate": game.rate,
+            "size": size,
+            "offsets": {name: place[0] for name, place in layout.items()},
+        }
+        self.answer(json.dumps(offer))
+        return layout
+
+    @staticmethod
+    def map(layout: dict[str, tuple[int, tuple[int, ...], Any]]) -> dict[str, Any]:
+        memory = mmap.mmap(MEMORY, 0)
+        return {
+            name: np.ndarray(shape, kind, memory, at) for name, (at, shape, kind) in layout.items()
+        }
+
+    def step(
+        self, actions: Any, rewards: Any, endings: Any, frames: Any, final_frames: Any
+    ) -> None:
+        for index, (game, action, frame) in enumerate(zip(self.games, actions.tolist(), frames)):
+            rewards[index], ending = game.step(action, frame)
+            endings[index] = ending
+            if ending == TRUNCATED:
+                final_frames[index] = frame
+            if ending in (TERMINATED, TRUNCATED):
+                game.reset(frame)
+        self.answer()
+
+    def send_picture(self) -> None:
+        pixels = np.asarray(self.games[0].picture())
+        if pixels.ndim != 3 or pixels.shape[2] < 3:
+            raise RefusalError("its render() gives no rgb_array, so it cannot be recorded")
+        self.answer(json.dumps(pixels.shape[:2]))
+        self.link.sendall(pixels[..., :3].astype(np.uint8).tobytes())
+
+
+def explain(error: BaseException) -> tuple[str, int]:
+    """A message for the user, and its verdict."""
+    if isinstance(error, RefusalError):
+        return str(error), BAD_INPUT
+    if isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled":
+        package = getattr(error.__cause__ or error, "name", None) or "it"
+        return (
+            f"{sys.executable} lacks a package ({error}); install {package} there with pip, add "
+            "its folder to PYTHONPATH, or give --python one that has it"
+        ), BAD_INPUT
+    frames = traceback.extract_tb(error.__traceback__)
+    calls = [f"{frame.filename}:{frame.lineno}" for frame in reversed(frames[-3:])]
+    return f"{type(error).__name__}: {error} (at {', from '.join(calls)})", FAILED
+
+
+def main(link: socket.socket) -> None:
+    os.closerange(LIFELINE + 1, 4096)  # MPI's own, which it does not close on exec.
+    os.set_inheritable(link.fileno(), False)
+    # A batch system sends these to every process, and the job needs this one while it saves.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
+        signal.signal(number, lambda *_: None)
+
+    host = Host(link)
+    try:
+        host.serve()
+    except BaseException as error:  # Whatever a user's code raises, sys.exit() included.
+        with contextlib.suppress(OSError):
+            host.answer(*explain(error))
+    for game in host.games:
+        with contextlib.suppress(Exception):
+            game.env.close()
+
+
+if __name__ == "__main__":
+    main(globals()["link"])
