@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import h5py
@@ -54,18 +55,35 @@ class Trained:
         return math.inf if self["train_loss"] is None else float(self["train_loss"])
 
 
-def train(launcher: int | Sequence[object], flags: str, may_diverge: bool = False) -> Trained:
+def train(
+    launcher: int | Sequence[object], flags: str, may_diverge: bool = False, job: str = "train"
+) -> Trained:
     """On CPUs, under a launcher, or under mpirun with that many ranks."""
     prefix = ["mpirun", "-n", launcher] if isinstance(launcher, int) else launcher
     with tempfile.TemporaryDirectory() as out:
-        argv = [*prefix, DROVER, "train", "--out", out, "--device", "cpu", *flags.split()]
+        argv = [*prefix, DROVER, job, "--out", out, "--device", "cpu", *flags.split()]
         start = time.perf_counter()
         summary = last_json_line(argv, may_diverge)
         seconds = time.perf_counter() - start
         with h5py.File(Path(out) / "metrics.h5") as file:
-            return Trained(
-                summary, {name: data[()] for name, data in file["eval"].items()}, seconds
-            )
+            rows = file["eval" if job == "train" else "rl"]
+            return Trained(summary, {name: data[()] for name, data in rows.items()}, seconds)
+
+
+def impala(launcher: int | Sequence[object], flags: str) -> Trained:
+    """It may end by --max-time."""
+    return train(launcher, flags, may_diverge=True, job="impala")
+
+
+def on_hosts(hosts: str) -> list[object]:
+    """A launcher for emulated hosts, as in "1:100mbit 4". It needs root."""
+    return [ROOT / "tests" / "support" / "hosts.sh", hosts]
+
+
+def spread(values: Iterable[float], form: str = ".2f") -> str:
+    """The median, and the range."""
+    ordered = sorted(values)
+    return f"{median(ordered):{form}} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
 
 
 def dataset(name: str) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from statistics import mean
 
-from common import FASHION_MNIST, ROOT, heading, row, train
+from common import FASHION_MNIST, heading, on_hosts, row, train
 
 MLP = f"--data {FASHION_MNIST} --model mlp:256,128"
 WORKERS = 8
@@ -13,7 +13,7 @@ WORKERS = 8
 def updates_per_second(servers: int, more: str = "") -> float:
     hosts = " ".join(["1:100mbit"] * servers + [str(WORKERS)])
     flags = f"{MLP} --servers {servers} --steps {120 * servers} --eval-every 99 {more}"
-    run = train([ROOT / "tests" / "support" / "hosts.sh", hosts], flags)
+    run = train(on_hosts(hosts), flags)
     return float(run["steps"] / run["train_seconds"])
 
 

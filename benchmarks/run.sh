@@ -15,7 +15,7 @@ need_fashion_mnist
 [[ -x /usr/bin/time ]] || missing+=("GNU time (Debian and Ubuntu: time)")
 case $name in
   tables) have liblinear-train || missing+=("LIBLINEAR (Debian and Ubuntu: liblinear-tools)") ;;
-  links | spark) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
+  links | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
 esac
 configure_and_build release build
 allow_local_mpi
@@ -29,5 +29,18 @@ if [[ $name == spark ]]; then
       scikit-learn openjdk=17
   fi
   PATH=$PATH:$(dirname "$SPARK_PYTHON") # For its Java.
+fi
+if [[ $name == @(rllib|impala|pong) ]]; then
+  DROVER_PYTHON=$("$DROVER_ROOT/tests/support/gym_python.sh")
+  export DROVER_PYTHON
+fi
+if [[ $name == rllib ]]; then
+  export RLLIB_PYTHON=${RLLIB_PYTHON:-$DROVER_ROOT/build/rllib/bin/python}
+  if [[ ! -x $RLLIB_PYTHON ]]; then
+    have micromamba || { echo "Install micromamba, or name a Python with RLlib in RLLIB_PYTHON" >&2; exit 1; }
+    micromamba create -q -y -p "$DROVER_ROOT/build/rllib" -c conda-forge python=3.11 ray-core=2.54.0 \
+      pytorch-cpu=2.10.0 gymnasium=1.2.2 ale-py=0.9.0 scipy pandas pyarrow dm-tree lz4 ormsgpack fsspec \
+      tensorboardx pyyaml requests pydantic pillow
+  fi
 fi
 FASHION_MNIST=$FASHION_MNIST exec "$python" "$script" "$@"

@@ -10,7 +10,7 @@ import argparse
 import math
 from statistics import median
 
-from common import FASHION_MNIST, Trained, heading, row, train
+from common import FASHION_MNIST, Trained, heading, row, spread, train
 
 TARGETS = (0.8, 0.83, 0.84)
 
@@ -18,10 +18,6 @@ TARGETS = (0.8, 0.83, 0.84)
 def time_to(run: Trained, accuracy: float, clock: str) -> float:
     reached = run.evaluations[clock][run.evaluations["test_accuracy"] >= accuracy]
     return float(min(reached, default=math.inf))
-
-
-def spread(values: list[float], style: str) -> str:
-    return f"{median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
 
 
 def workers(seeds: range) -> None:

@@ -29,6 +29,7 @@ drover_test_program(unit_tests
   jobs/gpus_test.cpp
   jobs/ledger_test.cpp
   jobs/placement_test.cpp
+  jobs/simulated_impala_test.cpp
   jobs/simulated_job_test.cpp
   jobs/table_test.cpp
   optim/compression_test.cpp
@@ -40,6 +41,9 @@ drover_test_program(unit_tests
   ps/node_test.cpp
   ps/row_table_test.cpp
   ps/server_test.cpp
+  rl/environments_test.cpp
+  rl/rollout_test.cpp
+  rl/vtrace_test.cpp
   workers/conformance_test.cpp
   workers/data_test.cpp
   workers/loading_test.cpp
@@ -49,7 +53,7 @@ drover_test_program(unit_tests
   workers/select/reference_test.cpp
   workers/select/selector_test.cpp
   workers/select/testing_selector_test.cpp)
-foreach(suite core device optim ps workers jobs vectors threads)
+foreach(suite core device optim ps workers rl gym jobs vectors threads)
   drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
 endforeach()
 
@@ -76,6 +80,8 @@ drover_program_test(files "")
 drover_program_test(flags "")
 drover_program_test(groups "")
 drover_program_test(hosts unsanitized)
+drover_program_test(gymnasium "")
+drover_program_test(impala "")
 drover_program_test(launch "")
 drover_program_test(resume "")
 drover_program_test(selection "")

@@ -39,6 +39,8 @@ fi
 options=("-DPython3_EXECUTABLE=$python" "-DDROVER_WERROR=${DROVER_WERROR:-OFF}")
 
 configure_and_build test build "${options[@]}"
+DROVER_PYTHON=$(tests/support/gym_python.sh)
+export DROVER_PYTHON
 if ! $full; then
   exec ctest --preset test --label-exclude full "$@"
 fi

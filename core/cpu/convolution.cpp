@@ -3,6 +3,7 @@
 #include "drover/core/cpu/convolution.h"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "drover/core/cpu/gemm.h"
@@ -22,6 +23,21 @@ void for_each_run(const Sliding& w, const Visit& visit) {
             ((rows.pixels.begin + r) * w.width + columns.pixels.begin) * w.channels, length);
     }
   });
+}
+
+template <std::size_t Piece>
+void copy_pieces(const float* from, std::size_t length, float* to) {
+  for (std::size_t i = 0; i + Piece < length; i += Piece)
+    std::memcpy(to + i, from + i, Piece * sizeof(float));
+  std::memcpy(to + length - Piece, from + length - Piece,
+              Piece * sizeof(float));  // It may overlap.
+}
+
+/// Runs are a few vectors long, too short to repay a call or a loop that must suit any length.
+inline void copy_run(const float* from, std::size_t length, float* to) {
+  if (length >= 16) return copy_pieces<16>(from, length, to);
+  if (length >= 4) return copy_pieces<4>(from, length, to);
+  for (std::size_t i = 0; i < 3 && i < length; ++i) to[i] = from[i];
 }
 
 class CpuConvolution final : public Convolution {
@@ -117,8 +133,7 @@ class CpuConvolution final : public Convolution {
     for (std::size_t n = images.begin; n < images.end; ++n, patches += unfolded_) {
       const float* image = input + n * window_.image_size();
       for_each_run(window_, [&](std::size_t cell, std::size_t pixel, std::size_t length) {
-#pragma omp simd
-        for (std::size_t i = 0; i < length; ++i) patches[cell + i] = image[pixel + i];
+        copy_run(image + pixel, length, patches + cell);
       });
     }
   }

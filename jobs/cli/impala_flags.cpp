@@ -78,9 +78,9 @@ FlagGroup optimizer_flags() {
   return {"Optimizer",
           {{"optimizer", "NAME", "adam", format_list(update_rules().names()),
             [](Config& c, V v) { c.optimizer.name = v.choice(update_rules()).name; }},
-           as_in_training(
-               "lr",
-               "The peak step size: 0.003, or 0.001 for continuous actions, or 0.0006 for images"),
+           as_in_training("lr",
+                          "The peak step size: 0.003, or 0.001 for images or continuous "
+                          "actions; less for an MLP that is wider than 64"),
            with_default("schedule", "linear",
                         "How it decays over --env-steps: " + format_list(decays().names())),
            with_default("warmup", "0", "Steps over which it rises"),

@@ -53,7 +53,9 @@ std::optional<Bottleneck> find_bottleneck(const TimeSpent& time, const Layout& l
   const Seconds playing = time.environment + time.inference;
   if (playing == 0 || time.learning == 0) return std::nullopt;
   const double actors = playing / (playing + time.actor_transfer + time.blocked);
-  const double learners = time.learning / (time.learning + time.learner_transfer + time.starved);
+  // Within a host, a learner that waits for a gradient waits for another learner.
+  const double learners = (time.learning + (layout.one_host ? time.learner_transfer : 0)) /
+                          (time.learning + time.learner_transfer + time.starved);
   if (std::max(actors, learners) < kSaturated)
     return Bottleneck{"network", advice_for_network(time, layout), actors, learners};
   if (actors > learners)

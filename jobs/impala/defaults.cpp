@@ -1,23 +1,40 @@
 #include "drover/jobs/impala/defaults.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "drover/core/random.h"
 #include "drover/jobs/cli/impala_flags.h"
+#include "drover/rl/policy.h"
 
 namespace drover {
 namespace {
 
 Settings usual_for(const rl::Spaces& spaces) {
   if (spaces.frame.is_image) {
-    return {{"model", "shallow"},  {"batch", "8"},
-            {"lr", "0.0006"},      {"reward-clip", spaces.stack > 1 ? "1" : "0"},
-            {"reward-scale", "1"}, {"env-steps", "10000000"}};
+    return {{"model", "shallow"},
+            {"batch", "8"},
+            {"reward-clip", spaces.stack > 1 ? "1" : "0"},
+            {"reward-scale", "1"},
+            {"env-steps", "10000000"}};
   }
   return {{"model", "dense:64,tanh,dense:64,tanh"},
           {"batch", "32"},
-          {"lr", spaces.discrete() ? "0.003" : "0.001"},
+
           {"reward-clip", "0"},
           {"reward-scale", "0.1"},
           {"env-steps", "2000000"}};
+}
+
+/// A step moves each output in proportion to the inputs that it has.
+double usual_lr(const Config& config, const rl::Spaces& spaces) {
+  if (spaces.frame.is_image) return 0.001;
+  const Model model(rl::design_policy(config.model, spaces, config.bias));
+  std::size_t widest = 64;
+  for (const Model::Stage& stage : model.stages())
+    widest = std::max(widest, stage.layer->output_shape().size());
+  return (spaces.discrete() ? 0.003 : 0.001) * 64 / static_cast<double>(widest);
 }
 
 }  // namespace
@@ -48,6 +65,8 @@ Config suit_to(const Config& config, const rl::Spaces& spaces) {
   for (const auto& [flag, text] : usual) {
     if (!config.chose(flag)) settings[flag] = text;
   }
+  if (!config.lr)
+    settings["lr"] = fmt::format("{:.2g}", usual_lr(impala_flags().configure(settings), spaces));
   return impala_flags().configure(std::move(settings));
 }
 

@@ -104,10 +104,14 @@ void ImpalaCoordinator::listen() {
   if (node_.clock().now() - last_news_ < config_.stall_timeout) return;
 
   const auto quietest = std::ranges::min_element(last_heard_) - last_heard_.begin();
-  throw Error(fmt::format(
+  const Error stall(fmt::format(
       "waited {:g} s for an update, and longest for actor {} ({}); if steps take that long, raise "
       "--stall-timeout",
       config_.stall_timeout, quietest, node_.transport().describe(plan_.cast.actors[quietest])));
+  // The first time, the learners may still be able to halt and save.
+  if (retired_ || learners_loaded_ < plan_.learners()) throw Error(breakage_.value_or(stall));
+  breakage_ = stall;
+  last_news_ = node_.clock().now();
 }
 
 void ImpalaCoordinator::take(const Message& message) {

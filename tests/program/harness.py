@@ -71,6 +71,14 @@ def train(out, *flags, ranks=None, status=0, **options):
     return run(command("train", "--out", out, *flags, ranks=ranks), status, **options)
 
 
+def impala(out, *flags, ranks=None, status=0, **options):
+    return run(command("impala", "--out", out, *flags, ranks=ranks), status, **options)
+
+
+def alive(pid):
+    return os.path.exists(f"/proc/{pid}/cwd")  # A zombie has none.
+
+
 def children(pid):
     tasks = Path(f"/proc/{pid}/task").glob("*/children")
     return sorted(int(child) for task in tasks for child in task.read_text().split())

@@ -12,6 +12,7 @@ from harness import (
     TOY,
     check_same_model,
     command,
+    impala,
     run,
     state_bits,
     train,
@@ -50,11 +51,11 @@ def on_cpu(tmp_path_factory):
     return reference
 
 
-def on_gpus(out, *flags, env=None, **options):
+def on_gpus(out, *flags, env=None, job=train, **options):
     """The result, and the emulator's counts for each process."""
     counts = out.with_name(f"{out.name}-counts")
     counts.mkdir(parents=True, exist_ok=True)
-    result = train(out, *flags, env=GPUS | {"EMULATED_STATS": str(counts)} | (env or {}), **options)
+    result = job(out, *flags, env=GPUS | {"EMULATED_STATS": str(counts)} | (env or {}), **options)
     if result.status != 0:  # The launcher may have killed a rank while it wrote them.
         return result, []
     return result, [json.loads(path.read_text()) for path in counts.iterdir()]
@@ -249,3 +250,28 @@ def test_doctor_checks_the_gpus():
     assert "through NCCL" in report and "agrees with the CPU" in report
     wrong = GPUS | {"EMULATED_FAULT": "wrong_gemm"}
     assert "disagrees with the CPU" in run(command("doctor"), status=1, env=wrong).error
+
+
+@pytest.mark.parametrize("model", ["shallow", "deep"])
+def test_two_impala_learners_on_nccl_make_the_cpus_update(tmp_path, model):
+    flags = ("--env", "pong", "--frame-size", 12, "--unroll", 5, "--model", model, "--steps", 1)
+    flags += ("--optimizer", "sgd", "--lr", 0.01, "--learners", 2, "--queue", 0)
+    result, _ = on_gpus(tmp_path / "gpus", *flags, job=impala, ranks=3)
+    assert "reduces  with NCCL" in result.stderr and result.summary["gpu_learners"] == 2
+    impala(tmp_path / "cpus", *flags, "--device", "cpu", ranks=3)
+    check_same_model(tmp_path / "gpus", tmp_path / "cpus")
+
+
+def test_impala_learns_on_nccl_and_a_gpu_plays_the_policy(tmp_path):
+    flags = ("--env", "cartpole", "--learners", 2, "--batch", 16, "--target-return", 100)
+    assert on_gpus(tmp_path, *flags, job=impala, ranks=4)[0].summary["status"] == "target_reached"
+    play = command("evaluate", "--checkpoint", tmp_path, "--episodes", 8, "--device", "cuda")
+    assert run(play, env=GPUS).summary["mean_return"] > 50
+
+
+def test_a_gaussian_policy_makes_the_cpus_update_through_truncations(tmp_path):
+    flags = ("--env", "gym:Pendulum-v1", "--env-args", '{"max_episode_steps": 7}', "--batch", 8)
+    flags += ("--steps", 1, "--optimizer", "sgd", "--lr", 0.01)
+    assert on_gpus(tmp_path / "gpu", *flags, job=impala)[0].summary["gpu_learners"] == 1
+    impala(tmp_path / "cpu", *flags, "--device", "cpu")
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")

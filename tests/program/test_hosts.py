@@ -6,8 +6,8 @@ from harness import DROVER, ROOT, TOY, run, state_bits, table_rows, train
 TABLE = ("--data", "synthetic:sparse,rows=900,features=5000", "--model", "fm:3")
 
 
-def train_on_hosts(hosts, out, *flags):
-    argv = [ROOT / "tests/support/hosts.sh", hosts, DROVER, "train", "--out", out, *flags]
+def train_on_hosts(hosts, out, *flags, job="train"):
+    argv = [ROOT / "tests/support/hosts.sh", hosts, DROVER, job, "--out", out, *flags]
     result = run(list(map(str, argv)), status=None)
     if result.status == 77:
         pytest.skip(result.stderr)
@@ -31,3 +31,9 @@ def test_servers_behind_slow_links_give_the_bits_of_one_host(tmp_path, job, stor
     assert "host2  server 1" in result.stderr
     train(tmp_path / "one", *flags, ranks=4)
     assert stored(tmp_path / "hosts") == stored(tmp_path / "one")
+
+
+def test_impala_names_a_slow_link(tmp_path):
+    flags = ("--env", "pong", "--model", "mlp:4", "--steps", 10, "--device", "cpu")
+    result = train_on_hosts("1:20mbit 2", tmp_path, *flags, job="impala")
+    assert result.summary["bottleneck"] == "network"

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 import reference
-from harness import FASHION_MNIST, ROOT, run, train
+from harness import FASHION_MNIST, ROOT, run, train, weights, write_idx
 
 MODELS = {
     "mlp:256,128": """nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(),
@@ -27,15 +27,40 @@ with torch.no_grad():
 """
 
 
+def snippet():
+    return re.search(r"```python\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)[1]
+
+
 @pytest.mark.parametrize(("model", "epochs", "least"), [("mlp:256,128", 10, 0.88), ("cnn", 5, 0.9)])
 def test_the_manuals_snippet_scores_the_same(tmp_path, model, epochs, least):
     flags = ("--data", FASHION_MNIST, "--model", model, "--epochs", epochs)
     accuracy = train(tmp_path / "runs/mlp", *flags, ranks=3).summary["test_accuracy"]
     images, labels = reference.fashion_mnist_test_split()
     np.save(tmp_path / "x.npy", images if model == "cnn" else images.reshape(-1, 784))
-    snippet = re.search(r"```python\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)[1]
-    script = snippet + SCORE.format(modules=MODELS[model])
+    script = snippet() + SCORE.format(modules=MODELS[model])
     run([os.environ["TORCH_PYTHON"], "-c", script], cwd=tmp_path)
     in_pytorch = np.mean(np.load(tmp_path / "predicted.npy") == labels)
     print(f"{model}: {accuracy} in Drover, {in_pytorch} in PyTorch")
     assert accuracy >= least and abs(in_pytorch - accuracy) < 2.5e-4
+
+
+STEP = """
+import numpy as np
+x, y = torch.from_numpy(np.load("x.npy")), torch.from_numpy(np.load("y.npy"))
+nn.functional.cross_entropy(model(x), y).backward()
+np.savez("stepped.npz", **{name: (w - w.grad).detach() for name, w in model.named_parameters()})
+"""
+
+
+def test_residual_blocks_take_pytorchs_step(tmp_path):
+    images, labels = np.random.default_rng(0).integers(0, 256, (12, 9, 9)), np.arange(12) % 3
+    np.save(tmp_path / "x.npy", images[:, None].astype(np.float32) / 255)
+    np.save(tmp_path / "y.npy", labels)
+    write_idx(tmp_path / "a-labels", labels)
+    flags = ("--data", write_idx(tmp_path / "a-images", images), "--optimizer", "sgd", "--steps", 1)
+    flags += ("--model", "conv:16:3:pad=1,maxpool:3:2:1,residual,residual,relu", "--warmup", 0)
+    train(tmp_path / "runs/mlp", *flags, "--lr", 0)
+    train(tmp_path / "stepped", *flags, "--lr", 1)
+    run([os.environ["TORCH_PYTHON"], "-c", snippet() + STEP], cwd=tmp_path)
+    for name, values in np.load(tmp_path / "stepped.npz").items():
+        np.testing.assert_allclose(weights(tmp_path / "stepped")[name], values, atol=1e-5)

@@ -2,8 +2,11 @@
 #include <doctest/doctest.h>
 
 #include <cstdlib>
+#include <sstream>
 
 #include "drover/core/cpu/cpu_device.h"
+#include "drover/jobs/cli/impala_flags.h"
+#include "drover/jobs/impala/impala.h"
 #include "drover/ps/dense_store.h"
 #include "drover/ps/mpi_transport.h"
 #include "drover/ps/server.h"
@@ -12,6 +15,7 @@
 #include "drover/workers/worker.h"
 
 #include "support/mpi_session.h"
+#include "support/scratch.h"
 
 namespace {
 std::atomic<long> allocations = 0;
@@ -102,6 +106,26 @@ long allocations_in_training(const std::string& data, const std::string& model, 
 }
 
 }  // namespace
+
+TEST_CASE("an actor's step does not allocate") {
+  const auto allocations_in = [](const char* environment, const char* updates) {
+    require_mpi();
+    SystemClock clock;
+    const auto transport = make_mpi_transport(MPI_COMM_WORLD, clock, {});
+    const Scratch out;
+    std::ostringstream log;
+    Console console(log, ProgressStyle::none, {});
+    const Config config = impala_flags().configure(
+        {{"env", environment}, {"model", "mlp:8"}, {"steps", updates}, {"out", out.path()}});
+    const long before = allocations;
+    CHECK(!impala(*transport, clock, config, {console}).error);
+    return transport->rank() == 1 ? allocations - before : 0;
+  };
+  // Pools of buffers grow to their working size; 300 more rollouts are 6,000 more steps.
+  for (const char* environment : {"cartpole", "pong"}) {
+    CHECK(allocations_in(environment, "320") - allocations_in(environment, "20") < 100);
+  }
+}
 
 TEST_CASE("neither a worker's step nor a server's allocates") {
   constexpr long kToStartThreads = 40;

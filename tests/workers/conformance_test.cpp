@@ -132,7 +132,8 @@ TEST_CASE("an MLP trains as on the CPU, and repeats bit for bit") {
 
 TEST_CASE("a net with every type of layer trains as on the CPU") {
   const std::string model =
-      "pad:2:1,conv:5:3,relu,maxpool:3:2:1,conv:7:2:2:1,tanh,dropout:0.2,flatten,dense:19,relu";
+      "pad:2:1,conv:5:3,relu,maxpool:3:2:1,residual,conv:7:2:2:1,tanh,dropout:0.2,flatten,dense:19,"
+      "relu";
   for (const std::string& layer : layer_types().names()) CHECK(model.find(layer) != model.npos);
   check_training({"synthetic:images,rows=31,side=11,classes=3", model});
 }

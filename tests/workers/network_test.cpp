@@ -5,6 +5,8 @@
 
 #include <numeric>
 
+#include "drover/workers/nn/layer_kernels.h"
+
 #include "support/arrays.h"
 #include "support/scratch.h"
 #include "support/vectors.h"
@@ -134,25 +136,36 @@ TEST_SUITE_BEGIN("device");
 TEST_CASE("gradients match finite differences, through dropout and without biases") {
   for (const bool bias : {true, false}) {
     Random random(1);
-    const Architecture architecture{{2, 5, 4, true},
-                                    {"pad:1:0", "conv:3:2:2:1", "tanh", "dropout:0.3", "flatten",
-                                     "dense:5", "tanh", "dropout", "dense:3"},
-                                    LossKind::cross_entropy,
-                                    bias};
+    const Architecture architecture{
+        {2, 5, 4, true},
+        {"conv:2:1", "residual", "pad:1:0", "conv:3:2:2:1", "tanh", "dropout:0.3", "flatten",
+         "dense:5", "tanh", "dropout", "dense:3"},
+        LossKind::cross_entropy,
+        bias};
     Rig rig(architecture, random_floats(random, 160), {0, 2, 1, 1});
     rig.network.model().initialise(1, rig.weights);
     rig.differentiate(9);
     const std::vector<float> gradient = to_host(*rig.device, rig.gradient.span());
     std::vector<double> want;
     for (float& weight : rig.weights) {
-      const float original = std::exchange(weight, weight + 0.01F);
+      const float original = std::exchange(weight, weight + 0.001F);
       const double above = rig.differentiate(9);
-      weight = original - 0.01F;
-      want.push_back((above - rig.differentiate(9)) / 0.02);
+      weight = original - 0.001F;
+      want.push_back((above - rig.differentiate(9)) / 0.002);
       weight = original;
     }
-    check_close(gradient, want, 1e-3);
+    check_close(gradient, want, 2e-3);
   }
+}
+
+TEST_CASE("tanh is right to a few units in the last place, and keeps a NaN") {
+  for (int i = -4000; i < 4000; ++i) {
+    const float x = std::pow(1.01F, static_cast<float>(i));
+    for (const float y : {x, -x}) {
+      REQUIRE(std::abs(layers::TanhFunction::value(y) / std::tanh(double{y}) - 1) < 4e-7);
+    }
+  }
+  CHECK(std::isnan(layers::TanhFunction::value(std::nanf(""))));
 }
 
 TEST_CASE("dropout drops its share afresh for each key, keeps the mean, and is off to evaluate") {

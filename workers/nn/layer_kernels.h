@@ -1,12 +1,10 @@
 #pragma once
 
-#ifndef DROVER_CUDA_MODULE
-#include <Eigen/Core>
-#endif
-
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <numbers>
 
 #include "drover/core/portable.h"
 #include "drover/core/random.h"
@@ -26,7 +24,16 @@ struct TanhFunction {
 #ifdef DROVER_CUDA_MODULE
     return tanhf(x);
 #else
-    return Eigen::numext::tanh(x);  // Inlines, where the C library's is a call for each element.
+    // The C library's is a call for each element, and this vectorises. With 2x = n ln 2 + r,
+    // e^2x - 1 = 2^n (e^r - 1) + 2^n - 1, which loses no digits near 0.
+    constexpr float kRounder = 0x1.8p23F;  // Adding it leaves an integer in the low bits.
+    const float t = 2 * (x > 10 ? 10 : x < -10 ? -10 : x);
+    const float rounded = t * std::numbers::log2e_v<float> + kRounder;
+    const float r = t - (rounded - kRounder) * std::numbers::ln2_v<float>;
+    const float power = std::bit_cast<float>((std::bit_cast<std::uint32_t>(rounded) + 127) << 23U);
+    const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+    const float grown = power * r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail))) + (power - 1);
+    return grown / (grown + 2);
 #endif
   }
   DROVER_HOST_DEVICE static float chain(float y, float dy) {

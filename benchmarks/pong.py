@@ -1,0 +1,73 @@
+"""Learns Drover's pong, or Atari's Pong, from pixels, and draws the curve as SVG."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import heading, impala, row
+
+WIDTH, HEIGHT, MARGIN = 640, 300, 44
+
+
+def curve(rows: dict[str, Any], points: int) -> list[tuple[float, float, float]]:
+    """Minutes, steps, and the mean score of the games that ended since the point before."""
+    totals = np.nan_to_num(rows["episode_return"]) * rows["episodes"]
+    part_of_row = np.ceil(points * rows["seconds"] / rows["seconds"][-1])
+    parts = (np.flatnonzero(part_of_row == part) for part in range(1, points + 1))
+    return [
+        (rows["seconds"][part[-1]] / 60, rows["env_steps"][part[-1]], totals[part].sum() / games)
+        for part in parts
+        if (games := rows["episodes"][part].sum()) > 0
+    ]
+
+
+def draw(points: list[tuple[float, float, float]], title: str) -> str:
+    millions = points[-1][1] / 1e6
+
+    def x(million: float) -> float:
+        return round(MARGIN + (WIDTH - 2 * MARGIN) * million / millions, 1)
+
+    def y(score: float) -> float:
+        return round(HEIGHT / 2 - (HEIGHT / 2 - MARGIN) * score / 21, 1)
+
+    def text(left: float, top: float, words: object) -> str:
+        return f'<text x="{left}" y="{top}" text-anchor="middle">{words}</text>'
+
+    parts = ['<rect width="100%" height="100%" fill="white"/>', text(WIDTH / 2, 24, title)]
+    for score in (-21, -10, 0, 10, 21):
+        parts.append(f'<path d="M{x(0)} {y(score)}H{x(millions)}" stroke="#ccc"/>')
+        parts.append(text(MARGIN / 2, y(score) + 4, score))
+    ticks = [half / 2 for half in range(int(2 * millions) + 1)]
+    parts += [text(x(tick), HEIGHT - 24, tick) for tick in ticks]
+    parts.append(text(WIDTH / 2, HEIGHT - 6, f"million steps, in {points[-1][0]:.0f} minutes"))
+    line = " ".join(f"{x(steps / 1e6)},{y(score)}" for _, steps, score in points)
+    parts.append(f'<polyline points="{line}" fill="none" stroke="#1765ad" stroke-width="2"/>')
+    frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}"'
+    return "\n".join([f'<svg {frame} font-family="sans-serif" font-size="13">', *parts, "</svg>\n"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--atari", action="store_true")
+    parser.add_argument("--minutes", type=float, default=4)
+    parser.add_argument("--svg", type=Path)
+    args = parser.parse_args()
+
+    environment = "gym:PongNoFrameskip-v4 --frame-size 42" if args.atari else "pong"
+    run = impala(3, f"--env {environment} --max-time {60 * args.minutes}")
+    heading("Minutes", "Steps", "Mean score since the row before")
+    for minutes, steps, score in curve(run.evaluations, 8):
+        row(f"{minutes:.1f}", f"{steps:,}", f"{score:.1f}")
+    winning = run.evaluations["seconds"][run.evaluations["mean_return"] > 0]
+    print(f"\nThe mean of the last 100 games is {run['mean_return']:.1f}", end="")
+    print(f", and was first above 0 at {winning[0]:.0f} s." if winning.size else ".")
+    if args.svg:
+        name = "Atari's Pong" if args.atari else "Drover's pong"
+        args.svg.write_text(draw(curve(run.evaluations, 40), f"{name}: mean score of a game"))
+
+
+if __name__ == "__main__":
+    main()

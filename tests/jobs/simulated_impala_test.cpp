@@ -1,0 +1,101 @@
+// Whole IMPALA jobs on the in-memory transport.
+#include <doctest/doctest.h>
+
+#include <sstream>
+
+#include "drover/core/virtual_clock.h"
+#include "drover/jobs/cli/impala_flags.h"
+#include "drover/jobs/impala/impala.h"
+
+#include "support/cluster.h"
+#include "support/scratch.h"
+
+namespace drover::test {
+namespace {
+
+Summary simulate(Clock& clock, const MemoryNetwork::Options& network, Settings flags) {
+  const Scratch out;
+  flags.merge(Settings{{"env", "cartpole"},
+                       {"model", "mlp:8"},
+                       {"envs-per-actor", "3"},
+                       {"unroll", "4"},
+                       {"batch", "4"},
+                       {"steps", "40"},
+                       {"threads", "1"},
+                       {"device", "cpu"},
+                       {"out", out.path()}});
+  const Config config = impala_flags().configure(flags);
+  std::ostringstream log;
+  Console console(log, ProgressStyle::lines, {});
+  Outcome first;
+  on_every_rank(clock, network, [&](Transport& transport) {
+    const Outcome outcome = impala(transport, clock, config, {console});
+    if (transport.rank() == 0) first = outcome;
+  });
+  REQUIRE_MESSAGE(!first.error, first.error.value_or(Error("")).what());
+  return *first.summary;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("rl");
+
+TEST_CASE("IMPALA ends on its budget, within its lag, under seeded delays and in every layout") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    const int learners = 1 + static_cast<int>(seed % 3);
+    const int servers = static_cast<int>(seed / 3 % 3);
+    const std::int64_t lag = std::array{0, 2, 50, 1, 7}[seed % 5];
+    VirtualClock clock(seed);
+    const Summary summary =
+        simulate(clock, {learners + servers + static_cast<int>(seed % 4), 2, seeded_delays(seed)},
+                 {{"learners", std::to_string(learners)},
+                  {"servers", servers > 0 ? std::to_string(servers) : "auto"},
+                  {"max-lag", std::to_string(lag)},
+                  {"queue", std::to_string(seed % 2)},
+                  {"select", seed % 7 < 2 ? "oort" : "all"},
+                  {"checkpoint-every", "0.5"}});
+    CHECK(summary.status == Status::completed);
+    CHECK(summary.progress == Progress{40, 40L * 16 * learners});
+    CHECK(summary.play->policy_lag_max <= lag);
+  }
+}
+
+TEST_CASE("a slow actor holds nobody up, however many learners there are") {
+  for (const char* learners : {"1", "2"}) {
+    const auto seconds = [&](Seconds slow) {
+      VirtualClock clock(1);
+      const auto delay = [&](int from, int to, std::size_t) {
+        return from == 5 || to == 5 ? slow : 0.001;
+      };
+      return simulate(clock, {6, 6, delay}, {{"learners", learners}, {"steps", "400"}})
+          .train_seconds;
+    };
+    CHECK(seconds(0.5) < 1.6 * seconds(0.001));  // In simulated time.
+  }
+}
+
+TEST_CASE("the bottleneck is the end that is busy, or else the network") {
+  const auto name = [](Seconds actors_idle, Seconds learner_idle) {
+    return find_bottleneck({0.5, 0.5, 0, actors_idle, 1, 0, learner_idle}, {})->name;
+  };
+  CHECK(name(0.01, 3) == "actors");
+  CHECK(name(3, 0.01) == "learner");
+  CHECK(name(1, 1) == "network");
+  CHECK(!find_bottleneck({}, {}));
+}
+
+TEST_CASE("IMPALA on real threads" * doctest::test_suite("threads")) {
+  for (const int ranks : {2, 4}) {
+    SystemClock clock;
+    CHECK(simulate(clock, {ranks, 2},
+                   {{"learners", "2"},
+                    {"select", ranks == 4 ? "oort" : "all"},
+                    {"checkpoint-every", "0.001"}})
+              .progress.steps == 40);
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace drover::test
