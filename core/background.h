@@ -31,7 +31,13 @@ class Background : Immovable {
         failure_ = std::current_exception();
       }
       running_ = false;
+      clock_.ring(ended_);
     });
+  }
+
+  /// Returns false if the job is still going at the deadline.
+  bool wait_until(Seconds deadline) {
+    return clock_.wait_until(ended_, deadline, [&] { return !running_; });
   }
 
   void finish() {
@@ -42,6 +48,7 @@ class Background : Immovable {
  private:
   Clock& clock_;
   std::atomic<bool> running_ = false;
+  Bell ended_;
   std::exception_ptr failure_;
   std::unique_ptr<Task> task_;
 };

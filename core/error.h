@@ -15,6 +15,7 @@ enum class ErrorKind : std::uint8_t {
   bad_input,    ///< The user's flags or files are wrong.
   interrupted,  ///< The user stopped the job before it began.
   lost_rank,    ///< A rank no longer answers, so nothing collective can finish.
+  dismissed,    ///< The job has left this rank behind, and another rank says why.
 };
 
 /// A message for the user: where, what was found, and what to do next.

@@ -29,6 +29,7 @@ int sync_to_disk(const fs::path& path) {
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
   const fs::path aside = fs::path(path).concat(".partial");
+  unlink(aside.c_str());  // A job that was killed may have left it as a link to a good file.
   try {
     write(aside);
     if (const int failure = sync_to_disk(aside)) throw Error(system_message(failure));
@@ -48,6 +49,16 @@ void replace_file(const fs::path& path, std::string_view contents) {
     file << contents;
     file.close();
     if (!file) throw Error(system_message(errno));
+  });
+}
+
+void replace_with_copy(const fs::path& path, const fs::path& original) {
+  std::error_code failure;
+  if (fs::equivalent(path, original, failure)) return;
+  replace_file(path, [&](const fs::path& aside) {
+    fs::create_hard_link(original, aside, failure);
+    if (failure) fs::copy_file(original, aside, failure);
+    if (failure) throw Error(failure.message());
   });
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <hdf5.h>
 
+#include <cstdlib>
 #include <functional>
 #include <numeric>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 #include "drover/core/error.h"
 #include "drover/core/files.h"
+#include "drover/core/seal.h"
 #include "drover/core/text.h"
 
 namespace drover::hdf5 {
@@ -97,6 +99,9 @@ Handle file_access() {
 #if H5_VERSION_GE(1, 12, 1) || (H5_VERS_MINOR == 10 && H5_VERS_RELEASE >= 7)
   // Locks fail on some Lustre and NFS mounts, and a file that is renamed into place needs none.
   check(H5Pset_file_locking(properties.id(), false, true));
+#else
+  setenv("HDF5_USE_FILE_LOCKING", "FALSE",
+         0);  // NOLINT(concurrency-mt-unsafe): the only way there.
 #endif
   return properties;
 }
@@ -228,7 +233,21 @@ void write_file(const std::filesystem::path& path, const std::function<void(cons
     Handle file(H5Fcreate(aside.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id()));
     fill(Object(Handle(H5Gopen2(file.id(), "/", H5P_DEFAULT))));
     check(H5Fclose(file.release()));
+    add_seal(aside);
   });
+}
+
+void verify_file(const std::filesystem::path& path) {
+  const Seal seal = check_seal(path);
+  if (seal == Seal::broken) throw Error("its checksum is wrong");
+  if (seal == Seal::whole) return;
+  // It is older than seals, or was edited; unless there is something where the seal would be.
+  const Handle access = file_access();
+  const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
+  haddr_t end = 0;
+  check(H5Fget_eoa(file.id(), &end));
+  std::error_code ignored;
+  if (std::filesystem::file_size(path, ignored) > end) throw Error("its checksum is unreadable");
 }
 
 std::string library_version() {

@@ -2,6 +2,7 @@ drover_library(jobs
   archive/dense_archive.cpp
   archive/table_archive.cpp
   briefing.cpp
+  cli/allocation.cpp
   cli/command_line.cpp
   cli/doctor_flags.cpp
   cli/flags.cpp
@@ -17,6 +18,7 @@ drover_library(jobs
   console.cpp
   coordinator.cpp
   cores.cpp
+  cut.cpp
   dispatch/client_dispatcher.cpp
   dispatch/grant_dispatcher.cpp
   dispatch/ledger.cpp
@@ -45,6 +47,8 @@ drover_library(jobs
   placement.cpp
   plan.cpp
   run/checkpoint.cpp
+  run/history.cpp
+  run/lease.cpp
   run/run_folder.cpp
   run/selection_record.cpp
   run/settings.cpp
@@ -72,6 +76,6 @@ target_link_libraries(drover_jobs
 # The check must itself run on any CPU, so it alone is built without drover_tuning.
 add_library(drover_cpu_check OBJECT cli/cpu_check.cpp)
 
-add_executable(drover main.cpp cli/cpu_needs.cpp)
+add_executable(drover main.cpp cli/cpu_needs.cpp cli/process_control.cpp)
 target_link_libraries(drover PRIVATE drover_jobs drover_cpu_check)
 set_target_properties(drover PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -61,6 +61,7 @@ struct Config {
   std::optional<double> target_accuracy;
   std::optional<double> target_loss;
   std::optional<Seconds> max_time;
+  std::optional<Seconds> stop_before;
 
   std::filesystem::path checkpoint;  ///< These three are for evaluate and select.
   std::optional<Split> split;
@@ -78,15 +79,18 @@ struct Config {
   std::vector<Slowdown> slowdowns;
   GpuRequest gpu;
   bool shared_memory = true;
+  bool tolerate_failures = false;
   std::optional<int> threads;
   Seconds timeout = 0;
   Seconds stall_timeout = 0;
 
   std::filesystem::path out;
+  std::filesystem::path init_from;
   bool resume = false;
   bool overwrite = false;
   bool dry_run = false;
   Seconds checkpoint_every = 0;
+  std::size_t keep_checkpoints = 1;
   std::optional<double> eval_every;
   std::int64_t max_metric_rows = 0;
   ProgressStyle progress = ProgressStyle::automatic;

@@ -16,23 +16,23 @@ constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
 
 }  // namespace
 
-Coordinator::Coordinator(Node& node, const Plan& plan, StartingPoint start, Console& console,
-                         Seconds launched)
-    : node_(node),
+Coordinator::Coordinator(const Venue& venue, const Plan& plan, StartingPoint start)
+    : node_(venue.node),
 
       plan_(plan),
       config_(plan.config),
-      console_(console),
+      console_(venue.console),
       start_(std::move(start)),
 
-      switchboard_(node, config_.stall_timeout),
+      switchboard_(node_, config_.stall_timeout, Channel::coordinator,
+                   [this](int rank, const std::string& why) { lose(rank, why); }),
       archive_(plan.table ? make_table_archive(switchboard_, plan, start_)
                           : make_dense_archive(switchboard_, plan, start_)),
       evaluator_(switchboard_, plan),
 
-      journal_(plan, node.clock(), console, start_.manifest, std::exchange(start_.metrics, {})),
+      journal_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
       dispatcher_(make_dispatcher()),
-      keeper_(node, config_, console, launched, start_.manifest, journal_.tables()) {
+      keeper_(venue, config_, start_.manifest, journal_.tables()) {
   set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
 }
 
@@ -49,16 +49,19 @@ std::unique_ptr<Dispatcher> Coordinator::make_dispatcher() {
 }
 
 void Coordinator::open_folder() {
-  keeper_.open(start_.manifest, start_.resumed ? nullptr : archive_->untrained());
+  keeper_.open(start_, archive_->untrained());
 }
 
 Summary Coordinator::run() {
   archive_->load();
-  evaluator_.calibrate();
-  Status status = train();
-  save();  // First, for there may be little time.
-  if (status == Status::failed) throw Error(describe(switchboard_.full_table().value()));
-  if (meets_target(evaluate(true)) && status == Status::completed) status = Status::target_reached;
+  Status status = Status::failed;
+  try {
+    status = conduct();
+  } catch (const Error&) {
+    if (fatal_loss_ || switchboard_.stalled()) salvage();
+    if (fatal_loss_) throw Error(*fatal_loss_, ErrorKind::lost_rank);
+    throw;
+  }
   for (const int rank : plan_.placement.workers) node_.send(rank, wire::Dismiss{});
 
   const Summary summary = summarise(status);
@@ -68,9 +71,18 @@ Summary Coordinator::run() {
   return keeper_.conclude(summary);
 }
 
+Status Coordinator::conduct() {
+  evaluator_.calibrate();
+  const Status status = train();
+  save(Occasion::last);  // First, for there may be little time.
+  if (status == Status::failed) throw Error(describe(switchboard_.full_table().value()));
+  return meets_target(evaluate(true)) && status == Status::completed ? Status::target_reached
+                                                                     : status;
+}
+
 Status Coordinator::train() {
   const auto target_met = [&] { return meets_target(evaluate(config_.target_loss.has_value())); };
-  if (start_.resumed && (config_.target_accuracy || config_.target_loss) && target_met())
+  if (start_.resumed() && (config_.target_accuracy || config_.target_loss) && target_met())
     return Status::target_reached;
   keeper_.restart_timer();
   while (!plan_.end.reached_by(progress())) {
@@ -82,13 +94,14 @@ Status Coordinator::train() {
     if (milestone.reached_by(progress()) && target_met()) {
       return Status::target_reached;
     }
-    if (keeper_.checkpoint_due()) save();
+    if (keeper_.checkpoint_due()) save(Occasion::midway);
   }
   return Status::completed;
 }
 
 /// Trains up to `limit`, or until there is reason to pause. Returns with every worker idle.
 void Coordinator::advance(Milestone limit) {
+  take_over();
   journal_.resume();
   if (std::optional<LocalStepControl>& control = start_.local_steps) {
     do {
@@ -99,6 +112,7 @@ void Coordinator::advance(Milestone limit) {
   } else {
     dispatcher_->run_until(limit);
   }
+  take_over();
   journal_.pause();
 }
 
@@ -126,13 +140,19 @@ void Coordinator::set_local_steps(std::int64_t steps) {
 }
 
 bool Coordinator::must_pause() {
-  return keeper_.out_of_time() || keeper_.checkpoint_due() || switchboard_.full_table();
+  return keeper_.out_of_time() || keeper_.checkpoint_due() || switchboard_.full_table() ||
+         taken_over_ < lost_.size();
 }
 
 Quality Coordinator::evaluate(bool training_rows_too) {
   if (node_.interrupted()) return {};
-  const Quality quality = evaluator_.evaluate(training_rows_too, progress().steps);
+  Quality quality;
+  do {  // Every row counts, so a loss on the way means starting again.
+    take_over();
+    quality = evaluator_.evaluate(training_rows_too, progress().steps);
+  } while (taken_over_ < lost_.size());
   journal_.note(quality);
+  keep_if_best(quality);
   return quality;
 }
 
@@ -141,23 +161,97 @@ bool Coordinator::meets_target(const Quality& quality) const {
          (config_.target_loss && quality.train_loss && *quality.train_loss <= *config_.target_loss);
 }
 
-void Coordinator::save() {
+void Coordinator::keep_if_best(const Quality& quality) {
+  const std::optional<double> loss =
+      plan_.facts.test_rows > 0 ? quality.test_loss : quality.train_loss;
+  if (!loss) return;
+  const double score = quality.test_accuracy.value_or(-*loss);
+  if (!keeper_.is_best(score)) return;
+  // No rank could hold a table, so its best is among the checkpoints that fall due at an
+  // evaluation.
+  if (plan_.table && keeper_.checkpoint_due()) save(Occasion::midway);
+  if (keeper_.has_saved(progress().steps)) {
+    keeper_.mark_best(score);
+  } else if (!plan_.table) {
+    keeper_.hold_best(score, manifest(), archive_->take(progress(), Occasion::servers_only).write);
+  }
+}
+
+void Coordinator::save(Occasion occasion) {
   const Progress now = progress();
   keeper_.restart_timer();
   if (keeper_.has_saved(now.steps)) return;
   // A model that has diverged must not replace one that had not.
-  evaluator_.check_one_batch(now.steps);
-  keeper_.finish_writing();  // So that rank 0 holds one copy of the model at most.
+  if (occasion != Occasion::servers_only) evaluator_.check_one_batch(now.steps);
+  keeper_.finish_writing();  // So that copies of the model do not pile up on rank 0.
 
+  Archive::Snapshot snapshot = archive_->take(now, occasion);
+  keeper_.save(manifest(), std::move(snapshot.write));
+  if (!snapshot.streams) return;
+  keeper_.finish_writing();
+  keeper_.restart_timer();  // However long that took, training has its full turn.
+}
+
+Manifest Coordinator::manifest() const {
   Manifest manifest = start_.manifest;
-  manifest.progress = now;
+  manifest.progress = progress();
   dispatcher_->save(manifest);
   if (start_.local_steps) manifest.control[kLocalStepsState] = start_.local_steps->state();
   manifest.train_seconds = journal_.train_seconds();
-  keeper_.save(std::move(manifest), archive_->take(now));
-  if (!archive_->streams()) return;
-  keeper_.finish_writing();
-  keeper_.restart_timer();  // However long that took, training has its full turn.
+  return manifest;
+}
+
+/// Whatever the coordinator is waiting for, the servers must hear at once, or the others wait too.
+void Coordinator::lose(int rank, const std::string& why) {
+  const int worker = plan_.placement.worker_of(rank).value();
+  if (!config_.tolerate_failures || std::ssize(lost_) + 1 == plan_.workers()) fatal_loss_ = why;
+  keeper_.note_loss(worker, rank, progress().steps, !fatal_loss_);
+  if (fatal_loss_) throw Error(why);
+  lost_.push_back(worker);
+  const wire::Drop order{worker, dispatcher_->lose(worker)};
+  for (const int server : plan_.placement.servers) node_.send(server, order);
+}
+
+/// Has the idle workers share out the rows of any that were lost since the last call.
+void Coordinator::take_over() {
+  const std::vector<int>& servers = plan_.placement.servers;
+  while (taken_over_ < lost_.size()) {
+    const std::vector<int> lost = lost_;  // It may grow meanwhile.
+    adopt_servers_count(config_.timeout);
+    hold_servers(switchboard_, servers, config_.timeout,
+                 {dispatcher_->reassign(plan_.itineraries_without(lost))});
+    release_servers(node_, servers);
+
+    for (const int rank : plan_.placement.workers)
+      node_.send(rank, wire::TakeOver{}, node_.transport().copy_of(std::span(lost)));
+    switchboard_.collect(plan_.placement.workers, &wire::TookOver::worker,
+                         "a lost worker's rows to load",
+                         [](const wire::TookOver&, const Payload&) {});
+    taken_over_ = lost.size();
+  }
+}
+
+/// Leaves the servers holding still.
+void Coordinator::adopt_servers_count(Seconds patience) {
+  dispatcher_->adopt(hold_servers(switchboard_, plan_.placement.servers, patience));
+  journal_.note_unreported(progress());
+}
+
+/// Saves what the servers hold, when the job cannot go on. If they cannot, the last checkpoint
+/// stands.
+void Coordinator::salvage() {
+  constexpr Seconds kTimeToAgree = 2;
+  if (plan_.replicated) return;
+  switchboard_.salvage(config_.timeout);
+  try {
+    adopt_servers_count(std::min(kTimeToAgree, config_.timeout));
+    journal_.pause();
+    save(Occasion::servers_only);
+    keeper_.finish_writing();
+  } catch (const Error& error) {
+    if (!node_.stop_token().stop_requested())
+      console_.warn(fmt::format("no new checkpoint could be written: {}", error.what()));
+  }
 }
 
 Summary Coordinator::summarise(Status status) const {

@@ -2,68 +2,73 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "drover/jobs/archive/archive.h"
-#include "drover/jobs/console.h"
 #include "drover/jobs/dispatch/dispatcher.h"
 #include "drover/jobs/evaluator.h"
 #include "drover/jobs/journal.h"
 #include "drover/jobs/keeper.h"
-#include "drover/jobs/plan.h"
-#include "drover/jobs/starting_point.h"
-#include "drover/jobs/switchboard.h"
-#include "drover/optim/local_step_control.h"
 
 namespace drover {
 
 /// Directs a job from rank 0: has a dispatcher run the workers, and between runs evaluates, saves
-/// and decides to stop. Make it on the service thread, and `run` it in a task.
+/// and decides to stop. Make it on the service thread, and hand it to `coordinate`.
 class Coordinator {
  public:
-  /// `launched` is when this launch began, on the node's clock.
-  Coordinator(Node& node, const Plan& plan, StartingPoint start, Console& console,
-              Seconds launched);
+  Coordinator(const Venue& venue, const Plan& plan, StartingPoint start);
 
   /// Writes the first checkpoint.
   void open_folder();
+
   /// Returns with the workers dismissed, and the checkpoint, metrics and summary on disk.
   Summary run();
+
   /// After `run` has thrown: writes the metrics and the summary, and leaves the checkpoint alone.
   Summary record_failure(const Error& error);
 
  private:
+  using Occasion = Archive::Occasion;
+
   std::unique_ptr<Dispatcher> make_dispatcher();
   Progress progress() const { return dispatcher_->progress(); }
+
+  Status conduct();
   Status train();
   void advance(Milestone limit);
-
   void review_rounds(LocalStepControl& control);
   void set_local_steps(std::int64_t steps);
-
   bool must_pause();
 
   Quality evaluate(bool training_rows_too);
   bool meets_target(const Quality& quality) const;
+  void keep_if_best(const Quality& quality);
 
-  void save();
-
+  void save(Occasion occasion);
+  Manifest manifest() const;
   Summary summarise(Status status) const;
 
-  Node& node_;
+  void lose(int rank, const std::string& why);
+  void take_over();
+  void adopt_servers_count(Seconds patience);
+  void salvage();
 
+  Node& node_;
   const Plan& plan_;
   const Config& config_;
   Console& console_;
   StartingPoint start_;
-
   Switchboard switchboard_;
   std::unique_ptr<Archive> archive_;
   Evaluator evaluator_;
   Journal journal_;
   std::unique_ptr<Dispatcher> dispatcher_;
 
-  Keeper keeper_;
+  std::vector<int> lost_;       // Workers,
+  std::size_t taken_over_ = 0;  // and for how many of them others have the rows.
+  std::optional<std::string> fatal_loss_;
+  Keeper keeper_;  // Last, for its writer uses the rest.
 };
 
 }  // namespace drover

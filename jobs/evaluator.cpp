@@ -27,12 +27,14 @@ void Evaluator::calibrate() {
 /// All workers' scores.
 wire::Evaluation Evaluator::score(Rows rows, Ranking& ranking) {
   std::vector<wire::Evaluation> parts(plan_.workers());
+  wire::Evaluation total{};
   switchboard_.ask_all(plan_.placement.workers, wire::Evaluate{rows}, &wire::Evaluation::worker,
                        "an evaluation", [&](const wire::Evaluation& part, const Payload& bins) {
                          parts[part.worker] = part;
+                         total.norms = part.norms;
                          ranking.add(bins.as<Ranking::Bin>());
                        });
-  wire::Evaluation total{.norms = parts[0].norms};
+
   for (const wire::Evaluation& part : parts) {  // In worker order, so that the sums repeat.
     total.train += part.train;
     total.test += part.test;

@@ -149,9 +149,10 @@ std::map<std::string, double> Journal::row_of(const Span& span) const {
 }
 
 void Journal::close_train_row() {
-  if (progress_.steps == row_start_.steps || train_row_.pushes == 0) return;
+  if (progress_.steps <= row_start_.steps) return;
   std::map<std::string, double> row = row_of(std::exchange(train_row_, {}));
   const Seconds duration = row["seconds"] - std::exchange(row_start_seconds_, row["seconds"]);
+  row["samples"] = real(progress_.samples - row_start_.samples);  // Reported or not.
   row["lr"] = plan_.method.schedule.after(std::exchange(row_start_, progress_));
   row["duration"] = duration;
   row["samples_per_second"] = duration > 0 ? row["samples"] / duration : 0;

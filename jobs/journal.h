@@ -24,6 +24,8 @@ class Journal {
 
   /// `pushes` of the report had rows, and they brought the job to `progress`.
   void note(const wire::Report& report, std::int64_t pushes, Progress progress);
+  /// For pushes whose reports will never come.
+  void note_unreported(Progress progress) { progress_ = progress; }
   void note(const Quality& quality);
   void note(const Selected& selected);
   void note_cancelled(const wire::Finished& turn);

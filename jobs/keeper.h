@@ -2,28 +2,39 @@
 
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "drover/core/background.h"
 #include "drover/jobs/config.h"
-#include "drover/jobs/run/checkpoint.h"
 #include "drover/jobs/run/run_folder.h"
-#include "drover/jobs/run/summary.h"
+#include "drover/jobs/starting_point.h"
 #include "drover/ps/node.h"
 
 namespace drover {
+
+/// What a job lends its coordinator.
+struct Venue {
+  Node& node;
+  Console& console;
+  RunFolder& folder;
+  Seconds launched;  ///< When this launch began, on the node's clock.
+};
+
+/// On rank 0, before anything else: claims --out, and finds the run to resume, if there is one.
+std::optional<StoredRun> claim_run(const Venue& venue, const Config& config);
 
 /// Keeps a run on disk for its coordinator: knows when to save and when time is up, and writes in
 /// the background.
 class Keeper {
  public:
-  /// `launched` is when this launch began, on the node's clock. `tables` must outlive it.
-  Keeper(Node& node, const Config& config, Console& console, Seconds launched,
-         const Manifest& start, const std::vector<Table>& tables);
+  /// `tables` must outlive it.
+  Keeper(const Venue& venue, const Config& config, const Manifest& start,
+         const std::vector<Table>& tables);
 
-  /// `untrained` is null for a run that is resumed; otherwise it is the first checkpoint. A failure
-  /// here is the user's --out, and no training is lost.
-  void open(const Manifest& start, const ModelWriter& untrained);
+  /// `untrained` writes a new run's first checkpoint. A failure here is the user's --out, and no
+  /// training is lost.
+  void open(const StartingPoint& start, const ModelWriter& untrained);
 
   /// Begins the wait for the next checkpoint.
   void restart_timer() { last_checkpoint_ = clock_.now(); }
@@ -31,12 +42,22 @@ class Keeper {
   bool checkpoint_due();
   bool has_saved(std::int64_t step) const { return step == step_saved_; }
 
-  /// Writes a checkpoint, with the metrics as they are now.
-  void save(Manifest manifest, ModelWriter model);
+  /// Writes a checkpoint, with the metrics as they are now. With a score, it may be the best too.
+  void save(Manifest manifest, ModelWriter model, std::optional<double> score = {});
   /// Waits for that.
-  void finish_writing() { writer_.finish(); }
+  void finish_writing();
   /// Writes the metrics, if it is time.
   void publish_metrics();
+
+  /// Higher is better.
+  bool is_best(double score) const { return !best_ || score > best_->score; }
+  /// The latest checkpoint is the best so far.
+  void mark_best(double score);
+  /// This model is. Early in a run most are, so it is only written along with the next checkpoint.
+  void hold_best(double score, Manifest manifest, ModelWriter model);
+
+  /// Records a worker or an actor that was given up. If the job goes on, it tells the user.
+  void note_loss(int number, int rank, std::int64_t step, bool goes_on);
 
   /// These two write the metrics and the summary, which they complete.
   Summary conclude(Summary summary);
@@ -44,22 +65,30 @@ class Keeper {
 
  private:
   Seconds wall_seconds() const { return earlier_seconds_ + clock_.now() - launched_; }
+  void in_background(std::function<void()> write);
+  std::function<void()> linker_of_best(double score);
+  void check_writer();
   void write_metrics(const std::vector<Table>& tables);
+  void complete(Summary& summary) const;
 
   Node& node_;
   Clock& clock_;
   const Config& config_;
   Console& console_;
+  RunFolder& folder_;
   const std::vector<Table>& tables_;
-  RunFolder folder_;
   Seconds launched_;
   Seconds earlier_seconds_;
   Seconds last_checkpoint_ = 0;
   Seconds last_metrics_;
-  bool metrics_failed_ = false;  // Belongs to the writer.
+  Seconds writing_since_ = 0;
   std::int64_t step_saved_;
   std::atomic<std::int64_t> step_on_disk_;
-  Background writer_;  // Owns HDF5 while the job runs.
+  std::optional<History::Best> best_;
+  std::function<void()> write_best_;  // If that is not on disk yet.
+  std::vector<LostRank> lost_;
+  bool metrics_failed_ = false;  // Belongs to the writer.
+  Background writer_;            // Owns HDF5 while the job runs.
 };
 
 /// On rank 0's service thread: runs a coordinator beside that rank's other tasks, and has it record

@@ -1,21 +1,21 @@
-// The only file that touches MPI_COMM_WORLD, signals, or how the process ends.
+// With cli/process_control.cpp, the only code that touches MPI_COMM_WORLD, signals, or how the
+// process ends.
 #include <fmt/format.h>
 #include <mpi.h>
 
 #include <algorithm>
-#include <atomic>
-#include <csignal>
-#include <cstdlib>
 #include <iostream>
 #include <string>
 #include <vector>
 
 #include "drover/core/mpi.h"
 #include "drover/core/text.h"
+#include "drover/jobs/cli/allocation.h"
 #include "drover/jobs/cli/command_line.h"
 #include "drover/jobs/cli/doctor_flags.h"
 #include "drover/jobs/cli/impala_flags.h"
 #include "drover/jobs/cli/launcher.h"
+#include "drover/jobs/cli/process_control.h"
 #include "drover/jobs/cli/testing_flags.h"
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/cli/train_settings.h"
@@ -31,8 +31,6 @@ namespace drover {
 namespace {
 
 using Arguments = std::vector<std::string>;
-
-enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kStoppedEarly = 75 };
 
 constexpr std::string_view kUsage = R"(Drover trains models on parameter servers, over MPI.
 
@@ -50,37 +48,15 @@ Commands:
   mpirun -n 3 drover impala --env cartpole --target-return 475
 )";
 
-constexpr Seconds kStartTimeout = 120;  // Until --timeout is known.
-
-std::atomic<bool> interrupted = false;
-
-void catch_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGTERM, &action, nullptr);
-  sigaction(SIGUSR1, &action, nullptr);
-  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);  // A second Ctrl-C ends it.
-  sigaction(SIGINT, &action, nullptr);
-  // A closed log or a file-size limit is a failed write, not a reason to die unsaved.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-ExitStatus status_of(const Error& error) {
-  if (error.kind() == ErrorKind::interrupted) return kStoppedEarly;
-  return error.kind() == ErrorKind::bad_input ? kBadInput : kFailed;
-}
-
-void print(const Error& error) {
-  std::cerr << fmt::format("drover: error: {}\n", error.what()) << std::flush;
-}
-
-/// For when the other ranks cannot be asked to leave.
-[[noreturn]] void abort_job(const Error& error) {
-  print(error);
-  MPI_Abort(MPI_COMM_WORLD, kFailed);
-  std::_Exit(kFailed);
+/// Until the flags are agreed. A large job takes long to start, so --timeout can only raise it.
+Seconds start_timeout(const Arguments& words) {
+  constexpr Seconds kLeast = 120;
+  const auto flag = std::ranges::find(words, "--timeout");
+  try {
+    return words.end() - flag < 2 ? kLeast : Value("timeout", flag[1]).duration(kLeast);
+  } catch (const InputError&) {
+    return kLeast;
+  }
 }
 
 /// For a mistake that every process finds by itself. The first reports it; the others hold on for
@@ -101,13 +77,32 @@ struct Launch {
   const Config& config;
   const Launcher& launcher;
 
-  Surroundings surroundings(Console& console) const {
-    return {console, [] { return interrupted.load(); }, abort_job, launcher.unbinding_advice()};
+  Surroundings surroundings(Console& console, Seconds deadline = kNever) const {
+    return {console, [this, deadline] { return signalled() || clock.now() > deadline; }, abort_job,
+            launcher.unbinding_advice()};
+  }
+
+  /// When to stop as if signalled, so as to be done before Slurm ends the job.
+  Seconds deadline(Console& console) const {
+    constexpr Seconds kUsualMargin = 120;
+    try {
+      const Seconds left =
+          (transport.rank() == 0 ? time_left_in_allocation() : std::nullopt).value_or(kNever);
+      return clock.now() + left - config.stop_before.value_or(std::min(kUsualMargin, left / 4));
+    } catch (const Error& error) {
+      if (!config.max_time)
+        console.warn(fmt::format("cannot tell when the allocation ends ({}); give --max-time",
+                                 error.what()));
+      return kNever;
+    }
   }
 
   ExitStatus report(const Error& error) const {
-    if (error.kind() == ErrorKind::lost_rank) abort_job(error);
-    if (transport.rank() == 0) print(error);
+    const bool speaks = error.kind() == ErrorKind::lost_rank ||
+                        (transport.rank() == 0 && error.kind() != ErrorKind::dismissed);
+    if (speaks) print(error);
+    if (error.kind() == ErrorKind::lost_rank || error.kind() == ErrorKind::dismissed)
+      leave_without_mpi(transport, kFailed, speaks);
     return status_of(error);
   }
 };
@@ -116,7 +111,13 @@ template <auto kJob>
 ExitStatus training_command(const Launch& launch) {
   const Outcome outcome = [&] {
     Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
-    return kJob(launch.transport, launch.clock, launch.config, launch.surroundings(console));
+    if (launch.config.tolerate_failures && !Launcher::recovers() && launch.transport.rank() == 0) {
+      console.warn(
+          "without mpirun --enable-recovery, the launcher ends the job when a rank dies, whatever "
+          "--tolerate-failures says");
+    }
+    return kJob(launch.transport, launch.clock, launch.config,
+                launch.surroundings(console, launch.deadline(console)));
   }();
   if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
   if (outcome.error) return launch.report(*outcome.error);
@@ -188,7 +189,7 @@ const Registry<Command>& commands() {
 
 /// Rank 0 reads the flags and the files that they name, and all ranks use what it found.
 std::optional<Config> agree_on_config(const Command& command, const Arguments& arguments) {
-  mpi::Communicator world(MPI_COMM_WORLD, kStartTimeout);
+  mpi::Communicator world(MPI_COMM_WORLD, start_timeout(arguments));
   std::string packed;  // Names and values, each ended by a null, and a last null unless refused.
   if (world.rank() == 0) {
     try {
@@ -216,9 +217,13 @@ ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words
   const Command& command = commands().at(words[1]);
   const std::optional<Config> config = agree_on_config(command, {words.begin() + 2, words.end()});
   if (!config) return kBadInput;
-  const std::unique_ptr<Transport> transport =
-      make_mpi_transport(MPI_COMM_WORLD, clock, {config->shared_memory, config->timeout});
-  return command.run({*transport, clock, *config, launcher});
+  const std::unique_ptr<Transport> transport = [&] {
+    const Tripwire tripwire(start_timeout(words));
+    return make_mpi_transport(MPI_COMM_WORLD, clock, {config->shared_memory, config->timeout});
+  }();
+  const ExitStatus status = command.run({*transport, clock, *config, launcher});
+  if (!transport->intact()) leave_without_mpi(*transport, status, transport->rank() == 0);
+  return status;
 }
 
 ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
@@ -226,7 +231,10 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   catch_signals();
   launcher.tune_mpi();
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  {
+    const Tripwire tripwire(start_timeout(command));
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  }
   int size = 0;
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   ExitStatus status = kFailed;
@@ -238,6 +246,7 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   } catch (...) {
     abort_job(to_error(std::current_exception(), "starting the job"));
   }
+  const Tripwire tripwire(start_timeout(command));
   MPI_Finalize();
   return status;
 }

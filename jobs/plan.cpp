@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -132,6 +133,11 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
     throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",
                                  spell.worker, counted(workers(), "worker")));
   }
+  if (config.tolerate_failures && std::ssize(spare_ranks()) < workers()) {
+    throw InputError(
+        "--tolerate-failures needs servers on ranks of their own, or a lost worker would take part "
+        "of the model with it; launch several ranks, and give --servers a count");
+  }
   if (config.target_accuracy && (!classifies() || facts.test_rows == 0)) {
     throw InputError(classifies() ? "--target-accuracy is measured on test data; add --test"
                                   : "--target-accuracy needs classes; use --target-loss instead");
@@ -145,6 +151,27 @@ Groups Plan::pool() const {
 std::string Plan::describe_model() const {
   if (table) return table->describe();
   return counted(static_cast<std::int64_t>(model.value().parameter_count()), "parameter");
+}
+
+Share Plan::heir(int worker, std::span<const int> lost) const {
+  const auto lost_before = std::ranges::count_if(lost, [&](int other) { return other < worker; });
+  return {static_cast<std::size_t>(worker - lost_before), placement.workers.size() - lost.size()};
+}
+
+std::vector<Itinerary> Plan::itineraries_without(std::span<const int> lost) const {
+  std::vector<std::size_t> held(workers());
+  for (int worker = 0; worker < workers(); ++worker) {
+    if (std::ranges::count(lost, worker) > 0) continue;
+    held[worker] = facts.rows[worker];
+    for (const int other : lost) held[worker] += heir(worker, lost).rows_of(facts.rows.at(other));
+  }
+  return plan_itineraries(config, held, facts.positions);
+}
+
+std::vector<int> Plan::spare_ranks() const {
+  std::vector<int> ranks;
+  std::ranges::set_difference(placement.workers, keepers(), std::back_inserter(ranks));
+  return ranks;
 }
 
 Range Plan::part_of(int worker) const {

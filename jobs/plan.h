@@ -59,8 +59,17 @@ struct Plan {
   }
   /// Of whoever has a place in the data: the clients, or else the workers.
   const std::vector<Itinerary>& owners() const { return clients.empty() ? itineraries : clients; }
+  /// The worker that holds a logical client's rows.
+  int host_of(int client) const { return client % workers(); }
   /// Whatever is chosen as one, as places in `owners`.
   Groups pool() const;
+  /// By worker, once the others have shared out the rows of those that are lost, as `heir` says.
+  std::vector<Itinerary> itineraries_without(std::span<const int> lost) const;
+  /// A survivor's part of each lost worker's rows.
+  Share heir(int worker, std::span<const int> lost) const;
+  /// The ranks whose loss leaves the model whole.
+  std::vector<int> spare_ranks() const;
+
   /// What a worker pushes of a dense model.
   Range part_of(int worker) const;
   /// "235,146 parameters"

@@ -36,6 +36,15 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
                describe_data(plan.rows, problem));
   same.require("set of labels", fmt::format("{}", stored.problem.classes),
                fmt::format("{}", problem.classes));
+  if (stored.fingerprint &&
+      static_cast<std::uint64_t>(*stored.fingerprint) != plan.facts.fingerprint) {
+    throw InputError(
+        fmt::format("cannot resume {}: its data was {}, and the rows of {} have other values; use "
+                    "the same, or start another --out with --init-from",
+                    printable(plan.config.out.string()),
+                    printable(setting(stored.settings, "data")), printable(plan.config.data.path)));
+  }
+
   const ModelLabel label = label_of(plan);
   if (!plan.table && !stored.model.torch.empty())
     same.require("model", stored.model.torch, label.torch);
@@ -78,12 +87,67 @@ std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& sto
   return same ? std::optional(stored.positions) : std::nullopt;
 }
 
-StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest>& stored) {
-  StartingPoint start{.manifest = stored.value_or(Manifest()), .resumed = stored.has_value()};
+namespace {
+
+/// Refuses an --init-from that does not fit a run with this manifest.
+void require_fitting_weights(const Config& config, const Manifest& wanted) {
+  if (config.init_from.empty()) return;
+  const Manifest source = read_manifest(checkpoint_at(config.init_from));
+  const auto require = [&](std::string_view what, const std::string& has,
+                           const std::string& needs) {
+    if (has == needs) return;
+    throw InputError(
+        fmt::format("cannot start from {}: its {} is {}, but this run has {}; use the same",
+                    printable(config.init_from.string()), what, printable(has), printable(needs)));
+  };
+  const bool table = setting(wanted.settings, "weights") == "table";
+  if (!table && !source.model.torch.empty()) {
+    require("model", source.model.torch, wanted.model.torch);
+  } else {
+    require("model", source.model.layers, wanted.model.layers);
+  }
+  require("set of labels", fmt::format("{}", source.problem.classes),
+          fmt::format("{}", wanted.problem.classes));
+  if (setting(wanted.settings, "optimizer") == "ftrl") {
+    throw InputError(
+        "ftrl derives every weight from its own state, so it cannot start from --init-from; use "
+        "--optimizer adagrad");
+  }
+}
+
+}  // namespace
+
+void StartingPoint::read(const Config& config, const Model* model, std::size_t size,
+                         const std::function<void(std::span<float>)>& initialise) {
+  require_fitting_weights(config, manifest);
+  if (resumed()) {
+    metrics = read_metrics(resumed_from);
+    selector = take_selector_state(manifest.control);
+  }
+  if (model == nullptr) return;
+  arrays.resize(1 + manifest.state_names.size());
+  for (std::vector<float>& array : arrays) array.resize(size);
+  if (resumed()) {
+    read_checkpoint(resumed_from, [&](const hdf5::Object& file) {
+      read_arrays(file, *model, manifest.state_names, arrays);
+    });
+  } else if (!config.init_from.empty()) {
+    read_checkpoint(checkpoint_at(config.init_from), [&](const hdf5::Object& file) {
+      read_tensors(file.open("model"), *model, arrays[0]);
+    });
+  } else {
+    initialise(arrays[0]);
+  }
+}
+
+StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRun>& run) {
+  StartingPoint start;
+  if (run) start = {.manifest = run->manifest, .resumed_from = run->path};
   Manifest& manifest = start.manifest;
   manifest.settings = plan.settings();
   manifest.problem = plan.facts.problem;
   manifest.rows = plan.rows;
+  manifest.fingerprint = static_cast<std::int64_t>(plan.facts.fingerprint);
   manifest.model = label_of(plan);
   manifest.state_names = plan.method.state_names;
   manifest.positions = plan.facts.positions;
@@ -92,29 +156,25 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest
         client_speeds(plan.config.selection.profiles, plan.clients.size(), plan.config.seed);
   }
   if (plan.config.local.adaptive) start.local_steps.emplace(plan.config.local.count);
-  if (plan.model) {
-    start.arrays.resize(1 + manifest.state_names.size());
-    for (std::vector<float>& array : start.arrays) array.resize(plan.sharding.size());
-    if (!stored) plan.model->initialise(plan.config.seed, start.arrays[0]);
-  }
-  if (!stored) return start;
 
-  const std::filesystem::path path = RunFolder(plan.config.out).checkpoint();
-  read_checkpoint(path, [&](const hdf5::Object& file) {
-    if (plan.model) read_arrays(file, *plan.model, manifest.state_names, start.arrays);
-    if (start.local_steps && manifest.control.contains(kLocalStepsState)) {
+  start.read(
+      plan.config, plan.model ? &*plan.model : nullptr, plan.sharding.size(),
+      [&](std::span<float> weights) { plan.model.value().initialise(plan.config.seed, weights); });
+  if (!run) return start;
+
+  const Manifest& stored = run->manifest;
+  if (start.local_steps && manifest.control.contains(kLocalStepsState)) {
+    read_checkpoint(run->path, [&](const hdf5::Object&) {
       start.local_steps->restore(manifest.control.at(kLocalStepsState));
-    }
-  });
-  start.metrics = read_metrics(path);
-  start.selector = take_selector_state(manifest.control);
+    });
+  }
   const bool same_pool = start.selector.contains("utility") &&
                          std::ssize(start.selector["utility"]) == plan.pool().size();
-  if (!same_pool || !resumable_positions(*stored, plan) ||
-      setting(stored->settings, "select") != setting(manifest.settings, "select")) {
+  if (!same_pool || !resumable_positions(stored, plan) ||
+      setting(stored.settings, "select") != setting(manifest.settings, "select")) {
     start.selector.clear();
   }
-  start.same_workers = std::ssize(stored->positions) == plan.workers();
+  start.same_workers = std::ssize(stored.positions) == plan.workers();
   return start;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "drover/jobs/plan.h"
@@ -19,11 +20,18 @@ struct StartingPoint {
   Manifest manifest;
   ModelArrays arrays;  ///< Of a dense model.
   StoredMetrics metrics;
-  std::vector<ClientSpeed> speeds;  ///< Of logical clients.
-  SelectorState selector;           ///< Empty to start it afresh.
-  bool resumed = false;
+  std::vector<ClientSpeed> speeds;              ///< Of logical clients.
+  SelectorState selector;                       ///< Empty to start it afresh.
+  std::filesystem::path resumed_from;           ///< Empty for a new run.
   bool same_workers = false;                    ///< So their own state carries over.
   std::optional<LocalStepControl> local_steps;  ///< If they adapt.
+
+  bool resumed() const { return !resumed_from.empty(); }
+
+  /// Fills `arrays`, and `metrics` and `selector` too if a run is resumed. A new one's weights are
+  /// those of --init-from, or else `initialise` makes them. `model` is null for a table.
+  void read(const Config& config, const Model* model, std::size_t size,
+            const std::function<void(std::span<float>)>& initialise);
 };
 
 /// Refuses to continue `stored` with another model, other data or another optimizer, and names the
@@ -34,6 +42,6 @@ void require_same_run(const Manifest& stored, const Plan& plan);
 std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
                                                              const Plan& plan);
 
-StartingPoint find_starting_point(const Plan& plan, const std::optional<Manifest>& stored);
+StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRun>& run);
 
 }  // namespace drover

@@ -16,13 +16,13 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes)
 namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory, client_rows,
-                                   spaces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory, fingerprint,
+                                   client_rows, spaces)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
-                                   mean_squared_label, mean_squared_row, table_limits, positions,
-                                   spaces, start)
+                                   fingerprint, mean_squared_label, mean_squared_row, table_limits,
+                                   positions, spaces, start)
 
 namespace {
 

@@ -22,6 +22,7 @@ struct Survey {
   Profile train;
   Profile test;
   double data_memory = 0;
+  std::uint64_t fingerprint = 0;  ///< Of its training rows.
   std::map<std::uint32_t, std::size_t> client_rows;
   rl::Spaces spaces;  ///< From an actor.
 };
@@ -42,6 +43,7 @@ struct Facts {
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
   std::vector<std::size_t> client_rows;
   std::size_t test_rows = 0;
+  std::uint64_t fingerprint = 0;
   double mean_squared_label = 0;
   double mean_squared_row = 0;          ///< Only for a linear regression.
   std::vector<double> table_limits;     ///< Bytes, by shard.

@@ -14,9 +14,14 @@ std::string describe(const wire::Full& full) {
 Message Switchboard::receive(const std::function<std::string()>& culprit) {
   const Seconds deadline = node_.clock().now() + patience_;
   while (std::optional<Message> message = mailbox_.receive(deadline)) {
+    if (message->is<wire::Lost>()) {
+      lost_.push_back(message->as<wire::Lost>().rank);
+      if (!salvaging_) on_loss_(lost_.back(), message->payload.text());
+    }
     if (!message->is<wire::Full>()) return std::move(*message);
     full_table_ = full_table_.value_or(message->as<wire::Full>());
   }
+  stalled_ = true;
   throw Error(fmt::format("waited {:g} s for {}; if it needs longer, raise --stall-timeout",
                           patience_, culprit()));
 }

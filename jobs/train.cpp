@@ -26,7 +26,8 @@ class Job {
       : node_(node),
         config_(config),
         surroundings_(surroundings),
-        launched_(node.clock().now()),
+        folder_(config.out),
+        venue_{node, surroundings.console, folder_, node.clock().now()},
         rendezvous_(node, config.stall_timeout),
         placement_(config.consistency.sync == Sync::allreduce
                        ? workers_only(node.size())
@@ -51,13 +52,11 @@ class Job {
   Survey load() {
     Survey survey{probe_machine()};
     if (leads()) {
-      const RunFolder folder(config_.out);
-      folder.check(config_.resume || config_.overwrite);
+      stored_ = claim_run(venue_, config_);
       const SelectionRequest& selection =
           config_.selection;  // Refuses a bad file before the data is read.
       if (!selection.profiles.empty())
         client_speeds(selection.profiles, selection.partition.clients, 0);
-      if (config_.resume && folder.has_checkpoint()) stored_ = read_manifest(folder.checkpoint());
     }
     if (!worker_) return survey;
     survey.gpus = survey_gpus(config_.gpu.device);
@@ -68,6 +67,7 @@ class Job {
     if (config_.selection.partition.clients > 0) {
       for (const std::uint32_t client : data_.train.owners) ++survey.client_rows[client];
     }
+    survey.fingerprint = data_.train.fingerprint();
     survey.train = Profile::of(data_.train, goal_);
     if (data_.test) survey.test = Profile::of(*data_.test, goal_);
     survey.data_memory = data_.train.memory() + (data_.test ? data_.test->memory() : 0);
@@ -93,7 +93,8 @@ class Job {
     const bool table = uses_table(config_, facts.problem);
     if (table) asked.gpu.prefer_cpu();
     // By default a host's GPUs form a group, which would leave little to choose from.
-    if (table || (config_.selection.takes_turns() && !config_.chose("group-size")))
+    if (table || config_.tolerate_failures ||
+        (config_.selection.takes_turns() && !config_.chose("group-size")))
       asked.groups.size = 1;
     Allotment allotment =
         allot_hardware(asked, placement_, ranks, surveys, surroundings_.unbinding_advice);
@@ -102,7 +103,7 @@ class Job {
           "cpu, because a table's step is mostly lookups; --device cuda overrules that");
     facts.hardware = allotment.hardware;
     Plan plan(config_, placement_, std::move(facts));
-    if (stored_) require_same_run(*stored_, plan);
+    if (stored_) require_same_run(stored_->manifest, plan);
     const Footprint footprint = estimate_footprint(plan, ranks, surveys);
 
     Console& console = surroundings_.console;
@@ -114,9 +115,9 @@ class Job {
     if (!stored_) return plan.facts;
 
     console.say(fmt::format("resuming at step {}, epoch {:.2f}",
-                            format_count(stored_->progress.steps),
-                            plan.epochs_at(stored_->progress)));
-    if (const auto positions = resumable_positions(*stored_, plan)) {
+                            format_count(stored_->manifest.progress.steps),
+                            plan.epochs_at(stored_->manifest.progress)));
+    if (const auto positions = resumable_positions(stored_->manifest, plan)) {
       plan.facts.positions = *positions;
     } else {
       console.warn(
@@ -136,6 +137,7 @@ class Job {
     Profile train = surveys[placement_.workers.front()].train;
     Profile test = surveys[placement_.workers.front()].test;
     for (const int rank : placement_.workers) {
+      facts.fingerprint += surveys[rank].fingerprint;
       facts.rows.push_back(surveys[rank].train.rows);
       for (const auto& [client, rows] : surveys[rank].client_rows)
         facts.client_rows.at(client) = rows;
@@ -184,20 +186,22 @@ class Job {
     StartingPoint start;
     node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
               "reading the checkpoint");
-    Coordinator coordinator(node_, plan, std::move(start), surroundings_.console, launched_);
+    Coordinator coordinator(venue_, plan, std::move(start));
+    node_.can_spare(plan.spare_ranks());
     coordinate(node_, coordinator, std::move(tasks), config_.stall_timeout, summary);
   }
 
   Node& node_;
   const Config& config_;
   const Surroundings& surroundings_;
-  Seconds launched_;
+  RunFolder folder_;
+  Venue venue_;
   Rendezvous rendezvous_;
   Placement placement_;
   std::optional<int> worker_;
   Goal goal_;
   Splits data_;
-  std::optional<Manifest> stored_;  // On rank 0, of the run that is resumed.
+  std::optional<StoredRun> stored_;  // On rank 0, of the run that is resumed.
 };
 
 }  // namespace

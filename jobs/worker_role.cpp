@@ -1,8 +1,9 @@
 #include "drover/jobs/worker_role.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
-#include "drover/workers/dense/dense_learner.h"
 #include "drover/workers/dense/replica_exchange.h"
 #include "drover/workers/dense/server_exchange.h"
 #include "drover/workers/table/table_learner.h"
@@ -28,53 +29,38 @@ std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker
                                           std::move(station.group));
 }
 
-/// In a task, for it may be slow.
-template <class Kind, class... Arguments>
-std::unique_ptr<Learner> set_up(Node& node, const Plan& plan, Arguments&&... arguments) {
-  std::unique_ptr<Learner> learner;
-  node.run({[&] { learner = std::make_unique<Kind>(node, std::forward<Arguments>(arguments)...); }},
-           plan.config.stall_timeout, "moving its data to its device");
-  return learner;
-}
+/// A survivor's own rows, and its part of each lost worker's, all read afresh.
+Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
+                        const std::stop_token& stop) {
+  const auto load = [&](int owner) {
+    const Config& config = plan.config;
+    Splits data = load_splits(config.data, config.test,
+                              {static_cast<std::size_t>(owner), plan.placement.workers.size(),
+                               probe_machine().free_memory, stop},
+                              config.selection.partition);
+    if (data.train.rows() == plan.facts.rows.at(owner)) return data;
+    throw Error(fmt::format(
+        "{} has changed since the job began, so a lost worker's rows cannot be taken over",
+        printable(config.data.path)));
+  };
+  const Share heir = plan.heir(worker, lost);
+  const auto inherit = [&](Dataset& mine, const Dataset& theirs) {
+    std::vector<std::uint32_t> rows;
+    for (std::size_t row = heir.index; row < theirs.rows(); row += heir.count) rows.push_back(row);
+    if (mine.rows() == 0) {
+      mine = theirs.pick(rows);
+    } else if (!rows.empty()) {
+      mine.append(theirs.pick(rows));
+    }
+  };
 
-std::unique_ptr<TableClient> make_table_client(Node& node, const Plan& plan, int worker) {
-  if (!plan.table) return nullptr;
-  return std::make_unique<TableClient>(
-      node, TableClient::Options{worker, plan.sharding.ranks(), plan.table->width(),
-                                 plan.config.worker_patience()});
-}
-
-std::unique_ptr<Learner> make_table_learner(Node& node, const Plan& plan, int worker,
-                                            Device& device, TableClient& client, Splits& data) {
-  const TableLearner::Options options{
-      worker,           plan.facts.problem, plan.table.value(), plan.itineraries[worker],
-      plan.config.seed, !plan.participation};
-  return set_up<TableLearner>(node, plan, device, std::move(data), options, client);
-}
-
-std::unique_ptr<Learner> make_dense_learner(Node& node, const Plan& plan, int worker,
-                                            Station& station, std::span<std::byte> window,
-                                            Splits& data, std::unique_ptr<Stash>& stash) {
-  DenseLearner::Options options{worker,
-                                plan.facts.problem,
-                                plan.model.value().architecture(),
-                                plan.itineraries[worker],
-                                {},
-                                plan.config.seed,
-                                plan.method.local};
-  for (const int member : plan.groups.around(worker))
-    options.group.push_back(plan.itineraries[member]);
-  std::unique_ptr<Exchange> exchange =
-      make_exchange(node, plan, worker, station,
-                    {reinterpret_cast<float*>(window.data()), window.size() / sizeof(float)});
-  std::size_t first_row = 0;
-  for (int client = worker; client < std::ssize(plan.clients); client += plan.workers()) {
-    options.clients[client] = {client, plan.clients[client], first_row};
-    first_row += plan.clients[client].rows;
+  Splits mine = load(worker);
+  for (const int other : lost) {
+    const Splits theirs = load(other);
+    inherit(mine.train, theirs.train);
+    if (mine.test && theirs.test) inherit(*mine.test, *theirs.test);
   }
-  if (!plan.clients.empty()) stash = std::make_unique<Stash>(*station.device, *exchange);
-  return set_up<DenseLearner>(node, plan, *station.device, std::move(data), std::move(options),
-                              exchange);
+  return mine;
 }
 
 }  // namespace
@@ -86,13 +72,63 @@ std::size_t WorkerRole::window_bytes(const Plan& plan) {
 
 WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station,
                        std::span<std::byte> window, Splits data)
-    : station_(std::move(station)),
-      table_client_(make_table_client(node, plan, worker)),
-      learner_(table_client_
-                   ? make_table_learner(node, plan, worker, *station_.device, *table_client_, data)
-                   : make_dense_learner(node, plan, worker, station_, window, data, stash_)),
-      worker_(node, *learner_,
-              {worker, plan.report_period, plan.groups.around(worker).size() > 1,
-               slowdowns_of(plan.config.slowdowns, worker), stash_.get()}) {}
+    : node_(node), plan_(plan), number_(worker), station_(std::move(station)) {
+  if (plan.table) {
+    table_client_ = std::make_unique<TableClient>(
+        node, TableClient::Options{worker, plan.sharding.ranks(), plan.table->width(),
+                                   plan.config.worker_patience()});
+  } else {
+    exchange_ =
+        make_exchange(node, plan, worker, station_,
+                      {reinterpret_cast<float*>(window.data()), window.size() / sizeof(float)});
+  }
+  if (!plan.clients.empty()) stash_ = std::make_unique<Stash>(*station_.device, *exchange_);
+  node.run({[&] { make_learner(std::move(data), plan.itineraries); }}, plan.config.stall_timeout,
+           "moving its data to its device");
+  worker_.emplace(
+      node, *learner_,
+      Worker::Options{worker, plan.report_period, plan.groups.around(worker).size() > 1,
+                      slowdowns_of(plan.config.slowdowns, worker), stash_.get(),
+                      [this](std::span<const int> lost) -> Learner& { return take_over(lost); }});
+}
+
+void WorkerRole::make_learner(Splits data, const std::vector<Itinerary>& itineraries) {
+  Device& device = *station_.device;
+  if (plan_.table) {
+    const TableLearner::Options options{number_,           plan_.facts.problem,
+                                        *plan_.table,      itineraries[number_],
+                                        plan_.config.seed, !plan_.participation};
+    learner_ =
+        std::make_unique<TableLearner>(node_, device, std::move(data), options, *table_client_);
+    return;
+  }
+
+  DenseLearner::Options options{number_,
+                                plan_.facts.problem,
+                                plan_.model.value().architecture(),
+                                itineraries[number_],
+                                {},
+                                plan_.config.seed,
+                                plan_.method.local};
+  for (const int member : plan_.groups.around(number_))
+    options.group.push_back(itineraries[member]);
+  std::size_t first_row = 0;
+  for (int client = 0; client < std::ssize(plan_.clients); ++client) {
+    if (plan_.host_of(client) != number_) continue;
+    options.clients[client] = {client, plan_.clients[client], first_row};
+    first_row += plan_.clients[client].rows;
+  }
+  learner_ =
+      std::make_unique<DenseLearner>(node_, device, std::move(data), std::move(options), exchange_);
+}
+
+Learner& WorkerRole::take_over(std::span<const int> lost) {
+  if (auto* dense = dynamic_cast<DenseLearner*>(learner_.get()))
+    exchange_ = dense->give_up_exchange();
+  learner_.reset();  // Its rows make room for the new ones.
+  make_learner(load_inheritance(plan_, number_, lost, node_.stop_token()),
+               plan_.itineraries_without(lost));
+  return *learner_;
+}
 
 }  // namespace drover

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "drover/jobs/plan.h"
 #include "drover/jobs/station.h"
 #include "drover/ps/table/table_client.h"
+#include "drover/workers/dense/dense_learner.h"
 #include "drover/workers/worker.h"
 
 namespace drover {
@@ -18,14 +20,21 @@ class WorkerRole : Immovable {
   WorkerRole(Node& node, const Plan& plan, int worker, Station station, std::span<std::byte> window,
              Splits data);
 
-  void run() { worker_.run(); }
+  void run() { worker_->run(); }
 
  private:
+  void make_learner(Splits data, const std::vector<Itinerary>& itineraries);
+  Learner& take_over(std::span<const int> lost);
+
+  Node& node_;
+  const Plan& plan_;
+  int number_;
   Station station_;
   std::unique_ptr<TableClient> table_client_;
+  std::unique_ptr<Exchange> exchange_;  // While no learner has it.
   std::unique_ptr<Stash> stash_;
   std::unique_ptr<Learner> learner_;
-  Worker worker_;
+  std::optional<Worker> worker_;
 };
 
 }  // namespace drover

@@ -35,7 +35,7 @@ DenseStore::DenseStore(Node& node, Options options)
 }
 
 void DenseStore::combine(std::span<const Term> terms) {
-  if (terms.size() == 1 && !options_.compression.lossy()) {
+  if (terms.size() == 1 && terms[0].share == 1 && !options_.compression.lossy()) {
     gradient_ = terms[0].gradient.as<float>(shard_.size());
   } else {
     sum_.assign(shard_.size(), 0);

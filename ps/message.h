@@ -25,6 +25,7 @@ enum class Channel : std::uint8_t {
   publisher,
   learner,
   actor,
+  archive,
   coordinator
 };
 inline constexpr std::size_t kChannels = static_cast<std::size_t>(Channel::coordinator) + 1;

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "drover/core/mpi.h"
+#include "drover/core/process.h"
 #include "drover/core/queue.h"
 
 namespace drover {
@@ -23,7 +24,8 @@ namespace {
 
 constexpr int kEnvelopeTag = 0;
 constexpr int kChunkTag = 1;
-constexpr std::uint32_t kProtocol = 0x44520001;
+constexpr std::uint32_t kProtocol = 0x44520002;
+constexpr std::uint64_t kLargestPayload = std::uint64_t{1} << 40U;
 
 struct Envelope {
   std::uint32_t protocol = kProtocol;
@@ -61,6 +63,8 @@ class MpiTransport final : public Transport {
         world_(communicator, options.timeout),
         host_(mpi::Communicator::on_this_host(world_)),
         neighbours_(host_.allgather(world_.rank())),
+        processes_(host_.allgather(ProcessId::own())),
+        abandoned_(world_.size()),
         doorbells_(world_.size()),
         sent_(world_.size()),
         blocked_in_scan_(world_.size()) {
@@ -135,6 +139,7 @@ class MpiTransport final : public Transport {
   void wake() override { clock_.ring(doorbells_[rank()]->bell); }
 
   void close() override {
+    if (!intact()) return linger();
     if (yielded_) mpi::set_yield_when_idle(true);
     std::uint64_t expected = 0;
     MPI_Request counting = MPI_REQUEST_NULL;
@@ -154,8 +159,33 @@ class MpiTransport final : public Transport {
     world_.free();
   }
 
+  void abandon(int peer) override {
+    Transport::abandon(peer);
+    abandoned_[peer] = true;
+    for (Transfers* list : {&inbound_, &outbound_}) {
+      for (auto next = list->begin(); next != list->end();) {
+        if (const auto transfer = next++; transfer->peer == peer)
+          stranded_.splice(stranded_.end(), *list, transfer);
+      }
+    }
+  }
+
+  void end_abandoned() override {
+    for (std::size_t i = 0; i < neighbours_.size(); ++i) {
+      if (abandoned_[neighbours_[i]]) processes_[i].kill();
+    }
+  }
+
  private:
   using Transfers = std::list<Transfer>;
+
+  void linger() {
+    constexpr Seconds kMoment = 1;
+    for (const Seconds deadline = clock_.now() + kMoment;
+         !outbound_.empty() && clock_.now() < deadline;) {
+      if (!receive()) clock_.sleep(1e-3);
+    }
+  }
 
   std::vector<Location> gather_locations() const {
     struct Card {
@@ -242,7 +272,17 @@ class MpiTransport final : public Transport {
     ++envelopes_opened_;
     if (doorbells_[source] != nullptr) ++letters_opened_;
 
+    if (abandoned_[source]) return;  // It has thawed. Its chunks, if any, are never asked for.
+
     const bool by_address = envelope.by_address != 0;
+    const Slot& slot = envelope.slot;
+    if (envelope.header.body_bytes > envelope.header.body.size() ||
+        envelope.payload_bytes > kLargestPayload ||
+        (by_address && (!slot.exists() || slot.owner >= size() ||
+                        !maps_window_of(static_cast<int>(slot.owner))))) {
+      throw Error(fmt::format("{} sent a malformed message", describe(source)),
+                  ErrorKind::lost_rank);
+    }
     Payload payload = by_address ? payload_for(envelope.slot)
                                  : landing_place(envelope.slot, envelope.payload_bytes);
     Transfer& transfer = begin_transfer(inbound_, source);
@@ -271,6 +311,8 @@ class MpiTransport final : public Transport {
   mpi::Communicator host_;
   std::vector<int> neighbours_;  // The ranks of this host.
 
+  std::vector<ProcessId> processes_;  // And who they are.
+  std::vector<bool> abandoned_;       // By rank.
   std::optional<mpi::SharedWindow> window_;
   Payload private_window_;
 
@@ -284,6 +326,7 @@ class MpiTransport final : public Transport {
   bool yielded_ = false;
 
   Transfers outbound_, inbound_, spare_;  // Lists, for stable addresses; nodes are reused.
+  Transfers stranded_;  // With abandoned ranks. MPI may yet touch them, so they are never reused.
   Queue<Message> arrived_;
   std::vector<std::uint64_t> sent_;
   std::uint64_t envelopes_opened_ = 0;

@@ -26,6 +26,17 @@ struct Dismissed {
   static constexpr Kind kKind{Channel::node, 4};
 };
 
+struct GivenUp {
+  static constexpr Kind kKind{Channel::node, 5};
+  int rank;
+};
+
+/// From a rank that is about to abort the job, for a launcher that would let the others live on.
+/// The payload is its error's text.
+struct Farewell {
+  static constexpr Kind kKind{Channel::node, 6};
+};
+
 constexpr Seconds kWatchPeriod = 0.1;
 constexpr int kHeartbeatsPerTimeout = 8;
 
@@ -42,7 +53,7 @@ Node::Node(Transport& transport, Clock& clock, NodeOptions options)
     : transport_(transport),
       clock_(clock),
       options_(std::move(options)),
-      last_heard_(transport.rank() == 0 ? transport.size() : 1, clock.now()),
+      peers_(transport.size(), {clock.now()}),
       last_watch_(clock.now()),
       last_heartbeat_(clock.now()) {}
 
@@ -56,15 +67,21 @@ void Node::post(int to, Message message) {
 
 template <class Body>
 void Node::send_to_others(const Body& body, std::string_view text) {
-  for (int to = 1; to < size(); ++to) send(to, body, transport_.copy_of(text));
+  for (int to = 0; to < size(); ++to) {
+    if (to != rank()) send(to, body, transport_.copy_of(text));
+  }
 }
 
 void Node::fail(const Error& error) {
   halt(error, false);
 }
 
+void Node::abandon(const Error& error) const {
+  if (options_.abandon) options_.abandon(error);
+}
+
 void Node::halt(const Error& error, bool overrule) {
-  const bool lost = error.kind() == ErrorKind::lost_rank;
+  const bool lost = error.kind() == ErrorKind::lost_rank || error.kind() == ErrorKind::dismissed;
   bool first = false;
   {
     const std::lock_guard lock(mutex_);
@@ -86,7 +103,8 @@ void Node::halt(const Error& error, bool overrule) {
 std::optional<Error> Node::failure() const {
   const std::lock_guard lock(mutex_);
   if (!failure_) return std::nullopt;
-  return Error(failure_->what(), lost_ ? ErrorKind::lost_rank : failure_->kind());
+  if (!lost_ || failure_->kind() == ErrorKind::dismissed) return failure_;
+  return Error(failure_->what(), ErrorKind::lost_rank);
 }
 
 void Node::throw_if_failed() const {
@@ -129,8 +147,7 @@ void Node::run(const std::vector<std::function<void()>>& tasks, Seconds patience
     fail(overdue(rank(), activity, patience));
   }
   while (!pump(all_ended, clock_.now() + options_.timeout)) {
-    const std::optional<Error> error = failure();
-    if (error && options_.abandon) options_.abandon(*error);
+    if (const std::optional<Error> error = failure()) abandon(*error);
   }
   throw_if_failed();
 }
@@ -153,16 +170,25 @@ std::optional<Error> Node::conduct(const std::function<void()>& part) {
 
 void Node::close() {
   if (rank() == 0) {
-    pump([&] { return lost_ || ranks_leaving_ == size() - 1; }, kNever);
+    int awaited = 1;
+    pump(
+        [&] {
+          while (awaited < size() && (peers_[awaited].leaving || peers_[awaited].given_up))
+            ++awaited;
+          return lost_ || awaited == size();
+        },
+        kNever);
     if (!lost_) send_to_others(Dismissed{});
   } else if (!lost_) {
     send(0, Leaving{});
     pump([&] { return lost_ || dismissed_; }, kNever);
   }
-  if (!lost_) {
-    flush();
-    transport_.close();
+  if (const std::optional<Error> error = failure();
+      error && error->kind() == ErrorKind::lost_rank) {
+    send_to_others(Farewell{}, error->what());
   }
+  flush();
+  if (!lost_ || !transport_.intact()) transport_.close();
 }
 
 void Node::flush() {
@@ -171,7 +197,9 @@ void Node::flush() {
     const std::lock_guard lock(mutex_);
     sending_.swap(outbox_);
   }
-  for (Outgoing& outgoing : sending_) transport_.send(outgoing.to, std::move(outgoing.message));
+  for (Outgoing& outgoing : sending_) {
+    if (!has_given_up(outgoing.to)) transport_.send(outgoing.to, std::move(outgoing.message));
+  }
 }
 
 bool Node::pump(const std::function<bool()>& done, Seconds deadline) {
@@ -184,8 +212,8 @@ bool Node::pump(const std::function<bool()>& done, Seconds deadline) {
       if (now >= next_watch) keep_watch(now);
       flush();
       if (std::optional<Message> message = transport_.receive()) {
-        if (message->source < std::ssize(last_heard_)) last_heard_[message->source] = now;
-        dispatch(std::move(*message));
+        peers_[message->source].last_heard = now;
+        if (!has_given_up(message->source)) dispatch(std::move(*message));
       } else {
         transport_.wait(std::min(deadline, next_watch));
       }
@@ -216,7 +244,13 @@ void Node::handle_own(const Message& message) {
   } else if (message.is<Interrupt>()) {
     interrupt();
   } else if (message.is<Leaving>()) {
-    ++ranks_leaving_;
+    peers_[message.source].leaving = true;
+  } else if (message.is<GivenUp>()) {
+    const int peer = message.as<GivenUp>().rank;
+    if (peer < 0 || peer >= size()) throw message.unexpected();
+    peer == rank() ? halt(Error(message.payload.text(), ErrorKind::dismissed), true) : forget(peer);
+  } else if (message.is<Farewell>()) {
+    if (!lost_) halt(Error(message.payload.text(), ErrorKind::dismissed), true);
   } else if (message.is<Dismissed>()) {
     dismissed_ = true;
   } else {
@@ -234,7 +268,9 @@ void Node::interrupt() {
 
 void Node::keep_watch(Seconds now) {
   // If this rank was itself suspended, the silence was its own.
-  if (now - last_watch_ > options_.timeout / 2) std::ranges::fill(last_heard_, now);
+  if (now - last_watch_ > options_.timeout / 2) {
+    for (Peer& peer : peers_) peer.last_heard = now;
+  }
   last_watch_ = now;
   if (lost_) return;
 
@@ -249,12 +285,26 @@ void Node::keep_watch(Seconds now) {
   }
   // Rank 1 is the first to give up on rank 0, so that the loss is reported once.
   const Seconds patience = options_.timeout * (rank() > 1 ? 1.5 : 1);
-  for (int peer = 0; peer < std::ssize(last_heard_); ++peer) {
-    if (peer == rank() || now - last_heard_[peer] <= patience) continue;
-    throw Error(fmt::format("{} has been silent for {:g} s; if it is only slow, raise --timeout",
-                            transport_.describe(peer), patience),
-                ErrorKind::lost_rank);
+  for (int peer = 0; peer < (rank() == 0 ? size() : 1); ++peer) {
+    if (peer == rank() || has_given_up(peer) || now - peers_[peer].last_heard <= patience) continue;
+    give_up(peer, fmt::format("{} has been silent for {:g} s; if it is only slow, raise --timeout",
+                              transport_.describe(peer), patience));
   }
+}
+
+void Node::give_up(int peer, const std::string& why) {
+  send_to_others(GivenUp{peer}, why);  // To the rank itself too, in case it thaws.
+  flush();
+  forget(peer);
+  if (std::ranges::count(spared_, peer) == 0) throw Error(why, ErrorKind::lost_rank);
+  Message news = Message::of(wire::Lost{peer}, transport_.copy_of(why));
+  news.source = rank();
+  dispatch(std::move(news));
+}
+
+void Node::forget(int peer) {
+  peers_[peer].given_up = true;
+  transport_.abandon(peer);
 }
 
 }  // namespace drover

@@ -23,6 +23,17 @@ class Role : Immovable {
   virtual void handle(Message message) = 0;
 };
 
+namespace wire {
+
+/// From rank 0's Node to its coordinator: the job goes on without this rank, which was silent.
+/// Nothing more is heard from it. The payload says so, for the user.
+struct Lost {
+  static constexpr Kind kKind{Channel::coordinator, 255};
+  int rank;
+};
+
+}  // namespace wire
+
 struct NodeOptions {
   Seconds timeout = 120;  ///< A rank that is silent for this long is lost.
   /// Polled on the service thread; true once the user wants the job to stop.
@@ -65,6 +76,9 @@ class Node : Immovable {
 
   /// Ends the job, unless it has already failed.
   void fail(const Error& error);
+  /// Likewise, when a thread is stuck and nothing can unwind.
+  void abandon(const Error& error) const;
+
   /// Signalled when the job fails.
   std::stop_token stop_token() const { return stop_.get_token(); }
   /// An interrupt fails the job until this is called, as there is nothing to save. After it, tasks
@@ -75,10 +89,16 @@ class Node : Immovable {
 
   /// Runs this rank's whole part on the service thread, waits for the other ranks to end theirs,
   /// and closes the transport. Returns the job's error, if it failed. After a lost rank, nothing is
-  /// waited for or closed.
+  /// waited for, and the
+  /// transport may be left open.
   std::optional<Error> conduct(const std::function<void()>& part);
 
   // For that part. Each throws the job's error if there is one.
+
+  /// From now on, the silence of one of these ranks does not fail the job: all ranks give it up,
+  /// and the coordinator is sent wire::Lost. For rank 0.
+  void can_spare(std::vector<int> ranks) { spared_ = std::move(ranks); }
+  bool has_given_up(int rank) const { return peers_[rank].given_up; }
 
   /// Returns false if the deadline comes first.
   bool serve_until(const std::function<bool()>& done, Seconds deadline = kNever);
@@ -96,6 +116,12 @@ class Node : Immovable {
     Message message;
   };
 
+  struct Peer {
+    Seconds last_heard;
+    bool leaving = false;
+    bool given_up = false;
+  };
+
   void post(int to, Message message);
   void close();
   void flush();
@@ -103,6 +129,8 @@ class Node : Immovable {
   void dispatch(Message message);
   void handle_own(const Message& message);
   void keep_watch(Seconds now);
+  void give_up(int peer, const std::string& why);
+  void forget(int peer);
   void interrupt();
   void halt(const Error& error, bool overrule);
   std::optional<Error> failure() const;
@@ -125,11 +153,12 @@ class Node : Immovable {
   std::array<Role*, kChannels> roles_{};
   std::array<Queue<Message>, kChannels> early_;  // Messages that came before their role.
 
-  std::vector<Seconds> last_heard_;
+  std::vector<Peer> peers_;  // By rank.
+  std::vector<int> spared_;
   Seconds last_watch_;
   Seconds last_heartbeat_;
   std::atomic<bool> lost_ = false;
-  int ranks_leaving_ = 0;
+
   bool dismissed_ = false;
 };
 

@@ -90,12 +90,47 @@ struct Import {
 struct Measure {
   static constexpr Kind kKind{Channel::server, 8};
   bool norms;  ///< They take a pass over the table.
+  /// Unless it is 0, copy the table for Export in chunks of this many rows, if there is the memory.
+  std::uint64_t copy_rows = 0;
 };
 
 /// The payload is the weights of a dense shard that has no optimizer. Answered with Assigned.
 struct Assign {
   static constexpr Kind kKind{Channel::server, 9};
   Progress progress;
+};
+
+/// A worker is lost: stop waiting for it. The shards first agree on its last push.
+struct Drop {
+  static constexpr Kind kKind{Channel::server, 10};
+  std::int64_t worker;
+  std::int64_t clock_owed = 0;  ///< If a round waits for this push of its, an empty one stands in.
+};
+
+/// Between shards, after a Drop: the last push that each has received.
+struct LastPush {
+  static constexpr Kind kKind{Channel::server, 11};
+  std::int64_t worker;
+  std::int64_t clock;
+  std::int64_t samples;
+};
+
+/// Apply nothing until Proceed. Answered with Held.
+struct Hold {
+  static constexpr Kind kKind{Channel::server, 12};
+  int participants = 0;  ///< Unless it is 0, the size of the rounds to come.
+};
+
+struct Proceed {
+  static constexpr Kind kKind{Channel::server, 13};
+};
+
+/// The payload is each worker's clock, as far as the shard has applied it.
+struct Held {
+  static constexpr Kind kKind{Channel::coordinator, 6};
+  std::int64_t shard;
+  Progress progress;
+  bool dropping;  ///< A lost worker's last push is still to be agreed on, or applied.
 };
 
 struct Assigned {
@@ -143,7 +178,7 @@ struct Reviewed {
 
 /// The payload is as for Import, and then each row's weights as they are now.
 struct Exported {
-  static constexpr Kind kKind{Channel::coordinator, 3};
+  static constexpr Kind kKind{Channel::archive, 0};
   std::uint64_t cursor;
 };
 
@@ -155,6 +190,7 @@ struct Measured {
   std::uint64_t rows;
   double bytes;
   Norms norms;
+  bool copied = false;
 };
 
 /// Sent unasked, once, by a table that has reached its limit of memory. It goes on working.

@@ -28,10 +28,11 @@ std::vector<std::string> Rendezvous::gather(std::string_view text, std::string_v
   std::vector<std::string> texts{std::string(text)};
   const Seconds deadline = node_.clock().now() + patience_;
   for (int rank = 1; rank < node_.size(); ++rank) {
-    if (!node_.serve_until([&] { return !received_[rank].empty(); }, deadline)) {
+    if (!node_.serve_until([&] { return !received_[rank].empty() || node_.has_given_up(rank); },
+                           deadline)) {
       throw node_.overdue(rank, activity, patience_);
     }
-    texts.push_back(received_[rank].pop());
+    texts.push_back(received_[rank].empty() ? "" : received_[rank].pop());
   }
   return texts;
 }

@@ -17,6 +17,7 @@ class Rendezvous final : Role {
   Rendezvous(Node& node, Seconds patience);
 
   /// Every rank's text on rank 0, and nothing elsewhere. `activity` is what a late rank is doing.
+  /// A rank that was given up has an empty text.
   std::vector<std::string> gather(std::string_view text, std::string_view activity);
   /// Rank 0's text.
   std::string broadcast(std::string_view text);

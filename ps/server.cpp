@@ -15,17 +15,21 @@ Server::Server(Node& node, Options options, std::unique_ptr<Store> store)
       options_(std::move(options)),
       store_(std::move(store)),
       applied_(options_.groups.workers()),
-      at_slowest_(applied_.size()),
-      usual_staleness_(applied_.size(),
+      last_samples_(applied_.all().size()),
+      usual_staleness_(applied_.all().size(),
                        in_rounds(options_.consistency.sync)
                            ? 0
                            : options_.participants.value_or(options_.groups.size()) - 1),
-      waiting_(applied_.size()),
+      waiting_(applied_.all().size()),
       partial_norms_(options_.ranks.size()),
       hosting_(node, Channel::server, *this) {}
 
 void Server::handle(Message message) {
-  if (message.is<wire::Push>()) {
+  const bool changes_weights =
+      message.is<wire::Push>() || message.is<wire::PartialNorm>() || message.is<wire::LastPush>();
+  if (holding_ && changes_weights) {
+    deferred_.push(std::move(message));
+  } else if (message.is<wire::Push>()) {
     take({message.as<wire::Push>(), std::move(message.payload), message.source});
   } else if (message.is<wire::Pull>()) {
     const auto pull = message.as<wire::Pull>();
@@ -34,6 +38,14 @@ void Server::handle(Message message) {
     partial_norms_.at(message.as<wire::PartialNorm>().shard)
         .push(message.payload.as<ExactSum>(1)[0]);
     advance_rounds();
+  } else if (message.is<wire::Drop>()) {
+    drop(message.as<wire::Drop>());
+  } else if (message.is<wire::LastPush>()) {
+    hear(message.as<wire::LastPush>());
+  } else if (message.is<wire::Hold>()) {
+    hold(message);
+  } else if (message.is<wire::Proceed>()) {
+    for (holding_ = false; !deferred_.empty();) handle(deferred_.pop());
   } else {
     store_->obey(message);
   }
@@ -42,11 +54,12 @@ void Server::handle(Message message) {
 void Server::take(Pushed pushed) {
   const wire::Push& push = pushed.push;
   Queue<Pushed>& queue = waiting_.at(push.worker);
-  const auto expected = applied_[push.worker] + static_cast<std::int64_t>(queue.size()) + 1;
-  if (push.reply.clock != expected) {
-    throw Error(fmt::format("worker {} sent push {} where push {} was due", push.worker,
-                            push.reply.clock, expected));
+  if (push.reply.clock < 1 || push.reply.clock - 1 != received_from(push.worker) ||
+      push.samples < 0) {
+    throw Error(fmt::format("worker {} sent push {} after push {}", push.worker, push.reply.clock,
+                            received_from(push.worker)));
   }
+  last_samples_[push.worker] = push.samples;
   if (!std::isfinite(push.squared_norm)) {
     throw non_finite_gradient(node_, push.worker, pushed.source, store_->progress().steps + 1);
   }
@@ -61,6 +74,11 @@ void Server::take(Pushed pushed) {
   } else {
     apply_push(group);
   }
+}
+
+std::int64_t Server::received_from(std::size_t worker) const {
+  const std::int64_t applied = applied_.of(worker);  // Checks the number.
+  return applied + static_cast<std::int64_t>(waiting_[worker].size());
 }
 
 bool Server::ready(const Groups::Members& group) const {
@@ -83,7 +101,7 @@ void Server::apply_push(const Groups::Members& group) {
 void Server::add_terms(const Groups::Members& group, float share) {
   for (const int worker : group) {
     const Pushed& pushed = waiting_[worker].front();
-    terms_.push_back({pushed.push, pushed.gradient, share});
+    if (pushed.source != kNobody) terms_.push_back({pushed.push, pushed.gradient, share});
   }
 }
 
@@ -96,13 +114,15 @@ void Server::retire(const Groups::Members& group, std::int64_t version) {
     const std::int64_t staleness = pushed.push.samples > 0 ? version - pushed.push.version : 0;
     usual_staleness_[worker] =
         std::lerp(static_cast<double>(staleness), usual_staleness_[worker], kMemory);
-    answer_or_hold({worker, pushed.push.reply, {}, pushed.source, staleness});
+    if (pushed.source != kNobody)
+      answer_or_hold({worker, pushed.push.reply, {}, pushed.source, staleness});
   }
   if (!ready(group)) --groups_ready_;
 }
 
 void Server::advance_rounds() {
-  while (groups_ready_ == options_.participants.value_or(options_.groups.size())) {
+  while (groups_ready_ > 0 && groups_ready_ == options_.participants.value_or(
+                                                   options_.groups.size() - applied_.gone())) {
     if (!std::exchange(averaged_, true)) {
       average_round();
       if (options_.clips) share_partial_norm();
@@ -149,17 +169,62 @@ void Server::finish_round(double squared_norm) {
   for (const Groups::Members& group : options_.groups) {
     if (ready(group)) retire(group, version);
   }
+  remove_parted();
 }
 
 void Server::tick(std::size_t worker) {
-  if (applied_[worker]++ != slowest_ || --at_slowest_ > 0) return;
-  at_slowest_ = std::ranges::count(applied_, ++slowest_);
-  answer_held();
+  if (applied_.tick(worker)) answer_held();
+}
+
+void Server::drop(const wire::Drop& order) {
+  const wire::LastPush last{order.worker, received_from(order.worker), last_samples_[order.worker]};
+  parting_[order.worker].clock_owed = order.clock_owed;
+  for (const int rank : options_.ranks) node_.send(rank, last);
+}
+
+void Server::hear(const wire::LastPush& last) {
+  Parting& parting = parting_[last.worker];
+  if (last.clock > parting.latest.clock) parting.latest = last;
+  if (++parting.answers < options_.ranks.size()) return;
+
+  // A worker has one push in flight at most. Taking one may end the parting, so this is a copy.
+  const auto [answers, latest, clock_owed] = parting;
+  if (received_from(last.worker) < std::max(latest.clock, clock_owed)) {
+    const std::int64_t clock = received_from(last.worker) + 1;
+    take({{last.worker,
+           clock == latest.clock ? latest.samples : 0,
+           0,
+           store_->progress().steps,
+           {.clock = clock}},
+          {},
+          kNobody});
+  }
+  remove_parted();
+  if (options_.consistency.sync == Sync::bsp) advance_rounds();
+}
+
+/// Forgets the lost workers whose last pushes have been applied.
+void Server::remove_parted() {
+  const std::size_t removed = std::erase_if(parting_, [&](const auto& entry) {
+    const bool done =
+        entry.second.answers == options_.ranks.size() && waiting_[entry.first].empty();
+    if (done) applied_.remove(entry.first);
+    return done;
+  });
+  if (removed > 0) answer_held();
+}
+
+void Server::hold(const Message& order) {
+  holding_ = true;
+  if (const int participants = order.as<wire::Hold>().participants; participants > 0)
+    options_.participants = participants;
+  node_.send(order.source, wire::Held{options_.shard, store_->progress(), !parting_.empty()},
+             node_.transport().copy_of(applied_.all()));
 }
 
 void Server::answer_or_hold(Reader reader) {
   if (reader.address.read != wire::Read::to_train || options_.participants ||
-      options_.consistency.may_read(reader.address.clock, slowest_)) {
+      options_.consistency.may_read(reader.address.clock, applied_.slowest())) {
     answer(reader);
   } else {
     held_.push_back(std::move(reader));
@@ -168,7 +233,7 @@ void Server::answer_or_hold(Reader reader) {
 
 void Server::answer_held() {
   std::erase_if(held_, [&](const Reader& reader) {
-    const bool ready = options_.consistency.may_read(reader.address.clock, slowest_);
+    const bool ready = options_.consistency.may_read(reader.address.clock, applied_.slowest());
     if (ready) answer(reader);
     return ready;
   });

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "drover/core/queue.h"
+#include "drover/ps/clocks.h"
 #include "drover/ps/consistency.h"
 #include "drover/ps/groups.h"
 #include "drover/ps/node.h"
@@ -14,6 +16,9 @@ namespace drover {
 
 /// Serves one shard: applies each push once, and answers reads as the consistency mode allows.
 /// A gradient that is not finite is never applied, and fails the job.
+///
+/// A lost worker's last push may have reached only some shards. The others then apply a gradient of
+/// zero in its place, so that all count the same pushes.
 class Server final : Role {
  public:
   struct Options {
@@ -32,8 +37,17 @@ class Server final : Role {
   struct Pushed {
     wire::Push push;
     Payload gradient;
-    int source;
+    int source;  // kNobody for one that stands in for a lost worker's.
   };
+  static constexpr int kNobody = -1;
+
+  /// What the shards have said of a lost worker.
+  struct Parting {
+    std::size_t answers = 0;
+    wire::LastPush latest{};
+    std::int64_t clock_owed = 0;
+  };
+
   struct Reader {
     std::int64_t worker;
     wire::ReturnAddress address;
@@ -55,6 +69,13 @@ class Server final : Role {
   void finish_round(double squared_norm);
 
   void tick(std::size_t worker);
+  std::int64_t received_from(std::size_t worker) const;
+
+  void drop(const wire::Drop& order);
+  void hear(const wire::LastPush& last);
+  void remove_parted();
+  void hold(const Message& order);
+
   void answer_or_hold(Reader reader);
   void answer_held();
   void answer(const Reader& reader);
@@ -63,10 +84,9 @@ class Server final : Role {
   Options options_;
   std::unique_ptr<Store> store_;
 
-  std::vector<std::int64_t> applied_;  // Each worker's clock, as far as this shard has applied it.
-  std::int64_t slowest_ = 0;           // The least of those,
-  std::size_t at_slowest_ = 0;         // and how many workers have it.
-  std::vector<double> usual_staleness_;  // By worker.
+  Clocks applied_;
+  std::vector<std::int64_t> last_samples_;  // By worker, of the last push received.
+  std::vector<double> usual_staleness_;     // By worker.
   std::vector<Reader> held_;
 
   // Pushes that wait for the rest of their group, or of their round.
@@ -78,6 +98,10 @@ class Server final : Role {
   std::int64_t round_samples_ = 0;
   bool averaged_ = false;
   std::vector<Queue<ExactSum>> partial_norms_;  // By shard.
+
+  std::map<std::int64_t, Parting> parting_;  // By worker.
+  bool holding_ = false;
+  Queue<Message> deferred_;
 
   Node::Hosting hosting_;
 };

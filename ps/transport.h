@@ -65,8 +65,16 @@ class Transport : Immovable {
   virtual void wait(Seconds deadline) = 0;
   virtual void wake() = 0;
 
-  /// Finishes every transfer, drops what was not received, and frees the windows. Collective.
+  /// Finishes every transfer, drops what was not received, and frees the windows. Collective,
+  /// unless a rank was abandoned; then it only gives the last messages a moment to leave.
   virtual void close() = 0;
+
+  /// Stops waiting for transfers with a rank that may be dead. Send it nothing more.
+  virtual void abandon(int /*rank*/) { intact_ = false; }
+  /// If not, nothing collective can finish, and the process must end without MPI_Finalize.
+  bool intact() const { return intact_; }
+  /// Kills the abandoned ranks of this host, for a launcher would wait for one that is frozen.
+  virtual void end_abandoned() {}
 
  protected:
   Transport() = default;
@@ -81,6 +89,7 @@ class Transport : Immovable {
 
  private:
   int rank_ = 0;
+  bool intact_ = true;
   std::vector<Location> locations_;
   std::vector<std::span<std::byte>> windows_;
   std::shared_ptr<BufferPool> pool_ = std::make_shared<BufferPool>();

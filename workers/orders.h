@@ -61,6 +61,17 @@ struct Discard {
   static constexpr Kind kKind{Channel::worker, 7};
 };
 
+/// Has an idle worker load its part of lost workers' rows. The payload is the numbers of all that
+/// are lost. Answered with TookOver.
+struct TakeOver {
+  static constexpr Kind kKind{Channel::worker, 8};
+};
+
+struct TookOver {
+  static constexpr Kind kKind{Channel::coordinator, 20};
+  std::int64_t worker;
+};
+
 struct Finished {
   static constexpr Kind kKind{Channel::coordinator, 19};
   std::int64_t worker;

@@ -20,6 +20,8 @@ class Worker {
     bool grouped = false;
     std::vector<Slowdown> slowdowns;
     Stash* stash = nullptr;  ///< If it hosts logical clients.
+    /// Replaces the learner with one that also has a part of these workers' rows.
+    std::function<Learner&(std::span<const int> lost)> take_over;
   };
 
   Worker(Node& node, Learner& learner, Options options);
@@ -39,7 +41,7 @@ class Worker {
 
   Node& node_;
   Clock& clock_;
-  Learner& learner_;
+  Learner* learner_;
   Options options_;
   Mailbox orders_;
   Brake brake_;

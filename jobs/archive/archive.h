@@ -1,9 +1,10 @@
 #pragma once
 
-#include <memory>
+#include <fmt/format.h>
 
-#include "drover/jobs/plan.h"
-#include "drover/jobs/run/checkpoint.h"
+#include <memory>
+#include <vector>
+
 #include "drover/jobs/run/summary.h"
 #include "drover/jobs/starting_point.h"
 #include "drover/jobs/switchboard.h"
@@ -13,21 +14,32 @@ namespace drover {
 /// Moves a model between its checkpoint and the ranks that hold it, while no worker trains.
 class Archive : Immovable {
  public:
+  enum class Occasion : std::uint8_t {
+    midway,  ///< Training goes on afterwards, and should wait as little as can be.
+    last,
+    servers_only,  ///< Like the last, without what the workers hold.
+  };
+
+  struct Snapshot {
+    ModelWriter write;
+    /// If so, it was too large to copy: it is fetched as it is written, and training must wait.
+    bool streams = false;
+  };
+
   virtual ~Archive() = default;
 
   /// Of a new run, before `load`.
   virtual ModelWriter untrained() = 0;
   /// Hands the starting point to the ranks.
   virtual void load() = 0;
-  /// Throws unless every shard is at `progress`.
-  virtual ModelWriter take(Progress progress) = 0;
-  /// If so, a writer asks the ranks for each piece as it goes, and training must wait for it.
-  virtual bool streams() const = 0;
+  /// Throws unless every shard is at `progress`. Write a table's before taking another.
+  virtual Snapshot take(Progress progress, Occasion occasion) = 0;
+
   /// Of each server, as last loaded or taken; empty for a dense model.
   virtual std::vector<TableSize> table_sizes() const { return {}; }
 };
 
-/// `start` must outlive the result.
+/// `start` must outlive the result. Make it on the service thread.
 std::unique_ptr<Archive> make_dense_archive(Switchboard& switchboard, const Plan& plan,
                                             StartingPoint& start);
 std::unique_ptr<Archive> make_table_archive(Switchboard& switchboard, const Plan& plan,

@@ -33,10 +33,10 @@ class DenseArchive final : public Archive {
     }
     switchboard_.collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
                          [](const wire::Loaded&, const Payload&) {});
-    if (streams() && start_.same_workers) load_residuals();
+    if (plan_.config.compression.lossy() && start_.same_workers) load_residuals();
   }
 
-  ModelWriter take(Progress progress) override {
+  Snapshot take(Progress progress, Occasion occasion) override {
     ModelArrays arrays(1 + plan_.method.state_names.size());
     for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
     const auto place = [&](const wire::Saved& saved, const Payload& image) {
@@ -46,42 +46,58 @@ class DenseArchive final : public Archive {
     };
     switchboard_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard,
                          "a shard to save", place);
-    return [this, taken = std::move(arrays), progress](const hdf5::Object& file) {
-      for (const std::vector<float>& array : taken) require_finite(array, progress.steps);
-      write(file, taken);
-      if (streams()) save_residuals(file.create_group("residuals"));
-    };
-  }
+    // Each worker's residual is as large as the model, so rank 0 holds them all only if that is
+    // little.
+    constexpr std::size_t kMostFloatsHeld = std::size_t{1} << 27U;
+    const int residuals = plan_.config.compression.lossy() && occasion != Occasion::servers_only
+                              ? plan_.workers()
+                              : 0;
+    const bool streams = residuals * plan_.sharding.size() > kMostFloatsHeld;
+    ModelArrays held;
+    while (!streams && std::ssize(held) < residuals)
+      held.push_back(fetch_residual(static_cast<int>(held.size())));
 
-  /// Each worker's residual is as large as the model, so rank 0 holds one at a time.
-  bool streams() const override { return plan_.config.compression.lossy(); }
+    const auto write_all =
+        [=, this, taken = std::make_shared<ModelArrays>(std::move(arrays)),
+         kept = std::make_shared<ModelArrays>(std::move(held))](const hdf5::Object& file) {
+          for (const std::vector<float>& array : *taken) require_finite(array, progress.steps);
+          write(file, *taken);
+          if (residuals == 0) return;
+          const hdf5::Object group = file.create_group("residuals");
+          for (int worker = 0; worker < residuals; ++worker) {
+            write_tensors(group.create_group(std::to_string(worker)), model_,
+                          streams ? fetch_residual(worker) : (*kept)[worker]);
+          }
+        };
+    return {write_all, streams};
+  }
 
  private:
   void write(const hdf5::Object& file, const ModelArrays& arrays) const {
     write_arrays(file, model_, plan_.method.state_names, arrays);
   }
 
-  void save_residuals(const hdf5::Object& group) {
-    for (int worker = 0; worker < plan_.workers(); ++worker) {
-      const Message answer = switchboard_.ask(plan_.placement.workers[worker], wire::SaveResidual{},
-                                              "a residual to save");
-      answer.as<wire::Residual>();
-      std::vector<float> whole(plan_.sharding.size());
-      const std::span<float> part = plan_.part_of(worker).of(std::span(whole));
-      std::ranges::copy(answer.payload.as<float>(part.size()), part.begin());
-      write_tensors(group.create_group(std::to_string(worker)), model_, whole);
+  /// A lost worker's is zero.
+  std::vector<float> fetch_residual(int worker) {
+    std::vector<float> whole(plan_.sharding.size());
+    const std::span<float> part = plan_.part_of(worker).of(std::span(whole));
+    if (const auto answer = switchboard_.ask<wire::Residual>(
+            plan_.placement.workers[worker], wire::SaveResidual{}, "a residual to save")) {
+      std::ranges::copy(answer->payload.as<float>(part.size()), part.begin());
     }
+    return whole;
   }
 
   void load_residuals() {
     for (int worker = 0; worker < plan_.workers(); ++worker) {
       std::vector<float> whole(plan_.sharding.size());
-      read_checkpoint(RunFolder(plan_.config.out).checkpoint(), [&](const hdf5::Object& file) {
+      read_checkpoint(checkpoint_at(plan_.config.out), [&](const hdf5::Object& file) {
         if (!file.has("residuals")) return;
         read_tensors(file.open("residuals").open(std::to_string(worker)), model_, whole);
       });
-      switchboard_.ask(plan_.placement.workers[worker], wire::LoadResidual{}, "a residual to load",
-                       node_.transport().copy_of(plan_.part_of(worker).of(std::span(whole))));
+      switchboard_.ask<wire::Residual>(
+          plan_.placement.workers[worker], wire::LoadResidual{}, "a residual to load",
+          node_.transport().copy_of(plan_.part_of(worker).of(std::span(whole))));
     }
   }
 

@@ -17,6 +17,7 @@ class TableArchive final : public Archive {
  public:
   TableArchive(Switchboard& switchboard, const Plan& plan, const StartingPoint& start)
       : switchboard_(switchboard),
+        writers_line_(switchboard.node(), plan.config.stall_timeout, Channel::archive),
         plan_(plan),
         ranks_(plan.sharding.ranks()),
         start_(start),
@@ -27,7 +28,11 @@ class TableArchive final : public Archive {
 
   ModelWriter untrained() override {
     return [this](const hdf5::Object& file) {
-      TableWriter(file, layout_, 0, RowTime().clock).finish();
+      if (plan_.config.init_from.empty())
+        return TableWriter(file, layout_, 0, RowTime().clock).finish();
+      read_checkpoint(checkpoint_at(plan_.config.init_from), [&](const hdf5::Object& source) {
+        copy_weights(source, file, layout_, chunk_rows_);
+      });
     };
   }
 
@@ -35,7 +40,7 @@ class TableArchive final : public Archive {
     std::size_t done = 0;
     TableChunk chunk;
     do {  // Even an empty table has its progress.
-      read_checkpoint(RunFolder(plan_.config.out).checkpoint(), [&](const hdf5::Object& file) {
+      read_checkpoint(checkpoint_at(plan_.config.out), [&](const hdf5::Object& file) {
         chunk = read_table(file, layout_, done, chunk_rows_);
       });
       import_rows(chunk);
@@ -43,22 +48,23 @@ class TableArchive final : public Archive {
     } while (!chunk.keys.empty());
   }
 
-  ModelWriter take(Progress progress) override {
-    switchboard_.ask_all(ranks_, wire::Measure{}, &wire::Measured::shard, "a table to save",
+  Snapshot take(Progress progress, Occasion occasion) override {
+    switchboard_.ask_all(ranks_,
+                         wire::Measure{false, occasion == Occasion::midway ? chunk_rows_ : 0},
+                         &wire::Measured::shard, "a table to save",
                          [&](const wire::Measured& shard, const Payload&) {
                            require_progress(shard.shard, shard.progress, progress);
                            shards_[shard.shard] = shard;
                          });
-    return [this](const hdf5::Object& file) {
+    const auto write = [this](const hdf5::Object& file) {
       std::size_t rows = 0;
       for (const wire::Measured& shard : shards_) rows += shard.rows;
       TableWriter writer(file, layout_, rows, shards_[0].clock);
       for (const wire::Measured& shard : shards_) export_rows(shard, writer);
       writer.finish();
     };
+    return {write, !std::ranges::all_of(shards_, &wire::Measured::copied)};
   }
-
-  bool streams() const override { return true; }
 
   std::vector<TableSize> table_sizes() const override {
     std::vector<TableSize> sizes;
@@ -90,7 +96,10 @@ class TableArchive final : public Archive {
     std::uint64_t cursor = 0;
     for (std::size_t done = 0; done < shard.rows;) {
       const Message answer =
-          switchboard_.ask(ranks_[shard.shard], wire::Export{cursor, chunk_rows_}, "rows to save");
+          writers_line_
+              .ask<wire::Exported>(ranks_[shard.shard], wire::Export{cursor, chunk_rows_},
+                                   "rows to save")
+              .value();
       cursor = answer.as<wire::Exported>().cursor;
       const KeyedRows chunk(answer.payload, floats + layout_.model.width());
       if (chunk.keys.empty()) throw answer.unexpected();
@@ -102,6 +111,7 @@ class TableArchive final : public Archive {
   }
 
   Switchboard& switchboard_;
+  Switchboard writers_line_;  // For the thread that writes.
   const Plan& plan_;
   const std::vector<int>& ranks_;
   const StartingPoint& start_;

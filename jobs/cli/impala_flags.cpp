@@ -106,7 +106,8 @@ FlagGroup stopping_flags() {
            as_in_training("steps", "Updates of the policy"),
            {"target-return", "X", "", "The mean of the last 100 episodes",
             [](Config& c, V v) { c.play.target_return = v.number(); }, kGoal},
-           as_in_training("max-time")}};
+           as_in_training("max-time"),
+           as_in_training("stop-before")}};
 }
 
 FlagGroup rank_flags() {
@@ -136,6 +137,9 @@ FlagGroup rank_flags() {
                       "For each learner; auto is OMP_NUM_THREADS, or its share of the cores that "
                       "actors leave"),
        as_in_training("shared-memory"),
+       as_in_training("tolerate-failures",
+                      "Go on without an actor that is silent for --timeout; it needs mpirun "
+                      "--enable-recovery"),
        as_in_training("timeout"),
        as_in_training("stall-timeout",
                       "End the job if an environment's step, or an update, takes this long")}};

@@ -103,6 +103,10 @@ InputError Launcher::refusal(const std::vector<std::string>& command) const {
       tasks, srun, line));
 }
 
+bool Launcher::recovers() {
+  return any_set({"OMPI_MCA_orte_enable_recovery", "OMPI_MCA_mpi_ft_enable"});
+}
+
 void Launcher::tune_mpi() const {
   const auto suggest = [](const char* name, const char* value) {
     setenv(name, value, 0);  // NOLINT(concurrency-mt-unsafe)

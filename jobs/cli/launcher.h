@@ -24,6 +24,9 @@ struct Launcher {
   std::string unbinding_advice() const;
   /// For copies that it started, each of which is a job of one rank.
   InputError refusal(const std::vector<std::string>& command) const;
+  /// Whether it lets the other ranks live on when one dies.
+  static bool recovers();
+
   /// Sets Open MPI's parameters, where the user has not. Call it before MPI and any thread start.
   void tune_mpi() const;
   /// The width of the terminal on which standard error appears, if it does.

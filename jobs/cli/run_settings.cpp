@@ -42,6 +42,17 @@ void make_paths_absolute(const Flags& flags, Settings& settings) {
   }
 }
 
+void check_initial_weights(const Config& launch) {
+  const std::filesystem::path source = weakly_canonical(checkpoint_at(launch.init_from));
+  if (!launch.out.empty() && !source.lexically_relative(weakly_canonical(absolute(launch.out)))
+                                  .string()
+                                  .starts_with("..")) {
+    throw InputError(
+        "--init-from lies within --out, where the new run would replace it; choose another --out");
+  }
+  verify_checkpoint(source);
+}
+
 }  // namespace
 
 RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments) {
@@ -59,7 +70,11 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
         fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
   }
 
-  const Settings stored = launch.resume ? stored_settings(launch.out) : Settings();
+  const std::optional<StoredRun> run =
+      launch.resume ? RunFolder(launch.out).find_run() : std::nullopt;
+  const Settings stored = run ? run->manifest.settings : Settings();
+  if (run) given.erase("init-from");  // It has been done.
+  if (given.contains("init-from")) check_initial_weights(launch);
   if (!stored.empty() && stored.contains("env") != (flags.find("env") != nullptr)) {
     throw InputError(
         fmt::format("cannot resume {}: it is a run of drover {}; use that, or another --out",

@@ -70,7 +70,7 @@ FlagGroup policy_flags() {
 
 /// Refuses the flags that are for the other kind of checkpoint, and adds a policy's environment.
 void suit_to_checkpoint(Settings& given) {
-  const Settings stored = read_manifest(checkpoint_at(given.at("checkpoint"))).settings;
+  const Settings stored = verify_checkpoint(checkpoint_at(given.at("checkpoint"))).settings;
   const bool policy = stored.contains("env");
   const Flags for_policies({policy_flags()});
   const Flags for_both({evaluate_flags().groups().back()});

@@ -52,6 +52,19 @@ void check_ranks(const Settings& given, const Config& config) {
             "--workers-per-gpu needs GPUs; leave it out, or leave out --device cpu");
 }
 
+void check_tolerance(const Config& config) {
+  if (!config.tolerate_failures) return;
+  refuse_if(config.consistency.sync == Sync::allreduce,
+            "--tolerate-failures cannot go with --sync allreduce, whose sums need every worker; "
+            "use --sync bsp");
+  refuse_if(config.groups.by_host || config.groups.size > 1,
+            "--tolerate-failures cannot go with groups, whose sums need every member; leave "
+            "--group-size out");
+  refuse_if(config.selection.partition.clients > 0,
+            "--tolerate-failures cannot go with --clients, whose results wait on their workers; "
+            "leave out one or the other");
+}
+
 void check_optimizer(const Settings& given, const Config& config) {
   const OptimizerOptions& optimizer = config.optimizer;
   for (const auto& [flag, text] : given) {
@@ -139,6 +152,7 @@ void refuse_shared_conflicts(const Settings& given, const Config& config) {
 
 void refuse_conflicts(const Settings& given, const Config& config) {
   check_data(config);
+  check_tolerance(config);
   refuse_shared_conflicts(given, config);
   require_possible_weights(config);
 }

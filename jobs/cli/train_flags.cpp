@@ -206,7 +206,11 @@ FlagGroup stopping_flags() {
        {"target-loss", "X", "", "The objective on all the training data",
         [](Config& c, V v) { c.target_loss = v.non_negative(); }, kGoal},
        {"max-time", "TIME", "", "Seconds or H:MM:SS from launch; then save, and exit with 75",
-        [](Config& c, V v) { c.max_time = v.duration(0); }, kLaunch}}};
+        [](Config& c, V v) { c.max_time = v.duration(0); }, kLaunch},
+       {"stop-before", "TIME", "auto",
+        "Under Slurm, do likewise this long before the allocation ends; auto is 2:00, or a quarter "
+        "of what is left if that is less",
+        [](Config& c, V v) { c.stop_before = v.duration(0); }, kLaunch}}};
 }
 
 FlagGroup cluster_flags() {
@@ -250,6 +254,9 @@ FlagGroup cluster_flags() {
         [](Config& c, V v) { c.threads = static_cast<int>(v.integer(1, 4096)); }, kLaunch},
        {"shared-memory", "on|off", "on", "Pass weights through windows within a host",
         [](Config& c, V v) { c.shared_memory = v.boolean(); }, kLaunch},
+       {"tolerate-failures", "", "off",
+        "Go on without a worker that is silent for --timeout; it needs mpirun --enable-recovery",
+        [](Config& c, V v) { c.tolerate_failures = v.boolean(); }, kLaunch},
        {"timeout", "TIME", "120", "End the job if a rank is silent, or NCCL stalls, for this long",
         [](Config& c, V v) { c.timeout = v.duration(1); }, kLaunch},
        {"stall-timeout", "TIME", "1:00:00",
@@ -265,9 +272,16 @@ FlagGroup output_flags() {
             [](Config& c, V v) { c.resume = v.boolean(); }, kLaunch},
            {"overwrite", "", "off", "Replace the run in --out",
             [](Config& c, V v) { c.overwrite = v.boolean(); }, kLaunch},
+           {"init-from", "PATH", "",
+            "Start a new run from the weights of this checkpoint, or run folder",
+            [](Config& c, V v) { c.init_from = v.text(); }, kLaunch},
            {"checkpoint-every", "TIME", "60",
             "Between checkpoints; with 0, only the first and the last",
             [](Config& c, V v) { c.checkpoint_every = v.duration(0); }},
+           {"keep-checkpoints", "N", "3",
+            "The latest that are kept, beside the best; if one is damaged, --resume takes the one "
+            "before",
+            [](Config& c, V v) { c.keep_checkpoints = v.integer(1); }},
            {"eval-every", "EPOCHS", "auto",
             "Between evaluations; auto is 1, or enough to make 50 in all",
             [](Config& c, V v) { c.eval_every = v.positive(); }},

@@ -59,6 +59,7 @@ class ClientDispatcher final : public Dispatcher {
   }
 
   Progress progress() const override { return progress_; }
+  void adopt(const Cut& cut) override { progress_ = promised_ = cut.progress; }
   void set_local_steps(std::int64_t batches) override { roster_.set_local_steps(batches); }
   void save(Manifest& manifest) const override {
     roster_.save(manifest);
@@ -72,7 +73,7 @@ class ClientDispatcher final : public Dispatcher {
     std::int64_t version;
   };
 
-  int host_of(const Roster::Call& call) const { return call.client % plan_.workers(); }
+  int host_of(const Roster::Call& call) const { return plan_.host_of(call.client); }
 
   Seconds duration_of(const Roster::Call& call) const {
     return speeds_[call.client].time_for(static_cast<double>(call.samples), bytes_of_turn(plan_));

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "drover/jobs/cut.h"
 #include "drover/jobs/journal.h"
 #include "drover/jobs/plan.h"
 #include "drover/jobs/starting_point.h"
@@ -32,7 +33,17 @@ class Dispatcher : Immovable {
   /// Exact between runs.
   virtual Progress progress() const = 0;
 
-  // These two are for between runs.
+  /// Stops waiting for a worker, in a run or not; that run must then pause. Returns the clock of
+  /// any push of its that a round waits for.
+  virtual std::int64_t lose(int /*worker*/) {
+    throw Error("this job cannot go on without a worker");
+  }
+  /// Takes the servers' word for how far the job has come, when some reports will never arrive.
+  virtual void adopt(const Cut& cut) = 0;
+
+  // The rest are for between runs.
+  /// The workers' rows have changed. Returns the size of the rounds to come, or 0 for all workers.
+  virtual int reassign(const std::vector<Itinerary>& /*itineraries*/) { return 0; }
   virtual void set_local_steps(std::int64_t batches) = 0;
   /// Fills in the positions, and whatever else it needs to go on.
   virtual void save(Manifest& manifest) const = 0;

@@ -31,9 +31,10 @@ class GrantDispatcher final : public Dispatcher {
     for (int worker = 0; worker < plan_.workers(); ++worker)
       ledger_.grant(worker, leads_[worker], limit);
     while (!ledger_.settled()) {
-      const auto report =
-          desk_.switchboard.receive([&] { return step_from(desk_, ledger_.laggard()); })
-              .as<wire::Report>();
+      const Message message =
+          desk_.switchboard.receive([&] { return step_from(desk_, ledger_.laggard()); });
+      if (message.is<wire::Lost>()) continue;
+      const auto report = message.as<wire::Report>();
       const auto worker = static_cast<int>(report.worker);
       const std::int64_t pushes = report.pushes - ledger_.pushes_of(worker);
       const std::int64_t with_rows = ledger_.record(worker, report.pushes);
@@ -47,6 +48,16 @@ class GrantDispatcher final : public Dispatcher {
   }
 
   Progress progress() const override { return ledger_.progress(); }
+  std::int64_t lose(int worker) override {
+    ledger_.lose(worker);
+    return 0;
+  }
+  void adopt(const Cut& cut) override { ledger_.adopt(cut.progress, cut.clocks); }
+  int reassign(const std::vector<Itinerary>& itineraries) override {
+    ledger_.reassign(itineraries);
+    return 0;
+  }
+
   void set_local_steps(std::int64_t batches) override { ledger_.set_local_steps(batches); }
   void save(Manifest& manifest) const override { manifest.positions = ledger_.positions(); }
 

@@ -26,6 +26,7 @@ void Ledger::set_local_steps(std::int64_t batches) {
 
 void Ledger::grant(int worker, std::int64_t lead, Milestone limit) {
   const std::size_t group = groups_.group_of(worker);
+  if (accounts_[group].lost) return;
   const std::int64_t made = accounts_[group].made;
   if (sync_ == Sync::async) {
     grant_alone(group, lead, limit);
@@ -74,6 +75,28 @@ void Ledger::book(std::size_t group) {
   promised_.samples += samples;
   promised_.steps += (in_rounds(sync_) ? group == 0 : samples > 0) ? 1 : 0;
   ++outstanding_;
+  if (accounts_[group].lost) write_off(group);
+}
+
+void Ledger::lose(int worker) {
+  accounts_[groups_.group_of(worker)].lost = true;
+  write_off(groups_.group_of(worker));
+}
+
+void Ledger::write_off(std::size_t group) {
+  Account& account = accounts_[group];
+  const std::int64_t unmade = account.granted - std::exchange(account.made, account.granted);
+  outstanding_ -= unmade;
+  pushes_reported_ += unmade;
+  reported_by_[groups_[group].front()] = account.granted;
+}
+
+void Ledger::adopt(Progress progress, std::span<const std::int64_t> pushes) {
+  for (int worker = 0; worker < groups_.workers() && worker < std::ssize(pushes); ++worker) {
+    if (!accounts_[groups_.group_of(worker)].lost) record(worker, pushes[worker]);
+  }
+  promised_ = reported_ = progress;
+  pushes_reported_ = 0;
 }
 
 void Ledger::announce(std::size_t group) {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "drover/jobs/plan.h"
@@ -29,6 +31,13 @@ class Ledger {
   /// Notes that a worker has made `pushes` in all, and returns how many of the new ones had rows.
   std::int64_t record(int worker, std::int64_t pushes);
 
+  /// Writes off what a worker, which must be alone in its group, was granted. Grant nothing more
+  /// until `adopt` has said how much of that it made, and `reassign` that it has no rows.
+  void lose(int worker);
+  /// Takes the servers' word for the progress, and for each worker's pushes.
+  void adopt(Progress progress, std::span<const std::int64_t> pushes);
+  void reassign(std::vector<Itinerary> itineraries) { itineraries_ = std::move(itineraries); }
+
   /// Exact once settled.
   Progress progress() const;
   std::int64_t pushes_of(int worker) const { return reported_by_.at(worker); }
@@ -44,10 +53,12 @@ class Ledger {
     std::int64_t made = 0;     // By every member.
     std::size_t rows_cut = 0;  // From the last push granted.
     std::int64_t offset = 0;   // Push p begins at batch p * local_steps_ + offset.
+    bool lost = false;         // In lock step it is still granted pushes, which count as made.
   };
 
   void grant_alone(std::size_t group, std::int64_t lead, Milestone limit);
   void grant_in_turn(std::int64_t level, Milestone limit);
+  void write_off(std::size_t group);
   void book(std::size_t group);
   void announce(std::size_t group);
   Stint stint_of(std::size_t group, std::int64_t push) const;

@@ -1,5 +1,6 @@
 #include "drover/jobs/dispatch/roster.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "drover/workers/select/selectors.h"
@@ -10,6 +11,7 @@ Roster::Roster(const Plan& plan, const StartingPoint& start, Journal& journal,
                const std::vector<Seconds>& expected)
     : plan_(plan),
       journal_(journal),
+      owners_(plan.owners()),
       members_(plan.pool()),
       local_steps_(plan.config.local.count),
       batches_(members_.size()) {
@@ -23,15 +25,21 @@ Roster::Roster(const Plan& plan, const StartingPoint& start, Journal& journal,
   if (!start.selector.empty()) selector_->restore(start.selector);
 }
 
+std::size_t Roster::reassign(std::vector<Itinerary> owners) {
+  owners_ = std::move(owners);
+  for (ClientId client = 0; client < members_.size(); ++client)
+    free_[client] = rows_of(client) > 0 ? 1 : 0;
+  return std::ranges::count(free_, 1);
+}
+
 std::size_t Roster::rows_of(ClientId client) const {
   std::size_t rows = 0;
-  for (const int member : members_[client]) rows += plan_.owners()[member].rows;
+  for (const int member : members_[client]) rows += owners_[member].rows;
   return rows;
 }
 
 Workload Roster::workload(ClientId client) const {
-  return {local_steps_,
-          static_cast<std::int64_t>(members_[client].size() * plan_.owners().front().batch)};
+  return {local_steps_, static_cast<std::int64_t>(members_[client].size() * owners_.front().batch)};
 }
 
 std::vector<Roster::Call> Roster::choose(std::size_t count) {
@@ -49,7 +57,7 @@ std::vector<Roster::Call> Roster::choose(std::size_t count) {
               selector_->round(),
               selector_->pace()};
     for (const int member : members_[client])
-      call.samples += plan_.owners()[member].samples_of(call.stint);
+      call.samples += owners_[member].samples_of(call.stint);
     calls.push_back(call);
   }
   return calls;
@@ -66,13 +74,13 @@ void Roster::release(const Call& call, double utility, Seconds duration, bool co
   // A loss that is not finite ends the run by its gradient, with a better message than this would.
   if (std::isfinite(utility)) selector_->observe({call.client, utility, duration, call.round});
   const int worker =
-      plan_.clients.empty() ? members_[call.client].front() : call.client % plan_.workers();
+      plan_.clients.empty() ? members_[call.client].front() : plan_.host_of(call.client);
   journal_.note(Selected{call.round, call.client, worker, utility, duration, counted, call.pace});
 }
 
 void Roster::save(Manifest& manifest) const {
-  for (std::size_t owner = 0; owner < plan_.owners().size(); ++owner) {
-    manifest.positions[owner] = plan_.owners()[owner].start + batches_[members_.group_of(owner)];
+  for (std::size_t owner = 0; owner < owners_.size(); ++owner) {
+    manifest.positions[owner] = owners_[owner].start + batches_[members_.group_of(owner)];
   }
   store_selector_state(*selector_, manifest.control);
 }

@@ -31,6 +31,9 @@ class Roster {
 
   void set_local_steps(std::int64_t batches) { local_steps_ = batches; }
 
+  /// Replaces the owners' rows, while nobody is busy. Returns how many can now be chosen.
+  std::size_t reassign(std::vector<Itinerary> owners);
+
   /// Up to `count` of those who are free and have rows. They are busy until they are released.
   std::vector<Call> choose(std::size_t count);
   double utility(const Call& call, const Score& score) const;
@@ -45,7 +48,8 @@ class Roster {
 
   const Plan& plan_;
   Journal& journal_;
-  Groups members_;  // By participant, its places in plan_.owners().
+  std::vector<Itinerary> owners_;
+  Groups members_;  // By participant, its places in those.
   std::int64_t local_steps_;
   std::vector<std::int64_t> batches_;  // In this launch.
   std::vector<char> free_;

@@ -21,7 +21,8 @@ class TurnDispatcher final : public Dispatcher {
         slots_(participation_.participants, plan_.config.consistency),
         progress_(start.manifest.progress),
         promised_(progress_),
-        finished_(plan_.workers()) {}
+        finished_(plan_.workers()),
+        deliveries_(plan_.groups.size()) {}
 
   void run_until(Milestone limit) override {
     while (true) {
@@ -37,13 +38,41 @@ class TurnDispatcher final : public Dispatcher {
           desk_.switchboard.receive([&] { return step_from(desk_, laggard()); });
       if (message.is<wire::Finished>()) {
         take(message.as<wire::Finished>());
-      } else {
+      } else if (!message.is<wire::Lost>()) {
         take(message.as<wire::Report>());
       }
     }
   }
 
   Progress progress() const override { return progress_; }
+  std::int64_t lose(int worker) override {
+    const auto found = turns_.find(plan_.groups.group_of(worker));
+    if (found == turns_.end()) return 0;
+    Turn& turn = found->second;
+    const auto racing =
+        std::ranges::count(turns_, Fate::open, [](const auto& entry) { return entry.second.fate; });
+    // A round must fill its places, be it with a push that is empty.
+    if (turn.fate == Fate::open && std::cmp_less_equal(racing, round_.places)) admit(turn);
+    const bool owes = turn.fate == Fate::admitted && in_rounds();
+    const bool takes_place = owes && turn.finished == 0;
+    const std::int64_t clock = deliveries_[found->first];
+    if (!in_rounds()) slots_.release(turn.slot);
+    turns_.erase(found);
+    if (owes) --round_.deliveries_due;
+    if (takes_place && --round_.places == 0) cancel_the_late();
+    return owes ? clock : 0;
+  }
+
+  void adopt(const Cut& cut) override { progress_ = promised_ = cut.progress; }
+
+  int reassign(const std::vector<Itinerary>& itineraries) override {
+    const std::size_t eligible = roster_.reassign(itineraries);
+    participation_.participants = std::min(participation_.participants, eligible);
+    participation_.invited = std::min(participation_.invited, eligible);
+    slots_ = {participation_.participants, plan_.config.consistency};
+    return static_cast<int>(participation_.participants);
+  }
+
   void set_local_steps(std::int64_t batches) override { roster_.set_local_steps(batches); }
   void save(Manifest& manifest) const override { roster_.save(manifest); }
 
@@ -85,6 +114,7 @@ class TurnDispatcher final : public Dispatcher {
   void admit(Turn& turn) {
     turn.fate = Fate::admitted;
     promised_.samples += turn.call.samples;
+    ++deliveries_[turn.call.client];
     order(turn, wire::Deliver{});
   }
 
@@ -169,13 +199,14 @@ class TurnDispatcher final : public Dispatcher {
 
   Desk desk_;
   const Plan& plan_;
-  const Participation& participation_;
+  Participation participation_;
   Roster roster_;
   Slots slots_;
   Progress progress_;
   Progress promised_;  // When all that is admitted has been applied.
   std::map<ClientId, Turn> turns_;
   std::vector<wire::Finished> finished_;  // Each worker's latest.
+  std::vector<std::int64_t> deliveries_;  // Ordered so far, by group.
   Round round_;
 };
 

@@ -30,6 +30,11 @@ Cast::Cast(const Config& config, int ranks) {
   learning = {servers > 0 ? ranks_from(learners, staff) : ranks_from(0, learners),
               ranks_from(0, learners)};
   actors = staff < ranks ? ranks_from(staff, ranks) : learning.workers;
+  if (config.tolerate_failures && learners_act()) {
+    throw InputError(
+        "--tolerate-failures needs actors on ranks of their own, for no learner can be spared; "
+        "launch more ranks");
+  }
 }
 
 std::optional<int> Cast::actor_of(int rank) const {

@@ -17,6 +17,7 @@ struct Cast {
   std::vector<int> actors;
 
   const std::vector<int>& learners() const { return learning.workers; }
+  bool learners_act() const { return actors == learners(); }
   std::optional<int> actor_of(int rank) const;
 };
 

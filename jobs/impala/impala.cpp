@@ -26,7 +26,8 @@ class ImpalaJob {
       : node_(node),
         config_(config),
         console_(surroundings.console),
-        launched_(node.clock().now()),
+        folder_(config.out),
+        venue_{node, console_, folder_, node.clock().now()},
         rendezvous_(node, config.stall_timeout),
         cast_(config, node.size()),
         learner_(cast_.learning.worker_of(node.rank())),
@@ -54,10 +55,8 @@ class ImpalaJob {
   bool leads() const { return node_.rank() == 0; }
 
   Progress open_run() {
-    const RunFolder folder(config_.out);
-    folder.check(config_.resume || config_.overwrite);
-    if (config_.resume && folder.has_checkpoint()) stored_ = read_manifest(folder.checkpoint());
-    return stored_ ? stored_->progress : Progress();
+    stored_ = claim_run(venue_, config_);
+    return stored_ ? stored_->manifest.progress : Progress();
   }
 
   Survey prepare(Progress start) {
@@ -85,7 +84,7 @@ class ImpalaJob {
     facts.hardware = allotment.hardware;
 
     const ImpalaPlan plan(config_, cast_, facts);
-    if (stored_) require_same_run(*stored_, plan);
+    if (stored_) require_same_run(stored_->manifest, plan);
     std::vector<double> memory;
     while (std::ssize(memory) < node_.size())
       memory.push_back(plan.memory_of(static_cast<int>(memory.size())));
@@ -155,7 +154,8 @@ class ImpalaJob {
       StartingPoint start;
       node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
                 "reading the checkpoint");
-      ImpalaCoordinator coordinator(node_, plan, std::move(start), console_, launched_);
+      ImpalaCoordinator coordinator(venue_, plan, std::move(start));
+      if (!cast_.learners_act()) node_.can_spare(cast_.actors);
       coordinate(node_, coordinator, tasks, config_.stall_timeout, summary);
     } else {
       node_.run(tasks);
@@ -167,7 +167,8 @@ class ImpalaJob {
   Node& node_;
   const Config& config_;
   Console& console_;
-  Seconds launched_;
+  RunFolder folder_;
+  Venue venue_;
   Rendezvous rendezvous_;
   Cast cast_;
   std::optional<int> learner_;
@@ -175,7 +176,7 @@ class ImpalaJob {
   std::stop_source retired_;  // Ends a wait for the environments.
   std::stop_callback<std::function<void()>> on_failure_;
   std::unique_ptr<rl::Environments> environments_;
-  std::optional<Manifest> stored_;  // On rank 0, of the run that is resumed.
+  std::optional<StoredRun> stored_;  // On rank 0, of the run that is resumed.
 };
 
 }  // namespace

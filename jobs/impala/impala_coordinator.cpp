@@ -9,44 +9,34 @@
 
 namespace drover {
 
-StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<Manifest>& stored) {
-  StartingPoint start{.manifest = plan.manifest(), .resumed = stored.has_value()};
-  Manifest& manifest = start.manifest;
-  start.arrays.resize(1 + manifest.state_names.size(), std::vector<float>(plan.sharding.size()));
-  if (!stored) {
-    rl::initialise_policy(plan.model, plan.config.seed, start.arrays[0]);
-    return start;
-  }
-
-  manifest = *stored;
-  manifest.settings = plan.config.settings;
-  const std::filesystem::path path = RunFolder(plan.config.out).checkpoint();
-  read_checkpoint(path, [&](const hdf5::Object& file) {
-    read_arrays(file, plan.model, manifest.state_names, start.arrays);
+StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<StoredRun>& run) {
+  StartingPoint start{.manifest = plan.manifest()};
+  if (run) start = {.manifest = run->manifest, .resumed_from = run->path};
+  start.manifest.settings = plan.config.settings;
+  start.read(plan.config, &plan.model, plan.sharding.size(), [&](std::span<float> weights) {
+    rl::initialise_policy(plan.model, plan.config.seed, weights);
   });
-  start.metrics = read_metrics(path);
-  start.selector = take_selector_state(manifest.control);
-  if (setting(stored->settings, "select") != setting(manifest.settings, "select"))
+  if (run && setting(run->manifest.settings, "select") != setting(plan.config.settings, "select"))
     start.selector.clear();
   return start;
 }
 
-ImpalaCoordinator::ImpalaCoordinator(Node& node, const ImpalaPlan& plan, StartingPoint start,
-                                     Console& console, Seconds launched)
-    : node_(node),
+ImpalaCoordinator::ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan,
+                                     StartingPoint start)
+    : node_(venue.node),
       plan_(plan),
       config_(plan.config),
-      console_(console),
+      console_(venue.console),
       start_(std::move(start)),
-      mailbox_(node, Channel::coordinator),
-      logbook_(plan, node.clock(), console, start_.manifest, std::exchange(start_.metrics, {})),
-      rota_(node, plan, logbook_, start_.selector),
-      keeper_(node, config_, console, launched, start_.manifest, logbook_.tables()),
-      last_news_(node.clock().now()),
+      mailbox_(node_, Channel::coordinator),
+      logbook_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
+      rota_(node_, plan, logbook_, start_.selector),
+      keeper_(venue, config_, start_.manifest, logbook_.tables()),
+      last_news_(node_.clock().now()),
       last_heard_(plan.actors()) {}
 
 void ImpalaCoordinator::open_folder() {
-  keeper_.open(start_.manifest, start_.resumed ? nullptr : writer_of(start_.arrays));
+  keeper_.open(start_, writer_of(start_.arrays));
 }
 
 Summary ImpalaCoordinator::run() {
@@ -129,6 +119,8 @@ void ImpalaCoordinator::take(const Message& message) {
     rota_.note(message.payload.as<Logbook::Lesson>());
   } else if (message.is<wire::Saved>()) {
     save(message.as<wire::Saved>(), message.payload);
+  } else if (message.is<wire::Lost>()) {
+    lose(message.as<wire::Lost>().rank, message.payload.text());
   } else if (message.is<wire::Broken>()) {
     const auto broken = message.as<wire::Broken>();
     if (breakage_) return;
@@ -139,6 +131,16 @@ void ImpalaCoordinator::take(const Message& message) {
     message.as<wire::Loaded>();
     ++learners_loaded_;
   }
+}
+
+/// The learners need not know: its credits just never come back.
+void ImpalaCoordinator::lose(int rank, const std::string& why) {
+  const int actor = plan_.cast.actor_of(rank).value();
+  last_heard_[actor] = kNever;
+  const bool goes_on = config_.tolerate_failures && std::ranges::min(last_heard_) < kNever;
+  keeper_.note_loss(actor, rank, logbook_.progress().steps, goes_on);
+  if (goes_on) return rota_.lose(actor);
+  if (!breakage_) breakage_.emplace(why, ErrorKind::lost_rank);
 }
 
 void ImpalaCoordinator::ask_for_snapshot() {
@@ -161,7 +163,7 @@ void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
   Manifest manifest = start_.manifest;
   logbook_.save(manifest);
   rota_.save(manifest);
-  keeper_.save(std::move(manifest), writer_of(std::move(arrays)));
+  keeper_.save(std::move(manifest), writer_of(std::move(arrays)), logbook_.mean_return());
 }
 
 ModelWriter ImpalaCoordinator::writer_of(ModelArrays arrays) const {

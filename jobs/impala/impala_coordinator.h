@@ -10,14 +10,13 @@
 namespace drover {
 
 /// A checkpoint's state, or a new run's.
-StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<Manifest>& stored);
+StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<StoredRun>& run);
 
 /// Directs IMPALA from rank 0: hears the reports, saves the first learner's replica, and decides to
 /// stop. Nothing pauses for it. Make it on the service thread, and hand it to `coordinate`.
 class ImpalaCoordinator {
  public:
-  ImpalaCoordinator(Node& node, const ImpalaPlan& plan, StartingPoint start, Console& console,
-                    Seconds launched);
+  ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan, StartingPoint start);
 
   void open_folder();
   Summary run();
@@ -28,6 +27,7 @@ class ImpalaCoordinator {
   std::optional<Status> reason_to_stop() const;
   void listen();
   void take(const Message& message);
+  void lose(int rank, const std::string& why);
   void ask_for_snapshot();
   void save(const wire::Saved& saved, const Payload& image);
   ModelWriter writer_of(ModelArrays arrays) const;
@@ -49,7 +49,7 @@ class ImpalaCoordinator {
   bool retired_ = false;  // The actors.
   std::optional<Error> breakage_;
   Seconds last_news_;                // From the first learner.
-  std::vector<Seconds> last_heard_;  // From each actor.
+  std::vector<Seconds> last_heard_;  // From each actor; never, once it is lost.
 };
 
 }  // namespace drover

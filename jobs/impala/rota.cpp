@@ -25,10 +25,11 @@ void Rota::begin() {
 void Rota::call_one() {
   std::vector<ClientId> available;
   for (ClientId actor = 0; actor < plan_.actors(); ++actor) {
-    if (records_[actor].free) available.push_back(actor);
+    if (records_[actor].state == Record::State::resting) available.push_back(actor);
   }
+  if (available.empty()) return;
   const ClientId actor = selector_->select(available, 1).front();
-  records_[actor] = {false, selector_->round(), 0, 0, records_[actor].errors};
+  records_[actor] = {Record::State::playing, selector_->round(), 0, 0, records_[actor].errors};
   node_.send(plan_.cast.actors[actor], wire::Play{plan_.report_period});
 }
 
@@ -36,7 +37,7 @@ void Rota::note(const wire::ActorReport& report) {
   Record& record = records_.at(report.actor);
   record.steps += report.steps;
   record.seconds += report.environment_seconds + report.inference_seconds + report.transfer_seconds;
-  if (!report.resting) return;
+  if (!report.resting || !selector_) return;
 
   // The learners may not have come to its rollouts yet, and that is not its fault.
   const auto steps = static_cast<std::int64_t>(plan_.rollout.transitions());
@@ -48,7 +49,7 @@ void Rota::note(const wire::ActorReport& report) {
   const auto actor = static_cast<int>(report.actor);
   selector_->observe({actor, utility, duration, record.round});
   logbook_.note(Selected{record.round, actor, actor, utility, duration, true, selector_->pace()});
-  record.free = true;
+  record.state = Record::State::resting;
   call_one();
 }
 
@@ -59,6 +60,11 @@ void Rota::note(std::span<const Logbook::Lesson> lessons) {
     SquaredLosses& errors = records_.at(lesson.actor).errors;
     errors = {errors.sum + latest_errors_.sum, errors.count + latest_errors_.count};
   }
+}
+
+void Rota::lose(int actor) {
+  if (std::exchange(records_[actor].state, Record::State::lost) == Record::State::playing)
+    call_one();
 }
 
 void Rota::save(Manifest& manifest) const {

@@ -20,11 +20,12 @@ class Rota {
   void begin();
   void note(const wire::ActorReport& report);
   void note(std::span<const Logbook::Lesson> lessons);
+  void lose(int actor);
   void save(Manifest& manifest) const;
 
  private:
   struct Record {
-    bool free = true;
+    enum class State : std::uint8_t { resting, playing, lost } state = State::resting;
     std::int64_t round = 0;
     std::int64_t steps = 0;  // These two are of its turn.
     Seconds seconds = 0;

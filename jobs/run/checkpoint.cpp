@@ -33,6 +33,7 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   group.set("storage", storages().name_of(problem.storage));
   group.set("input_scale", problem.storage == Storage::bytes ? 1.0 / 255 : 1.0);
   group.set("train_rows", manifest.rows);
+  if (manifest.fingerprint) group.set("fingerprint", *manifest.fingerprint);
   if (!manifest.spaces.empty()) group.set("spaces", manifest.spaces);
   group.write<std::int64_t>(
       "input_shape", shape.is_image ? Integers{n(shape.channels), n(shape.height), n(shape.width)}
@@ -78,11 +79,23 @@ void read_checkpoint(const std::filesystem::path& path,
   } catch (const InputError&) {
     throw;
   } catch (const Error& error) {
-    throw InputError(path.string(),
-                     fmt::format("this is not a whole Drover checkpoint ({}); restore "
-                                 "it from a copy, or use another --out",
-                                 error.what()));
+    throw DamageError(path, error.what());
   }
+}
+
+DamageError::DamageError(const std::filesystem::path& path, std::string_view cause)
+    : InputError(
+          path.string(),
+          fmt::format("this is not a whole Drover checkpoint ({}); restore it from a copy", cause)),
+      cause_(cause) {}
+
+Manifest verify_checkpoint(const std::filesystem::path& path) {
+  try {
+    hdf5::verify_file(path);  // First, for HDF5 trusts what it parses.
+  } catch (const Error& error) {
+    throw DamageError(path, error.what());
+  }
+  return read_manifest(path);
 }
 
 void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
@@ -139,6 +152,9 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .settings = settings_from_json(file.get<std::string>("config")),
         .problem = read_problem(data),
         .rows = data.get<std::int64_t>("train_rows"),
+        .fingerprint = data.has_attribute("fingerprint")
+                           ? std::optional(data.get<std::int64_t>("fingerprint"))
+                           : std::nullopt,
         .spaces = data.has_attribute("spaces") ? data.get<std::string>("spaces") : "",
         .model = {model.get<std::string>("torch"), model.get<std::string>("layers"),
                   model.get<std::string>("loss")},

@@ -3,11 +3,13 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "drover/core/clock.h"
+#include "drover/core/error.h"
 #include "drover/core/hdf5.h"
 #include "drover/jobs/run/settings.h"
 #include "drover/jobs/run/table.h"
@@ -30,6 +32,7 @@ struct Manifest {
   Settings settings;
   Problem problem;
   std::int64_t rows = 0;
+  std::optional<std::int64_t> fingerprint;  ///< Of those rows.
   std::string spaces;  ///< Of the environment that a policy is for; empty for a supervised model.
   ModelLabel model;
   std::vector<std::string> state_names;
@@ -54,9 +57,21 @@ void write_checkpoint(const std::filesystem::path& path, const Manifest& manifes
 /// For a writer, so that a broken model does not replace a good one.
 void require_finite(std::span<const float> values, std::int64_t step);
 
-// Readers throw an InputError for a file that is damaged, foreign or newer than this program.
+/// For a file that is damaged, or is no checkpoint.
+class DamageError : public InputError {
+ public:
+  DamageError(const std::filesystem::path& path, std::string_view cause);
+  const std::string& cause() const { return cause_; }
+
+ private:
+  std::string cause_;
+};
+
+// Readers throw that, or a plain InputError for a file that is newer than this program.
 void read_checkpoint(const std::filesystem::path& path,
                      const std::function<void(const hdf5::Object& file)>& read);
+/// Reads the whole file, and checks its checksum.
+Manifest verify_checkpoint(const std::filesystem::path& path);
 Manifest read_manifest(const std::filesystem::path& path);
 StoredMetrics read_metrics(const std::filesystem::path& path);
 

@@ -21,10 +21,6 @@ bool is_there(const fs::path& path) {
 
 }  // namespace
 
-bool RunFolder::has_checkpoint() const {
-  return is_there(checkpoint());
-}
-
 void RunFolder::refuse(const std::string& reason) const {
   throw InputError(fmt::format("cannot write to --out {}: {}; choose another folder",
                                printable(path_.string()), reason));
@@ -36,7 +32,8 @@ void RunFolder::check(bool may_hold_run) const {
   std::error_code ignored;
   if (!fs::is_directory(nearest, ignored)) refuse(printable(nearest.string()) + " is not a folder");
   if (access(nearest.c_str(), W_OK | X_OK) != 0) refuse(system_message(errno));
-  if (!may_hold_run && (has_checkpoint() || is_there(metrics()) || is_there(summary()))) {
+  if (!may_hold_run && (is_there(checkpoint()) || !history_.files().empty() ||
+                        is_there(metrics()) || is_there(summary()))) {
     throw InputError(
         fmt::format("--out {} already holds a run; add --resume to continue it or "
                     "--overwrite to replace it, or choose another folder",
@@ -44,14 +41,64 @@ void RunFolder::check(bool may_hold_run) const {
   }
 }
 
-void RunFolder::open() const {
+void RunFolder::claim(const std::stop_token& stop) {
+  if (is_there(path_)) lease_.emplace(path_ / "lock", stop);
+}
+
+std::optional<StoredRun> RunFolder::find_run() const {
+  std::vector<fs::path> candidates;
+  for (const auto& [step, path] : history_.files()) candidates.push_back(path);
+  if (candidates.empty() && !is_there(checkpoint())) return std::nullopt;
+
+  try {
+    return StoredRun{checkpoint(), verify_checkpoint(checkpoint())};
+  } catch (const DamageError& damage) {
+    for (const fs::path& path : candidates) {
+      try {
+        const Manifest manifest = verify_checkpoint(path);
+        return StoredRun{
+            path, manifest,
+            fmt::format("{} is {}; falling back to the checkpoint of step {}",
+                        printable(checkpoint().string()),
+                        is_there(checkpoint()) ? "damaged (" + damage.cause() + ")" : "missing",
+                        format_count(manifest.progress.steps))};
+      } catch (const DamageError&) {  // NOLINT(bugprone-empty-catch): the next may be whole.
+      }
+    }
+    throw InputError(
+        fmt::format("{}, or use another --out, for no earlier one is whole", damage.what()));
+  }
+}
+
+void RunFolder::open(const fs::path& resumed, const std::stop_token& stop) {
   std::error_code failure;
   fs::create_directories(path_, failure);
-  if (!failure) fs::remove(summary(), failure);
   if (failure) refuse(failure.message());
+  if (!lease_) {
+    claim(stop);
+    check(false);  // Another job may have made it meanwhile.
+  }
+  lease_.value().verify();
+  if (fs::remove(summary(), failure); failure) refuse(failure.message());
+
+  if (resumed.empty()) return history_.clear();
+  if (resumed == checkpoint()) return;
+  fs::rename(checkpoint(), path_ / "checkpoint.h5.damaged", failure);
+  replace_with_copy(checkpoint(), resumed);
+}
+
+void RunFolder::write_checkpoint(const fs::path& path, const Manifest& manifest,
+                                 const ModelWriter& model, const std::vector<Table>& tables) const {
+  const auto checked_model = [&](const hdf5::Object& file) {
+    model(file);
+    lease_.value().verify();  // That may have taken long.
+  };
+  lease_.value().verify();
+  drover::write_checkpoint(path, manifest, checked_model, tables);
 }
 
 void RunFolder::write_metrics(const std::vector<Table>& tables) const {
+  lease_.value().verify();
   hdf5::write_file(metrics(), [&](const hdf5::Object& file) {
     file.set("format_version", Manifest::kFormatVersion);
     for (const Table& table : tables) table.write(file);
@@ -59,6 +106,7 @@ void RunFolder::write_metrics(const std::vector<Table>& tables) const {
 }
 
 void RunFolder::write_summary(const Summary& ending) const {
+  lease_.value().verify();
   replace_file(summary(), ending.json() + '\n');
 }
 
@@ -67,11 +115,6 @@ fs::path checkpoint_at(const fs::path& path) {
   fs::path file = fs::is_directory(path, failure) ? RunFolder(path).checkpoint() : path;
   if (fs::exists(file, failure)) return file;
   throw InputError(file.string(), "there is no such checkpoint; check the path, on every host");
-}
-
-Settings stored_settings(const fs::path& folder) {
-  const RunFolder run(folder);
-  return run.has_checkpoint() ? read_manifest(run.checkpoint()).settings : Settings();
 }
 
 }  // namespace drover

@@ -2,27 +2,47 @@
 
 #include <filesystem>
 #include <optional>
+#include <stop_token>
+#include <string>
 #include <vector>
 
 #include "drover/jobs/run/checkpoint.h"
+#include "drover/jobs/run/history.h"
+#include "drover/jobs/run/lease.h"
 #include "drover/jobs/run/summary.h"
 
 namespace drover {
 
+/// The latest whole checkpoint of a run.
+struct StoredRun {
+  std::filesystem::path path;
+  Manifest manifest;
+  std::optional<std::string> warning;  ///< If a later one was damaged.
+};
+
 /// The files of one run, in --out.
 class RunFolder {
  public:
-  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)), history_(path_) {}
 
   std::filesystem::path checkpoint() const { return path_ / "checkpoint.h5"; }
-  bool has_checkpoint() const;
+  const History& history() const { return history_; }
 
   /// Refuses a folder that cannot be written, or that holds a run unless `may_hold_run`.
-  /// It changes nothing, so that a job which fails to start leaves nothing behind.
   void check(bool may_hold_run) const;
-  /// Makes the folder, and removes the summary of an earlier launch: no summary means not ended.
-  void open() const;
+  /// Keeps other jobs out, if the folder exists. It makes none, so that a job which fails to start
+  /// leaves nothing behind.
+  void claim(const std::stop_token& stop);
+  /// Nothing if there is no checkpoint. Throws if none is whole.
+  std::optional<StoredRun> find_run() const;
 
+  /// Makes the folder and claims it, and removes the summary of an earlier launch: no summary means
+  /// not ended. `resumed` becomes the latest checkpoint; if it is empty, the history is cleared.
+  void open(const std::filesystem::path& resumed, const std::stop_token& stop);
+
+  // These need the folder to be open.
+  void write_checkpoint(const std::filesystem::path& path, const Manifest& manifest,
+                        const ModelWriter& model, const std::vector<Table>& tables) const;
   void write_metrics(const std::vector<Table>& tables) const;
   void write_summary(const Summary& ending) const;
 
@@ -32,12 +52,11 @@ class RunFolder {
   [[noreturn]] void refuse(const std::string& reason) const;
 
   std::filesystem::path path_;
+  History history_;
+  std::optional<Lease> lease_;
 };
 
 /// The checkpoint that a user named, by itself or by its run folder.
 std::filesystem::path checkpoint_at(const std::filesystem::path& path);
-
-/// The flags of the run in a folder; none if it holds no checkpoint.
-Settings stored_settings(const std::filesystem::path& folder);
 
 }  // namespace drover

@@ -43,6 +43,14 @@ struct PlaySummary {
   std::optional<Bottleneck> bottleneck;  ///< Of this launch, if it trained.
 };
 
+/// A worker or an actor that was given up.
+struct LostRank {
+  int worker;
+  int rank;
+  std::string host;
+  std::int64_t step;
+};
+
 /// How a run ended. Counts and times include those of the launches that it resumed.
 struct Summary {
   Status status = Status::completed;
@@ -65,6 +73,9 @@ struct Summary {
   int groups = 0;
   int gpu_workers = 0;
   std::optional<PlaySummary> play;
+  std::vector<LostRank> lost;
+  std::int64_t checkpoint_step = 0;
+  std::optional<std::int64_t> best_step;
   std::string out;
   std::string error;  ///< If it failed.
 

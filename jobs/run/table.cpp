@@ -79,7 +79,9 @@ void Table::merge(Row& older, const Row& newer) const {
     } else if (column.merge == Merge::mean) {
       const double a = before[index_of(column.weight)];
       const double b = newer[index_of(column.weight)];
-      if (b > 0) older[i] = a > 0 ? (a * older[i] + b * newer[i]) / (a + b) : newer[i];
+      if (b > 0 && !std::isnan(newer[i]))
+        older[i] =
+            a > 0 && !std::isnan(older[i]) ? (a * older[i] + b * newer[i]) / (a + b) : newer[i];
     } else {
       older[i] = newer[i];
     }

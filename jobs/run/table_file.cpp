@@ -111,4 +111,24 @@ TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::
   return chunk;
 }
 
+void copy_weights(const hdf5::Object& from, const hdf5::Object& to, const TableLayout& layout,
+                  std::size_t rows_at_once) {
+  const TableLayout weights_only{.model = layout.model};
+  const std::size_t width = layout.model.width();
+  const std::size_t count = from.open("table/keys").dimensions().at(0);
+  TableWriter writer(to, layout, count, TableChunk().clock);
+  for (std::size_t first = 0; first < count; first += rows_at_once) {
+    const TableChunk chunk = read_table(from, weights_only, first, rows_at_once);
+    std::vector<float> rows(chunk.keys.size() * layout.row_floats());
+    std::vector<float> weights(chunk.keys.size() * width);
+    for (std::size_t i = 0; i < chunk.keys.size(); ++i) {
+      rows[i * layout.row_floats()] = static_cast<float>(TableChunk().clock);
+      std::copy_n(&chunk.rows[i * (1 + width) + 1], width, &rows[i * layout.row_floats() + 1]);
+      std::copy_n(&chunk.rows[i * (1 + width) + 1], width, &weights[i * width]);
+    }
+    writer.append(chunk.keys, rows, weights);
+  }
+  writer.finish();
+}
+
 }  // namespace drover

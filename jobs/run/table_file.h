@@ -63,4 +63,8 @@ struct TableChunk {
 TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::size_t first,
                       std::size_t most);
 
+/// Writes a table that has the weights of another, and a fresh optimizer.
+void copy_weights(const hdf5::Object& from, const hdf5::Object& to, const TableLayout& layout,
+                  std::size_t rows_at_once);
+
 }  // namespace drover

@@ -22,7 +22,7 @@ RowTime TableStore::now() const {
 
 void TableStore::combine(std::span<const Term> terms) {
   const std::size_t width = options_.width;
-  if (terms.size() == 1) {
+  if (terms.size() == 1 && terms[0].share == 1) {
     const KeyedRows push(terms[0].gradient, width);
     keys_ = push.keys;
     gradient_ = push.values;
@@ -97,10 +97,28 @@ Payload TableStore::read(const wire::ReturnAddress& address, const Payload& requ
 }
 
 void TableStore::obey(const Message& message) {
-  if (message.is<wire::Export>()) return export_rows(message);
-  if (message.is<wire::Import>()) import_rows(message);
-  node_.send(message.source,
-             measure(!message.is<wire::Import>() && message.as<wire::Measure>().norms));
+  if (message.is<wire::Export>()) {
+    auto [cursor, most] = message.as<wire::Export>();
+    Payload chunk = copy_.empty() ? export_rows(cursor, most) : copy_.pop();
+    node_.send(message.source, wire::Exported{cursor}, std::move(chunk));
+  } else if (message.is<wire::Import>()) {
+    import_rows(message);
+    node_.send(message.source, measure(false));
+  } else {
+    const auto order = message.as<wire::Measure>();
+    wire::Measured result = measure(order.norms);
+    result.copied = order.copy_rows > 0 && copy_rows(order.copy_rows);
+    node_.send(message.source, result);
+  }
+}
+
+bool TableStore::copy_rows(std::size_t at_once) {
+  const std::size_t bytes = KeyedRows::bytes_for(table_.rows(), row_floats_ + options_.width);
+  if (table_.bytes() + static_cast<double>(bytes) > options_.max_bytes) return false;
+  std::uint64_t cursor = 0;
+  for (Payload chunk; !(chunk = export_rows(cursor, at_once)).bytes().empty();)
+    copy_.push(std::move(chunk));
+  return true;
 }
 
 void TableStore::import_rows(const Message& message) {
@@ -116,8 +134,7 @@ void TableStore::import_rows(const Message& message) {
   warn_if_full();
 }
 
-void TableStore::export_rows(const Message& message) {
-  auto [cursor, most] = message.as<wire::Export>();
+Payload TableStore::export_rows(std::uint64_t& cursor, std::size_t most) {
   std::vector<Key> keys(std::min<std::size_t>(most, table_.rows()));
   std::vector<float*> rows(keys.size());
   rows.resize(table_.scan(cursor, keys, rows));
@@ -129,7 +146,7 @@ void TableStore::export_rows(const Message& message) {
   float* next = out.values.data();
   for (const float* row : rows) next = std::copy_n(row, row_floats_, next);
   optimizer_->read(rows, now(), next);
-  node_.send(message.source, wire::Exported{cursor}, std::move(payload));
+  return payload;
 }
 
 wire::Measured TableStore::measure(bool norms) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "drover/core/queue.h"
 #include "drover/optim/row_optimizer.h"
 #include "drover/ps/node.h"
 #include "drover/ps/shard.h"
@@ -44,7 +45,8 @@ class TableStore final : public Store {
   RowTime now() const;
   void warn_if_full();
   void import_rows(const Message& message);
-  void export_rows(const Message& message);
+  Payload export_rows(std::uint64_t& cursor, std::size_t most);
+  bool copy_rows(std::size_t at_once);
   wire::Measured measure(bool norms);
 
   Node& node_;
@@ -55,6 +57,7 @@ class TableStore final : public Store {
   Progress progress_;
   double clock_ = 1;
   bool warned_ = false;
+  Queue<Payload> copy_;  // For a checkpoint that is written while training goes on.
 
   // The next update: a lone push where it lies, or else a sum.
   std::span<const Key> keys_;

@@ -3,13 +3,46 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <span>
 #include <utility>
 
 #include "drover/core/error.h"
+#include "drover/core/random.h"
 #include "drover/core/text.h"
 
 namespace drover {
+
+std::uint64_t Dataset::fingerprint() const {
+  const auto hash = [](auto array) {
+    const std::span<const std::byte> data = std::as_bytes(array);
+    std::uint64_t sum = 0;
+    for (std::size_t i = 0; i < data.size() / 8; ++i) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, &data[8 * i], 8);
+      sum += random_bits(word, i);
+    }
+    for (std::size_t i = data.size() / 8 * 8; i < data.size(); ++i)
+      sum += random_bits(static_cast<std::uint64_t>(data[i]), i);
+    return sum;
+  };
+
+  std::uint64_t total = 0;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    const Range range = span_of(row);
+    std::uint64_t sum = 0;
+    if (storage != Storage::sparse) {
+      sum = storage == Storage::bytes ? hash(range.of(std::span(bytes)))
+                                      : hash(range.of(std::span(values)));
+    } else {
+      for (std::size_t i = range.begin; i < range.end; ++i)
+        sum += random_bits(std::bit_cast<std::uint32_t>(values[i]), column(i));
+    }
+    total += random_bits(std::bit_cast<std::uint64_t>(labels[row]), sum);
+  }
+  return total;
+}
 
 double Dataset::memory() const {
   constexpr std::size_t kPerRow = sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);

@@ -68,6 +68,9 @@ struct Dataset {
   /// Adds rows of the same storage and, unless they are sparse, the same shape.
   void append(const Dataset& more);
 
+  /// A sum of hashes, one for each row.
+  std::uint64_t fingerprint() const;
+
   /// What it occupies, counting each row's target and place in the shuffle.
   double memory() const;
   /// Makes sparse rows `width` wide. A feature beyond that has no weight, and is dropped.

@@ -19,6 +19,7 @@ struct Profile {
   Storage storage = Storage::floats;
   Shape shape;
   std::size_t rows = 0;
+
   bool whole_labels = true;
   /// Kept only while they might be classes, and no more than kMaxClasses + 1 of them.
   std::set<double> labels;

@@ -143,8 +143,7 @@ wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows, Ranking& rank
   using Rows = wire::Evaluate::Rows;
   exchange_->peek();
   wire::Evaluation result{};
-  if (rows == Rows::all && options_.worker == 0)
-    result.norms = measure(device_, exchange_->weights());
+  if (rows == Rows::all) result.norms = measure(device_, exchange_->weights());
   if (rows != Rows::test) result.train = score(train_, rows == Rows::one_batch);
   if (rows != Rows::one_batch && test_) {
     result.test = score(*test_, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);

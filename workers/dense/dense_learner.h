@@ -42,6 +42,9 @@ class DenseLearner final : public Learner {
   DenseLearner(const Node& node, Device& device, Splits data, Options options,
                std::unique_ptr<Exchange>& exchange);
 
+  /// Ends its use.
+  std::unique_ptr<Exchange> give_up_exchange() { return std::move(exchange_); }
+
   void begin() override { exchange_->pull(); }
   void prepare(const Stint& stint) override;
   std::int64_t await() override;

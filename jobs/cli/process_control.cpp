@@ -1,0 +1,88 @@
+#include "drover/jobs/cli/process_control.h"
+
+#include <fmt/format.h>
+#include <mpi.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <string_view>
+
+namespace drover {
+namespace {
+
+std::atomic<bool> stop_signalled = false;
+
+void pause_for_the_speaker() {
+  SystemClock().sleep(1);
+}
+
+}  // namespace
+
+ExitStatus status_of(const Error& error) {
+  if (error.kind() == ErrorKind::interrupted) return kStoppedEarly;
+  return error.kind() == ErrorKind::bad_input ? kBadInput : kFailed;
+}
+
+void print(const Error& error) {
+  std::cerr << fmt::format("drover: error: {}\n", error.what()) << std::flush;
+}
+
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { stop_signalled = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+  sigaction(SIGUSR1, &action, nullptr);
+  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);  // A second Ctrl-C ends it.
+  sigaction(SIGINT, &action, nullptr);
+  // A closed log or a file-size limit is a failed write, not a reason to die unsaved.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+bool signalled() {
+  return stop_signalled;
+}
+
+void abort_job(const Error& error) {
+  if (error.kind() == ErrorKind::dismissed) {
+    pause_for_the_speaker();
+  } else {
+    print(error);
+    const Tripwire tripwire(10);
+    MPI_Abort(MPI_COMM_WORLD, kFailed);
+  }
+  std::_Exit(kFailed);
+}
+
+void leave_without_mpi(Transport& transport, ExitStatus status, bool speaks) {
+  if (!speaks) pause_for_the_speaker();
+  transport.end_abandoned();
+  if (speaks && status == kFailed) {
+    const Tripwire tripwire(10);
+    MPI_Abort(MPI_COMM_WORLD, kFailed);
+  }
+  std::_Exit(status);
+}
+
+Tripwire::Tripwire(Seconds patience) {
+  std::signal(SIGALRM, [](int) {
+    constexpr std::string_view kText =
+        "drover: error: MPI is stuck in starting or ending, so a rank may be frozen; check the "
+        "nodes, or raise --timeout\n";
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kText.data(), kText.size());
+    std::_Exit(kFailed);
+  });
+  alarm(static_cast<unsigned>(std::ceil(std::min(patience, 1e9))));
+}
+
+Tripwire::~Tripwire() {
+  alarm(0);
+}
+
+}  // namespace drover

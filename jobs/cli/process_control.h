@@ -1,0 +1,34 @@
+// Signals, and the ways in which the process ends. Only main.cpp uses these.
+#pragma once
+
+#include "drover/core/clock.h"
+#include "drover/core/error.h"
+#include "drover/core/immovable.h"
+#include "drover/ps/transport.h"
+
+namespace drover {
+
+enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kStoppedEarly = 75 };
+
+ExitStatus status_of(const Error& error);
+void print(const Error& error);
+
+void catch_signals();
+/// Whether one has asked the job to save and stop.
+bool signalled();
+
+/// For when the other ranks cannot be asked to leave.
+[[noreturn]] void abort_job(const Error& error);
+
+/// For when a rank was lost, after which MPI_Finalize would wait for ever. The rank that speaks for
+/// the job goes first, so that the launcher does not end it before it has.
+[[noreturn]] void leave_without_mpi(Transport& transport, ExitStatus status, bool speaks);
+
+/// While it lives, ends the process after `patience`. It is for MPI's calls that have no deadline.
+class Tripwire : Immovable {
+ public:
+  explicit Tripwire(Seconds patience);
+  ~Tripwire();
+};
+
+}  // namespace drover

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+
+namespace drover {
+
+/// The checkpoints that a run folder keeps beside its latest: the last few, and the best.
+class History {
+ public:
+  struct Best {
+    std::int64_t step;
+    double score;  ///< Higher is better.
+  };
+
+  explicit History(std::filesystem::path run) : run_(std::move(run)) {}
+
+  /// By step, the latest first.
+  std::map<std::int64_t, std::filesystem::path, std::greater<>> files() const;
+  /// Adds a checkpoint, and forgets all but the last `count` up to its step.
+  void keep(const std::filesystem::path& checkpoint, std::int64_t step, std::size_t count) const;
+  void clear() const;
+
+  std::filesystem::path best_file() const { return run_ / "best.h5"; }
+  std::optional<Best> best() const;
+  /// Call it once that file is written.
+  void note_best(const Best& best) const;
+
+ private:
+  std::filesystem::path folder() const { return run_ / "checkpoints"; }
+  std::filesystem::path best_note() const { return folder() / "best.json"; }
+
+  std::filesystem::path run_;
+};
+
+}  // namespace drover
