@@ -24,7 +24,7 @@ Coordinator::Coordinator(const Venue& venue, const Plan& plan, StartingPoint sta
       console_(venue.console),
       start_(std::move(start)),
 
-      switchboard_(node_, config_.stall_timeout, Channel::coordinator,
+      switchboard_(node_, {config_.stall_timeout, config_.timeout}, Channel::coordinator,
                    [this](int rank, const std::string& why) { lose(rank, why); }),
       archive_(plan.table ? make_table_archive(switchboard_, plan, start_)
                           : make_dense_archive(switchboard_, plan, start_)),
@@ -206,10 +206,16 @@ void Coordinator::lose(int rank, const std::string& why) {
   const int worker = plan_.placement.worker_of(rank).value();
   if (!config_.tolerate_failures || std::ssize(lost_) + 1 == plan_.workers()) fatal_loss_ = why;
   keeper_.note_loss(worker, rank, progress().steps, !fatal_loss_);
+  // Dropping it mends a push that reached only some shards. But that is no way to end a round,
+  // which must be the same when it is made again; and others' work may be bound up with this one's.
+  const bool by_itself = !in_rounds(config_.consistency.sync) && plan_.clients.empty() &&
+                         plan_.groups.around(worker).size() == 1;
+  if (!fatal_loss_ || by_itself) {
+    lost_.push_back(worker);
+    const wire::Drop order{worker, dispatcher_->lose(worker)};
+    for (const int server : plan_.placement.servers) node_.send(server, order);
+  }
   if (fatal_loss_) throw Error(why);
-  lost_.push_back(worker);
-  const wire::Drop order{worker, dispatcher_->lose(worker)};
-  for (const int server : plan_.placement.servers) node_.send(server, order);
 }
 
 /// Has the idle workers share out the rows of any that were lost since the last call.

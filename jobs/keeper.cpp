@@ -17,7 +17,9 @@ constexpr Seconds kMetricsPeriod = 5;
 std::optional<StoredRun> claim_run(const Venue& venue, const Config& config) {
   venue.folder.check(config.resume || config.overwrite);
   if (!config.dry_run) venue.folder.claim(venue.node.stop_token());
-  std::optional<StoredRun> run = config.resume ? venue.folder.find_run() : std::nullopt;
+  std::optional<StoredRun> run =
+      config.resume ? venue.folder.find_run(verify_checkpoint) : std::nullopt;
+  if (!config.init_from.empty()) verify_checkpoint(checkpoint_at(config.init_from));
   if (run && run->warning) venue.console.warn(*run->warning);
   return run;
 }
@@ -35,6 +37,7 @@ Keeper::Keeper(const Venue& venue, const Config& config, const Manifest& start,
       last_metrics_(clock_.now()),
       step_saved_(start.progress.steps),
       step_on_disk_(step_saved_),
+      lost_(start.lost),
       writer_(clock_) {}
 
 void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
@@ -50,6 +53,14 @@ void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
     throw InputError(fmt::format("{}; make room, or choose another --out", error.what()));
   }
   best_ = folder_.history().best();
+  try {
+    if (best_) verify_checkpoint(folder_.history().best_file());
+  } catch (const DamageError& damage) {
+    console_.warn(fmt::format("{} is damaged ({}); the best from now on will replace it",
+                              printable(folder_.history().best_file().string()), damage.cause()));
+    folder_.history().forget_best();
+    best_.reset();
+  }
 }
 
 bool Keeper::out_of_time() const {
@@ -64,6 +75,7 @@ bool Keeper::checkpoint_due() {
 
 void Keeper::save(Manifest manifest, ModelWriter model, std::optional<double> score) {
   manifest.wall_seconds = wall_seconds();
+  manifest.lost = lost_;
   step_saved_ = manifest.progress.steps;
   last_metrics_ = clock_.now();
   if (score && is_best(*score)) write_best_ = linker_of_best(*score);

@@ -51,9 +51,15 @@ Commands:
 /// Until the flags are agreed. A large job takes long to start, so --timeout can only raise it.
 Seconds start_timeout(const Arguments& words) {
   constexpr Seconds kLeast = 120;
-  const auto flag = std::ranges::find(words, "--timeout");
+  const auto flag = std::ranges::find_if(words, [](const std::string& word) {
+    return word == "--timeout" || word.starts_with("--timeout=");
+  });
+  if (flag == words.end()) return kLeast;
+  const std::string text = *flag != "--timeout"     ? flag->substr(flag->find('=') + 1)
+                           : flag + 1 < words.end() ? flag[1]
+                                                    : "";
   try {
-    return words.end() - flag < 2 ? kLeast : Value("timeout", flag[1]).duration(kLeast);
+    return Value("timeout", text).duration(kLeast);
   } catch (const InputError&) {
     return kLeast;
   }
@@ -86,8 +92,9 @@ struct Launch {
   Seconds deadline(Console& console) const {
     constexpr Seconds kUsualMargin = 120;
     try {
-      const Seconds left =
-          (transport.rank() == 0 ? time_left_in_allocation() : std::nullopt).value_or(kNever);
+      if (transport.rank() != 0) return kNever;
+      // The other ranks are already listening for this one.
+      const Seconds left = time_left_in_allocation(config.timeout / 4).value_or(kNever);
       return clock.now() + left - config.stop_before.value_or(std::min(kUsualMargin, left / 4));
     } catch (const Error& error) {
       if (!config.max_time)
@@ -113,7 +120,8 @@ ExitStatus training_command(const Launch& launch) {
     Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
     if (launch.config.tolerate_failures && !Launcher::recovers() && launch.transport.rank() == 0) {
       console.warn(
-          "without mpirun --enable-recovery, the launcher ends the job when a rank dies, whatever "
+          "without Open MPI 4's mpirun --enable-recovery, the launcher ends the job when a rank "
+          "dies, whatever "
           "--tolerate-failures says");
     }
     return kJob(launch.transport, launch.clock, launch.config,

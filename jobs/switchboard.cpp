@@ -12,8 +12,15 @@ std::string describe(const wire::Full& full) {
 }
 
 Message Switchboard::receive(const std::function<std::string()>& culprit) {
-  const Seconds deadline = node_.clock().now() + patience_;
-  while (std::optional<Message> message = mailbox_.receive(deadline)) {
+  constexpr Seconds kBetweenLooks = 1;
+  Clock& clock = node_.clock();
+  const Seconds start = clock.now();
+  for (Seconds deadline = start + patience_.usual; clock.now() < deadline;) {
+    if (node_.interrupted())
+      deadline = std::min(deadline, clock.now() + patience_.once_interrupted);
+    std::optional<Message> message =
+        mailbox_.receive(std::min(deadline, clock.now() + kBetweenLooks));
+    if (!message) continue;
     if (message->is<wire::Lost>()) {
       lost_.push_back(message->as<wire::Lost>().rank);
       if (!salvaging_) on_loss_(lost_.back(), message->payload.text());
@@ -22,8 +29,8 @@ Message Switchboard::receive(const std::function<std::string()>& culprit) {
     full_table_ = full_table_.value_or(message->as<wire::Full>());
   }
   stalled_ = true;
-  throw Error(fmt::format("waited {:g} s for {}; if it needs longer, raise --stall-timeout",
-                          patience_, culprit()));
+  throw Error(fmt::format("waited {:.0f} s for {}; if it needs longer, raise --stall-timeout",
+                          clock.now() - start, culprit()));
 }
 
 }  // namespace drover

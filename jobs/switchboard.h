@@ -23,7 +23,12 @@ class Switchboard {
   /// Told of a rank that was given up, and why. If it returns, nobody waits for that rank again.
   using OnLoss = std::function<void(int rank, const std::string& why)>;
 
-  Switchboard(Node& node, Seconds patience, Channel channel, OnLoss on_loss = {})
+  struct Patience {
+    Seconds usual;
+    Seconds once_interrupted;  ///< There may then be little time left in which to save.
+  };
+
+  Switchboard(Node& node, Patience patience, Channel channel, OnLoss on_loss = {})
       : node_(node), patience_(patience), on_loss_(std::move(on_loss)), mailbox_(node, channel) {}
 
   Node& node() const { return node_; }
@@ -36,7 +41,7 @@ class Switchboard {
   /// For saving what can be: from now on, skips whatever was not asked for, and waits only so long.
   void salvage(Seconds patience) {
     salvaging_ = true;
-    patience_ = patience;
+    patience_ = {patience, patience};
   }
 
   /// The next message, which may be wire::Lost. `culprit` says who is late with what.
@@ -95,7 +100,7 @@ class Switchboard {
   }
 
   Node& node_;
-  Seconds patience_;
+  Patience patience_;
   OnLoss on_loss_;
   Mailbox mailbox_;
   std::optional<wire::Full> full_table_;

@@ -248,7 +248,9 @@ void Node::handle_own(const Message& message) {
   } else if (message.is<GivenUp>()) {
     const int peer = message.as<GivenUp>().rank;
     if (peer < 0 || peer >= size()) throw message.unexpected();
-    peer == rank() ? halt(Error(message.payload.text(), ErrorKind::dismissed), true) : forget(peer);
+    if (peer != rank()) forget(peer);
+    if (peer == rank() || peer == 0)
+      halt(Error(message.payload.text(), ErrorKind::dismissed), true);
   } else if (message.is<Farewell>()) {
     if (!lost_) halt(Error(message.payload.text(), ErrorKind::dismissed), true);
   } else if (message.is<Dismissed>()) {

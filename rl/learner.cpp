@@ -127,10 +127,12 @@ void Learner::learn() {
   brake_.begin_step();
   objective_.differentiate(replica_.shard().weights(), batch_, replica_.gradient(),
                            buckets_.to(replica_));
+  tally();
   brake_.end_step();
   report_.learning_seconds += stopwatch_.lap();
 
   replica_.reduce();
+  replica_.rejected_step();  // Waits for a GPU, so that the time of its sum counts as transfer.
   publisher_.wait();
   report_.transfer_seconds += stopwatch_.lap();
 
@@ -142,7 +144,6 @@ void Learner::learn() {
         *step));
   }
   publisher_.publish(replica_.shard());
-  tally();
   report_.learning_seconds += stopwatch_.lap();
 }
 

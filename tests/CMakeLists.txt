@@ -31,12 +31,14 @@ drover_test_program(unit_tests
   jobs/placement_test.cpp
   jobs/simulated_impala_test.cpp
   jobs/simulated_job_test.cpp
+  jobs/simulated_loss_test.cpp
   jobs/table_test.cpp
   optim/compression_test.cpp
   optim/local_step_control_test.cpp
   optim/optimizer_test.cpp
   optim/rules_test.cpp
   optim/schedule_test.cpp
+  ps/loss_test.cpp
   ps/message_collective_test.cpp
   ps/node_test.cpp
   ps/row_table_test.cpp
@@ -53,7 +55,7 @@ drover_test_program(unit_tests
   workers/select/reference_test.cpp
   workers/select/selector_test.cpp
   workers/select/testing_selector_test.cpp)
-foreach(suite core device optim ps workers rl gym jobs vectors threads)
+foreach(suite core device optim ps workers rl gym jobs faults vectors threads)
   drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
 endforeach()
 
@@ -67,21 +69,24 @@ if(NOT DROVER_SANITIZE) # It replaces malloc, as the sanitizers do.
   drover_test(allocation mpi ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:allocation_tests>)
 endif()
 
-# drover_program_test(<name> <labels>) runs program/test_<name>.py against the real program.
+# drover_program_test(<name> <labels> [<wrapper>]) runs program/test_<name>.py against the real program.
 function(drover_program_test name labels)
-  drover_test(program_${name} "program;${labels}" ${Python3_EXECUTABLE} -m pytest -q -rs
+  drover_test(program_${name} "program;${labels}" ${ARGN} ${Python3_EXECUTABLE} -m pytest -q -rs
               -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/program/test_${name}.py)
 endfunction()
 
 drover_program_test(algorithms "")
 drover_program_test(bad_input "")
+drover_program_test(checkpoints unsanitized)
 drover_program_test(doctor "")
+drover_program_test(failures unsanitized)
 drover_program_test(files "")
 drover_program_test(flags "")
 drover_program_test(groups "")
 drover_program_test(hosts unsanitized)
 drover_program_test(gymnasium "")
 drover_program_test(impala "")
+drover_program_test(kills unsanitized)
 drover_program_test(launch "")
 drover_program_test(resume "")
 drover_program_test(selection "")
@@ -93,6 +98,16 @@ drover_program_test(setup unsanitized)
 drover_program_test(fashion_mnist unsanitized)
 drover_program_test(pytorch "full;unsanitized")
 
+set_tests_properties(program_kills PROPERTIES TIMEOUT 3600)
+
+add_library(faulty_disk MODULE support/faulty_disk.c)
+set_property(TEST program_checkpoints APPEND PROPERTY ENVIRONMENT FAULTY_DISK=$<TARGET_FILE:faulty_disk>)
+
+drover_program_test(slurm unsanitized ${CMAKE_CURRENT_SOURCE_DIR}/support/slurm.sh)
+set_tests_properties(program_slurm PROPERTIES SKIP_RETURN_CODE 77)
+
 if(TARGET drover_cuda_sources)
   add_subdirectory(cuda)
+  set_property(TEST program_slurm APPEND PROPERTY ENVIRONMENT
+    EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated>)
 endif()

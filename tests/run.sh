@@ -30,6 +30,11 @@ fi
 if ((EUID == 0)) && have apt-get && ! have tc; then
   missing+=("iproute2, to make test hosts (Debian and Ubuntu: iproute2)")
 fi
+if ((EUID == 0)) && have apt-get && ! PATH=$PATH:/usr/sbin have slurmctld; then
+  for package in slurmctld slurmd slurm-client munge slurm-wlm-basic-plugins; do
+    missing+=("Slurm, for the batch scripts' test (Debian and Ubuntu: $package)")
+  done
+fi
 if ! python=$(find_python); then
   install_packages "${missing[@]}" "h5py (Debian and Ubuntu: python3-h5py)" \
     "pytest (Debian and Ubuntu: python3-pytest)"

@@ -17,7 +17,8 @@ class TableArchive final : public Archive {
  public:
   TableArchive(Switchboard& switchboard, const Plan& plan, const StartingPoint& start)
       : switchboard_(switchboard),
-        writers_line_(switchboard.node(), plan.config.stall_timeout, Channel::archive),
+        writers_line_(switchboard.node(), {plan.config.stall_timeout, plan.config.timeout},
+                      Channel::archive),
         plan_(plan),
         ranks_(plan.sharding.ranks()),
         start_(start),

@@ -8,6 +8,6 @@ namespace drover {
 
 /// How long from now Slurm lets this job run. Nothing outside Slurm, or if there is no limit.
 /// Throws if Slurm cannot be asked.
-std::optional<Seconds> time_left_in_allocation();
+std::optional<Seconds> time_left_in_allocation(Seconds patience);
 
 }  // namespace drover

@@ -179,6 +179,11 @@ const Flags& impala_flags() {
 Settings read_impala_settings(const std::vector<std::string>& arguments) {
   const auto [given, stored] = read_run_settings(impala_flags(), arguments);
   Settings settings = impala_flags().inherit(given, stored);
+  // A new target is no reason to change the length, on which the step size depends.
+  for (const char* flag : {"env-steps", "steps"}) {
+    if (stored.contains(flag) && !given.contains("env-steps") && !given.contains("steps"))
+      settings[flag] = stored.at(flag);
+  }
   const Config config = impala_flags().configure(settings);
   refuse_if(config.play.environment.empty(),
             "--env is required: cartpole, pong, or gym:ID for one of Gymnasium's");

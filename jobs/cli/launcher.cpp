@@ -104,7 +104,7 @@ InputError Launcher::refusal(const std::vector<std::string>& command) const {
 }
 
 bool Launcher::recovers() {
-  return any_set({"OMPI_MCA_orte_enable_recovery", "OMPI_MCA_mpi_ft_enable"});
+  return any_set({"OMPI_MCA_orte_enable_recovery"});
 }
 
 void Launcher::tune_mpi() const {

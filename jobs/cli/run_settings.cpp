@@ -50,7 +50,6 @@ void check_initial_weights(const Config& launch) {
     throw InputError(
         "--init-from lies within --out, where the new run would replace it; choose another --out");
   }
-  verify_checkpoint(source);
 }
 
 }  // namespace
@@ -71,7 +70,7 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
   }
 
   const std::optional<StoredRun> run =
-      launch.resume ? RunFolder(launch.out).find_run() : std::nullopt;
+      launch.resume ? RunFolder(launch.out).find_run(glance_at_checkpoint) : std::nullopt;
   const Settings stored = run ? run->manifest.settings : Settings();
   if (run) given.erase("init-from");  // It has been done.
   if (given.contains("init-from")) check_initial_weights(launch);

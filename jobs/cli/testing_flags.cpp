@@ -70,7 +70,7 @@ FlagGroup policy_flags() {
 
 /// Refuses the flags that are for the other kind of checkpoint, and adds a policy's environment.
 void suit_to_checkpoint(Settings& given) {
-  const Settings stored = verify_checkpoint(checkpoint_at(given.at("checkpoint"))).settings;
+  const Settings stored = glance_at_checkpoint(checkpoint_at(given.at("checkpoint"))).settings;
   const bool policy = stored.contains("env");
   const Flags for_policies({policy_flags()});
   const Flags for_both({evaluate_flags().groups().back()});
@@ -82,10 +82,10 @@ void suit_to_checkpoint(Settings& given) {
         fmt::format("--{} does not apply to this checkpoint, which holds {}; leave it out", flag,
                     policy ? "a policy" : "a supervised model"));
   }
-  if (policy && !given.contains("env") && stored.contains("env-args"))
-    given.emplace("env-args", stored.at("env-args"));
-  if (policy)
-    given.insert({{"env", stored.at("env")}, {"frame-size", setting(stored, "frame-size")}});
+  if (!policy || given.emplace("env", stored.at("env")).first->second != stored.at("env")) return;
+  for (const char* flag : {"env-args", "frame-size"}) {
+    if (stored.contains(flag)) given.emplace(flag, stored.at(flag));
+  }
 }
 
 void require(const Settings& given, const char* flag, std::string_view what) {

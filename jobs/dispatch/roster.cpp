@@ -70,7 +70,7 @@ double Roster::utility(const Call& call, const Score& score) const {
 
 void Roster::release(const Call& call, double utility, Seconds duration, bool counted) {
   free_[call.client] = 1;
-  if (counted) batches_[call.client] = call.stint.end();
+  if (counted) move_on(call);
   // A loss that is not finite ends the run by its gradient, with a better message than this would.
   if (std::isfinite(utility)) selector_->observe({call.client, utility, duration, call.round});
   const int worker =

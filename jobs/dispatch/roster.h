@@ -37,6 +37,8 @@ class Roster {
   /// Up to `count` of those who are free and have rows. They are busy until they are released.
   std::vector<Call> choose(std::size_t count);
   double utility(const Call& call, const Score& score) const;
+  /// Moves a participant past those rows.
+  void move_on(const Call& call) { batches_[call.client] = call.stint.end(); }
   /// Tells the selector and the journal how it went. Work that did not count is done again.
   void release(const Call& call, double utility, Seconds duration, bool counted);
 

@@ -63,7 +63,13 @@ class TurnDispatcher final : public Dispatcher {
     return owes ? clock : 0;
   }
 
-  void adopt(const Cut& cut) override { progress_ = promised_ = cut.progress; }
+  void adopt(const Cut& cut) override {
+    progress_ = promised_ = cut.progress;
+    for (const auto& [group, turn] : turns_) {
+      const bool applied = cut.clocks.at(plan_.groups[group].front()) >= deliveries_[group];
+      if (turn.fate == Fate::admitted && applied) roster_.move_on(turn.call);
+    }
+  }
 
   int reassign(const std::vector<Itinerary>& itineraries) override {
     const std::size_t eligible = roster_.reassign(itineraries);

@@ -7,7 +7,7 @@
 
 namespace drover {
 
-/// Where time went, added up over the actors and over the learners.
+/// Where the actors' time went, and a learner's.
 struct TimeSpent {
   Seconds environment = 0;
   Seconds inference = 0;

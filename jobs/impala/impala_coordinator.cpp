@@ -48,6 +48,7 @@ Summary ImpalaCoordinator::run() {
   for (; !status; status = reason_to_stop()) {
     if (keeper_.checkpoint_due()) ask_for_snapshot();
     listen();
+    rota_.replace_the_late();
     keeper_.publish_metrics();
   }
 
@@ -93,10 +94,13 @@ void ImpalaCoordinator::listen() {
     take(*message);
   if (node_.clock().now() - last_news_ < config_.stall_timeout) return;
 
-  const auto quietest = std::ranges::min_element(last_heard_) - last_heard_.begin();
+  const auto silence = [&](int actor) { return std::pair(rota_.rests(actor), last_heard_[actor]); };
+  int quietest = 0;
+  for (int actor = 1; actor < plan_.actors(); ++actor)
+    quietest = silence(actor) < silence(quietest) ? actor : quietest;
   const Error stall(fmt::format(
-      "waited {:g} s for an update, and longest for actor {} ({}); if steps take that long, raise "
-      "--stall-timeout",
+      "nothing was played or learnt for {:g} s: either actor {} ({}) is stuck, or a learner is; if "
+      "steps take that long, raise --stall-timeout",
       config_.stall_timeout, quietest, node_.transport().describe(plan_.cast.actors[quietest])));
   // The first time, the learners may still be able to halt and save.
   if (retired_ || learners_loaded_ < plan_.learners()) throw Error(breakage_.value_or(stall));
@@ -108,6 +112,7 @@ void ImpalaCoordinator::take(const Message& message) {
   if (message.is<wire::ActorReport>()) {
     const auto report = message.as<wire::ActorReport>();
     last_heard_.at(report.actor) = node_.clock().now();
+    last_news_ = node_.clock().now();  // If the learners are stuck, credits soon run out.
     if (retired_) return;  // So that the summary is of the episodes that the run stopped for.
     logbook_.note(report, message.payload.as<rl::Episode>());
     rota_.note(report);

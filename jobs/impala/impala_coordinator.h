@@ -48,7 +48,7 @@ class ImpalaCoordinator {
   bool snapshot_due_ = false;
   bool retired_ = false;  // The actors.
   std::optional<Error> breakage_;
-  Seconds last_news_;                // From the first learner.
+  Seconds last_news_;                // Of an update or a rollout.
   std::vector<Seconds> last_heard_;  // From each actor; never, once it is lost.
 };
 

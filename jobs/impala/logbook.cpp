@@ -91,6 +91,7 @@ Logbook::Logbook(const ImpalaPlan& plan, Clock& clock, Console& console, const M
       returns_(kRecent),
       progress_(start.progress),
       launch_seconds_(start.train_seconds),
+      learners_time_(plan.learners()),
       row_start_(start.progress),
       row_start_seconds_(start.train_seconds),
       actor_rows_(plan.actors()),
@@ -133,8 +134,12 @@ void Logbook::note(const wire::ActorReport& report, std::span<const rl::Episode>
                   {"bytes_pulled", real(report.bytes_pulled)}};
   Sums& actors_row = actor_rows_.at(report.actor);
   for (const auto& [column, value] : sums) {
-    for (Sums* into : {&row_, &launch_, &actors_row}) (*into)[column] += value;
+    for (Sums* into : {&row_, &actors_row}) (*into)[column] += value;
   }
+  actors_time_.environment += report.environment_seconds;
+  actors_time_.inference += report.inference_seconds;
+  actors_time_.actor_transfer += report.transfer_seconds;
+  actors_time_.blocked += report.blocked_seconds;
 }
 
 void Logbook::note(const wire::LearnerReport& report, std::span<const Lesson> lessons) {
@@ -160,9 +165,11 @@ void Logbook::note(const wire::LearnerReport& report, std::span<const Lesson> le
                   {"policy_loss", all.policy_loss},
                   {"baseline_loss", all.baseline_loss},
                   {"entropy", all.entropy}};
-  for (const auto& [column, value] : sums) {
-    for (Sums* into : {&row_, &launch_}) (*into)[column] += value;
-  }
+  for (const auto& [column, value] : sums) row_[column] += value;
+  TimeSpent& time = learners_time_.at(report.learner);
+  time.learning += report.learning_seconds;
+  time.learner_transfer += report.transfer_seconds;
+  time.starved += report.starved_seconds;
   row_["policy_lag_max"] = std::max(row_["policy_lag_max"], real(all.lag));
   if (report.learner > 0) return;
 
@@ -290,10 +297,10 @@ Summary Logbook::summary() const {
 }
 
 TimeSpent Logbook::time_spent() const {
-  Sums sums = launch_;
-  return {sums["environment_seconds"], sums["inference_seconds"], sums["transfer_seconds"],
-          sums["blocked_seconds"],     sums["learning_seconds"],  sums["learner_transfer_seconds"],
-          sums["starved_seconds"]};
+  const TimeSpent& actors = actors_time_;
+  const TimeSpent learner = std::ranges::max(learners_time_, {}, &TimeSpent::learning);
+  return {actors.environment, actors.inference,         actors.actor_transfer, actors.blocked,
+          learner.learning,   learner.learner_transfer, learner.starved};
 }
 
 }  // namespace drover

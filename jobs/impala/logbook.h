@@ -43,7 +43,7 @@ class Logbook {
   const std::vector<Table>& tables() const { return tables_; }
   /// All but the status, the wall time and the bottleneck.
   Summary summary() const;
-  /// In this launch.
+  /// In this launch, by all the actors and by the learner that the others wait for.
   TimeSpent time_spent() const;
 
  private:
@@ -68,7 +68,9 @@ class Logbook {
   Seconds began_ = kNever;
   Seconds ended_ = kNever;
 
-  Sums row_, launch_;
+  Sums row_;
+  TimeSpent actors_time_;  // These two are of this launch.
+  std::vector<TimeSpent> learners_time_;
   Progress row_start_;
   Seconds row_start_seconds_;
   std::vector<Sums> actor_rows_;

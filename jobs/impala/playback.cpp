@@ -22,6 +22,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr std::int64_t kLongestEpisode = 200'000;
+
 class Playback {
  public:
   Playback(Node& node, Config config, const Surroundings& surroundings)
@@ -62,7 +64,7 @@ class Playback {
     environments_ = rl::make_environments(options);
 
     const std::filesystem::path path = checkpoint_at(config_.checkpoint);
-    const Manifest manifest = read_manifest(path);
+    const Manifest manifest = verify_checkpoint(path);
     const rl::Spaces& spaces = environments_->spaces();
     if (manifest.spaces != spaces.describe()) {
       throw InputError(path.string(), fmt::format("its policy is for {}, but {} has {}",
@@ -94,14 +96,20 @@ class Playback {
     if (records()) movie.emplace(environments_->natural_rate());
 
     Json played = Json::array();
-    while (played.size() < episodes_) {
+    for (std::int64_t steps_since_end = 0; played.size() < episodes_; ++steps_since_end) {
       throw_if_stopped(node_.stop_token());
+      if (steps_since_end == kLongestEpisode) {
+        throw InputError(fmt::format(
+            R"(an episode has not ended in {} steps; limit it with --env-args '{{"max_episode_steps": 1000}}')",
+            format_count(kLongestEpisode)));
+      }
       if (movie) movie->add(environments_->picture());
       player.decide(weights.on_device());
       player.step();
       for (const rl::Episode& episode : player.episodes()) {
         if (owed[episode.environment] == 0) continue;
         --owed[episode.environment];
+        steps_since_end = 0;
         played.push_back({episode.total, episode.length});
         if (!movie || episode.environment > 0) continue;
         movie->write(config_.play.record);

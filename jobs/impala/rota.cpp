@@ -1,5 +1,6 @@
 #include "drover/jobs/impala/rota.h"
 
+#include <cmath>
 #include <utility>
 
 namespace drover {
@@ -29,7 +30,8 @@ void Rota::call_one() {
   }
   if (available.empty()) return;
   const ClientId actor = selector_->select(available, 1).front();
-  records_[actor] = {Record::State::playing, selector_->round(), 0, 0, records_[actor].errors};
+  records_[actor] = {Record::State::playing, selector_->round(), node_.clock().now(), 0, 0,
+                     records_[actor].errors};
   node_.send(plan_.cast.actors[actor], wire::Play{plan_.report_period});
 }
 
@@ -49,8 +51,24 @@ void Rota::note(const wire::ActorReport& report) {
   const auto actor = static_cast<int>(report.actor);
   selector_->observe({actor, utility, duration, record.round});
   logbook_.note(Selected{record.round, actor, actor, utility, duration, true, selector_->pace()});
-  record.state = Record::State::resting;
+  if (std::exchange(record.state, Record::State::resting) == Record::State::late) return;
+  const Seconds turn = node_.clock().now() - record.called;
+  usual_turn_ = usual_turn_ > 0 ? std::lerp(usual_turn_, turn, 0.1) : turn;
   call_one();
+}
+
+void Rota::replace_the_late() {
+  constexpr Seconds kFirstPatience = 2;
+  const Seconds now = node_.clock().now();
+  if (!selector_ || now < next_look_) return;
+  next_look_ = now + plan_.report_period;
+  for (Record& record : records_) {
+    if (record.state != Record::State::playing ||
+        now - record.called < (usual_turn_ > 0 ? 4 * usual_turn_ : kFirstPatience))
+      continue;
+    record.state = Record::State::late;
+    call_one();
+  }
 }
 
 void Rota::note(std::span<const Logbook::Lesson> lessons) {

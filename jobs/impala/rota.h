@@ -20,13 +20,19 @@ class Rota {
   void begin();
   void note(const wire::ActorReport& report);
   void note(std::span<const Logbook::Lesson> lessons);
+  /// Gives away the places of those whose turns are taking far longer than usual.
+  void replace_the_late();
   void lose(int actor);
+  bool rests(int actor) const {
+    return selector_ && records_[actor].state == Record::State::resting;
+  }
   void save(Manifest& manifest) const;
 
  private:
   struct Record {
-    enum class State : std::uint8_t { resting, playing, lost } state = State::resting;
+    enum class State : std::uint8_t { resting, playing, late, lost } state = State::resting;
     std::int64_t round = 0;
+    Seconds called = 0;
     std::int64_t steps = 0;  // These two are of its turn.
     Seconds seconds = 0;
     SquaredLosses errors;  // Since its turn before.
@@ -40,6 +46,8 @@ class Rota {
   std::unique_ptr<Selector> selector_;
   std::vector<Record> records_;
   SquaredLosses latest_errors_;  // Anyone's.
+  Seconds usual_turn_ = 0;
+  Seconds next_look_ = 0;
 };
 
 }  // namespace drover

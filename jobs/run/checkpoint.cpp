@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -11,6 +12,8 @@
 #include "drover/core/text.h"
 
 namespace drover {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LostRank, worker, rank, host, step)
+
 namespace {
 
 using Integers = std::vector<std::int64_t>;
@@ -47,6 +50,15 @@ Table::Contents read_control(const hdf5::Object& file) {
   const hdf5::Object group = file.open("control");
   for (const std::string& name : group.members()) control[name] = group.open(name).read<double>();
   return control;
+}
+
+std::vector<LostRank> read_lost(const hdf5::Object& progress) {
+  if (!progress.has_attribute("lost")) return {};
+  try {
+    return nlohmann::json::parse(progress.get<std::string>("lost"));
+  } catch (const nlohmann::json::exception&) {
+    throw Error("its list of lost ranks is malformed");
+  }
 }
 
 Problem read_problem(const hdf5::Object& group) {
@@ -89,6 +101,13 @@ DamageError::DamageError(const std::filesystem::path& path, std::string_view cau
           fmt::format("this is not a whole Drover checkpoint ({}); restore it from a copy", cause)),
       cause_(cause) {}
 
+Manifest glance_at_checkpoint(const std::filesystem::path& path) {
+  constexpr std::uintmax_t kMostBytes = 1 << 28;
+  std::error_code failure;
+  return file_size(path, failure) > kMostBytes && !failure ? read_manifest(path)
+                                                           : verify_checkpoint(path);
+}
+
 Manifest verify_checkpoint(const std::filesystem::path& path) {
   try {
     hdf5::verify_file(path);  // First, for HDF5 trusts what it parses.
@@ -96,6 +115,10 @@ Manifest verify_checkpoint(const std::filesystem::path& path) {
     throw DamageError(path, error.what());
   }
   return read_manifest(path);
+}
+
+std::string describe(const std::vector<LostRank>& lost) {
+  return nlohmann::json(lost).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
@@ -132,6 +155,7 @@ void write_checkpoint(const std::filesystem::path& path, const Manifest& manifes
     progress.set("samples", manifest.progress.samples);
     progress.set("train_seconds", manifest.train_seconds);
     progress.set("wall_seconds", manifest.wall_seconds);
+    progress.set("lost", describe(manifest.lost));
     progress.write<std::int64_t>("batches", manifest.positions);
     const hdf5::Object control = file.create_group("control");
     for (const auto& [name, values] : manifest.control) control.write<double>(name, values);
@@ -162,6 +186,7 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .progress = {progress.get<std::int64_t>("steps"), progress.get<std::int64_t>("samples")},
         .positions = progress.open("batches").read<std::int64_t>(),
         .control = read_control(file),
+        .lost = read_lost(progress),
         .train_seconds = progress.get<double>("train_seconds"),
         .wall_seconds = progress.get<double>("wall_seconds")};
     if (manifest.positions.empty() || std::min({manifest.progress.steps, manifest.progress.samples,

@@ -25,6 +25,17 @@ struct ModelLabel {
   std::string loss;
 };
 
+/// A worker or an actor that was given up.
+struct LostRank {
+  int worker;
+  int rank;
+  std::string host;
+  std::int64_t step;
+};
+
+/// As a JSON array.
+std::string describe(const std::vector<LostRank>& lost);
+
 /// Everything in a checkpoint but its arrays and its metrics. docs/files.md has the layout.
 struct Manifest {
   static constexpr std::int64_t kFormatVersion = 1;
@@ -40,6 +51,7 @@ struct Manifest {
   Progress progress;
   std::vector<std::int64_t> positions;  ///< Each worker's batches so far.
   Table::Contents control;              ///< The state of whatever steers the run, by name.
+  std::vector<LostRank> lost;
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
 };
@@ -72,6 +84,8 @@ void read_checkpoint(const std::filesystem::path& path,
                      const std::function<void(const hdf5::Object& file)>& read);
 /// Reads the whole file, and checks its checksum.
 Manifest verify_checkpoint(const std::filesystem::path& path);
+/// Likewise unless that would take long, for a rank that the others cannot yet hear.
+Manifest glance_at_checkpoint(const std::filesystem::path& path);
 Manifest read_manifest(const std::filesystem::path& path);
 StoredMetrics read_metrics(const std::filesystem::path& path);
 

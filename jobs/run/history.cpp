@@ -38,8 +38,13 @@ void History::keep(const fs::path& checkpoint, std::int64_t step, std::size_t co
 void History::clear() const {
   std::error_code ignored;
   for (const auto& [step, path] : files()) fs::remove(path, ignored);
-  fs::remove(best_note(), ignored);
+  forget_best();
   fs::remove(best_file(), ignored);
+}
+
+void History::forget_best() const {
+  std::error_code ignored;
+  fs::remove(best_note(), ignored);
 }
 
 std::optional<History::Best> History::best() const {

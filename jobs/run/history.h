@@ -29,6 +29,7 @@ class History {
   std::optional<Best> best() const;
   /// Call it once that file is written.
   void note_best(const Best& best) const;
+  void forget_best() const;
 
  private:
   std::filesystem::path folder() const { return run_ / "checkpoints"; }

@@ -12,6 +12,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <sstream>
+#include <utility>
 
 #include "drover/core/clock.h"
 #include "drover/core/error.h"
@@ -76,8 +77,9 @@ bool Lease::stamp(std::uint64_t beat) const {
 
 /// Removes the file once its holder has gone.
 void Lease::await_lapse(const std::stop_token& stop) const {
-  const std::string first = read_file(path_).value_or("");
-  std::istringstream lines(first);
+  std::string last = read_file(path_).value_or("");
+  Seconds last_change = 0;
+  std::istringstream lines(last);
   std::string name;
   ProcessId holder;
   const bool visible = std::getline(lines, name) &&
@@ -89,13 +91,15 @@ void Lease::await_lapse(const std::stop_token& stop) const {
     throw_if_stopped(stop);
     const std::string now = read_file(path_).value_or("");
     if (!now.starts_with(name)) return;  // Another job was quicker.
-    const bool lives = visible ? holder.is_running() : now != first;
+    const bool changed = std::exchange(last, now) != now;
+    if (changed) last_change = clock.now();
+    const bool lives = visible ? holder.is_running() : changed;
     if (lives && clock.now() > kTimeToDie) {
       throw InputError(fmt::format(
           "--out {} is in use by {}; end that job, or choose another folder",
           printable(path_.parent_path().string()), printable(now.substr(0, now.find('\n')))));
     }
-    if (lives || (!visible && clock.now() < kLapse)) continue;
+    if (lives || (!visible && clock.now() - last_change < kLapse)) continue;
     if (unlink(path_.c_str()) != 0 && errno != ENOENT) {
       throw InputError(
           fmt::format("cannot remove {}: {}", printable(path_.string()), system_message(errno)));

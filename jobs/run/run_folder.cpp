@@ -45,17 +45,17 @@ void RunFolder::claim(const std::stop_token& stop) {
   if (is_there(path_)) lease_.emplace(path_ / "lock", stop);
 }
 
-std::optional<StoredRun> RunFolder::find_run() const {
+std::optional<StoredRun> RunFolder::find_run(Manifest (*read)(const fs::path&)) const {
   std::vector<fs::path> candidates;
   for (const auto& [step, path] : history_.files()) candidates.push_back(path);
   if (candidates.empty() && !is_there(checkpoint())) return std::nullopt;
 
   try {
-    return StoredRun{checkpoint(), verify_checkpoint(checkpoint())};
+    return StoredRun{checkpoint(), read(checkpoint())};
   } catch (const DamageError& damage) {
     for (const fs::path& path : candidates) {
       try {
-        const Manifest manifest = verify_checkpoint(path);
+        const Manifest manifest = read(path);
         return StoredRun{
             path, manifest,
             fmt::format("{} is {}; falling back to the checkpoint of step {}",

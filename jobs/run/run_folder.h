@@ -33,8 +33,8 @@ class RunFolder {
   /// Keeps other jobs out, if the folder exists. It makes none, so that a job which fails to start
   /// leaves nothing behind.
   void claim(const std::stop_token& stop);
-  /// Nothing if there is no checkpoint. Throws if none is whole.
-  std::optional<StoredRun> find_run() const;
+  /// Nothing if there is no checkpoint. Throws if `read` finds none whole.
+  std::optional<StoredRun> find_run(Manifest (*read)(const std::filesystem::path&)) const;
 
   /// Makes the folder and claims it, and removes the summary of an earlier launch: no summary means
   /// not ended. `resumed` becomes the latest checkpoint; if it is empty, the history is cleared.

@@ -89,11 +89,7 @@ std::string Summary::json() const {
       {"samples_per_second", per_second(progress.samples, *this)},
   };
   object.update(play ? playing_keys(*this, *play) : supervised_keys(*this));
-  object["lost"] = Json::array();
-  for (const LostRank& one : lost) {
-    object["lost"].push_back(
-        {{"worker", one.worker}, {"rank", one.rank}, {"host", one.host}, {"step", one.step}});
-  }
+  object["lost"] = Json::parse(describe(lost));
   object["checkpoint_step"] = checkpoint_step;
   object["best_step"] = best_step ? Json(*best_step) : Json();
   object["servers"] = servers;

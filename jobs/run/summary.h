@@ -7,6 +7,7 @@
 
 #include "drover/core/clock.h"
 #include "drover/jobs/impala/bottleneck.h"
+#include "drover/jobs/run/checkpoint.h"
 #include "drover/jobs/stragglers.h"
 #include "drover/optim/schedule.h"
 
@@ -41,14 +42,6 @@ struct PlaySummary {
   int actors = 0;
   int gpu_learners = 0;
   std::optional<Bottleneck> bottleneck;  ///< Of this launch, if it trained.
-};
-
-/// A worker or an actor that was given up.
-struct LostRank {
-  int worker;
-  int rank;
-  std::string host;
-  std::int64_t step;
 };
 
 /// How a run ended. Counts and times include those of the launches that it resumed.

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "drover/jobs/hardware.h"
+#include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/station.h"
 #include "drover/jobs/testing/saved_model.h"
 #include "drover/jobs/testing/testers.h"
@@ -62,6 +63,7 @@ class Evaluation {
   }
 
   Survey load() {
+    if (node_.rank() == 0) verify_checkpoint(checkpoint_at(config_.checkpoint));
     model_.emplace(config_.checkpoint);
     if (model_->is_table()) config_.gpu.prefer_cpu();
     Survey survey{probe_machine(), survey_gpus(config_.gpu.device)};

@@ -87,6 +87,7 @@ class Game:
             chosen: Any = int(action[0]) + int(self.told.start)
         else:
             chosen = np.array(action, self.told.dtype).reshape(self.told.shape)
+            chosen = chosen.clip(self.told.low, self.told.high)  # The actor's bounds are float32.
         observation, reward, terminated, truncated, _ = self.env.step(chosen)
         self.write(observation, frame)
         return float(np.asarray(reward).item()), (
@@ -144,18 +145,27 @@ def is_atari(name: str) -> bool:
     if module:
         importlib.import_module(module)
     if name not in gym.registry:
-        with contextlib.suppress(ImportError):
+        try:
             ale = importlib.import_module("ale_py")
             ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-    if "ale_py" not in sys.modules and (name.startswith("ALE/") or "NoFrameskip" in name):
-        raise ImportError("No module named 'ale_py'", name="ale_py")
-    return name in gym.registry and str(gym.spec(name).entry_point).startswith("ale_py")
+        except ModuleNotFoundError:
+            if name.startswith("ALE/") or "NoFrameskip" in name:
+                raise
+    return any(
+        name in (known, known.rpartition("-v")[0]) and str(spec.entry_point).startswith("ale_py")
+        for known, spec in gym.registry.items()
+    )
 
 
 def make_game(request: dict[str, Any]) -> Game:
     name, arguments = request["id"], json.loads(request["arguments"] or "{}")
     if is_atari(name) and arguments.get("obs_type") != "ram" and not arguments.get("continuous"):
-        return AtariGame(gym.make(name, **{**arguments, "frameskip": 1}))
+        if arguments.keys() & {"frameskip", "max_episode_steps"}:
+            raise RefusalError(
+                "Atari's preprocessing takes the place of frameskip and max_episode_steps; leave "
+                "them out of --env-args, or give max_num_frames_per_episode"
+            )
+        return AtariGame(gym.make(name, frameskip=1, **arguments))
     if request["watched"]:
         arguments["render_mode"] = "rgb_array"
     return Game(gym.make(name, **arguments))
@@ -179,8 +189,8 @@ class Host:
                 self.games.append(make_game(request))
         except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
             raise RefusalError(
-                f"{error} For one of your own, write gym:MODULE:ID. Gymnasium knows "
-                + ", ".join(list(gym.registry)[:60])
+                f"{error} For one of your own, write gym:MODULE:ID; Atari needs ale-py. "
+                "Gymnasium knows " + ", ".join(list(gym.registry)[:60])
             ) from None
 
         layout = self.offer()
@@ -259,7 +269,7 @@ def explain(error: BaseException) -> tuple[str, int]:
     """A message for the user, and its verdict."""
     if isinstance(error, RefusalError):
         return str(error), BAD_INPUT
-    if isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled":
+    if isinstance(error, ModuleNotFoundError) or type(error).__name__ == "DependencyNotInstalled":
         package = getattr(error.__cause__ or error, "name", None) or "it"
         return (
             f"{sys.executable} lacks a package ({error}); install {package} there with pip, add "

@@ -32,7 +32,7 @@ Summary simulate(Clock& clock, const MemoryNetwork::Options& network, Settings f
     const Outcome outcome = impala(transport, clock, config, {console});
     if (transport.rank() == 0) first = outcome;
   });
-  REQUIRE_MESSAGE(!first.error, first.error.value_or(Error("")).what());
+  REQUIRE_MESSAGE(!first.error, text_of(first.error));
   return *first.summary;
 }
 
@@ -73,6 +73,16 @@ TEST_CASE("a slow actor holds nobody up, however many learners there are") {
     };
     CHECK(seconds(0.5) < 1.6 * seconds(0.001));  // In simulated time.
   }
+}
+
+TEST_CASE("a chosen actor that is late gives up its place") {
+  VirtualClock clock(1);
+  const auto delay = [&](int from, int to, std::size_t) {
+    return from == 2 || to == 2 ? 20 : 0.001;
+  };
+  const Settings flags{
+      {"select", "random"}, {"participants", "1"}, {"steps", "400"}, {"timeout", "1000"}};
+  CHECK(simulate(clock, {3, 3, delay}, flags).train_seconds < 10);  // In simulated time.
 }
 
 TEST_CASE("the bottleneck is the end that is busy, or else the network") {

@@ -1,48 +1,12 @@
 // Whole jobs on the in-memory transport.
+#include "support/simulated_job.h"
+
 #include <doctest/doctest.h>
 
 #include <set>
-#include <sstream>
-
-#include "drover/core/hdf5.h"
-#include "drover/core/virtual_clock.h"
-#include "drover/jobs/cli/train_flags.h"
-#include "drover/jobs/train.h"
-
-#include "support/cluster.h"
-#include "support/scratch.h"
 
 namespace drover::test {
 namespace {
-
-struct Run {
-  Outcome outcome;  // Rank 0's.
-  std::vector<float> weights;
-};
-
-Run simulate(Clock& clock, const MemoryNetwork::Options& network, const Scratch& out,
-             Settings flags, const std::function<bool(int rank)>& interrupted = nullptr) {
-  flags.merge(Settings{{"data", "synthetic:classification,rows=101,classes=3"},
-                       {"model", "dense:12,relu,dropout:0.2"},
-                       {"batch", "8"},
-                       {"epochs", "3"},
-                       {"lr", "0.02"},
-                       {"threads", "1"},
-                       {"out", out.path()}});
-  const Config config = train_flags().configure(flags);
-  std::ostringstream log;
-  Console console(log, ProgressStyle::lines, {});
-  Run run;
-  on_every_rank(clock, network, [&](Transport& transport) {
-    const Outcome outcome =
-        train(transport, clock, config,
-              {console, [&] { return interrupted && interrupted(transport.rank()); }});
-    if (transport.rank() == 0) run.outcome = outcome;
-  });
-  REQUIRE_MESSAGE(run.outcome.summary, run.outcome.error.value_or(Error("")).what());
-  run.weights = hdf5::open_file(out.path() / "checkpoint.h5").open("model/0.weight").read<float>();
-  return run;
-}
 
 void check_completed(const Run& run) {
   REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
@@ -212,25 +176,6 @@ TEST_CASE("a slow worker holds up no asynchronous run") {
         .outcome.summary->train_seconds;
   };
   CHECK(seconds("async") < seconds("bsp") / 15);  // In simulated time.
-}
-
-TEST_CASE("a worker lost in mid-run fails the job, and the checkpoint stands") {
-  VirtualClock clock(1);
-  const Scratch out;
-  const auto cut = [&](int from, int, std::size_t) {
-    return from == 2 && clock.now() > 1 ? kNever : 0.01;
-  };
-  const Settings flags{{"sync", "bsp"},
-                       {"batch", "2"},
-                       {"checkpoint-every", "0.1"},
-                       {"timeout", "5"},
-                       {"resume", "on"}};
-  const Run run = simulate(clock, {3, 3, cut}, out, flags);
-  CHECK(run.outcome.error->kind() == ErrorKind::lost_rank);
-  CHECK_CONTAINS(run.outcome.summary->error, "rank 2 on host0 has been silent for 5 s");
-  CHECK(run.outcome.summary->progress.steps > 5);
-  CHECK(simulate(clock, {3, 3}, out, flags).weights ==
-        simulate(clock, {3, 3}, Scratch(), flags).weights);
 }
 
 TEST_CASE("a job on real threads" * doctest::test_suite("threads")) {

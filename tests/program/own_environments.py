@@ -14,6 +14,7 @@ from gymnasium import spaces
 SPACES = {
     "box": spaces.Box(-1, 1, (1,)),
     "torque": spaces.Box(10, 30, (1,)),
+    "fine": spaces.Box(-0.1, 0.1, (2,), np.float64),
     "offset": spaces.Discrete(2, start=5),
     "colour": spaces.Box(0, 255, (30, 40, 3), np.uint8),
     "planes": spaces.Box(0, 1, (2, 24, 20)),

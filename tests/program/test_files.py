@@ -12,7 +12,13 @@ from harness import TOY, command, run, started, stored_config, table, train, wei
 
 def test_the_run_folder(tmp_path):
     result = train(tmp_path, *TOY, "--epochs", 4, ranks=3)
-    assert sorted(os.listdir(tmp_path)) == ["checkpoint.h5", "metrics.h5", "summary.json"]
+    assert sorted(os.listdir(tmp_path)) == [
+        "best.h5",
+        "checkpoint.h5",
+        "checkpoints",
+        "metrics.h5",
+        "summary.json",
+    ]
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert result.stdout.count("\n") == 1 and result.summary == summary
     assert (summary["status"], summary["samples"], summary["workers"]) == ("completed", 2000, 2)

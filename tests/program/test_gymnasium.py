@@ -70,6 +70,7 @@ def test_only_a_termination_ends_the_value(tmp_path, ends, value):
         ("colour", ("--frame-size", 12), "4x12x12 bytes"),
         ("planes", (), "2x24x20 floats"),
         ("dict", (), "7 floats"),
+        ("box", probe(does="fine"), "1 floats, and actions of 2"),
     ],
 )
 def test_spaces_of_many_kinds_train(tmp_path, sees, flags, shown):
@@ -78,7 +79,7 @@ def test_spaces_of_many_kinds_train(tmp_path, sees, flags, shown):
 
 
 def test_atari_has_the_standard_frames(tmp_path):
-    flags = ("--env", "gym:ALE/Pong-v5", *SMALL, "--unroll", 20, "--steps", 4)
+    flags = ("--env", "gym:ALE/Pong", *SMALL, "--unroll", 20, "--steps", 4)
     result = impala(tmp_path, *flags, ranks=2)
     assert "observations of 4x84x84 bytes, and one of 6 actions" in result.stderr
     rows = table(tmp_path, "rl")
@@ -94,6 +95,7 @@ def test_atari_has_the_standard_frames(tmp_path):
         (("--env", "gym:absent:Thing-v0"), "No module named 'absent'"),
         (("--env", "gym:CartPole-v1", "--python", "/absent"), "give --python one that has"),
         (("--env", "gym:CartPole-v1", "--frame-size", 42), "is for grey or colour screens"),
+        (("--env", "gym:ALE/Pong-v5", "--env-args", '{"frameskip": 2}'), "takes the place of"),
         (probe(does="multi"), "its action space is MultiDiscrete"),
         (probe(sees="sequence"), "its observation space is Sequence"),
     ],
@@ -149,3 +151,11 @@ def test_a_hung_child_neither_delays_a_stop_nor_outlives_a_kill(tmp_path, number
         wait_for(lambda: saved_step(tmp_path) == 9)
         os.kill(rank_pids(job)[1], number)
         assert (finish(job, None).status == 75) == (number == signal.SIGUSR1)
+
+
+def test_evaluate_refuses_an_episode_that_never_ends(tmp_path):
+    flags = ("--env", "gym:CliffWalking-v1", *SMALL, "--model", "linear", "--lr", 0, "--steps", 1)
+    impala(tmp_path, *flags)  # With no weights it goes up, and then into the wall.
+    argv = command("evaluate", "--checkpoint", tmp_path, "--greedy", "--episodes", 1)
+    assert "max_episode_steps" in run(argv, status=2).error
+    assert run([*argv, "--env-args", '{"max_episode_steps": 9}']).summary["mean_return"] == -9

@@ -60,6 +60,11 @@ def test_cartpole_is_solved_with_the_default_flags(solved):
     assert impala(out, "--resume").summary["steps"] == summary["steps"]
 
 
+def test_a_new_target_keeps_the_length_of_the_run(tmp_path):
+    impala(tmp_path, *POLE, "--env-steps", 64000, "--target-return", 1)
+    assert impala(tmp_path, "--resume", "--target-return", 999).summary["env_steps"] == 64000
+
+
 def test_the_saved_policy_balances_a_pole_that_numpy_simulates(solved):
     w = weights(solved[0])
     x, v, theta, omega = np.random.default_rng(0).uniform(-0.05, 0.05, (4, 50))

@@ -98,6 +98,12 @@ def test_one_process_in_a_batch_script_is_no_copy(tmp_path):
     assert train(tmp_path, *TOY, "--steps", 1, env=env).summary["steps"] == 1
 
 
+def test_it_stops_before_the_end_that_slurm_names(tmp_path):
+    env = {"SLURM_JOB_ID": "1", "SLURM_JOB_END_TIME": str(int(time.time()) + 1004)}
+    flags = (*TOY, "--epochs", 1e9, "--stop-before", 1000)
+    assert train(tmp_path, *flags, env=env, status=75).summary["steps"] == saved_step(tmp_path) > 0
+
+
 def endless(out, *flags):
     flags = (*TOY, "--epochs", 1e7, "--checkpoint-every", 0.05, "--sync", "bsp", *flags)
     return started(command("train", "--out", out, *flags, ranks=3))

@@ -12,6 +12,7 @@ from harness import (
     TOY,
     command,
     finish,
+    impala,
     rank_pids,
     saved_step,
     started,
@@ -135,7 +136,7 @@ def test_metrics_that_cannot_be_written_do_not_cost_the_run(tmp_path):
 
 def test_another_run_or_a_bad_checkpoint_is_refused_and_nothing_is_lost(tmp_path):
     train(tmp_path, *TOY, "--steps", 3)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     for flags, message in [
         ((*TOY,), "already holds a run; add --resume"),
         (("--resume", "--model", "mlp:17"), "nn.Linear(20, 16)"),
@@ -144,18 +145,21 @@ def test_another_run_or_a_bad_checkpoint_is_refused_and_nothing_is_lost(tmp_path
         (("--overwrite", "--data", tmp_path / "absent"), "No such file"),
     ]:
         assert message in train(tmp_path, *flags, status=2).error
-        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+        assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
     checkpoint = tmp_path / "checkpoint.h5"
     with h5py.File(checkpoint, "r+") as file:
         file.attrs["format_version"] = 99
     assert "newer than this Drover" in train(tmp_path, "--resume", status=2).error
-    checkpoint.write_bytes(before[checkpoint][:3000])
+    for path in tmp_path.rglob("*.h5"):
+        path.write_bytes(before[checkpoint][:3000])
     assert "not a whole Drover checkpoint" in train(tmp_path, "--resume", ranks=2, status=2).error
     assert train(tmp_path, *TOY, "--steps", 2, "--overwrite").summary["steps"] == 2
 
 
-@pytest.mark.parametrize("fixture", sorted((ROOT / "tests/fixtures").glob("format-*")), ids=str)
+@pytest.mark.parametrize(
+    "fixture", sorted((ROOT / "tests/fixtures").glob("format-*/dense")), ids=str
+)
 def test_every_released_format_opens_whole(tmp_path, fixture):
     out = shutil.copytree(fixture, tmp_path / "run")
     scored = train(out, "--resume", ranks=3).summary
@@ -165,3 +169,24 @@ def test_every_released_format_opens_whole(tmp_path, fixture):
     for name, bits in state_bits(fixture).items():
         assert (state_bits(out)[name] == bits) == name.startswith("model/")
     check_metrics_add_up(out, summary)
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted((ROOT / "tests/fixtures").glob("format-*/table")), ids=str
+)
+def test_every_released_table_opens_whole(tmp_path, fixture):
+    out = shutil.copytree(fixture, tmp_path / "run")
+    scored = train(out, "--resume", "--servers", 2, ranks=4).summary
+    assert scored["test_loss"] == pytest.approx(table(fixture, "eval")["test_loss"][-1], rel=1e-5)
+    check_metrics_add_up(out, train(out, "--resume", "--steps", scored["steps"] + 1).summary)
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted((ROOT / "tests/fixtures").glob("format-*/policy")), ids=str
+)
+def test_every_released_policy_opens_whole(tmp_path, fixture):
+    out = shutil.copytree(fixture, tmp_path / "run")
+    result = impala(out, "--resume", "--steps", saved_step(fixture) + 1, "--lr", 0)
+    assert result.summary["mean_return"] > 100 and "damaged" not in result.stderr
+    for name, bits in state_bits(fixture).items():
+        assert (state_bits(out)[name] == bits) == name.startswith("model/")

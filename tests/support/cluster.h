@@ -12,10 +12,31 @@
 
 namespace drover::test {
 
+inline std::string text_of(const std::optional<Error>& error) {
+  return error ? error->what() : "";
+}
+
 /// Heavy-tailed delays, from 10 microseconds to 0.1 s.
 inline MemoryNetwork::Delay seeded_delays(std::uint64_t seed) {
   return [random = Random(seed)](int, int, std::size_t) mutable {
     return 1e-5 * std::pow(1e4, random.uniform());
+  };
+}
+
+/// Those delays, until each of `victims` is cut off within `span` seconds of `start()`. Its links
+/// fail at slightly different times, so that a push may reach some servers and not others.
+inline MemoryNetwork::Delay seeded_losses(std::uint64_t seed, Clock& clock,
+                                          const std::vector<int>& victims,
+                                          const std::function<Seconds()>& start, Seconds span) {
+  return [=, &clock, delay = seeded_delays(seed)](int from, int to, std::size_t bytes) {
+    for (const int victim : victims) {
+      if (from != victim && to != victim) continue;
+      const Seconds end =
+          start() + span * Random(stream_key(seed, Purpose::simulation, victim)).uniform() +
+          0.2 * Random(stream_key(seed, Purpose::simulation, from, 1 + to)).uniform();
+      if (clock.now() > end) return kNever;
+    }
+    return delay(from, to, bytes);
   };
 }
 
