@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Sees one run through to its end, over as many allocations as that takes. The batch scripts beside it
 # end with:  supervise.sh train|impala FLAGS...
-# docs/slurm.md lists the variables that it reads.
+# docs/jobs.md lists the variables that it reads.
 set -uo pipefail
 
 drover=${DROVER:-$(dirname "$0")/../../build/drover}
