@@ -10,9 +10,7 @@
 namespace drover {
 namespace {
 
-using Merge = Column::Merge;
-constexpr auto kReal = Column::Type::real;
-constexpr auto kInteger = Column::Type::integer;
+using namespace columns;
 
 enum TableIndex : std::uint8_t { kRl, kTrain, kWorkers, kSelection };
 

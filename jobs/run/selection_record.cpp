@@ -12,9 +12,7 @@ constexpr std::string_view kPrefix = "selector_";
 
 Table Selected::table(std::vector<Column> when, const std::string& time_unit,
                       std::size_t max_rows) {
-  using Merge = Column::Merge;
-  constexpr auto kReal = Column::Type::real;
-  constexpr auto kInteger = Column::Type::integer;
+  using namespace columns;
   when.insert(when.end(), {{"round", "selections", kInteger, Merge::last},
                            {"client", "participant number", kInteger, Merge::key},
                            {"worker", "worker number", kInteger, Merge::last},

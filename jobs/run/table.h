@@ -27,6 +27,13 @@ struct Column {
   std::string weight;
 };
 
+/// For declaring columns briefly.
+namespace columns {
+using Merge = Column::Merge;
+inline constexpr auto kReal = Column::Type::real;
+inline constexpr auto kInteger = Column::Type::integer;
+}  // namespace columns
+
 /// A table of metrics that never outgrows `max_rows`: older rows merge in pairs, the finest first,
 /// so the whole run stays about equally sharp. The column `merged` counts the rows behind each.
 class Table {

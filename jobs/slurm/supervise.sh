@@ -149,4 +149,4 @@ count_stalls
 say "requeueing at step $(saved_step)"
 trap - TERM
 scontrol requeue "$job" || exit 75
-sleep 300 # Until Slurm ends this script. If it ended first, that could be taken for the job's end.
+sleep 300 # Until Slurm ends this script.

@@ -62,7 +62,7 @@ class Game:
         self.bytes = bool(
             self.is_box and self.seen.dtype == np.uint8 and self.seen.high.max() == 255
         )
-        shape = self.seen.shape if self.is_box else ()
+        shape: tuple[int, ...] = self.seen.shape if self.is_box else ()
         self.channels_first = len(shape) == 3 and shape[0] < SMALLEST_IMAGE <= min(shape[1:])
         if self.channels_first:
             self.shape = (*shape[1:], shape[0])

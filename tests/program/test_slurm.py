@@ -60,10 +60,15 @@ class Job:
             ):
                 return int(process.name)
 
+    def release(self):
+        """Slurm holds back a job that was requeued, until its old credentials have expired."""
+        if self["Reason"] == "BeginTime":
+            time.sleep(1.5)  # Those of the same second would count as revoked, and fail the job.
+            run(["scontrol", "update", f"JobId={self.id}", "StartTime=now"], status=None)
+
     def finish(self, state="COMPLETED"):
         def ended():
-            if self["Reason"] == "BeginTime":  # Slurm holds back a job that was requeued.
-                run(["scontrol", "update", f"JobId={self.id}", "StartTime=now"], status=None)
+            self.release()
             return self["JobState"] not in ("PENDING", "RUNNING", "COMPLETING", "REQUEUED")
 
         wait_for(ended)
@@ -89,7 +94,7 @@ def test_a_warned_and_then_a_killed_job_ends_with_the_bits_of_an_unbroken_one(
     assert job.summary["status"] == "interrupted" and job.summary["steps"] == saved_step(job.out)
 
     wait_for(lambda: job["JobState"] == "PENDING")
-    run(["scontrol", "update", f"JobId={job.id}", "StartTime=now"])
+    job.release()
     job.await_step(saved_step(job.out))
     os.kill(job.rank(0), signal.SIGKILL)
 
