@@ -77,6 +77,10 @@ def main() -> int:
             ]
             argv += ["--", *flags_of([commands[source] for source in unit.sources])]
             done = subprocess.run(argv, capture_output=True, text=True)
+        # Names may have clashed after all.
+        if "clang-diagnostic-error" in done.stdout and len(unit.sources) > 1:
+            half = len(unit.sources) // 2
+            return check(Unit(None, unit.sources[:half])) & check(Unit(None, unit.sources[half:]))
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)
         return done.returncode == 0

@@ -14,7 +14,7 @@
 namespace drover {
 namespace {
 
-using Kind = Compression::Kind;
+using Coding = Compression::Kind;
 
 struct Entry {
   std::uint32_t index;  // Within its range.
@@ -64,12 +64,12 @@ void add_entries(std::span<const std::byte> wire, float weight, std::span<float>
 }  // namespace
 
 std::size_t Compression::bytes_for(std::size_t floats) const {
-  if (kind == Kind::top_k) return count_kept(fraction, floats) * sizeof(Entry);
+  if (kind == Coding::top_k) return count_kept(fraction, floats) * sizeof(Entry);
   return floats * (lossy() ? 2 : sizeof(float));
 }
 
 Compressor::Compressor(Compression compression, std::size_t size) : compression_(compression) {
-  const bool top_k = compression.kind == Kind::top_k;
+  const bool top_k = compression.kind == Coding::top_k;
   if (top_k && size > std::numeric_limits<std::uint32_t>::max()) {
     throw InputError("--compress topk takes at most 4,294,967,295 parameters; use bf16");
   }
@@ -82,7 +82,7 @@ Compressor::Compressor(Compression compression, std::size_t size) : compression_
 
 void Compressor::take(std::span<const float> gradient, float scale) {
   for (std::size_t i = 0; i < residual_.size(); ++i) residual_[i] += scale * gradient[i];
-  if (compression_.kind == Kind::top_k && !residual_.empty()) choose_largest();
+  if (compression_.kind == Coding::top_k && !residual_.empty()) choose_largest();
 }
 
 void Compressor::choose_largest() {
@@ -116,13 +116,14 @@ std::span<const std::uint32_t> Compressor::chosen_in(Range range) const {
 }
 
 std::size_t Compressor::bytes_of(Range range) const {
-  return compression_.kind == Kind::top_k ? chosen_in(range).size() * sizeof(Entry)
-                                          : compression_.bytes_for(range.size());
+  return compression_.kind == Coding::top_k ? chosen_in(range).size() * sizeof(Entry)
+                                            : compression_.bytes_for(range.size());
 }
 
 void Compressor::send(Range range, std::span<std::byte> wire) {
-  if (compression_.kind == Kind::fp16) return send_rounded<Eigen::half>(range.of(residual()), wire);
-  if (compression_.kind == Kind::bf16) {
+  if (compression_.kind == Coding::fp16)
+    return send_rounded<Eigen::half>(range.of(residual()), wire);
+  if (compression_.kind == Coding::bf16) {
     return send_rounded<Eigen::bfloat16>(range.of(residual()), wire);
   }
   auto* entry = reinterpret_cast<Entry*>(wire.data());
@@ -134,13 +135,13 @@ void Compressor::send(Range range, std::span<std::byte> wire) {
 void add_decompressed(Compression compression, std::span<const std::byte> wire, float weight,
                       std::span<float> sum) {
   switch (compression.kind) {
-    case Kind::none:
+    case Coding::none:
       return add_rounded<float>(wire, weight, sum);
-    case Kind::fp16:
+    case Coding::fp16:
       return add_rounded<Eigen::half>(wire, weight, sum);
-    case Kind::bf16:
+    case Coding::bf16:
       return add_rounded<Eigen::bfloat16>(wire, weight, sum);
-    case Kind::top_k:
+    case Coding::top_k:
       return add_entries(wire, weight, sum);
   }
 }

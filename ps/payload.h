@@ -43,6 +43,7 @@ class Payload {
   template <class T>
   std::span<T> as(std::size_t count) const {
     if (bytes_.size() != count * sizeof(T)) throw wrong_length(count * sizeof(T));
+    if (slot_.offset % alignof(T) != 0) throw Error("a message named memory that is not aligned");
     return {reinterpret_cast<T*>(bytes_.data()), count};
   }
 

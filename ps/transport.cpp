@@ -33,7 +33,7 @@ Payload Transport::payload_for(Slot slot) const {
   if (!slot.exists()) return {};
   if (slot.owner >= size()) throw Error("a message named the window of a rank that does not exist");
   const auto owner = static_cast<int>(slot.owner);
-  if (slot.offset % sizeof(float) != 0) throw Error("a message named memory that is not aligned");
+
   if (!maps_window_of(owner)) return {pool_, slot.bytes, slot};
   const std::span<std::byte> window = windows_[owner];
   if (slot.offset > window.size() || slot.bytes > window.size() - slot.offset) {

@@ -12,7 +12,7 @@
 namespace drover::test {
 namespace {
 
-using Kind = Compression::Kind;
+using Coding = Compression::Kind;
 
 /// What servers that hold `parts` ranges make of a push.
 std::vector<float> transmit(Compression how, Compressor& compressor,
@@ -35,7 +35,7 @@ TEST_SUITE_BEGIN("optim");
 TEST_CASE("all that was sent, plus the residual, is the sum of the gradients") {
   for (std::uint64_t seed = 0; seed < 30; ++seed) {
     Random random(seed);
-    const Compression how{std::array{Kind::fp16, Kind::bf16, Kind::top_k}[seed % 3],
+    const Compression how{std::array{Coding::fp16, Coding::bf16, Coding::top_k}[seed % 3],
                           random.uniform()};
     std::vector<float> gradient(1 + random.below(200));
     std::vector<double> owed(gradient.size());
@@ -65,7 +65,7 @@ TEST_CASE("top-k sends the k largest, and the lower index of a tie") {
     std::vector<float> expected(100);
     for (std::size_t i = 0; i < k; ++i) expected[order[i]] = gradient[order[i]];
 
-    const Compression how{Kind::top_k, static_cast<double>(k) / 100};
+    const Compression how{Coding::top_k, static_cast<double>(k) / 100};
     Compressor compressor(how, 100);
     REQUIRE(transmit(how, compressor, gradient, 3) == expected);
     REQUIRE(compressor.bytes_of({0, 100}) == 8 * k);
@@ -75,8 +75,9 @@ TEST_CASE("top-k sends the k largest, and the lower index of a tie") {
 TEST_CASE("a malformed push is refused") {
   std::vector<float> sum(4);
   const std::array<std::uint32_t, 2> entry{4, 0};
-  CHECK_THROWS_AS(add_decompressed({Kind::top_k}, std::as_bytes(std::span(entry)), 1, sum), Error);
-  CHECK_THROWS_AS(add_decompressed({Kind::none}, std::as_bytes(std::span(entry)), 1, sum), Error);
+  CHECK_THROWS_AS(add_decompressed({Coding::top_k}, std::as_bytes(std::span(entry)), 1, sum),
+                  Error);
+  CHECK_THROWS_AS(add_decompressed({Coding::none}, std::as_bytes(std::span(entry)), 1, sum), Error);
 }
 
 TEST_SUITE_END();

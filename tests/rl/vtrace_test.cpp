@@ -34,9 +34,7 @@ struct Case {
             rl::Categorical<Real>(mu.data(), mu.size()).log_probability(&actions.back()));
         rewards.push_back(c["rewards"][t][b]);
         final_values.push_back(c["final_values"][t][b]);
-        const auto set = [&](const char* flag) {
-          return c[flag][t][b] == true || c[flag][t][b] == 1;
-        };
+        const auto set = [&](const char* flag) { return c[flag][t][b].template get<int>() != 0; };
         endings.push_back(rl::ending_of(set("terminated"), set("truncated")));
       }
       outputs.resize(outputs.size() + width, c["bootstrap_value"][b]);

@@ -30,7 +30,7 @@ struct TanhFunction {
     const float t = 2 * (x > 10 ? 10 : x < -10 ? -10 : x);
     const float rounded = t * std::numbers::log2e_v<float> + kRounder;
     const float r = t - (rounded - kRounder) * std::numbers::ln2_v<float>;
-    const float power = std::bit_cast<float>((std::bit_cast<std::uint32_t>(rounded) + 127) << 23U);
+    const auto power = std::bit_cast<float>((std::bit_cast<std::uint32_t>(rounded) + 127) << 23U);
     const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
     const float grown = power * r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail))) + (power - 1);
     return grown / (grown + 2);
