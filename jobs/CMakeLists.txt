@@ -15,6 +15,7 @@ drover_library(jobs
   cli/train_conflicts.cpp
   cli/train_flags.cpp
   cli/train_settings.cpp
+  cli/viewing.cpp
   console.cpp
   coordinator.cpp
   cores.cpp
@@ -47,6 +48,7 @@ drover_library(jobs
   placement.cpp
   plan.cpp
   run/checkpoint.cpp
+  run/event_log.cpp
   run/history.cpp
   run/lease.cpp
   run/run_folder.cpp
@@ -66,6 +68,10 @@ drover_library(jobs
   testing/saved_model.cpp
   testing/testers.cpp
   train.cpp
+  view/chart.cpp
+  view/inspect.cpp
+  view/report.cpp
+  view/run_record.cpp
   weights_form.cpp
   worker_role.cpp)
 target_link_libraries(drover_jobs

@@ -93,6 +93,7 @@ struct Config {
   std::size_t keep_checkpoints = 1;
   std::optional<double> eval_every;
   std::int64_t max_metric_rows = 0;
+  bool tensorboard = false;
   ProgressStyle progress = ProgressStyle::automatic;
 
   Settings settings;  ///< All of the above, as text.

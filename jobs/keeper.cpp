@@ -52,6 +52,7 @@ void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
   } catch (const Error& error) {
     throw InputError(fmt::format("{}; make room, or choose another --out", error.what()));
   }
+  if (config_.tensorboard) events_.emplace(folder_.events(), step_saved_);
   best_ = folder_.history().best();
   try {
     if (best_) verify_checkpoint(folder_.history().best_file());
@@ -140,6 +141,7 @@ void Keeper::check_writer() {
 void Keeper::write_metrics(const std::vector<Table>& tables) {
   try {
     folder_.write_metrics(tables);
+    if (events_) events_->append(tables);
   } catch (const Error& error) {
     if (std::exchange(metrics_failed_, true)) return;
     console_.warn(
@@ -192,6 +194,7 @@ Summary Keeper::record_failure(Summary summary, const Error& error) {
                               step_on_disk_.load(), printable(folder_.checkpoint().string()));
   complete(summary);
   attempt([&] { folder_.write_metrics(tables_); });
+  attempt([&] { events_ ? events_->append(tables_) : void(); });
   attempt([&] { folder_.write_summary(summary); });
   return summary;
 }

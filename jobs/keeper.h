@@ -7,6 +7,7 @@
 
 #include "drover/core/background.h"
 #include "drover/jobs/config.h"
+#include "drover/jobs/run/event_log.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/starting_point.h"
 #include "drover/ps/node.h"
@@ -87,8 +88,9 @@ class Keeper {
   std::optional<History::Best> best_;
   std::function<void()> write_best_;  // If that is not on disk yet.
   std::vector<LostRank> lost_;
-  bool metrics_failed_ = false;  // Belongs to the writer.
-  Background writer_;            // Owns HDF5 while the job runs.
+  std::optional<EventLog> events_;  // These two belong to the writer.
+  bool metrics_failed_ = false;
+  Background writer_;  // Owns HDF5 while the job runs.
 };
 
 /// On rank 0's service thread: runs a coordinator beside that rank's other tasks, and has it record

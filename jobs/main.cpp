@@ -19,6 +19,7 @@
 #include "drover/jobs/cli/testing_flags.h"
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/cli/train_settings.h"
+#include "drover/jobs/cli/viewing.h"
 #include "drover/jobs/doctor/doctor.h"
 #include "drover/jobs/impala/impala.h"
 #include "drover/jobs/impala/playback.h"
@@ -40,6 +41,8 @@ Commands:
   train    Train a model; `drover train --help` lists the flags
   impala   Train a policy by reinforcement learning
   evaluate Score a checkpoint on rows of data, or play its policy
+  inspect  Describe a run or a checkpoint, or export a table of its metrics
+  report   Draw one or more runs in an HTML file
   select   Choose the participants to test a model on, from CSV files
   doctor   Check the ranks, their GPUs and their links; run it first on a new cluster
 
@@ -173,6 +176,8 @@ struct Command {
   const Flags& (*flags)();
   Settings (*read_settings)(const Arguments& arguments);
   ExitStatus (*run)(const Launch& launch);
+  /// In place of those two, for a command that needs no MPI.
+  std::string (*view)(const Arguments& arguments, Console& console) = nullptr;
 };
 
 const Registry<Command>& commands() {
@@ -185,6 +190,8 @@ const Registry<Command>& commands() {
        {"evaluate",
         {"--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,
          evaluate_command}},
+       {"inspect", {"RUN [FLAGS]", inspect_flags, nullptr, nullptr, inspect}},
+       {"report", {"RUN... [FLAGS]", report_flags, nullptr, nullptr, report}},
        {"select",
         {"--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,
          read_select_settings, select_command}},
@@ -259,6 +266,18 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   return status;
 }
 
+ExitStatus view(const Command& command, const Arguments& arguments) {
+  try {
+    Console console(std::cerr, ProgressStyle::none, {});
+    if (std::cout << command.view(arguments, console) << std::flush) return kDone;
+    throw Error("the result could not be written to standard output");
+  } catch (...) {
+    const Error error = to_error(std::current_exception(), "reading the run");
+    print(error);
+    return status_of(error);
+  }
+}
+
 /// What to print instead of running, if the command asks only for that.
 std::optional<std::string> information(const Arguments& command) {
   const auto given = [&](std::string_view word) { return std::ranges::count(command, word) > 0; };
@@ -267,7 +286,8 @@ std::optional<std::string> information(const Arguments& command) {
   for (const std::string& name : command) {
     if (!commands().contains(name)) continue;
     const Command& meant = commands().at(name);
-    return fmt::format("Usage: [mpirun -n RANKS] drover {} {}\n{}", name, meant.usage,
+    return fmt::format("Usage: {}drover {} {}\n{}",
+                       meant.view != nullptr ? "" : "[mpirun -n RANKS] ", name, meant.usage,
                        describe_flags(meant.flags()));
   }
   return std::string(kUsage);
@@ -287,6 +307,9 @@ ExitStatus run(const Arguments& command) {
     return refuse(launcher, InputError(fmt::format("unknown command {}; {}", quote(command[1]),
                                                    meant ? "did you mean " + *meant + "?"
                                                          : "drover --help lists them")));
+  }
+  if (const Command& meant = commands().at(command[1]); meant.view != nullptr) {
+    return launcher.task == 0 ? view(meant, {command.begin() + 2, command.end()}) : kDone;
   }
   // Under such a launcher MPI_Init itself would abort, at length and to no purpose.
   if (launcher.tasks > 1 && !launcher.offers_mpi)

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "drover/core/text.h"
 #include "drover/jobs/run/sameness.h"
 #include "drover/jobs/run/selection_record.h"
@@ -115,6 +118,21 @@ void require_fitting_weights(const Config& config, const Manifest& wanted) {
   }
 }
 
+/// A launch's last checkpoint is saved before its last evaluation, so only metrics.h5 has that.
+void add_last_evaluation(StoredMetrics& metrics, const RunFolder& folder, std::int64_t step) {
+  StoredMetrics later = folder.read_metrics().value_or(StoredMetrics());
+  const auto row_in = [&](StoredMetrics& tables) {
+    const std::vector<double>& steps = tables["eval"]["step"];
+    const auto found = std::ranges::find(steps, static_cast<double>(step));
+    return found == steps.end() ? std::nullopt : std::optional(found - steps.begin());
+  };
+  const auto row = row_in(later);
+  if (!row || row_in(metrics)) return;
+  for (auto& [name, column] : metrics["eval"]) {
+    column.push_back(later["eval"].contains(name) ? later["eval"][name][*row] : std::nan(""));
+  }
+}
+
 }  // namespace
 
 void StartingPoint::read(const Config& config, const Model* model, std::size_t size,
@@ -122,6 +140,7 @@ void StartingPoint::read(const Config& config, const Model* model, std::size_t s
   require_fitting_weights(config, manifest);
   if (resumed()) {
     metrics = read_metrics(resumed_from);
+    add_last_evaluation(metrics, RunFolder(config.out), manifest.progress.steps);
     selector = take_selector_state(manifest.control);
   }
   if (model == nullptr) return;

@@ -91,9 +91,14 @@ void read_setting(const Flags& flags, std::string_view line, Settings& settings)
 
 }  // namespace
 
-Settings read_command_line(const Flags& flags, const std::vector<std::string>& arguments) {
+Settings read_command_line(const Flags& flags, const std::vector<std::string>& arguments,
+                           std::vector<std::string>* operands) {
   Settings settings;
   for (const po::option& option : tokenise(flags, arguments)) {
+    if (option.string_key.empty() && operands != nullptr) {
+      operands->insert(operands->end(), option.value.begin(), option.value.end());
+      continue;
+    }
     if (option.string_key.empty()) {
       throw InputError(
           fmt::format("{} belongs to no flag; write flags as --name value, and a glob in quotes",

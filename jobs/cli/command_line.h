@@ -8,7 +8,9 @@
 namespace drover {
 
 /// Both readers check every name and value. If a flag is repeated on a command line, the last wins.
-Settings read_command_line(const Flags& flags, const std::vector<std::string>& arguments);
+/// Words that belong to no flag go to `operands`, or are refused without it.
+Settings read_command_line(const Flags& flags, const std::vector<std::string>& arguments,
+                           std::vector<std::string>* operands = nullptr);
 Settings read_config_file(const Flags& flags, const std::string& path);
 
 /// Every flag with its default, by group.

@@ -7,9 +7,6 @@
 namespace drover {
 namespace {
 
-/// An end that is the limit still loses some time to hand-overs, but not a third.
-constexpr double kSaturated = 2.0 / 3;
-
 std::string advice_for_actors(const TimeSpent& time, const Layout& layout) {
   if (layout.selects) return "raise --participants, or add ranks (mpirun -n) and cores";
   return fmt::format("add ranks (mpirun -n) and cores for more actors, or lower --learners{}",

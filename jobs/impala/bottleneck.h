@@ -18,6 +18,9 @@ struct TimeSpent {
   Seconds starved = 0;
 };
 
+/// A part that is the limit still loses some time to hand-overs, but not a third.
+inline constexpr double kSaturated = 2.0 / 3;
+
 /// What limits a run's throughput.
 struct Bottleneck {
   std::string name;  ///< actors, learner or network.

@@ -121,6 +121,12 @@ std::string describe(const std::vector<LostRank>& lost) {
   return nlohmann::json(lost).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+StoredMetrics read_tables(const hdf5::Object& group) {
+  StoredMetrics tables;
+  for (const std::string& name : group.members()) tables[name] = Table::read(group.open(name));
+  return tables;
+}
+
 void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
   for (Table& table : tables) {
     if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
@@ -199,10 +205,8 @@ Manifest read_manifest(const std::filesystem::path& path) {
 
 StoredMetrics read_metrics(const std::filesystem::path& path) {
   StoredMetrics metrics;
-  read_checkpoint(path, [&](const hdf5::Object& file) {
-    const hdf5::Object tables = file.open("metrics");
-    for (const std::string& name : tables.members()) metrics[name] = Table::read(tables.open(name));
-  });
+  read_checkpoint(path,
+                  [&](const hdf5::Object& file) { metrics = read_tables(file.open("metrics")); });
   return metrics;
 }
 

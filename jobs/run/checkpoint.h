@@ -57,6 +57,7 @@ struct Manifest {
 };
 
 using StoredMetrics = std::map<std::string, Table::Contents>;
+StoredMetrics read_tables(const hdf5::Object& group);
 /// Gives each table the stored rows of its name.
 void restore(std::vector<Table>& tables, const StoredMetrics& metrics);
 

@@ -7,6 +7,7 @@
 
 #include "drover/core/files.h"
 #include "drover/core/text.h"
+#include "drover/jobs/run/event_log.h"
 
 namespace drover {
 namespace {
@@ -42,7 +43,7 @@ void RunFolder::check(bool may_hold_run) const {
 }
 
 void RunFolder::claim(const std::stop_token& stop) {
-  if (is_there(path_)) lease_.emplace(path_ / "lock", stop);
+  if (is_there(path_)) lease_.emplace(lock(), stop);
 }
 
 std::optional<StoredRun> RunFolder::find_run(Manifest (*read)(const fs::path&)) const {
@@ -70,6 +71,24 @@ std::optional<StoredRun> RunFolder::find_run(Manifest (*read)(const fs::path&)) 
   }
 }
 
+std::optional<StoredMetrics> RunFolder::read_metrics() const {
+  try {
+    hdf5::verify_file(metrics());
+    return read_tables(hdf5::open_file(metrics()));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<std::string> RunFolder::read_summary() const {
+  return read_file(summary());
+}
+
+std::optional<std::string> RunFolder::holder() const {
+  const std::optional<std::string> text = read_file(lock());
+  return text ? std::optional(text->substr(0, text->find('\n'))) : std::nullopt;
+}
+
 void RunFolder::open(const fs::path& resumed, const std::stop_token& stop) {
   std::error_code failure;
   fs::create_directories(path_, failure);
@@ -81,7 +100,10 @@ void RunFolder::open(const fs::path& resumed, const std::stop_token& stop) {
   lease_.value().verify();
   if (fs::remove(summary(), failure); failure) refuse(failure.message());
 
-  if (resumed.empty()) return history_.clear();
+  if (resumed.empty()) {
+    EventLog::clear(events());
+    return history_.clear();
+  }
   if (resumed == checkpoint()) return;
   fs::rename(checkpoint(), path_ / "checkpoint.h5.damaged", failure);
   replace_with_copy(checkpoint(), resumed);

@@ -36,6 +36,14 @@ class RunFolder {
   /// Nothing if there is no checkpoint. Throws if `read` finds none whole.
   std::optional<StoredRun> find_run(Manifest (*read)(const std::filesystem::path&)) const;
 
+  // These three give nothing if their file is missing or unreadable.
+  std::optional<StoredMetrics> read_metrics() const;
+  std::optional<std::string> read_summary() const;
+  /// The job that last claimed it and has not left, for people.
+  std::optional<std::string> holder() const;
+
+  std::filesystem::path events() const { return path_ / "tensorboard"; }
+
   /// Makes the folder and claims it, and removes the summary of an earlier launch: no summary means
   /// not ended. `resumed` becomes the latest checkpoint; if it is empty, the history is cleared.
   void open(const std::filesystem::path& resumed, const std::stop_token& stop);
@@ -47,6 +55,7 @@ class RunFolder {
   void write_summary(const Summary& ending) const;
 
  private:
+  std::filesystem::path lock() const { return path_ / "lock"; }
   std::filesystem::path metrics() const { return path_ / "metrics.h5"; }
   std::filesystem::path summary() const { return path_ / "summary.json"; }
   [[noreturn]] void refuse(const std::string& reason) const;

@@ -45,6 +45,7 @@ class Table {
   Table(std::string name, std::vector<Column> columns, std::size_t max_rows);
 
   const std::string& name() const { return name_; }
+  const std::vector<Column>& columns() const { return columns_; }
   std::size_t size() const { return rows_.size(); }
   double at(std::size_t row, const std::string& column) const {
     return rows_[row][index_of(column)];

@@ -42,6 +42,7 @@ def test_bsp_resumes_to_the_same_bits_from_the_middle_of_a_later_epoch(tmp_path)
     flags = ("--resume", "--epochs", 5, "--threads", 1, "--servers", 3)
     summary = train(parts, *flags, ranks=5).summary
     assert state_bits(parts) == state_bits(whole)
+    assert set(table(parts, "eval")["step"]) == {19, *table(whole, "eval")["step"]}
     for key in ("steps", "samples", "train_loss", "test_accuracy"):
         assert summary[key] == expected[key]
     check_metrics_add_up(parts, summary)

@@ -1,0 +1,145 @@
+#include "drover/jobs/view/run_record.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "drover/core/files.h"
+#include "drover/core/text.h"
+#include "drover/jobs/impala/bottleneck.h"
+#include "drover/jobs/run/run_folder.h"
+
+namespace drover {
+namespace {
+
+std::string text_at(const nlohmann::json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+double total(std::span<const double> values) {
+  return std::reduce(values.begin(), values.end());
+}
+
+std::string limit_of_training(const RunRecord& run) {
+  const double waiting = total(run.column("workers", "wait_seconds"));
+  const double busy = 1 - waiting / (waiting + total(run.column("workers", "compute_seconds")));
+  if (std::isnan(busy)) return "";
+  const std::string sync = setting(run.manifest.settings, "sync");
+  const bool straggles =
+      sync != "async" && !run.summary.value("stragglers", nlohmann::json()).empty();
+  const char* verdict =
+      straggles ? "stragglers ({}): use --sync async, or --select oort with fewer --participants"
+      : busy >= kSaturated ? "workers ({}): add ranks or cores, or use --device cuda"
+      : sync == "allreduce"
+          ? "network ({}): raise --batch or --local-steps"
+          : "servers or network ({}): add --servers, or raise --batch or --local-steps";
+  return fmt::format(fmt::runtime(verdict), fmt::format("workers {:.0f}% busy", 100 * busy));
+}
+
+std::string limit_of_play(const RunRecord& run) {
+  if (const std::string name = text_at(run.summary, "bottleneck"); !name.empty()) {
+    return fmt::format("{}: {}", name, text_at(run.summary, "advice"));
+  }
+  const auto sum = [&](const char* column) { return total(run.column("rl", column)); };
+  const std::optional<Bottleneck> so_far =
+      find_bottleneck({sum("environment_seconds"), sum("inference_seconds"),
+                       sum("transfer_seconds"), sum("blocked_seconds"), sum("learning_seconds"),
+                       sum("learner_transfer_seconds"), sum("starved_seconds")},
+                      {.one_host = false});
+  return so_far ? so_far->name + ", so far" : "";
+}
+
+}  // namespace
+
+RunRecord::RunRecord(const std::filesystem::path& where) : name(where.string()) {
+  std::error_code ignored;
+  const RunFolder folder(where);
+  const std::optional<StoredRun> run =
+      is_directory(where, ignored) ? folder.find_run(glance_at_checkpoint) : std::nullopt;
+  checkpoint = run ? run->path : checkpoint_at(where);
+  manifest = run ? run->manifest : glance_at_checkpoint(checkpoint);
+  metrics = run ? folder.read_metrics().value_or(StoredMetrics()) : StoredMetrics();
+  if (metrics.empty()) metrics = read_metrics(checkpoint);
+  state = "one checkpoint";
+  if (!run) return;
+
+  warning = run->warning;
+  if (nlohmann::json stored =
+          nlohmann::json::parse(folder.read_summary().value_or(""), nullptr, false);
+      stored.is_object()) {
+    summary = std::move(stored);
+  }
+  const std::optional<std::string> holder = folder.holder();
+  state = !summary.empty() ? text_at(summary, "status")
+          : holder         ? "running, or killed, as " + *holder
+                           : "killed";
+}
+
+std::span<const double> RunRecord::column(const std::string& table,
+                                          const std::string& name_in_table) const {
+  const auto columns = metrics.find(table);
+  if (columns == metrics.end() || !columns->second.contains(name_in_table)) return {};
+  return columns->second.at(name_in_table);
+}
+
+std::optional<double> RunRecord::latest(const std::string& table,
+                                        const std::string& name_in_table) const {
+  const std::span<const double> values = column(table, name_in_table);
+  const auto found =
+      std::find_if(values.rbegin(), values.rend(), [](double x) { return std::isfinite(x); });
+  return found == values.rend() ? std::nullopt : std::optional(*found);
+}
+
+std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
+  const Settings& flags = manifest.settings;
+  const double samples = total(column("train", "samples"));
+  const Seconds seconds = latest("train", "seconds").value_or(0);
+  const char* unit = is_policy() ? "environment steps" : "samples";
+  std::vector<std::pair<std::string, std::string>> all{
+      {"state", state},
+      {"error", text_at(summary, "error")},
+      {"input", is_policy()
+                    ? fmt::format("{}; {}", setting(flags, "env"), manifest.spaces)
+                    : fmt::format("{}; {} of {}", setting(flags, "data"),
+                                  counted(manifest.rows, "row"), manifest.problem.describe())},
+      {"model", manifest.model.layers},
+      {"optimizer",
+       fmt::format("{}, lr {}, batch {}{}", setting(flags, "optimizer"), setting(flags, "lr"),
+                   setting(flags, "batch"), is_policy() ? "" : ", " + setting(flags, "sync"))},
+      {"progress",
+       fmt::format("{} steps and {} {} in {} s", format_figure(latest("train", "step").value_or(0)),
+                   format_figure(samples), unit, format_figure(seconds))},
+      {"throughput",
+       seconds > 0 ? fmt::format("{} {} a second", format_figure(samples / seconds), unit) : ""}};
+  for (const auto& [table, figure] : {std::pair("train", "loss"),
+                                      {"eval", "train_loss"},
+                                      {"eval", "test_loss"},
+                                      {"eval", "test_accuracy"},
+                                      {"eval", "test_auc"},
+                                      {"eval", "test_mse"},
+                                      {"rl", "mean_return"}}) {
+    if (const std::optional<double> value = latest(table, figure))
+      all.emplace_back(figure, format_figure(*value));
+  }
+  all.emplace_back("bottleneck", bottleneck());
+  for (const LostRank& lost : manifest.lost) {
+    all.emplace_back("lost", fmt::format("rank {} on {}, at step {}", lost.rank, lost.host,
+                                         format_count(lost.step)));
+  }
+  std::erase_if(all, [](const auto& fact) { return fact.second.empty(); });
+  return all;
+}
+
+std::string RunRecord::bottleneck() const {
+  return is_policy() ? limit_of_play(*this) : limit_of_training(*this);
+}
+
+std::string format_figure(double value) {
+  const bool whole = std::abs(value) >= 1000 && std::abs(value) < 1e15;
+  return whole ? format_count(std::llround(value)) : fmt::format("{:.4g}", value);
+}
+
+}  // namespace drover
