@@ -21,6 +21,8 @@ if(DROVER_SANITIZE)
   add_link_options(-fsanitize=${DROVER_SANITIZE})
   # GCC 12 then takes its own AVX-512 header for a mistake.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-uninitialized>)
+  # The MPI transport's fences are between processes, which the thread sanitizer does not follow.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-tsan>)
 endif()
 
 # What lets loops vectorise. Neither -fno flag changes a result, or hides a NaN.
