@@ -21,6 +21,13 @@ configure_and_build release build
 allow_local_mpi
 python=$("$DROVER_ROOT/benchmarks/torch_python.sh")
 
+if [[ $name == loading ]]; then
+  python=${LOADING_PYTHON:-$DROVER_ROOT/build/loading/bin/python}
+  if [[ ! -x $python ]]; then
+    python3 -m venv "$DROVER_ROOT/build/loading"
+    "$python" -m pip install -q scikit-learn pandas h5py
+  fi
+fi
 if [[ $name == spark ]]; then
   export SPARK_PYTHON=${SPARK_PYTHON:-$DROVER_ROOT/build/spark/bin/python}
   if [[ ! -x $SPARK_PYTHON ]]; then

@@ -180,6 +180,12 @@ Dimensions Object::dimensions() const {
   return {extents.begin(), extents.end()};
 }
 
+bool Object::holds_bytes() const {
+  const Handle type(H5Dget_type(handle_->id()));
+  return H5Tget_class(type.id()) == H5T_INTEGER && H5Tget_size(type.id()) == 1 &&
+         H5Tget_sign(type.id()) == H5T_SGN_NONE;
+}
+
 template <class T>
 std::vector<T> Object::read() const {
   const Handle space(H5Dget_space(handle_->id()));
@@ -262,12 +268,14 @@ Object open_file(const std::filesystem::path& path) {
 template Object Object::write(const std::string&, std::span<const float>, Dimensions) const;
 template Object Object::write(const std::string&, std::span<const double>, Dimensions) const;
 template Object Object::write(const std::string&, std::span<const std::int64_t>, Dimensions) const;
+template Object Object::write(const std::string&, std::span<const char* const>, Dimensions) const;
 template Object Object::create<float>(const std::string&, const Dimensions&) const;
 template Object Object::create<std::uint64_t>(const std::string&, const Dimensions&) const;
 template void Object::write_rows(std::size_t, std::span<const float>) const;
 template void Object::write_rows(std::size_t, std::span<const std::uint64_t>) const;
 template void Object::read_rows(std::size_t, std::span<float>) const;
 template void Object::read_rows(std::size_t, std::span<std::uint64_t>) const;
+template void Object::read_rows(std::size_t, std::span<double>) const;
 template std::vector<float> Object::read() const;
 template std::vector<double> Object::read() const;
 template std::vector<std::int64_t> Object::read() const;

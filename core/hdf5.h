@@ -10,7 +10,8 @@
 #include <vector>
 
 /// Thin RAII over HDF5's C library, which is not thread-safe: use it from one thread at a time.
-/// Element types are float, double and 64-bit integers; attributes can be std::string too.
+/// Element types are float, double and 64-bit integers; attributes can be std::string too, and a
+/// dataset can be written from C strings.
 namespace drover::hdf5 {
 
 using Dimensions = std::vector<std::size_t>;
@@ -38,6 +39,7 @@ class Object {
 
   /// Of a dataset.
   Dimensions dimensions() const;
+  bool holds_bytes() const;
   template <class T>
   std::vector<T> read() const;
   /// Whole slices along its first dimension, from slice `first`.

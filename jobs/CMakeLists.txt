@@ -64,7 +64,10 @@ drover_library(jobs
   stragglers.cpp
   survey.cpp
   switchboard.cpp
+  testing/confusion.cpp
   testing/evaluate.cpp
+  testing/predict.cpp
+  testing/predictions.cpp
   testing/saved_model.cpp
   testing/testers.cpp
   train.cpp

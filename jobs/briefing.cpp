@@ -146,6 +146,8 @@ std::string brief(const Plan& plan, const Footprint& footprint, const std::vecto
   text += fmt::format("data     {} and {}; {}\n", counted(plan.rows, "training row"),
                       counted(static_cast<std::int64_t>(plan.facts.test_rows), "test row"),
                       plan.facts.problem.describe());
+  if (!plan.facts.problem.schema.empty())
+    text += fmt::format("columns  {}\n", plan.facts.problem.schema.describe());
   text += fmt::format("model    {}; {}\n", printable(config.model), plan.describe_model());
   text += describe_updates(plan);
   if (config.dry_run) {

@@ -60,12 +60,14 @@ struct Config {
   std::optional<std::int64_t> steps;
   std::optional<double> target_accuracy;
   std::optional<double> target_loss;
+  std::optional<std::int64_t> patience;
   std::optional<Seconds> max_time;
   std::optional<Seconds> stop_before;
 
   std::filesystem::path checkpoint;  ///< These three are for evaluate and select.
   std::optional<Split> split;
   TestingRequest testing;
+  bool probabilities = false;  ///< For predict.
 
   PlayRequest play;
 

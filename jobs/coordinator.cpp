@@ -86,6 +86,11 @@ Status Coordinator::train() {
     return Status::target_reached;
   keeper_.restart_timer();
   while (!plan_.end.reached_by(progress())) {
+    if (config_.patience && journal_.evaluations_since_best() >= *config_.patience) {
+      console_.say(fmt::format("stopping early, after {} without a new best",
+                               counted(*config_.patience, "evaluation")));
+      break;
+    }
     if (keeper_.out_of_time()) return Status::interrupted;
     if (switchboard_.full_table()) return Status::failed;
     const Milestone milestone = plan_.milestone_after(progress());

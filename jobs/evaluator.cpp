@@ -61,7 +61,8 @@ Quality Evaluator::evaluate(bool training_rows_too, std::int64_t step) {
   if (train.rows == plan_.rows) {
     const OptimizerOptions& objective = plan_.config.optimizer;
     if (plan_.table && (objective.l1 > 0 || objective.l2 > 0)) norms = norms_of_table();
-    quality.train_loss = train.mean_loss() + norms.penalty(objective);
+    quality.train_loss =
+        train.mean_loss() + plan_.facts.problem.loss_unit() * norms.penalty(objective);
   }
   if (has_test && std::cmp_equal(test.rows, plan_.facts.test_rows)) {
     quality.test_loss = test.mean_loss();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "drover/core/text.h"
 
@@ -204,6 +205,19 @@ void Journal::note(const Quality& quality) {
   if (!measured) return;
   if (eval.size() > 0 && eval.at(eval.size() - 1, "step") == row["step"]) eval.drop_last();
   eval.append(row);
+}
+
+std::int64_t Journal::evaluations_since_best() const {
+  const Table& eval = tables_[kEval];
+  double best = -std::numeric_limits<double>::infinity();
+  double since = 0;
+  for (std::size_t row = 0; row < eval.size(); ++row) {
+    const double score =
+        plan_.classifies() ? eval.at(row, "test_accuracy") : -eval.at(row, "test_loss");
+    since = score > best ? 0 : since + eval.at(row, "merged");
+    best = std::max(best, score);
+  }
+  return std::llround(since);
 }
 
 double Journal::rate() const {

@@ -33,6 +33,8 @@ class Journal {
   void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 
   const std::vector<Table>& tables() const { return tables_; }
+  /// Those since the one that was best on the test data.
+  std::int64_t evaluations_since_best() const;
   /// By worker, in this launch.
   const std::vector<Effort>& efforts() const { return efforts_; }
   /// All but the status and the wall time.

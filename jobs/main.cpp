@@ -24,6 +24,7 @@
 #include "drover/jobs/impala/impala.h"
 #include "drover/jobs/impala/playback.h"
 #include "drover/jobs/testing/evaluate.h"
+#include "drover/jobs/testing/predict.h"
 #include "drover/jobs/testing/testers.h"
 #include "drover/jobs/train.h"
 #include "drover/ps/mpi_transport.h"
@@ -41,6 +42,7 @@ Commands:
   train    Train a model; `drover train --help` lists the flags
   impala   Train a policy by reinforcement learning
   evaluate Score a checkpoint on rows of data, or play its policy
+  predict  Give a checkpoint's answers for rows of data
   inspect  Describe a run or a checkpoint, or export a table of its metrics
   report   Draw one or more runs in an HTML file
   select   Choose the participants to test a model on, from CSV files
@@ -161,6 +163,14 @@ ExitStatus evaluate_command(const Launch& launch) {
   return error ? launch.report(*error) : finish_with(summary);
 }
 
+ExitStatus predict_command(const Launch& launch) {
+  Console console(std::cerr, ProgressStyle::none, {});
+  std::string text;
+  const auto error =
+      predict(launch.transport, launch.clock, launch.config, launch.surroundings(console), text);
+  return error ? launch.report(*error) : finish_with(text);
+}
+
 ExitStatus select_command(const Launch& launch) {
   launch.transport.close();  // It is work for one rank.
   if (launch.transport.rank() != 0) return kDone;
@@ -190,6 +200,9 @@ const Registry<Command>& commands() {
        {"evaluate",
         {"--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,
          evaluate_command}},
+       {"predict",
+        {"--checkpoint PATH --data PATH [FLAGS]", predict_flags, read_predict_settings,
+         predict_command}},
        {"inspect", {"RUN [FLAGS]", inspect_flags, nullptr, nullptr, inspect}},
        {"report", {"RUN... [FLAGS]", report_flags, nullptr, nullptr, report}},
        {"select",

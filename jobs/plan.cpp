@@ -138,6 +138,9 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
         "--tolerate-failures needs servers on ranks of their own, or a lost worker would take part "
         "of the model with it; launch several ranks, and give --servers a count");
   }
+  if (config.patience && facts.test_rows == 0) {
+    throw InputError("--patience is measured on test data; add --test, or --validation-split 0.2");
+  }
   if (config.target_accuracy && (!classifies() || facts.test_rows == 0)) {
     throw InputError(classifies() ? "--target-accuracy is measured on test data; add --test"
                                   : "--target-accuracy needs classes; use --target-loss instead");

@@ -109,6 +109,15 @@ void require_fitting_weights(const Config& config, const Manifest& wanted) {
   } else {
     require("model", source.model.layers, wanted.model.layers);
   }
+  const auto columns = [](const Schema& schema) {
+    std::string text;
+    for (const Schema::Column& column : schema.columns) {
+      if (column.role != Schema::Role::ignored)
+        text += fmt::format("{}{}; ", column.name, column.words);
+    }
+    return text;
+  };
+  require("list of columns", columns(source.problem.schema), columns(wanted.problem.schema));
   require("set of labels", fmt::format("{}", source.problem.classes),
           fmt::format("{}", wanted.problem.classes));
   if (setting(wanted.settings, "optimizer") == "ftrl") {

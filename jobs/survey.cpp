@@ -12,12 +12,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, visible, why_none, has_nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels,
                                    squared_labels, squared_inputs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes)
+void to_json(nlohmann::json& text, const Schema& schema) {
+  text = schema.json();
+}
+void from_json(const nlohmann::json& text, Schema& schema) {
+  schema = Schema::from_json(text.get<std::string>());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema)
 namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, data_memory, fingerprint,
-                                   client_rows, spaces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, schema, data_memory, streams,
+                                   fingerprint, client_rows, spaces)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,

@@ -21,7 +21,9 @@ struct Survey {
   GpuSurvey gpus;  ///< Only workers have these.
   Profile train;
   Profile test;
+  Schema schema;  ///< From the first worker.
   double data_memory = 0;
+  bool streams = false;           ///< Its training rows are on disk.
   std::uint64_t fingerprint = 0;  ///< Of its training rows.
   std::map<std::uint32_t, std::size_t> client_rows;
   rl::Spaces spaces;  ///< From an actor.

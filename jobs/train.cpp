@@ -33,7 +33,7 @@ class Job {
                        ? workers_only(node.size())
                        : place_ranks(config.servers, node.transport().locations())),
         worker_(placement_.worker_of(node.rank())),
-        goal_(config.goal == Goal::automatic ? goal_of(config.model) : config.goal) {}
+        goal_(config.data.goal) {}
 
   void run(std::optional<Summary>& summary) {
     Survey mine;
@@ -68,8 +68,13 @@ class Job {
       for (const std::uint32_t client : data_.train.owners) ++survey.client_rows[client];
     }
     survey.fingerprint = data_.train.fingerprint();
-    survey.train = Profile::of(data_.train, goal_);
-    if (data_.test) survey.test = Profile::of(*data_.test, goal_);
+    survey.streams = data_.train.on_disk();
+    const Goal goal = data_.schema.empty()          ? goal_
+                      : data_.schema.numeric_target ? Goal::regression
+                                                    : Goal::classification;
+    if (worker_ == 0) survey.schema = data_.schema;
+    survey.train = Profile::of(data_.train, goal);
+    if (data_.test) survey.test = Profile::of(*data_.test, goal);
     survey.data_memory = data_.train.memory() + (data_.test ? data_.test->memory() : 0);
     return survey;
   }
@@ -109,6 +114,8 @@ class Job {
     Console& console = surroundings_.console;
     if (!config_.dry_run) require_memory(plan, footprint, ranks, surveys);
     console.say(brief(plan, footprint, ranks, surveys, allotment.notices));
+    if (std::ranges::any_of(surveys, &Survey::streams))
+      console.say("the data is larger than --max-data-memory, and streams from disk");
     for (const std::string& warning : allotment.warnings) console.warn(warning);
     if (config_.dry_run) require_memory(plan, footprint, ranks, surveys);
     if (plan.table) plan.facts.table_limits = limit_tables(plan, footprint, ranks, surveys);
@@ -149,7 +156,8 @@ class Job {
     facts.mean_squared_label = train.squared_labels / static_cast<double>(train.rows);
     facts.mean_squared_row = train.squared_inputs / static_cast<double>(train.rows);
     facts.problem = pose_problem(goal_, train, config_.data.path, test,
-                                 config_.test.path.empty() ? config_.data.path : config_.test.path);
+                                 config_.test.path.empty() ? config_.data.path : config_.test.path,
+                                 surveys[placement_.workers.front()].schema);
     return facts;
   }
 

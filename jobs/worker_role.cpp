@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "drover/workers/data/collector.h"
 #include "drover/workers/dense/replica_exchange.h"
 #include "drover/workers/dense/server_exchange.h"
 #include "drover/workers/table/table_learner.h"
@@ -43,24 +44,25 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
         "{} has changed since the job began, so a lost worker's rows cannot be taken over",
         printable(config.data.path)));
   };
-  const Share heir = plan.heir(worker, lost);
-  const auto inherit = [&](Dataset& mine, const Dataset& theirs) {
-    std::vector<std::uint32_t> rows;
-    for (std::size_t row = heir.index; row < theirs.rows(); row += heir.count) rows.push_back(row);
-    if (mine.rows() == 0) {
-      mine = theirs.pick(rows);
-    } else if (!rows.empty()) {
-      mine.append(theirs.pick(rows));
-    }
+  Share heir = plan.heir(worker, lost);
+  heir.stop = stop;
+  heir.budget = memory_budget(plan.config.data, probe_machine().free_memory);
+  Collector train(plan.config.data.path, heir);
+  Collector test(plan.config.data.path, heir);
+  const auto inherit = [&](Collector& mine, const Dataset& theirs, bool all) {
+    if (theirs.rows() == 0) return;
+    mine.add_those(theirs, [&, row = std::size_t{0}](const Dataset&, std::size_t) mutable {
+      return all || heir.owns(row++);
+    });
   };
-
-  Splits mine = load(worker);
-  for (const int other : lost) {
-    const Splits theirs = load(other);
-    inherit(mine.train, theirs.train);
-    if (mine.test && theirs.test) inherit(*mine.test, *theirs.test);
-  }
-  return mine;
+  const auto take_from = [&](int owner) {
+    const Splits theirs = load(owner);
+    inherit(train, theirs.train, owner == worker);
+    if (theirs.test) inherit(test, *theirs.test, owner == worker);
+  };
+  take_from(worker);
+  std::ranges::for_each(lost, take_from);
+  return {std::move(train).finish(), std::move(test).finish()};
 }
 
 }  // namespace

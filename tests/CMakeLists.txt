@@ -88,8 +88,11 @@ drover_program_test(gymnasium "")
 drover_program_test(impala "")
 drover_program_test(kills unsanitized)
 drover_program_test(launch "")
+drover_program_test(predict "")
+drover_program_test(reading "")
 drover_program_test(resume "")
 drover_program_test(selection "")
+drover_program_test(streaming "")
 drover_program_test(tables "")
 drover_program_test(testing "")
 drover_program_test(training "")
@@ -106,6 +109,8 @@ set_property(TEST program_checkpoints APPEND PROPERTY ENVIRONMENT FAULTY_DISK=$<
 
 drover_program_test(slurm unsanitized ${CMAKE_CURRENT_SOURCE_DIR}/support/slurm.sh)
 set_tests_properties(program_slurm PROPERTIES SKIP_RETURN_CODE 77)
+
+add_subdirectory(fuzz)
 
 if(TARGET drover_cuda_sources)
   add_subdirectory(cuda)

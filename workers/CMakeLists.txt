@@ -1,13 +1,32 @@
 drover_library(workers
+  data/arrays/array_file.cpp
+  data/arrays/hdf5_array.cpp
+  data/arrays/npy.cpp
+  data/arrays/samples.cpp
+  data/collector.cpp
   data/csv.cpp
+  data/data_file.cpp
   data/dataset.cpp
+  data/formats.cpp
   data/idx.cpp
+  data/idx_folder.cpp
   data/input_file.cpp
   data/libsvm.cpp
   data/partition.cpp
   data/problem.cpp
   data/source.cpp
+  data/spool.cpp
   data/synthetic.cpp
+  data/tabular/cell.cpp
+  data/tabular/census.cpp
+  data/tabular/columns.cpp
+  data/tabular/dialect.cpp
+  data/tabular/encoding.cpp
+  data/tabular/records.cpp
+  data/tabular/schema.cpp
+  data/tabular/text_rows.cpp
+  data/transcoder.cpp
+  deck.cpp
   dense/dense_learner.cpp
   dense/local_descent.cpp
   dense/replica.cpp
@@ -44,4 +63,4 @@ drover_library(workers
   table/table_network.cpp
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps
-  PRIVATE Boost::headers FastFloat::fast_float ZLIB::ZLIB)
+  PRIVATE Boost::headers FastFloat::fast_float nlohmann_json::nlohmann_json ZLIB::ZLIB)

@@ -1,40 +1,41 @@
 #include "drover/workers/feeder.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
-#include "drover/core/random.h"
-
 namespace drover {
+namespace {
+
+Dataset as_wide_as(Dataset data, const Problem& problem) {
+  data.set_width(problem.shape.size());
+  return data;
+}
+
+}  // namespace
 
 Feeder::Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows)
-    : data_(std::move(data)), targets_(problem.targets(data_.labels)), shuffle_(rows()) {
-  data_.set_width(problem.shape.size());
+    : deck_(as_wide_as(std::move(data), problem), problem) {
+  const Dataset& all = deck_.data();
   max_rows = std::min(max_rows, rows());
-  if (data_.storage != Storage::sparse) dense_batch_ = {device, max_rows * data_.shape.size()};
+  if (all.storage != Storage::sparse) dense_batch_ = {device, max_rows * all.shape.size()};
   // Half is left for whatever comes later, which may be another worker.
-  if (data_.memory() <= device.free_memory() / 2) {
-    resident_.emplace(device, data_, targets_);
-    order_ = {device, shuffle_.order()};
+  if (!all.on_disk() && all.memory() <= device.free_memory() / 2) {
+    resident_.emplace(device, all, deck_.targets());
+    order_ = {device, deck_.order()};
   } else {
-    stream_.emplace(device, data_, targets_, max_rows);
+    stream_.emplace(device, all, max_rows);
   }
 }
 
 Batch Feeder::in_order(Range positions) {
-  if (shuffle_.arrange(std::nullopt)) order_.upload();
-  return gather(positions);
+  return shuffled(std::nullopt, positions, {0, rows()});
 }
 
 Batch Feeder::shuffled(std::optional<std::uint64_t> key, Range positions, Range among) {
-  if (shuffle_.arrange(key, among)) order_.upload();
-  return gather({among.begin + positions.begin, among.begin + positions.end});
-}
-
-Batch Feeder::gather(Range positions) {
+  if (deck_.arrange(key, among) && resident_) order_.upload();
+  positions = {among.begin + positions.begin, among.begin + positions.end};
   return resident_ ? resident_->gather(positions.of(order_.on_device()), dense_batch_.span())
-                   : stream_->gather(positions.of(shuffle_.order()), dense_batch_.span());
+                   : stream_->gather(deck_.deal(positions), dense_batch_.span());
 }
 
 }  // namespace drover

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "drover/workers/data/problem.h"
+#include "drover/workers/deck.h"
 #include "drover/workers/row_stream.h"
-#include "drover/workers/shuffle.h"
 
 namespace drover {
 
@@ -16,8 +16,9 @@ class Feeder : Immovable {
  public:
   Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows);
 
-  std::size_t rows() const { return data_.rows(); }
-  std::span<const float> targets() const { return targets_; }
+  std::size_t rows() const { return deck_.rows(); }
+  /// Those of the batch that in_order has just given.
+  std::span<const float> targets_at(Range positions) { return deck_.deal(positions).own_targets(); }
 
   /// The rows at `positions` of the file's own order.
   Batch in_order(Range positions);
@@ -29,11 +30,7 @@ class Feeder : Immovable {
   Batch shuffled(std::optional<std::uint64_t> key, Range positions, Range among);
 
  private:
-  Batch gather(Range positions);
-
-  Dataset data_;
-  std::vector<float> targets_;
-  Shuffle shuffle_;
+  Deck deck_;
 
   DeviceArray<float> dense_batch_;
   Mirror<const std::uint32_t> order_;

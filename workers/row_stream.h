@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "drover/workers/deck.h"
 #include "drover/workers/device_rows.h"
 
 namespace drover {
@@ -13,10 +14,9 @@ namespace drover {
 /// batch is copied while the one before it is computed on.
 class RowStream : Immovable {
  public:
-  RowStream(Device& device, const Dataset& data, std::span<const float> targets,
-            std::size_t max_rows);
+  RowStream(Device& device, const Dataset& data, std::size_t max_rows);
 
-  Batch gather(std::span<const std::uint32_t> rows, Floats dense);
+  Batch gather(const Hand& hand, Floats dense);
 
  private:
   struct Stage {
@@ -29,10 +29,8 @@ class RowStream : Immovable {
     std::vector<Device::Memory> pins;
   };
 
-  void fill(Stage& stage, std::span<const std::uint32_t> rows) const;
+  static void fill(Stage& stage, const Hand& hand);
 
-  const Dataset& data_;
-  std::span<const float> targets_;
   DeviceArray<std::uint32_t> identity_;
   std::array<Stage, 2> stages_;
   std::size_t turn_ = 0;

@@ -153,6 +153,7 @@ Config Flags::configure(Settings settings) const {
   Config config;
   for (const auto& [name, text] : settings) apply(at(name), text, config);
   config.selection.partition.seed = config.seed;
+  if (config.goal != Goal::automatic) config.data.goal = config.goal;
   config.settings = std::move(settings);
   return config;
 }

@@ -92,6 +92,12 @@ void require(const Settings& given, const char* flag, std::string_view what) {
   if (!given.contains(flag)) throw InputError(fmt::format("--{} is required: {}", flag, what));
 }
 
+void require_writable(const char* flag, const std::filesystem::path& file) {
+  if (file.empty() || access(absolute(file).parent_path().c_str(), W_OK) == 0) return;
+  throw InputError(fmt::format("cannot write --{} {}: {}", flag, printable(file.string()),
+                               system_message(errno)));
+}
+
 void require_with(const Settings& given, std::initializer_list<const char*> flags,
                   const char* needed) {
   for (const char* flag : flags) {
@@ -146,6 +152,10 @@ const Flags& evaluate_flags() {
           [](Config& c, V v) { c.checkpoint = v.text(); }},
          as_in_training("data", "The rows to score, in any form that train takes"),
          as_in_training("labels"),
+         as_in_training("format"),
+         as_in_training("max-data-memory"),
+         as_in_training("header"),
+         as_in_training("decimal"),
          {"split", "NAME", "auto",
           "Of a folder or synthetic data: train, or test; auto is test if there is one",
           [](Config& c, V v) {
@@ -165,16 +175,46 @@ const Flags& evaluate_flags() {
   return flags;
 }
 
+const Flags& predict_flags() {
+  static const Flags flags = [] {
+    FlagGroup input = evaluate_flags().groups().front();
+    std::erase_if(input.flags, [](const Flag& flag) { return flag.name == "labels"; });
+    return Flags({input,
+                  {"Output",
+                   {{"probabilities", "", "off", "Give each class's, in the order of the classes",
+                     [](Config& c, V v) { c.probabilities = v.boolean(); }},
+                    {"out", "FILE", "",
+                     "A .csv, an .h5, or else text; without it, text goes to standard output",
+                     [](Config& c, V v) { c.out = v.text(); }},
+                    as_in_training("overwrite", "Replace that file")}},
+                  evaluate_flags().groups().back()});
+  }();
+  return flags;
+}
+
+Settings read_predict_settings(const std::vector<std::string>& arguments) {
+  Settings given = read_command_line(predict_flags(), arguments);
+  require(given, "checkpoint", "the model to run");
+  require(given, "data", "the rows to run it on");
+  if (glance_at_checkpoint(checkpoint_at(given.at("checkpoint"))).settings.contains("env")) {
+    throw InputError("this checkpoint holds a policy; drover evaluate plays it");
+  }
+  const std::filesystem::path out = setting(given, "out");
+  require_writable("out", out);
+  if (std::error_code ignored;
+      exists(out, ignored) && !predict_flags().configure(given).overwrite) {
+    throw InputError(fmt::format("--out {} exists; add --overwrite, or choose another name",
+                                 printable(out.string())));
+  }
+  return given;
+}
+
 Settings read_evaluate_settings(const std::vector<std::string>& arguments) {
   Settings given = read_testing_settings(evaluate_flags(), arguments);
   require(given, "checkpoint", "the model to score");
   suit_to_checkpoint(given);
   if (!given.contains("env")) require(given, "data", "the rows to score it on");
-  if (const std::filesystem::path record = setting(given, "record");
-      !record.empty() && access(absolute(record).parent_path().c_str(), W_OK) != 0) {
-    throw InputError(fmt::format("cannot write --record {}: {}", printable(record.string()),
-                                 system_message(errno)));
-  }
+  require_writable("record", setting(given, "record"));
   return given;
 }
 

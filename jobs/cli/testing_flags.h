@@ -12,6 +12,9 @@ namespace drover {
 const Flags& select_flags();
 Settings read_select_settings(const std::vector<std::string>& arguments);
 
+const Flags& predict_flags();
+Settings read_predict_settings(const std::vector<std::string>& arguments);
+
 const Flags& evaluate_flags();
 Settings read_evaluate_settings(const std::vector<std::string>& arguments);
 

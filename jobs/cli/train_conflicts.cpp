@@ -21,6 +21,11 @@ void check_data(const Config& config) {
             "--data is required; to try Drover without any, use --data synthetic:classification");
   refuse_if(!config.test.labels.empty() && config.test.path.empty(),
             "--test-labels needs --test, the samples that they label");
+  refuse_if(config.data.validation_share > 0 && !config.test.path.empty(),
+            "--validation-split makes test data, and --test gives it; leave one out");
+  refuse_if(config.data.max_memory && config.selection.partition.clients > 0,
+            "--max-data-memory cannot go with --clients, whose turns need their rows at once; "
+            "leave out one or the other");
   const Goal implied = goal_of(config.model);
   refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
             fmt::format("--model {} does not go with that --task; leave --task out", config.model));

@@ -78,34 +78,64 @@ FlagGroup data_flags() {
   return {
       "Data and model",
       {{"data", "PATH", "",
-        "Training data, which is required: a LIBSVM or IDX file, plain or gzip; a quoted glob of "
-        "them; a folder of IDX "
-        "files; or synthetic:KIND[,rows=N,...], where KIND is classification, regression, sparse "
-        "or images",
+        "Training data, which is required: a CSV, TSV, LIBSVM, IDX or .npy file, plain or gzip; "
+        "FILE.h5:/DATASET; a quoted glob; a folder of IDX files; or synthetic:KIND[,rows=N,...], "
+        "where KIND is classification, regression, sparse or images",
         [](Config& c, V v) { c.data.path = v.text(); }},
        {"test", "PATH", "", "Test data; a folder or synthetic data brings its own",
         [](Config& c, V v) { c.test.path = v.text(); }},
-       {"labels", "PATH", "", "The labels of an IDX file, if its name does not lead to them",
+       {"labels", "PATH", "",
+        "The labels of an array, or of an IDX file if its name does not lead to them",
         [](Config& c, V v) { c.data.labels = v.text(); }},
        {"test-labels", "PATH", "", "Likewise for --test",
         [](Config& c, V v) { c.test.labels = v.text(); }},
+       {"validation-split", "X", "",
+        "Without --test, hold out about this share of the rows as test data",
+        [](Config& c, V v) { c.data.validation_share = v.below_one(); }},
+       {"format", "NAME", "auto", format_list(formats().names()) + "; auto goes by the contents",
+        [](Config& c, V v) { c.data.format = v.choice(formats()); }},
+       {"max-data-memory", "BYTES", "auto",
+        "A worker with more data than this streams it from a scratch file in $TMPDIR, through a "
+        "shuffle buffer; auto is 45% of its share of the free memory",
+        [](Config& c, V v) {
+          if (v.bytes() < 1 << 16) v.refuse("at least 64K");
+          c.data.max_memory = v.bytes();
+        }},
        {"model", "MODEL", "mlp:256,128",
         "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, or a list of layers such "
         "as "
         "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](Config& c, V v) {
           c.model = v.text();
-          goal_of(c.model);  // Refuses a bad name before any data is read.
+          if (c.goal == Goal::automatic) c.data.goal = goal_of(c.model);
         }},
        {"task", "TASK", "auto",
         "classification or regression; auto follows the model, or classifies whole-number labels",
-        [](Config& c, V v) { c.goal = v.choice(goals()); }},
+        [](Config& c, V v) { c.data.goal = c.goal = v.choice(goals()); }},
        {"weights", "FORM", "auto",
         "dense, or table: a row for each feature that occurs, of which a step moves only its own; "
         "auto is a table for fm, ftrl, and linear models of over 100,000 sparse features",
         [](Config& c, V v) { c.weights = v.choice(weight_forms()); }},
        {"no-bias", "", "off", "Leave the biases out",
         [](Config& c, V v) { c.bias = !v.boolean(); }}}};
+}
+
+FlagGroup column_flags() {
+  return {"Tables (a column is a name, a number from 1, or last)",
+          {{"label-column", "COLUMN", "auto",
+            "auto is one named label, target or class; or else the last; or the first, if there is "
+            "no header and only that could be classes",
+            [](Config& c, V v) { c.data.table.label_column = v.text(); }},
+           {"ignore-columns", "LIST", "", "Columns to leave out, separated by commas",
+            [](Config& c, V v) { c.data.table.ignored = split(v.text(), ','); }},
+           {"text-columns", "LIST", "", "Columns of categories, though they hold numbers",
+            [](Config& c, V v) { c.data.table.text_columns = split(v.text(), ','); }},
+           {"header", "yes|no", "auto", "Whether the first row names the columns",
+            [](Config& c, V v) { c.data.table.header = v.boolean(); }},
+           {"decimal", "MARK", "auto", "point or comma", [](Config& c, V v) {
+              if (!v.is("point") && !v.is("comma")) v.refuse("point or comma");
+              c.data.table.decimal_mark = v.is("point") ? '.' : ',';
+            }}}};
 }
 
 FlagGroup optimizer_flags() {
@@ -205,6 +235,8 @@ FlagGroup stopping_flags() {
         [](Config& c, V v) { c.target_accuracy = v.fraction(); }, kGoal},
        {"target-loss", "X", "", "The objective on all the training data",
         [](Config& c, V v) { c.target_loss = v.non_negative(); }, kGoal},
+       {"patience", "N", "", "Evaluations in a row that do not beat the best, which best.h5 keeps",
+        [](Config& c, V v) { c.patience = v.integer(1); }},
        {"max-time", "TIME", "", "Seconds or H:MM:SS from launch; then save, and exit with 75",
         [](Config& c, V v) { c.max_time = v.duration(0); }, kLaunch},
        {"stop-before", "TIME", "auto",
@@ -301,8 +333,9 @@ FlagGroup output_flags() {
 }  // namespace
 
 const Flags& train_flags() {
-  static const Flags flags({data_flags(), optimizer_flags(), push_flags(), stopping_flags(),
-                            cluster_flags(), selection_flags(), oort_flags(), output_flags()});
+  static const Flags flags({data_flags(), column_flags(), optimizer_flags(), push_flags(),
+                            stopping_flags(), cluster_flags(), selection_flags(), oort_flags(),
+                            output_flags()});
   return flags;
 }
 

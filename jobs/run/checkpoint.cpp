@@ -36,6 +36,7 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   group.set("storage", storages().name_of(problem.storage));
   group.set("input_scale", problem.storage == Storage::bytes ? 1.0 / 255 : 1.0);
   group.set("train_rows", manifest.rows);
+  if (!problem.schema.empty()) group.set("schema", problem.schema.json());
   if (manifest.fingerprint) group.set("fingerprint", *manifest.fingerprint);
   if (!manifest.spaces.empty()) group.set("spaces", manifest.spaces);
   group.write<std::int64_t>(
@@ -68,9 +69,13 @@ Problem read_problem(const hdf5::Object& group) {
   if ((extents.size() != 1 && extents.size() != 3) || !storages().contains(storage)) {
     throw Error("its description of the data is malformed");
   }
-  return {storages().at(storage),
-          extents.size() == 1 ? Shape{extents[0]} : Shape{extents[0], extents[1], extents[2], true},
-          group.open("classes").read<double>()};
+  Problem problem{
+      storages().at(storage),
+      extents.size() == 1 ? Shape{extents[0]} : Shape{extents[0], extents[1], extents[2], true},
+      group.open("classes").read<double>()};
+  if (group.has_attribute("schema"))
+    problem.schema = Schema::from_json(group.get<std::string>("schema"));
+  return problem;
 }
 
 }  // namespace

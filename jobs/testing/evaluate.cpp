@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <map>
 
 #include "drover/jobs/hardware.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/station.h"
+#include "drover/jobs/testing/confusion.h"
 #include "drover/jobs/testing/saved_model.h"
 #include "drover/jobs/testing/testers.h"
+#include "drover/workers/nn/ranking.h"
 #include "drover/workers/select/speeds.h"
 
 namespace drover {
@@ -39,12 +42,19 @@ class Evaluation {
 
     Score score;
     Ranking ranking;
+    Confusion confusion = blank_confusion(problem());
     in_task("scoring its rows", [&] {
-      score = model_->score(*station.device, std::move(data_), ranking, node_.stop_token());
+      const auto visit = [&](ConstFloats outputs, std::span<const float> targets) {
+        if (problem().classes.size() == 2) ranking.add(*station.device, outputs, targets);
+        if (!confusion.empty())
+          count_predictions(model_->interpret(*station.device, outputs, targets.size()), targets,
+                            confusion);
+      };
+      score = model_->score(*station.device, std::move(data_), visit, node_.stop_token());
     });
     const std::span<const Ranking::Bin> bins = ranking.bins();
-    const std::vector<Json> parts =
-        gather({score, std::vector(bins.begin(), bins.end()), model_->manifest().progress.steps});
+    const std::vector<Json> parts = gather({score, std::vector(bins.begin(), bins.end()),
+                                            model_->manifest().progress.steps, confusion});
     return node_.rank() == 0 ? summarise(parts) : "";
   }
 
@@ -78,7 +88,7 @@ class Evaluation {
         load_split(config_.data, config_.split.value_or(has_test ? Split::test : Split::train),
                    {static_cast<std::size_t>(node_.rank()), static_cast<std::size_t>(node_.size()),
                     survey.machine.free_memory, node_.stop_token()},
-                   partition);
+                   problem().schema, partition);
     const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
     if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
     return survey;
@@ -114,8 +124,8 @@ class Evaluation {
     const std::size_t clients = config_.selection.partition.clients;
     TesterPool pool{.categories = {"rows"}};
     if (categories() > 1) pool.categories.clear();
-    for (const double label : problem().classes)
-      pool.categories.push_back(fmt::format("{}", label));
+    for (std::size_t index = 0; index < problem().classes.size(); ++index)
+      pool.categories.push_back(problem().class_name(index));
     for (const ClientSpeed& speed : client_speeds(
              config_.selection.profiles, clients > 0 ? clients : node_.size(), config_.seed)) {
       pool.names.push_back(std::to_string(pool.names.size()));
@@ -164,8 +174,23 @@ class Evaluation {
       summary["test_accuracy"] = score.accuracy();
     }
     if (problem().classes.size() == 2) summary["test_auc"] = ranking.auc().value_or(std::nan(""));
+    add_confusion(parts, summary);
     if (config_.testing.chooses()) summary["selection"] = selection_;
-    return summary.dump();
+    return summary.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+
+  void add_confusion(const std::vector<Json>& parts, nlohmann::ordered_json& summary) const {
+    Confusion total = blank_confusion(problem());
+    for (std::size_t truth = 0; truth < total.size(); ++truth) {
+      for (const Json& part : parts) {
+        std::ranges::transform(total[truth], part[3][truth].get<std::vector<std::int64_t>>(),
+                               total[truth].begin(), std::plus());
+      }
+      summary["classes"].push_back(problem().class_name(truth));
+    }
+    if (!total.empty()) summary["confusion"] = total;
+    if (const std::string table = describe(total, problem()); !table.empty())
+      surroundings_.console.say(table.substr(0, table.size() - 1));
   }
 
   Node& node_;

@@ -1,6 +1,7 @@
 #include "drover/jobs/testing/saved_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "drover/jobs/cli/flags.h"
@@ -18,8 +19,8 @@ namespace {
 constexpr std::size_t kBatch = 256;
 
 /// Calls visit(positions) for each batch.
-template <class Visit>
-void in_batches(std::size_t rows, const std::stop_token& stop, const Visit& visit) {
+template <class Each>
+void in_batches(std::size_t rows, const std::stop_token& stop, const Each& visit) {
   for (std::size_t first = 0; first < rows; first += kBatch) {
     throw_if_stopped(stop);
     visit(Range{first, std::min(rows, first + kBatch)});
@@ -73,15 +74,42 @@ double SavedModel::bytes() const {
   return static_cast<double>(floats * sizeof(float));
 }
 
-Score SavedModel::score(Device& device, Dataset data, Ranking& ranking,
+Score SavedModel::score(Device& device, Dataset data, const Visit& visit,
                         const std::stop_token& stop) const {
   if (data.rows() == 0) return {};
-  Ranking* ranked = manifest_.problem.classes.size() == 2 ? &ranking : nullptr;
-  return is_table() ? score_table(device, data, ranked, stop)
-                    : score_dense(device, std::move(data), ranked, stop);
+  const Score sums = is_table() ? score_table(device, std::move(data), visit, stop)
+                                : score_dense(device, std::move(data), visit, stop);
+  return sums.times(manifest_.problem.loss_unit());
 }
 
-Score SavedModel::score_dense(Device& device, Dataset data, Ranking* ranking,
+std::vector<double> SavedModel::interpret(Device& device, ConstFloats outputs,
+                                          std::size_t rows) const {
+  std::vector<float> raw(outputs.size());
+  device.download(outputs, std::span(raw));
+  if (!all_finite(raw))
+    throw InputError(
+        "the model's output for a row is not finite; check that the data is scaled as the training "
+        "data was");
+  const Problem& problem = manifest_.problem;
+  std::vector<double> values;
+  for (std::size_t row = 0, width = raw.size() / rows; row < rows; ++row) {
+    const std::span<const float> logits = std::span(raw).subspan(row * width, width);
+    if (problem.classes.empty()) {
+      values.push_back(problem.schema.label().mean + problem.schema.label().scale * logits[0]);
+      continue;
+    }
+    if (width == 1) values.push_back(0);  // The one logit is that of the second class.
+    values.insert(values.end(), logits.begin(), logits.end());
+    const std::span<double> odds = std::span(values).last(problem.classes.size());
+    const double most = std::ranges::max(odds);
+    double sum = 0;
+    for (double& x : odds) sum += x = std::exp(x - most);
+    for (double& x : odds) x /= sum;
+  }
+  return values;
+}
+
+Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
                               const std::stop_token& stop) const {
   Network network(device, design(model_, manifest_.problem, bias_), kBatch);
   std::vector<float> flat(network.model().size());
@@ -90,41 +118,41 @@ Score SavedModel::score_dense(Device& device, Dataset data, Ranking* ranking,
   Feeder feeder(device, std::move(data), manifest_.problem, kBatch);
   in_batches(feeder.rows(), stop, [&](Range rows) {
     network.evaluate(weights.on_device(), feeder.in_order(rows));
-    if (ranking != nullptr) ranking->add(device, network.outputs(), rows.of(feeder.targets()));
+    visit(network.outputs(), feeder.targets_at(rows));
   });
   return network.take_score();
 }
 
-Score SavedModel::score_table(Device& device, const Dataset& data, Ranking* ranking,
+Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
                               const std::stop_token& stop) const {
   const TableModel model = TableModel::design(model_, manifest_.problem, bias_);
   const std::size_t width = model.width();
-  const std::vector<float> targets = manifest_.problem.targets(data.labels);
+
   BatchBounds bounds;
   bounds.include(data, kBatch);
   KeyBatch batch(device, model, bounds, 1);
-  const Shuffle in_order(data.rows());
+  Deck deck(std::move(data), manifest_.problem);
 
   RowTable table(1 + width);
   std::vector<float*> found(bounds.entries);
   const auto look_up = [&](Range rows) {
-    batch.assemble(data, targets, rows.of(in_order.order()));
+    batch.assemble(deck.deal(rows));
     table.find_or_add(batch.keys().keys(), found, [](Key, float* row) { row[0] = 1; });
     return batch.keys().keys().size();
   };
-  in_batches(data.rows(), stop, look_up);
+  in_batches(deck.rows(), stop, look_up);
   read([&](const hdf5::Object& file) { fill_from(file, model, table); });
 
   TableNetwork network(device, model, bounds);
   std::vector<float> gathered(bounds.entries * width);
   const Mirror<float> weights(device, gathered);
-  in_batches(data.rows(), stop, [&](Range rows) {
+  in_batches(deck.rows(), stop, [&](Range rows) {
     const std::size_t keys = look_up(rows);
     for (std::size_t i = 0; i < keys; ++i) std::copy_n(found[i] + 1, width, &gathered[i * width]);
     weights.upload(keys * width);
     const ConstFloats outputs =
         network.evaluate(weights.on_device().first(keys * width), batch, rows.size());
-    if (ranking != nullptr) ranking->add(device, outputs, rows.of(std::span(targets)));
+    visit(outputs, deck.deal(rows).own_targets());
   });
   return network.take_score();
 }

@@ -1,9 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <span>
+#include <stop_token>
+#include <string>
 
+#include "drover/core/device.h"
 #include "drover/jobs/run/checkpoint.h"
-#include "drover/workers/nn/ranking.h"
+#include "drover/workers/data/dataset.h"
 #include "drover/workers/nn/score.h"
 
 namespace drover {
@@ -11,6 +16,9 @@ namespace drover {
 /// The model in a checkpoint, for scoring rows without any servers.
 class SavedModel {
  public:
+  /// Sees each batch's outputs, in order, and its targets.
+  using Visit = std::function<void(ConstFloats outputs, std::span<const float> targets)>;
+
   /// `path` is the file, or its run folder.
   explicit SavedModel(const std::filesystem::path& path);
 
@@ -19,13 +27,17 @@ class SavedModel {
   /// Of its weights.
   double bytes() const;
 
-  /// With two classes, it also ranks the rows. Of a table it holds only the keys that they have.
-  Score score(Device& device, Dataset data, Ranking& ranking, const std::stop_token& stop) const;
+  /// Of a table it holds only the keys that the rows have.
+  Score score(Device& device, Dataset data, const Visit& visit, const std::stop_token& stop) const;
+
+  /// For each row of a batch, the probability of each class; or else the target, in the user's
+  /// units.
+  std::vector<double> interpret(Device& device, ConstFloats outputs, std::size_t rows) const;
 
  private:
-  Score score_dense(Device& device, Dataset data, Ranking* ranking,
+  Score score_dense(Device& device, Dataset data, const Visit& visit,
                     const std::stop_token& stop) const;
-  Score score_table(Device& device, const Dataset& data, Ranking* ranking,
+  Score score_table(Device& device, Dataset data, const Visit& visit,
                     const std::stop_token& stop) const;
   void read(const std::function<void(const hdf5::Object& file)>& visit) const;
 

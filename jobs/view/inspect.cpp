@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "drover/core/csv_text.h"
 #include "drover/core/text.h"
 
 namespace drover {
@@ -43,13 +44,6 @@ std::vector<std::string> table_names(const RunRecord& run) {
   std::vector<std::string> names;
   for (const auto& [name, columns] : run.metrics) names.push_back(printable(name));
   return names;
-}
-
-/// A name from a file, such that a spreadsheet does not take it for a formula.
-std::string csv_cell(const std::string& name) {
-  std::string text = name.find_first_of("=+-@ ") == 0 ? "'" : "";
-  for (const char c : printable(name)) text.append(c == '"' ? 2 : 1, c);
-  return text.find_first_of(",;\"") == std::string::npos ? text : fmt::format("\"{}\"", text);
 }
 
 }  // namespace

@@ -105,6 +105,7 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                     ? fmt::format("{}; {}", setting(flags, "env"), manifest.spaces)
                     : fmt::format("{}; {} of {}", setting(flags, "data"),
                                   counted(manifest.rows, "row"), manifest.problem.describe())},
+      {"columns", manifest.problem.schema.empty() ? "" : manifest.problem.schema.describe()},
       {"model", manifest.model.layers},
       {"optimizer",
        fmt::format("{}, lr {}, batch {}{}", setting(flags, "optimizer"), setting(flags, "lr"),

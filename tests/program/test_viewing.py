@@ -165,7 +165,7 @@ def test_bad_input(runs, arguments, message):
 def test_the_manuals_snippet_reads_the_metrics(runs, tmp_path, monkeypatch, capsys):
     shutil.copytree(runs / "mlp", tmp_path / "runs/mlp")
     monkeypatch.chdir(tmp_path)
-    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)[1])
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)[2])
     assert (
         float(capsys.readouterr().out.split()[-2])
         == table(runs / "mlp", "eval")["test_accuracy"][-1]

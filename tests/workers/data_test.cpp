@@ -100,7 +100,7 @@ TEST_CASE("a bad LIBSVM file is refused with its line and token") {
             "f:3: \"12:0,5\" is not index:value; write decimals with a point"},
            {"1 1:1\n0 2:", "f:2: \"2:\" is not index:value; the file may be cut off"},
            {"cat 1:1\n", "f:1: \"cat\" is not a numeric label"},
-           {"1,2,3\n", "f:1: \"1,2,3\" is not a label"},
+           {"1 1:1\n1,2,3\n", "f:2: \"1,2,3\" is not a label"},
            {"1:1 2:1\n", "f:1: \"1:1\" stands where the label should"},
            {"nan 1:1\n", "f:1: \"nan\" is not a finite label"},
            {"1 1:inf\n", "f:1: \"1:inf\" is not finite"},
@@ -109,7 +109,7 @@ TEST_CASE("a bad LIBSVM file is refused with its line and token") {
            {"1 18446744073709551616:1\n", "has an index outside"},
            {"1 3:1 2:1 3:2\n", "f:1: \"3:\" appears twice"},
            {"BZh91AY", "unpack it with bunzip2"},
-           {"\xff\xfe\x31\0"s, "UTF-16"}}) {
+           {"1\0 \0"s, "UTF-16"}}) {
     const std::string path = scratch.write("f", contents);
     CHECK_CONTAINS(error_from([&] { read_all({path}); }), message);
   }

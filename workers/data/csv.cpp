@@ -8,62 +8,21 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/input_file.h"
+#include "drover/workers/data/tabular/records.h"
 
 namespace drover {
 namespace {
 
-/// Nothing, if a quote is left open.
+/// Without any empty ones at the end. Nothing, if a quote is left open.
 std::optional<std::vector<std::string>> split_cells(std::string_view line, char separator) {
-  std::vector<std::string> cells(1);
-  bool quoted = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == separator && !quoted) {
-      cells.emplace_back();
-    } else if (line[i] != '"' || (!quoted && !trim(cells.back()).empty())) {
-      cells.back() += line[i];
-    } else if (quoted && line.substr(i + 1).starts_with('"')) {
-      cells.back() += line[++i];
-    } else {
-      quoted = !quoted;
-    }
-  }
-  if (quoted) return std::nullopt;
-  for (std::string& cell : cells) cell = std::string(trim(cell));
+  std::vector<std::string_view> cells;
+  std::string scratch;
+  if (!split_record(line, separator, cells, scratch)) return std::nullopt;
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  return cells;
-}
-
-/// Whether `mark` could be separating thousands, as in 1,250 or 12.500.000.
-bool groups_thousands(std::string_view text, char mark) {
-  const std::vector<std::string> groups = split(text, mark);
-  const auto digits = [](const std::string& group) {
-    return group.find_first_not_of("0123456789") == std::string::npos;
-  };
-  return groups.size() > 1 && std::ranges::all_of(groups, digits) && !groups[0].empty() &&
-         groups[0].size() <= 3 && groups[0][0] != '0' &&
-         std::all_of(groups.begin() + 1, groups.end(),
-                     [](const std::string& group) { return group.size() == 3; });
-}
-
-std::optional<double> parse_with(std::string text, char decimal_mark) {
-  const char other = decimal_mark == '.' ? ',' : '.';
-  if (groups_thousands(std::string_view(text).substr(0, text.find(decimal_mark)), other)) {
-    std::erase(text, other);
-  } else if (text.find(other) != std::string::npos) {
-    return std::nullopt;
-  }
-  std::ranges::replace(text, decimal_mark, '.');
-  return parse_real(text);
+  return std::vector<std::string>(cells.begin(), cells.end());
 }
 
 }  // namespace
-
-std::string plain_name(std::string_view name) {
-  std::string plain(name);
-  for (char& c : plain)
-    c = c == ' ' || c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return plain;
-}
 
 CsvTable::CsvTable(std::string path, std::string_view known) : path_(std::move(path)) {
   LineReader lines(path_);
@@ -121,11 +80,7 @@ void CsvTable::learn_decimal_mark() {
     for (std::size_t i = 0; i < row.cells.size(); ++i) {
       const std::string& cell = row.cells[i];
       if (i == find("client") || i == find("category")) continue;  // Names, such as addresses.
-      if (cell.find_first_of(".,") == std::string::npos) continue;
-      const bool point = parse_with(cell, '.').has_value();
-      if (point == parse_with(cell, ',').has_value()) continue;
-      decimal_mark_ = point ? '.' : ',';
-      return;
+      if ((decimal_mark_ = decimal_mark_of(cell))) return;
     }
   }
 }
@@ -151,12 +106,11 @@ bool CsvTable::has_numbers(std::size_t column) const {
 double CsvTable::number(std::size_t row, std::size_t column) const {
   const std::string& cell = text(row, column);
   const bool point_is_plain = separator_ == ',' && cell.find(',') == std::string::npos;
-  if (!decimal_mark_ && !point_is_plain && cell.find_first_of(".,") != std::string::npos &&
-      parse_with(cell, '.') && parse_with(cell, ',')) {
+  if (!decimal_mark_ && !point_is_plain && is_ambiguous_number(cell)) {
     refuse(row, column,
            "could be a decimal or thousands; write no separator in thousands, or a fourth decimal");
   }
-  const double value = parse_with(cell, decimal_mark_.value_or('.')).value_or(-1);
+  const double value = parse_shown_number(cell, decimal_mark_.value_or('.')).value_or(-1);
   if (!std::isfinite(value) || value < 0) refuse(row, column, "is not a number from 0; mend it");
   return value;
 }

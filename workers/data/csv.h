@@ -6,10 +6,9 @@
 #include <string_view>
 #include <vector>
 
-namespace drover {
+#include "drover/workers/data/tabular/cell.h"
 
-/// In lower case, with underscores for spaces and dashes.
-std::string plain_name(std::string_view name);
+namespace drover {
 
 /// A small table with a header, as people and spreadsheets save one: separated by commas,
 /// semicolons or tabs, with quotes, decimal commas, blank rows, or a title above it. Every problem

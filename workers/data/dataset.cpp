@@ -5,16 +5,62 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <span>
 #include <utility>
 
 #include "drover/core/error.h"
 #include "drover/core/random.h"
 #include "drover/core/text.h"
+#include "drover/workers/data/collector.h"
+#include "drover/workers/data/spool.h"
 
 namespace drover {
 
+namespace {
+
+/// A label, a target, an owner and a place in the shuffle.
+constexpr std::size_t kBytesPerRow = sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
+
+}  // namespace
+
+Dataset Dataset::block(std::size_t number) const {
+  Dataset rows = spooled.file->read(number);
+  rows.set_width(shape.channels);
+  return rows;
+}
+
+void Dataset::for_each_block(const std::function<void(const Dataset&)>& visit) const {
+  if (!on_disk()) return visit(*this);
+  for (std::size_t number = 0; number < spooled.file->blocks(); ++number) visit(block(number));
+}
+
+void Dataset::clear() {
+  for_each_array(*this, [](auto& array) { array.clear(); });
+  if (storage == Storage::sparse) starts = {0};
+}
+
+std::size_t Dataset::most_entries(std::size_t count) const {
+  std::vector<std::size_t> longest;
+  for_each_block([&](const Dataset& part) {
+    for (std::size_t row = 0; row < part.rows(); ++row) longest.push_back(part.span_of(row).size());
+    if (longest.size() <= count) return;
+    std::ranges::nth_element(longest, longest.begin() + static_cast<std::ptrdiff_t>(count),
+                             std::greater());
+    longest.resize(count);
+  });
+  return std::reduce(longest.begin(), longest.end());
+}
+
 std::uint64_t Dataset::fingerprint() const {
+  std::uint64_t total = 0;
+  for_each_block([&](const Dataset& part) {
+    for (std::size_t row = 0; row < part.rows(); ++row) total += part.fingerprint_of(row);
+  });
+  return total;
+}
+
+std::uint64_t Dataset::fingerprint_of(std::size_t row) const {
   const auto hash = [](auto array) {
     const std::span<const std::byte> data = std::as_bytes(array);
     std::uint64_t sum = 0;
@@ -28,28 +74,31 @@ std::uint64_t Dataset::fingerprint() const {
     return sum;
   };
 
-  std::uint64_t total = 0;
-  for (std::size_t row = 0; row < rows(); ++row) {
-    const Range range = span_of(row);
-    std::uint64_t sum = 0;
-    if (storage != Storage::sparse) {
-      sum = storage == Storage::bytes ? hash(range.of(std::span(bytes)))
-                                      : hash(range.of(std::span(values)));
-    } else {
-      for (std::size_t i = range.begin; i < range.end; ++i)
-        sum += random_bits(std::bit_cast<std::uint32_t>(values[i]), column(i));
-    }
-    total += random_bits(std::bit_cast<std::uint64_t>(labels[row]), sum);
+  const Range range = span_of(row);
+  std::uint64_t sum = 0;
+  if (storage != Storage::sparse) {
+    sum = storage == Storage::bytes ? hash(range.of(std::span(bytes)))
+                                    : hash(range.of(std::span(values)));
+  } else {
+    for (std::size_t i = range.begin; i < range.end; ++i)
+      sum += random_bits(std::bit_cast<std::uint32_t>(values[i]), column(i));
   }
-  return total;
+  return random_bits(std::bit_cast<std::uint64_t>(labels[row]), sum);
 }
 
 double Dataset::memory() const {
-  constexpr std::size_t kPerRow = sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
-  return static_cast<double>(rows() * kPerRow + bytes.size() + std::span(values).size_bytes() +
+  if (on_disk()) return spooled.file->window_bytes();
+  return static_cast<double>(rows() * kBytesPerRow + bytes.size() + std::span(values).size_bytes() +
                              std::span(columns).size_bytes() +
                              std::span(upper_columns).size_bytes() +
                              std::span(starts).size_bytes());
+}
+
+double Dataset::memory_of(std::size_t row) const {
+  const std::size_t each = storage == Storage::bytes    ? 1
+                           : storage == Storage::floats ? sizeof(float)
+                                                        : 2 * sizeof(float);
+  return static_cast<double>(kBytesPerRow + each * span_of(row).size());
 }
 
 void Dataset::add_upper_half(std::uint64_t index) {
@@ -95,7 +144,7 @@ void Dataset::append(const Dataset& more) {
 
 void Dataset::set_width(std::size_t width) {
   if (storage != Storage::sparse) return;
-  if (std::exchange(shape.channels, width) <= width) return;
+  if (std::exchange(shape.channels, width) <= width || on_disk()) return;
   std::uint64_t kept = 0;
   std::uint64_t entry = 0;
   for (std::size_t row = 0; row < rows(); ++row) {
@@ -112,7 +161,9 @@ void Dataset::set_width(std::size_t width) {
 }
 
 void Share::require_room(std::string_view source, std::size_t rows, double bytes) const {
-  if (bytes > memory) {
+  if (bytes > budget) {
+    Spool::require_room(source, bytes);
+  } else if (bytes > memory) {
     throw InputError(source, fmt::format("a worker's share needs more than the {} that it can "
                                          "have; spread the job over more hosts",
                                          format_bytes(memory)));
@@ -120,6 +171,16 @@ void Share::require_room(std::string_view source, std::size_t rows, double bytes
   if (rows > std::numeric_limits<std::uint32_t>::max()) {
     throw InputError(source, "a worker holds at most 4,294,967,295 rows; use more workers");
   }
+}
+
+double Share::room() const {
+  return collector != nullptr ? collector->room() : memory;
+}
+
+void Share::relieve(std::string_view source, Dataset& data) const {
+  if (data.memory() <= room()) return;
+  if (collector == nullptr) return require_room(source, data.rows(), data.memory());
+  collector->add(std::exchange(data, data.pick({})));
 }
 
 }  // namespace drover

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
+#include <memory>
 #include <span>
 #include <stop_token>
 #include <string_view>
@@ -25,6 +27,9 @@ inline constexpr std::uint64_t kBiasIndex = 0xb1a5'b1a5'b1a5'b1a5;
 
 inline constexpr float kByteScale = 1.0F / 255;
 
+class Collector;
+class Spool;
+
 /// One worker's rows, in the form that they came in.
 struct Dataset {
   Storage storage = Storage::floats;
@@ -39,7 +44,26 @@ struct Dataset {
       upper_columns;                  ///< Their upper halves; empty while all of those are 0.
   std::vector<std::uint64_t> starts;  ///< Sparse row r is [starts[r], starts[r + 1]).
 
-  std::size_t rows() const { return labels.size(); }
+  /// Rows that were too many for memory. The arrays above then hold none.
+  struct {
+    std::shared_ptr<const Spool> file;
+    std::size_t rows = 0;
+  } spooled;
+
+  std::size_t rows() const { return labels.size() + spooled.rows; }
+  bool on_disk() const { return spooled.file != nullptr; }
+
+  /// One of the spool's.
+  Dataset block(std::size_t number) const;
+  /// Visits all rows in order, wherever they are, as Datasets in memory.
+  void for_each_block(const std::function<void(const Dataset&)>& visit) const;
+
+  template <class Self, class Visit>
+  static void for_each_array(Self& data, const Visit& visit) {
+    const auto all = [&](auto&... arrays) { (visit(arrays), ...); };
+    all(data.labels, data.owners, data.bytes, data.values, data.columns, data.upper_columns,
+        data.starts);
+  }
   /// Where a row lies in `bytes`, or in `values` and `columns`.
   Range span_of(std::size_t row) const {
     return storage == Storage::sparse ? Range{starts[row], starts[row + 1]}
@@ -68,11 +92,19 @@ struct Dataset {
   /// Adds rows of the same storage and, unless they are sparse, the same shape.
   void append(const Dataset& more);
 
+  /// Leaves no rows, of the same kind.
+  void clear();
+
+  /// The most entries that any `count` rows have between them.
+  std::size_t most_entries(std::size_t count) const;
+
   /// A sum of hashes, one for each row.
   std::uint64_t fingerprint() const;
+  std::uint64_t fingerprint_of(std::size_t row) const;
 
   /// What it occupies, counting each row's target and place in the shuffle.
   double memory() const;
+  double memory_of(std::size_t row) const;
   /// Makes sparse rows `width` wide. A feature beyond that has no weight, and is dropped.
   void set_width(std::size_t width);
 
@@ -88,6 +120,11 @@ struct Share {
   double memory = std::numeric_limits<double>::infinity();  ///< Bytes that it may take.
   std::stop_token stop;
   Dealer* dealer = nullptr;  ///< If there is one, it decides instead.
+  bool by_rows = false;      ///< Never by blocks, so that the order of the rows can be restored.
+
+  /// Rows that need more bytes than this go to disk.
+  double budget = std::numeric_limits<double>::infinity();
+  Collector* collector = nullptr;
 
   bool owns(std::size_t row) const { return row % count == index; }
   /// Whether this worker keeps a row, whose owner it then notes in `data`.
@@ -102,6 +139,10 @@ struct Share {
   }
   /// Refuses a share of `source` that is too large to hold.
   void require_room(std::string_view source, std::size_t rows, double bytes) const;
+  /// The bytes that a reader may pile up.
+  double room() const;
+  /// A reader calls it after each row. It takes the rows so far, if they have outgrown that.
+  void relieve(std::string_view source, Dataset& data) const;
 };
 
 }  // namespace drover

@@ -134,29 +134,29 @@ bool is_idx_file(const std::string& path) {
 Dataset read_idx(const std::string& samples_path, const std::string& labels_path,
                  const Share& share) {
   IdxFile samples(samples_path);
-  IdxFile labels(labels_path);
-  if (labels.shape().size() != 1) labels.refuse("a labels file must hold one value for each row");
-  if (labels.rows() != samples.rows()) {
-    labels.refuse(fmt::format("it has {} labels, but {} has {} rows; use files of the same split",
-                              labels.rows(), printable(samples_path), samples.rows()));
+  std::optional<IdxFile> labels;
+  if (!labels_path.empty()) labels.emplace(labels_path);
+  if (labels && labels->shape().size() != 1)
+    labels->refuse("a labels file must hold one value for each row");
+  if (labels && labels->rows() != samples.rows()) {
+    labels->refuse(fmt::format("it has {} labels, but {} has {} rows; use files of the same split",
+                               labels->rows(), printable(samples_path), samples.rows()));
   }
 
   Dataset data{samples.holds_bytes() ? Storage::bytes : Storage::floats, samples.shape()};
   const std::size_t rows = share.rows_of(samples.rows());
   const std::size_t width = data.shape.size();
-  share.require_room(samples_path, rows,
-                     static_cast<double>(rows * width) * (samples.holds_bytes() ? 1 : 4));
-  if (samples.holds_bytes()) {
-    data.bytes.reserve(rows * width);
-  } else {
-    data.values.reserve(rows * width);
-  }
+  const double value_bytes = samples.holds_bytes() ? 1 : sizeof(float);
+  share.require_room(samples_path, rows, static_cast<double>(rows * width) * value_bytes);
+  const auto expected = static_cast<std::size_t>(
+      std::clamp(share.room() / value_bytes, 0.0, static_cast<double>(rows * width)));
+  samples.holds_bytes() ? data.bytes.reserve(expected) : data.values.reserve(expected);
 
   for (std::size_t row = 0; row < samples.rows(); ++row) {
     throw_if_stopped(share.stop);
     const auto* raw = reinterpret_cast<const std::uint8_t*>(samples.next_row().data());
-    labels.next_row();
-    const double label = labels.value(0);
+    if (labels) labels->next_row();
+    const double label = labels ? labels->value(0) : 0;
     if (!share.claims(row, label, data)) continue;
     data.labels.push_back(label);
     if (samples.holds_bytes()) {
@@ -165,9 +165,10 @@ Dataset read_idx(const std::string& samples_path, const std::string& labels_path
       for (std::size_t i = 0; i < width; ++i)
         data.values.push_back(static_cast<float>(samples.value(i)));
     }
+    share.relieve(samples_path, data);
   }
   samples.finish();
-  labels.finish();
+  if (labels) labels->finish();
   return data;
 }
 

@@ -33,22 +33,20 @@ gzFile open_regular(const std::string& path) {
 
 /// Why a file that starts so is not text that can be read.
 std::optional<std::string_view> foreign_format(std::string_view start) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kSignatures{{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSignatures{{
       {"BZh", "this is a bzip2 file; unpack it with bunzip2"},
       {"\xfd\x37zXZ", "this is an xz file; unpack it with unxz"},
       {"\x28\xb5\x2f\xfd", "this is a zstd file; unpack it with unzstd"},
       {"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack or export the data"},
       {"\x1f\x8b", "this file was compressed twice; unpack it once with gunzip"},
-      {"\x89HDF", "this is an HDF5 file; convert it to LIBSVM or IDX"},
-      {"\x93NUMPY", "this is a NumPy file; convert it to LIBSVM or IDX"},
-      {"\xff\xfe", "this is UTF-16 text; save it as UTF-8"},
-      {"\xfe\xff", "this is UTF-16 text; save it as UTF-8"},
+      {"\x89HDF", "this is an HDF5 file, where text was expected"},
+      {"\x93NUMPY", "this is a NumPy file, where text was expected"},
   }};
   for (const auto& [signature, advice] : kSignatures) {
     if (start.starts_with(signature)) return advice;
   }
   if (start.substr(0, 1024).find('\0') == std::string_view::npos) return std::nullopt;
-  return "this is binary data or UTF-16, where UTF-8 text was expected"sv;
+  return "this is binary data, or UTF-16 without a byte-order mark; save it as UTF-8 text"sv;
 }
 
 }  // namespace
@@ -58,6 +56,7 @@ InputFile::InputFile(std::string path)
 
 std::size_t InputFile::read(std::span<std::byte> into) {
   const std::size_t bytes = gzfread(into.data(), 1, into.size(), file_.get());
+  check_growth();
   if (bytes == into.size()) return bytes;
   int status = Z_OK;
   gzerror(file_.get(), &status);
@@ -67,6 +66,17 @@ std::size_t InputFile::read(std::span<std::byte> into) {
                                         status == Z_BUF_ERROR ? "cut off" : "damaged"));
   }
   return bytes;
+}
+
+void InputFile::check_growth() const {
+  const auto unpacked = static_cast<double>(gztell(file_.get()));
+  if (unpacked < kSizeOfAnyGrowth ||
+      unpacked < kMostGrowth * static_cast<double>(gzoffset(file_.get())))
+    return;
+  throw InputError(
+      path_,
+      fmt::format("it unpacks to over {:g} times its size; if that is right, unpack it with gunzip",
+                  kMostGrowth));
 }
 
 std::optional<std::uint64_t> InputFile::plain_size() const {
@@ -83,11 +93,28 @@ void InputFile::seek(std::uint64_t offset) {
 
 LineReader::LineReader(std::string path) : file_(std::move(path)), buffer_(kBuffer) {
   refill();
+  if (unread_.starts_with("\xff\xfe") || unread_.starts_with("\xfe\xff")) {
+    converted_ = utf16_.emplace("UTF-16").convert(std::exchange(unread_, {}));
+    read_ = 0;
+    refill();
+  }
   if (const auto advice = foreign_format(unread_)) throw InputError(file_.path(), *advice);
   if (unread_.starts_with("\xef\xbb\xbf")) unread_.remove_prefix(3);
   const std::size_t first_end = unread_.find_first_of("\r\n");
   const std::size_t after = unread_.find_first_not_of('\r', first_end);
   if (after != std::string_view::npos && unread_[after] != '\n') terminator_ = '\r';
+}
+
+std::size_t LineReader::read(std::span<char> into) {
+  if (!utf16_) return file_.read(std::as_writable_bytes(into));
+  while (converted_.size() < into.size()) {
+    const std::size_t bytes = file_.read(std::as_writable_bytes(into));
+    if (bytes == 0) break;
+    converted_ += utf16_->convert({into.data(), bytes});
+  }
+  const std::size_t count = converted_.copy(into.data(), into.size());
+  converted_.erase(0, count);
+  return count;
 }
 
 void LineReader::refill() {
@@ -98,7 +125,7 @@ void LineReader::refill() {
   }
   if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
   if (kept == buffer_.size()) buffer_.resize(2 * kept);
-  const std::size_t added = file_.read(std::as_writable_bytes(std::span(buffer_).subspan(kept)));
+  const std::size_t added = read(std::span(buffer_).subspan(kept));
   read_ += added;
   exhausted_ = kept + added < buffer_.size();
   unread_ = {buffer_.data(), kept + added};

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "drover/workers/data/transcoder.h"
+
 struct gzFile_s;
 
 namespace drover {
@@ -16,6 +18,10 @@ namespace drover {
 /// A user's file, plain or gzip. Every problem is an InputError that names it.
 class InputFile {
  public:
+  /// How far gzip data may unpack: far beyond what real data does, and quick to pass for what is
+  /// not.
+  static constexpr double kMostGrowth = 900;
+  static constexpr double kSizeOfAnyGrowth = 0x1p32;
   explicit InputFile(std::string path);
 
   const std::string& path() const { return path_; }
@@ -26,11 +32,13 @@ class InputFile {
   void seek(std::uint64_t offset);
 
  private:
+  void check_growth() const;
+
   std::string path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
 
-/// The lines of a text file, however they end, without a byte-order mark.
+/// The lines of a text file, however they end, as UTF-8 without a byte-order mark.
 class LineReader {
  public:
   static constexpr std::size_t kBuffer = std::size_t{1} << 20U;
@@ -40,7 +48,9 @@ class LineReader {
 
   /// Valid until the next call.
   std::optional<std::string_view> next();
-  std::optional<std::uint64_t> plain_size() const { return file_.plain_size(); }
+  std::optional<std::uint64_t> plain_size() const {
+    return utf16_ ? std::nullopt : file_.plain_size();
+  }
   /// Of the next line, in bytes.
   std::uint64_t offset() const { return read_ - unread_.size(); }
   /// Goes on to the first line that starts at `from` or later. Line numbers then mean nothing.
@@ -53,8 +63,11 @@ class LineReader {
 
  private:
   void refill();
+  std::size_t read(std::span<char> into);
 
   InputFile file_;
+  std::optional<Transcoder> utf16_;
+  std::string converted_;  // And not yet read.
   std::vector<char> buffer_;
   std::string_view unread_;
   std::uint64_t read_ = 0;

@@ -51,7 +51,7 @@ constexpr std::uint64_t kWidest = std::numeric_limits<std::int64_t>::max();
 /// Appends lines to a Dataset.
 class Parser {
  public:
-  explicit Parser(const std::string& path) : path_(path), lines_(path) {
+  Parser(const std::string& path, bool labelled) : path_(path), labelled_(labelled), lines_(path) {
     data_.storage = Storage::sparse;
     data_.starts = {0};
   }
@@ -68,8 +68,9 @@ class Parser {
   }
 
   void append(std::string_view row) {
-    const std::string_view label = take_word(row);
-    data_.labels.push_back(parse_label(label));
+    const std::string_view first = take_word(row);
+    data_.labels.push_back(labelled_ ? parse_label(first) : 0);
+    if (!labelled_ && has(first, ":") && !first.starts_with("qid:")) append_feature(first);
     while (!row.empty()) {
       if (append_plain_feature(row)) continue;
       const std::string_view word = take_word(row);
@@ -84,11 +85,7 @@ class Parser {
   /// Throws if `row` is malformed, and keeps nothing.
   void check(std::string_view row) {
     append(row);
-    data_.labels.clear();
-    data_.columns.clear();
-    data_.upper_columns.clear();
-    data_.values.clear();
-    data_.starts.resize(1);
+    data_.clear();
   }
 
   /// Makes room for `times` what has been read, so that the arrays are not copied as they grow.
@@ -98,6 +95,7 @@ class Parser {
     data_.values.reserve(entries);
   }
 
+  bool labelled() const { return labelled_; }
   LineReader& lines() { return lines_; }
   Dataset& data() { return data_; }
 
@@ -192,6 +190,7 @@ class Parser {
   using Pair = std::pair<std::uint64_t, float>;
 
   const std::string& path_;
+  bool labelled_;
   LineReader lines_;
   Dataset data_;
   bool in_order_ = true;  // Of the row so far.
@@ -201,8 +200,9 @@ class Parser {
 
 /// Each worker parses only its own rows. Before one complains, it looks for an earlier fault in
 /// the others', so that the user is shown the first, whichever worker speaks.
-void refuse_first_fault(const std::string& path, std::uint64_t end, const Share& share) {
-  Parser parser(path);
+void refuse_first_fault(const std::string& path, std::uint64_t end, const Share& share,
+                        bool labelled) {
+  Parser parser(path, labelled);
   while (const std::optional<std::string_view> row = parser.next_row(end)) {
     throw_if_stopped(share.stop);
     parser.check(*row);
@@ -221,10 +221,11 @@ std::size_t read_rows(Parser& parser, const std::string& path, std::uint64_t end
         continue;
       parser.append(*row);
     } catch (const InputError&) {
-      if (share.count > 1) refuse_first_fault(path, parser.lines().offset(), share);
+      if (share.count > 1)
+        refuse_first_fault(path, parser.lines().offset(), share, parser.labelled());
       throw;
     }
-    share.require_room(path, parser.data().rows(), parser.data().memory());
+    share.relieve(path, parser.data());
   }
   return rows;
 }
@@ -243,16 +244,17 @@ void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size
     read_rows(parser, path, block.end, share, true);
     if (turn > 0) continue;
     parser.expect(
-        std::min(1.1 * static_cast<double>(each), share.memory / (parser.data().memory() + 1)));
+        std::min(1.1 * static_cast<double>(each), share.room() / (parser.data().memory() + 1)));
   }
 }
 
 }  // namespace
 
-Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty) {
-  Parser parser(path);
+Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty, bool labelled) {
+  Parser parser(path, labelled);
   const std::uint64_t size = parser.lines().plain_size().value_or(0);
-  if (share.dealer == nullptr && size >= kFewestBlocksEach * kBlock * share.count) {
+  if (share.dealer == nullptr && !share.by_rows &&
+      size >= kFewestBlocksEach * kBlock * share.count) {
     read_own_blocks(parser, path, size, share);
   } else {
     const std::size_t rows = read_rows(parser, path, kEndless, share, false);

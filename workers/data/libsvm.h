@@ -8,6 +8,7 @@ namespace drover {
 
 /// Reads lines of "label index:value ...". The width is one more than the share's greatest index,
 /// up to 2^63 - 1. Of a large plain file, a worker reads only its own blocks.
-Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty = false);
+Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty = false,
+                    bool labelled = true);
 
 }  // namespace drover

@@ -26,9 +26,14 @@ double sum_of_squares(const std::vector<Value>& values) {
                                [](double x) { return x * x; });
 }
 
-std::string list_labels(const std::vector<double>& labels) {
-  if (labels.size() <= 5) return fmt::format("{}", fmt::join(labels, ", "));
-  return fmt::format("{}, {} ... {}", labels[0], labels[1], labels.back());
+std::string list_labels(const Problem& problem) {
+  constexpr std::size_t kMostListed = 5;
+  const std::size_t count = problem.classes.size();
+  const auto name = [&](std::size_t index) { return printable(problem.class_name(index)); };
+  if (count > kMostListed) return fmt::format("{}, {} ... {}", name(0), name(1), name(count - 1));
+  std::string text = name(0);
+  for (std::size_t index = 1; index < count; ++index) text.append(", ").append(name(index));
+  return text;
 }
 
 bool is_classification(Goal goal, const Profile& train, const std::string& name) {
@@ -71,11 +76,16 @@ void check_test(const Problem& problem, const Profile& test, const std::string& 
     if (std::ranges::binary_search(problem.classes, label)) continue;
     throw InputError(name, fmt::format("its label {} is not among the training data's ({}); give "
                                        "both files the same labels",
-                                       label, list_labels(problem.classes)));
+                                       label, list_labels(problem)));
   }
 }
 
 Profile Profile::of(const Dataset& data, Goal goal) {
+  if (data.on_disk()) {
+    Profile whole{data.storage, data.shape};
+    data.for_each_block([&](const Dataset& block) { whole += of(block, goal); });
+    return whole;
+  }
   Profile profile{data.storage, data.shape, data.rows()};
   for (const double label : data.labels) profile.squared_labels += label * label;
   if (goal == Goal::regression) {
@@ -113,28 +123,43 @@ Profile& Profile::operator+=(const Profile& other) {
 
 std::vector<float> Problem::targets(const std::vector<double>& labels) const {
   std::vector<float> result(labels.size());
+  const Schema::Column& column = schema.label();
   std::ranges::transform(labels, result.begin(), [&](double label) {
-    if (classes.empty()) return static_cast<float>(label);
-    return static_cast<float>(std::ranges::lower_bound(classes, label) - classes.begin());
+    if (classes.empty()) return static_cast<float>((label - column.mean) / column.scale);
+    // Rows that are only to be predicted have any label, and get some class.
+    return static_cast<float>(std::lower_bound(classes.begin(), classes.end() - 1, label) -
+                              classes.begin());
   });
   return result;
+}
+
+std::string Problem::class_name(std::size_t index) const {
+  const std::vector<std::string>& words = schema.label().words;
+  return words.empty() ? fmt::format("{}", classes.at(index))
+                       : words.at(static_cast<std::size_t>(classes.at(index)));
 }
 
 std::string Problem::describe() const {
   const std::string samples = describe_samples(storage, shape);
   if (classes.empty()) return samples + ", a numeric target";
   return fmt::format("{}, {} ({})", samples, counted(std::ssize(classes), "class"),
-                     list_labels(classes));
+                     list_labels(*this));
 }
 
 Problem pose_problem(Goal goal, const Profile& train, const std::string& train_name,
-                     const Profile& test, const std::string& test_name) {
+                     const Profile& test, const std::string& test_name, const Schema& schema) {
   if (train.rows == 0) throw InputError(train_name, "it has no rows, only comments or blank lines");
   if (train.shape.size() == 0) {
     throw InputError(train_name, "it has labels but no features; write them as index:value");
   }
-  Problem problem{train.storage, train.shape};
-  if (is_classification(goal, train, train_name)) problem.classes = classes_of(train, train_name);
+  Problem problem{train.storage, train.shape, {}, schema};
+  if (schema.empty() ? is_classification(goal, train, train_name) : !schema.numeric_target)
+    problem.classes = classes_of(train, train_name);
+  // A rare class may have been held out altogether.
+  if (!schema.label().words.empty()) {
+    problem.classes.resize(schema.label().words.size());
+    std::iota(problem.classes.begin(), problem.classes.end(), 0);
+  }
   if (test.rows > 0) check_test(problem, test, test_name);
   return problem;
 }

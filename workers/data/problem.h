@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "drover/workers/data/dataset.h"
+#include "drover/workers/data/tabular/schema.h"
 
 namespace drover {
 
@@ -35,11 +36,17 @@ struct Problem {
   Storage storage = Storage::floats;
   Shape shape;
   std::vector<double> classes;  ///< The user's labels, rising. Empty for regression.
+  Schema schema;  ///< If labels are text, `classes` are places among its label's words.
 
   bool operator==(const Problem&) const = default;
 
-  /// What the loss takes: each label's place among the classes, or the label itself.
+  /// What the loss takes: each label's place among the classes, or the label itself, standardised.
   std::vector<float> targets(const std::vector<double>& labels) const;
+  /// What turns a loss on those targets into one in the user's units.
+  double loss_unit() const { return schema.label().scale * schema.label().scale; }
+  /// As the user wrote it.
+  std::string class_name(std::size_t index) const;
+
   /// "1x28x28 images, 10 classes"
   std::string describe() const;
 };
@@ -50,6 +57,6 @@ void check_test(const Problem& problem, const Profile& test, const std::string& 
 /// Decides the problem, and refuses data that does not pose one. `test` may have no rows.
 /// The names are for messages.
 Problem pose_problem(Goal goal, const Profile& train, const std::string& train_name,
-                     const Profile& test, const std::string& test_name);
+                     const Profile& test, const std::string& test_name, const Schema& schema = {});
 
 }  // namespace drover

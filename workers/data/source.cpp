@@ -6,14 +6,17 @@
 #include <algorithm>
 #include <filesystem>
 #include <numeric>
-#include <set>
 
 #include "drover/core/error.h"
+#include "drover/core/random.h"
 #include "drover/core/text.h"
-#include "drover/workers/data/idx.h"
+#include "drover/workers/data/arrays/array_file.h"
+#include "drover/workers/data/collector.h"
+#include "drover/workers/data/data_file.h"
+#include "drover/workers/data/idx_folder.h"
 #include "drover/workers/data/input_file.h"
-#include "drover/workers/data/libsvm.h"
 #include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/tabular/census.h"
 
 namespace drover {
 namespace {
@@ -24,68 +27,18 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+Dataset load_file(const Source& source, const std::string& path, Split split, const Share& share,
+                  const Schema& schema, bool may_be_empty = false) {
+  if (!is_synthetic(path)) return DataFile(source, path, split).read(schema, share, may_be_empty);
+  if (!source.labels.empty())
+    throw InputError(path,
+                     "only IDX data or an array takes a labels file; this data has its own labels");
+  return make_synthetic(path, split, share);
+}
+
 bool is_folder(const std::string& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
-}
-
-std::string without_gz(std::string name) {
-  if (name.ends_with(".gz")) name.resize(name.size() - 3);
-  return name;
-}
-
-/// `path` or `path`.gz, whichever exists.
-std::optional<std::string> plain_or_gz(const fs::path& path) {
-  std::error_code ignored;
-  for (const std::string& candidate : {path.string(), path.string() + ".gz"}) {
-    if (fs::exists(candidate, ignored)) return candidate;
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> find_images(const std::string& folder, Split split) {
-  std::error_code failure;
-  std::set<std::string> names;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
-    const std::string name = without_gz(entry.path().filename().string());
-    const bool in_split = split == Split::train ? contains(name, "train")
-                                                : contains(name, "t10k") || contains(name, "test");
-    if (in_split && contains(name, "images") && !name.starts_with('.')) names.insert(name);
-  }
-  if (failure) throw InputError(folder, failure.message());
-  if (names.size() > 1) {
-    throw InputError(folder, fmt::format("both {} and {} could be meant; name the file itself",
-                                         quote(*names.begin()), quote(*names.rbegin())));
-  }
-  return names.empty() ? std::nullopt : plain_or_gz(fs::path(folder) / *names.begin());
-}
-
-/// train-images-idx3-ubyte goes with train-labels-idx1-ubyte.
-std::string find_labels(const std::string& images, Split split) {
-  std::string name = without_gz(fs::path(images).filename().string());
-  const std::string_view flag = split == Split::train ? "--labels" : "--test-labels";
-  const std::size_t word = name.rfind("images");
-  if (word == std::string::npos) {
-    throw InputError(images, fmt::format("IDX samples need their labels; name them with {}", flag));
-  }
-  name.replace(word, 6, "labels");
-  const std::size_t idx = name.rfind("idx");
-  if (idx != std::string::npos && name.find_first_of("234", idx) == idx + 3) name[idx + 3] = '1';
-  if (auto found = plain_or_gz(fs::path(images).parent_path() / name)) return *found;
-  throw InputError(images, fmt::format("its labels, {}, are not beside it; name them with {}",
-                                       quote(name), flag));
-}
-
-Dataset load_file(const std::string& path, const std::string& labels, Split split,
-                  const Share& share, bool may_be_empty = false) {
-  if (!is_synthetic(path) && is_idx_file(path)) {
-    return read_idx(path, labels.empty() ? find_labels(path, split) : labels, share);
-  }
-  if (!labels.empty()) {
-    throw InputError(path, "only IDX data takes a labels file; this data has its own labels");
-  }
-  return is_synthetic(path) ? make_synthetic(path, split, share)
-                            : read_libsvm(path, share, may_be_empty);
 }
 
 bool is_empty(const std::string& path) {
@@ -97,7 +50,7 @@ bool is_empty(const std::string& path) {
 bool is_glob(const std::string& path) {
   std::error_code ignored;
   return path.find_first_of("*?[") != std::string::npos && !is_synthetic(path) &&
-         !fs::exists(path, ignored);
+         !fs::exists(file_of(path), ignored);
 }
 
 /// In an order that does not depend on the locale.
@@ -150,7 +103,7 @@ std::optional<Share> part_of_file(std::size_t number, bool whole_files, Share sh
   return share;
 }
 
-Dataset load_glob(const Source& source, Split split, const Share& share) {
+void collect_glob(const Source& source, Split split, const Share& share, const Schema& schema) {
   if (!source.labels.empty()) {
     throw InputError(source.path,
                      "one labels file cannot serve a glob; keep each beside its samples");
@@ -163,31 +116,24 @@ Dataset load_glob(const Source& source, Split split, const Share& share) {
   if (!one_each) std::erase_if(paths, is_empty);
   const bool whole = deals_whole_files(paths, share.count);
 
-  std::optional<Dataset> all;
+  bool read_any = false;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     std::optional<Share> part = part_of_file(i, whole, share);
     // With one file each, a worker may have none, and reads another's for the shape of its rows.
-    if (!part || (one_each &&
-                  ((!share.owns(i) && (all || share.index < paths.size())) || is_empty(paths[i]))))
+    if (!part || (one_each && ((!share.owns(i) && (read_any || share.index < paths.size())) ||
+                               is_empty(paths[i]))))
       continue;
-    part->memory -= all ? all->memory() : 0;
-    Dataset data = load_file(paths[i], "", split, *part, true);
-    if (!all) {
-      all = std::move(data);
-    } else if (data.storage == all->storage &&
-               (data.storage == Storage::sparse || data.shape == all->shape)) {
-      all->append(data);
-    } else {
+    Dataset data = load_file(source, paths[i], split, *part, schema, true);
+    if (!share.collector->matches(data)) {
       throw InputError(paths[i],
                        "its rows are not like those of the files before it; narrow the glob");
     }
-    share.require_room(source.path, all->rows(), all->memory());
+    share.collector->add(std::move(data));
+    read_any = true;
   }
-  return std::move(all).value_or(Dataset{.storage = Storage::sparse, .starts = {0}});
 }
 
-Dataset load(const Source& source, Split split, const Share& share) {
-  if (is_glob(source.path)) return load_glob(source, split, share);
+Dataset load_one(const Source& source, Split split, const Share& share, const Schema& schema) {
   require_file_each(source.path, 1, share);
   std::string path = source.path;
   if (is_folder(path)) {
@@ -199,20 +145,76 @@ Dataset load(const Source& source, Split split, const Share& share) {
     }
     path = *images;
   }
-  return load_file(path, source.labels, split, share);
+  return load_file(source, path, split, share, schema);
+}
+
+Dataset load(const Source& source, Split split, Share share, const Schema& schema) {
+  Collector collector(source.path, share);
+  share.collector = &collector;
+  if (is_glob(source.path)) {
+    collect_glob(source, split, share, schema);
+  } else {
+    collector.add(load_one(source, split, share, schema));
+  }
+  return std::move(collector).finish();
+}
+
+Schema schema_of(const Source& source, const std::stop_token& stop) {
+  const std::vector<std::string> paths = files_of(source.path);
+  if (is_synthetic(source.path) || is_folder(source.path) ||
+      !DataFile(source, paths.front(), Split::train).is_table()) {
+    const TableOptions& table = source.table;
+    if (table.label_column.empty() && table.ignored.empty() && table.text_columns.empty())
+      return {};
+    throw InputError(source.path,
+                     "it is not a table, so it has no columns to name; leave those flags out, or "
+                     "add --format csv");
+  }
+  const auto open = [&](const std::string& path) {
+    return DataFile(source, path, Split::train).rows();
+  };
+  return learn_schema(paths, open, source.table, source.goal, stop);
+}
+
+/// By each row's hash, so that the split does not depend on the workers, and no row has a twin
+/// across it.
+void hold_out(Splits& splits, const Source& source, const Share& share) {
+  const auto rows_that_are = [&](bool held_out) {
+    Collector collector(source.path, share);
+    collector.add_those(splits.train, [&](const Dataset& block, std::size_t row) {
+      return (unit_float(block.fingerprint_of(row)) < source.validation_share) == held_out;
+    });
+    return std::move(collector).finish();
+  };
+  splits.test = rows_that_are(true);
+  splits.train = rows_that_are(false);
 }
 
 }  // namespace
 
-Dataset load_split(const Source& source, Split split, Share share, const Partition& partition) {
+double memory_budget(const Source& source, double memory) {
+  return source.max_memory.value_or(0.45 * memory);  // An array that grows is there twice.
+}
+
+Dataset load_split(const Source& source, Split split, Share share, const Schema& schema,
+                   const Partition& partition) {
   Dealer dealer(partition, share.count);
   if (!partition.plain()) share.dealer = &dealer;
-  Dataset data = load(source, split, share);
+  // A logical client's turn can come at any time, so its rows must be at hand.
+  if (partition.clients == 0) share.budget = memory_budget(source, share.memory);
+  Dataset data = load(source, split, share, schema);
   if (std::ranges::is_sorted(data.owners)) return data;
   std::vector<std::uint32_t> order(data.rows());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::uint32_t row) { return data.owners[row]; });
   return data.pick(order);
+}
+
+std::vector<std::string> files_of(const std::string& path) {
+  if (!is_glob(path)) return {path};
+  std::vector<std::string> paths = expand(path);
+  std::erase_if(paths, is_empty);
+  return paths;
 }
 
 std::string absolute_pattern(const std::string& path) {
@@ -232,12 +234,20 @@ bool brings_test_split(const Source& source) {
 
 Splits load_splits(const Source& train, const Source& test, Share share,
                    const Partition& partition) {
-  Splits splits{load_split(train, Split::train, share, partition)};
+  Splits splits{.schema = schema_of(train, share.stop)};
+  splits.train = load_split(train, Split::train, share, splits.schema, partition);
+  if (partition.clients == 0) share.budget = memory_budget(train, share.memory);
+  if (test.path.empty() && train.validation_share > 0) {
+    hold_out(splits, train, share);
+    return splits;
+  }
   share.memory -= splits.train.memory();
+  share.budget = std::max(share.budget - splits.train.memory(), share.budget / 8);
   if (!test.path.empty()) {
-    splits.test = load(test, Split::test, share);
+    splits.test = load({test.path, test.labels, train.format, train.table}, Split::test, share,
+                       splits.schema);
   } else if (brings_test_split(train)) {
-    splits.test = load({train.path, test.labels}, Split::test, share);
+    splits.test = load({train.path, test.labels}, Split::test, share, splits.schema);
   }
   return splits;
 }

@@ -2,33 +2,53 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "drover/workers/data/dataset.h"
+#include "drover/workers/data/formats.h"
+#include "drover/workers/data/problem.h"
 #include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/tabular/table_rows.h"
 
 namespace drover {
 
 /// Data as a user names it: a file, a glob, a folder of IDX files, or "synthetic:...".
 struct Source {
   std::string path;
-  std::string labels;  ///< For IDX; if empty, found by name beside the samples.
+  std::string labels;  ///< For an array. IDX labels are otherwise found beside the samples.
+  std::optional<Format> format;  ///< Otherwise it is told from the contents.
+  TableOptions table;
+  Goal goal = Goal::automatic;  ///< These two are for training data.
+  double validation_share = 0;
+  std::optional<double> max_memory;  ///< Bytes of rows that a worker holds; more go to disk.
+  bool labelled = true;              ///< If not, labels may be absent, and are all read as 0.
 };
 
 struct Splits {
   Dataset train;
   std::optional<Dataset> test;
+  Schema schema;
 };
 
-/// Loads one worker's share of both splits. If `test` is not named, a folder or synthetic data
-/// supplies its own. A file's format is told from its contents.
+/// Loads one worker's share of both splits. If `test` is not named, a share of the training rows is
+/// held out if that was asked for, or else a folder or synthetic data supplies its own.
 /// The partition is that of the training rows. Logical clients' rows lie together, in their order.
 Splits load_splits(const Source& train, const Source& test, Share share,
                    const Partition& partition = {});
 
-/// One split by itself.
-Dataset load_split(const Source& source, Split split, Share share, const Partition& partition = {});
+/// The bytes of rows that a worker with that much memory holds, before they go to disk.
+double memory_budget(const Source& source, double memory);
+
+/// One split by itself, for a model that has this schema.
+Dataset load_split(const Source& source, Split split, Share share, const Schema& schema,
+                   const Partition& partition = {});
+
+/// Those of a glob, in order, without any that are empty; or else just the path.
+std::vector<std::string> files_of(const std::string& path);
+
 /// A path or a glob, such that it means the same from any working directory.
 std::string absolute_pattern(const std::string& path);
+
 /// Whether it has test rows beside its training rows.
 bool brings_test_split(const Source& source);
 

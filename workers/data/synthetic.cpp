@@ -139,6 +139,7 @@ Dataset make_synthetic(const std::string& name, Split split, const Share& share)
     Dataset trial;
     if (!dealt || share.claims(row, append(row, trial), data))
       data.labels.push_back(append(row, data));
+    share.relieve(name, data);
   }
   return data;
 }

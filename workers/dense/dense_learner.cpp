@@ -157,10 +157,10 @@ Score DenseLearner::score(Feeder& feeder, bool one_batch, Ranking* ranking) {
     throw_if_stopped(node_.stop_token());
     const Range rows{first, std::min(first + step, feeder.rows())};
     network_.evaluate(exchange_->weights(), feeder.in_order(rows));
-    if (ranking != nullptr) ranking->add(device_, network_.outputs(), rows.of(feeder.targets()));
+    if (ranking != nullptr) ranking->add(device_, network_.outputs(), feeder.targets_at(rows));
     if (one_batch || node_.interrupted()) break;
   }
-  return network_.take_score();
+  return take_score();
 }
 
 }  // namespace drover

@@ -52,7 +52,7 @@ class DenseLearner final : public Learner {
   void push(bool more) override;
   void discard() override { exchange_->discard(); }
 
-  Score take_score() override { return network_.take_score(); }
+  Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
   std::optional<Error> fault() override;
   Traffic take_traffic() override { return exchange_->take_traffic(); }
   std::span<float> residual() override { return exchange_->residual(); }

@@ -14,6 +14,11 @@ struct Score {
   double mean_loss() const { return loss / static_cast<double>(rows); }
   double accuracy() const { return correct / static_cast<double>(rows); }
 
+  /// With each loss multiplied by `unit`.
+  Score times(double unit) const {
+    return {rows, unit * loss, correct, unit * unit * squared_loss};
+  }
+
   Score& operator+=(const Score& other) {
     rows += other.rows;
     loss += other.loss;

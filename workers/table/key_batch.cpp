@@ -6,13 +6,9 @@
 namespace drover {
 
 void BatchBounds::include(const Dataset& data, std::size_t count) {
-  std::vector<std::size_t> lengths(data.rows());
-  for (std::size_t row = 0; row < data.rows(); ++row) lengths[row] = data.span_of(row).size() + 1;
   count = std::min(count, data.rows());
-  const auto end = lengths.begin() + static_cast<std::ptrdiff_t>(count);
-  std::ranges::nth_element(lengths, end, std::greater());
   rows = std::max(rows, count);
-  entries = std::max(entries, std::reduce(lengths.begin(), end));
+  entries = std::max(entries, data.most_entries(count) + count);
 }
 
 KeyBatch::KeyBatch(Device& device, const TableModel& model, BatchBounds bounds, std::size_t shards)
@@ -28,8 +24,8 @@ KeyBatch::KeyBatch(Device& device, const TableModel& model, BatchBounds bounds, 
   rows_.mirror.upload();
 }
 
-void KeyBatch::assemble(const Dataset& data, std::span<const float> targets,
-                        std::span<const std::uint32_t> rows) {
+void KeyBatch::assemble(const Hand& hand) {
+  const auto& [data, targets, rows] = hand;
   std::size_t entries = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     targets_.host[i] = targets[rows[i]];

@@ -6,6 +6,7 @@
 #include "drover/core/device_array.h"
 #include "drover/ps/table/key_list.h"
 #include "drover/workers/data/dataset.h"
+#include "drover/workers/deck.h"
 #include "drover/workers/nn/batch.h"
 #include "drover/workers/table/table_model.h"
 
@@ -26,8 +27,7 @@ class KeyBatch : Immovable {
  public:
   KeyBatch(Device& device, const TableModel& model, BatchBounds bounds, std::size_t shards);
 
-  void assemble(const Dataset& data, std::span<const float> targets,
-                std::span<const std::uint32_t> rows);
+  void assemble(const Hand& hand);
 
   const Routes& keys() const { return routes_; }
   /// Its first `rows`, on the device.

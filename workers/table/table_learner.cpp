@@ -22,17 +22,17 @@ TableLearner::TableLearner(const Node& node, Device& device, Splits data, Option
       device_(device),
       options_(std::move(options)),
       client_(client),
-      data_(std::move(data)),
-      targets_(options_.problem.targets(data_.train.labels)),
-      shuffle_(data_.train.rows()),
-      bounds_(bounds_for(data_, options_.itinerary.batch)),
+      bounds_(bounds_for(data, options_.itinerary.batch)),
+      train_(std::move(data.train), options_.problem),
       network_(device, options_.model, bounds_),
       current_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
       next_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
       host_weights_(bounds_.entries * options_.model.width()),
       host_gradient_(host_weights_.size()),
       weights_(device, host_weights_),
-      gradient_(device, host_gradient_) {}
+      gradient_(device, host_gradient_) {
+  if (data.test) test_.emplace(std::move(*data.test), options_.problem);
+}
 
 void TableLearner::prepare(const Stint& stint) {
   if (!next_.ticket) fetch(stint.first, 0, next_);
@@ -42,9 +42,9 @@ void TableLearner::prepare(const Stint& stint) {
 
 void TableLearner::fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into) {
   const Itinerary& itinerary = options_.itinerary;
-  shuffle_.arrange(
+  train_.arrange(
       stream_key(options_.seed, Purpose::shuffle, options_.worker, itinerary.pass_of(index)));
-  into.batch->assemble(data_.train, targets_, itinerary.positions_of(index).of(shuffle_.order()));
+  into.batch->assemble(train_.deal(itinerary.positions_of(index)));
   into.ticket = client_.pull(into.batch->keys(), pushes_first);
 }
 
@@ -80,26 +80,22 @@ void TableLearner::push(bool /*more*/) {
 wire::Evaluation TableLearner::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
   using Rows = wire::Evaluate::Rows;
   wire::Evaluation result{};
-  if (rows != Rows::test) result.train = score(data_.train, rows == Rows::one_batch);
-  if (rows != Rows::one_batch && data_.test) {
-    result.test =
-        score(*data_.test, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+  if (rows != Rows::test) result.train = score(train_, rows == Rows::one_batch);
+  if (rows != Rows::one_batch && test_) {
+    result.test = score(*test_, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
   }
   return result;
 }
 
-Score TableLearner::score(const Dataset& data, bool one_batch, Ranking* ranking) {
-  const std::vector<float> targets = options_.problem.targets(data.labels);
-  std::vector<std::uint32_t> rows;
-  for (std::size_t first = 0; first < data.rows(); first += rows.size()) {
-    rows.resize(std::min(kFewestToEvaluate, data.rows() - first));
-    std::iota(rows.begin(), rows.end(), first);
-    current_.batch->assemble(data, targets, rows);
+Score TableLearner::score(Deck& deck, bool one_batch, Ranking* ranking) {
+  deck.arrange(std::nullopt);
+  for (std::size_t first = 0; first < deck.rows(); first += kFewestToEvaluate) {
+    const Hand hand = deck.deal({first, std::min(first + kFewestToEvaluate, deck.rows())});
+    current_.batch->assemble(hand);
     current_.ticket = client_.peek(current_.batch->keys());
-    const ConstFloats outputs = network_.evaluate(receive(current_), *current_.batch, rows.size());
-    if (ranking != nullptr) {
-      ranking->add(device_, outputs, std::span(targets).subspan(first, rows.size()));
-    }
+    const ConstFloats outputs =
+        network_.evaluate(receive(current_), *current_.batch, hand.rows.size());
+    if (ranking != nullptr) ranking->add(device_, outputs, hand.own_targets());
     if (one_batch || node_.interrupted()) break;
   }
   return network_.take_score();

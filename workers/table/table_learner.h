@@ -6,8 +6,8 @@
 
 #include "drover/ps/table/table_client.h"
 #include "drover/workers/data/source.h"
+#include "drover/workers/deck.h"
 #include "drover/workers/learner.h"
-#include "drover/workers/shuffle.h"
 #include "drover/workers/table/key_batch.h"
 #include "drover/workers/table/table_network.h"
 
@@ -53,16 +53,15 @@ class TableLearner final : public Learner {
   void fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into);
   /// Waits for a fetch, and returns its rows on the device.
   ConstFloats receive(Fetch& fetch);
-  Score score(const Dataset& data, bool one_batch, Ranking* ranking = nullptr);
+  Score score(Deck& deck, bool one_batch, Ranking* ranking = nullptr);
 
   const Node& node_;
   Device& device_;
   Options options_;
   TableClient& client_;
-  Splits data_;
-  std::vector<float> targets_;
-  Shuffle shuffle_;
   BatchBounds bounds_;
+  Deck train_;
+  std::optional<Deck> test_;
   TableNetwork network_;
   Fetch current_;
   Fetch next_;  // It stays in flight between grants.

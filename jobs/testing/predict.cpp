@@ -1,0 +1,110 @@
+#include "drover/jobs/testing/predict.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "drover/jobs/run/run_folder.h"
+#include "drover/jobs/station.h"
+#include "drover/jobs/testing/predictions.h"
+#include "drover/jobs/testing/saved_model.h"
+
+namespace drover {
+namespace {
+
+class Predictor {
+ public:
+  Predictor(Node& node, Config config, const Surroundings& surroundings)
+      : node_(node),
+        config_(std::move(config)),
+        surroundings_(surroundings),
+        rendezvous_(node, config_.stall_timeout) {}
+
+  std::string run() {
+    Survey mine;
+    in_task("loading the model", [&] { mine = load(); });
+    const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
+    const Problem& problem = model_->manifest().problem;
+
+    Predictions all(problem, config_.probabilities);
+    for (const std::string& path : paths_) {
+      Predictions share(problem, config_.probabilities);
+      in_task("predicting", [&] { predict_share(path, *station.device, share); });
+      const std::span<const double> values = share.values();
+      interleave(
+          rendezvous_.gather({reinterpret_cast<const char*>(values.data()), values.size_bytes()},
+                             "predicting"),
+          all);
+    }
+    if (node_.rank() > 0) return "";
+    if (config_.out.empty()) return all.text();
+    in_task("writing to --out", [&] { all.write(config_.out); });
+    return "";
+  }
+
+ private:
+  void in_task(std::string_view activity, const std::function<void()>& work) {
+    node_.run({work}, config_.stall_timeout, activity);
+  }
+
+  Survey load() {
+    if (node_.rank() == 0) verify_checkpoint(checkpoint_at(config_.checkpoint));
+    const SavedModel& model = model_.emplace(config_.checkpoint);
+    if (config_.probabilities && model.manifest().problem.classes.empty()) {
+      throw InputError(
+          "this model predicts a number, so it has no --probabilities; leave that out");
+    }
+    if (model.is_table()) config_.gpu.prefer_cpu();
+    paths_ = files_of(config_.data.path);
+    return {probe_machine(), survey_gpus(config_.gpu.device)};
+  }
+
+  void predict_share(const std::string& path, Device& device, Predictions& share) const {
+    const SavedModel& model = model_.value();
+    const Problem& problem = model.manifest().problem;
+    Source source = config_.data;
+    source.path = path;
+    source.labelled = false;
+    Dataset data = load_split(
+        source, config_.split.value_or(brings_test_split(source) ? Split::test : Split::train),
+        {static_cast<std::size_t>(node_.rank()), static_cast<std::size_t>(node_.size()),
+         probe_machine().free_memory, node_.stop_token(), nullptr, true},
+        problem.schema);
+    if (data.rows() == 0) return;
+    check_test(problem, {data.storage, data.shape}, path);
+
+    const auto keep = [&](ConstFloats outputs, std::span<const float> targets) {
+      share.add(model.interpret(device, outputs, targets.size()));
+    };
+    model.score(device, std::move(data), keep, node_.stop_token());
+  }
+
+  /// Rows were dealt in turn.
+  static void interleave(const std::vector<std::string>& shares, Predictions& all) {
+    const std::size_t bytes = all.width() * sizeof(double);
+    std::vector<double>& values = all.values();
+    for (std::size_t at = 0; !shares.empty() && at < shares.front().size(); at += bytes) {
+      for (const std::string& share : shares) {
+        if (at + bytes > share.size()) break;
+        values.resize(values.size() + all.width());
+        std::memcpy(&values[values.size() - all.width()], &share[at], bytes);
+      }
+    }
+  }
+
+  Node& node_;
+  Config config_;
+  const Surroundings& surroundings_;
+  Rendezvous rendezvous_;
+  std::optional<SavedModel> model_;
+  std::vector<std::string> paths_;
+};
+
+}  // namespace
+
+std::optional<Error> predict(Transport& transport, Clock& clock, const Config& config,
+                             const Surroundings& surroundings, std::string& text) {
+  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
+  return node.conduct([&] { text = Predictor(node, config, surroundings).run(); });
+}
+
+}  // namespace drover

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "drover/workers/data/arrays/array_file.h"
+#include "drover/workers/data/dataset.h"
+#include "drover/workers/data/tabular/table_rows.h"
+
+namespace drover {
+
+/// An array of samples, and that of their labels, which may be null.
+struct LabelledArray {
+  LabelledArray(std::unique_ptr<ArrayFile> x, std::unique_ptr<ArrayFile> y);
+
+  std::unique_ptr<ArrayFile> samples;
+  std::unique_ptr<ArrayFile> labels;
+};
+
+/// Whether its rows are features to standardise, rather than images or pixels.
+inline bool is_table(const ArrayFile& samples) {
+  return samples.extents().size() <= 2 && !samples.holds_bytes();
+}
+
+std::unique_ptr<TableRows> rows_of(LabelledArray array);
+
+/// For an array that is not a table. Without labels, every label is 0.
+Dataset read_images(const LabelledArray& array, const Share& share);
+
+}  // namespace drover

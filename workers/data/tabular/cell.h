@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace drover {
+
+/// One value of a table. Its text lasts until the next row is read.
+struct Cell {
+  enum class Is : std::uint8_t { number, missing, text };
+  Is is = Is::missing;
+  double number = 0;
+  std::string_view text;  ///< As it was written, without quotes or spaces around it.
+};
+
+/// Whether it is empty, or a word such as NA, ? or #DIV/0!.
+bool means_missing(std::string_view text);
+
+/// As spreadsheets show one: perhaps with thousands marked, a currency, or a percent sign.
+std::optional<double> parse_shown_number(std::string_view text, char decimal_mark);
+
+/// The mark under which alone `text` is a number, if there is one.
+std::optional<char> decimal_mark_of(std::string_view text);
+
+/// Whether it is another number under each mark, as 1,250 is.
+bool is_ambiguous_number(std::string_view text);
+
+/// UTF-8 as it is; anything else is taken for Windows-1252, in which Excel saves.
+std::string as_utf8(std::string_view text);
+
+/// In lower case, with underscores for spaces and dashes.
+std::string plain_name(std::string_view name);
+
+}  // namespace drover

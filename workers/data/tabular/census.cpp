@@ -1,0 +1,241 @@
+#include "drover/workers/data/tabular/census.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+#include "drover/workers/data/tabular/columns.h"
+
+namespace drover {
+namespace {
+
+using Role = Schema::Role;
+
+constexpr std::size_t kMostWords = 1000;
+constexpr std::size_t kFewValues = 20;
+
+/// All that one column holds.
+struct Contents {
+  std::size_t most_distinct = kFewValues;  // Past these, counting stops.
+  std::size_t most_words = kMostWords;
+  bool all_text = false;
+
+  std::size_t numbers = 0, texts = 0, missing = 0;
+  double first = 0, sum = 0,
+         squares = 0;  // The sums are of differences from the first, to keep digits.
+  bool whole = true;
+  std::set<double> distinct;
+  std::set<std::string, std::less<>> words, words_for_missing;
+  std::string first_text, first_number;  // As they were written, and where.
+
+  void add(const Cell& cell, const TableRows& rows) {
+    const auto place = [&] {
+      return fmt::format("{}: {}", printable(rows.where()), quote(cell.text));
+    };
+    if (cell.is == Cell::Is::missing) {
+      ++missing;
+      if (!cell.text.empty() && words_for_missing.size() < kFewValues)
+        words_for_missing.insert(as_utf8(cell.text));
+    } else if (cell.is == Cell::Is::text || all_text) {
+      if (texts++ == 0) first_text = place();
+      if (words.size() <= most_words && !words.contains(cell.text))
+        words.insert(as_utf8(cell.text));
+    } else {
+      if (numbers++ == 0) first = cell.number, first_number = place();
+      if (std::abs(cell.number) > 1e100)
+        throw InputError(place() + " is too large a number; mend or remove it");
+      sum += cell.number - first;
+      squares += (cell.number - first) * (cell.number - first);
+      if (whole && distinct.size() <= most_distinct) distinct.insert(cell.number);
+      whole = whole && cell.number == std::floor(cell.number);
+    }
+  }
+
+  bool looks_like_classes() const {
+    return missing == 0 && (numbers == 0 ? words.size() <= kFewValues
+                                         : texts == 0 && whole && distinct.size() <= kFewValues);
+  }
+
+  /// Rounded, so that the order of the rows seldom shows in them.
+  void standardise(Schema::Column& column) const {
+    const auto count = static_cast<double>(std::max<std::size_t>(numbers, 1));
+    const double deviation =
+        std::sqrt(std::max(0.0, squares / count - sum * sum / (count * count)));
+    const int exponent = deviation > 0 ? std::ilogb(deviation) - 20 : 0;
+    const auto rounded = [&](double x) {
+      return std::ldexp(std::round(std::ldexp(x, -exponent)), exponent);
+    };
+    column.mean = deviation > 0 ? rounded(first + sum / count) : first;
+    column.scale = deviation > 0 ? rounded(deviation) : 1;
+  }
+};
+
+class Census {
+ public:
+  Census(const TableRows& rows, const TableOptions& options) : contents_(rows.width()) {
+    schema_.has_header = !rows.names().empty();
+    schema_.columns.resize(rows.width());
+    for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
+    // Where pandas and R put the names of the rows.
+    if (schema_.has_header && (rows.names()[0].empty() || rows.names()[0] == "Unnamed: 0"))
+      schema_.columns[0].role = Role::ignored;
+    for (const std::string& name : options.ignored)
+      schema_.columns[find_column(schema_, name, "ignore-columns")].role = Role::ignored;
+    for (const std::string& name : options.text_columns)
+      contents_[find_column(schema_, name, "text-columns")].all_text = true;
+
+    if (rows.ends_with_labels()) {
+      label_ = rows.width() - 1;
+    } else if (!options.label_column.empty()) {
+      label_ = find_column(schema_, options.label_column, "label-column");
+    } else {
+      label_ = label_by_name();
+    }
+    if (label_) schema_.columns[*label_].role = Role::label;
+    for (std::size_t i = label_.value_or(rows.width() - std::min<std::size_t>(rows.width(), 3));
+         i < label_.value_or(rows.width() - 1) + 1; ++i) {
+      contents_[i].most_distinct = contents_[i].most_words =
+          Profile::kMaxClasses;  // It may be the label.
+    }
+  }
+
+  void count(TableRows& rows, const std::string& path, bool first_file,
+             const std::stop_token& stop) {
+    std::vector<std::optional<std::size_t>> places;
+    if (!first_file) places = match_columns(schema_, rows, path, true);
+    while (places.size() < contents_.size()) {
+      places.push_back(schema_.columns[places.size()].role == Role::ignored
+                           ? std::nullopt
+                           : std::optional(places.size()));
+    }
+    for (; rows.next(); ++rows_) {
+      throw_if_stopped(stop);
+      const std::span<const Cell> cells = rows.cells();
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        if (const std::optional<std::size_t> place = places[i])
+          contents_[i].add(cells[*place], rows);
+      }
+    }
+  }
+
+  Schema conclude(const std::string& path, Goal goal) && {
+    if (rows_ == 0) throw InputError(path, "it has no rows below its header");
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      if (contents_[i].missing == rows_ && i != label_) schema_.columns[i].role = Role::ignored;
+    }
+    const std::size_t label = label_ ? *label_ : label_by_contents(path);
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      if (schema_.columns[i].role == Role::ignored) continue;
+      refuse_mixture(i);
+      i == label ? settle_label(i, goal) : settle_input(i, path);
+    }
+    if (schema_.inputs() == 0)
+      throw InputError(path,
+                       "it has a label, but no other column to learn from; check its separators");
+    return std::move(schema_);
+  }
+
+ private:
+  /// A column named y may well be an input, beside x and z.
+  std::optional<std::size_t> label_by_name() const {
+    for (const std::string_view name : {"label", "target", "class"}) {
+      const auto found = std::ranges::find_if(schema_.columns, [&](const Schema::Column& column) {
+        return column.role != Role::ignored && plain_name(column.name) == name;
+      });
+      if (found != schema_.columns.end()) return found - schema_.columns.begin();
+    }
+    return std::nullopt;
+  }
+
+  /// The last, unless there is no header and only the first could be classes.
+  std::size_t label_by_contents(const std::string& path) const {
+    std::size_t last = contents_.size();
+    while (last > 0 && schema_.columns[last - 1].role == Role::ignored) --last;
+    if (last-- == 0) throw InputError(path, "every column is empty or ignored");
+    const Contents& first = contents_[0];
+    const bool varies = first.words.size() + first.distinct.size() > 1;
+    return !schema_.has_header && varies && first.looks_like_classes() &&
+                   contents_[last].texts == 0 && !contents_[last].looks_like_classes() &&
+                   rows_ > 2 * kFewValues
+               ? 0
+               : last;
+  }
+
+  void refuse_mixture(std::size_t i) const {
+    const Contents& contents = contents_[i];
+    if (contents.texts == 0 || contents.numbers == 0) return;
+    const bool few_texts = contents.texts <= contents.numbers;
+    throw InputError(fmt::format(
+        "{} in {} is {}; mend it, or name that column in --text-columns or --ignore-columns",
+        few_texts ? contents.first_text : contents.first_number, schema_.title_of(i),
+        few_texts ? "text among numbers" : "a number among text"));
+  }
+
+  void settle_input(std::size_t i, const std::string& path) {
+    const Contents& contents = contents_[i];
+    Schema::Column& column = schema_.columns[i];
+    schema_.missing_cells += contents.missing;
+    if (contents.texts == 0) return contents.standardise(column);
+
+    const std::size_t words = contents.words.size();
+    if (words > kMostWords ||
+        (words > kFewValues && 2 * words > contents.texts && !contents.all_text)) {
+      throw InputError(
+          path,
+          fmt::format(
+              "{} holds {} different texts, as names or dates would; add it to --ignore-columns",
+              schema_.title_of(i),
+              words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words)));
+    }
+    column.role = Role::text;
+    column.words.assign(contents.words.begin(), contents.words.end());
+  }
+
+  void settle_label(std::size_t i, Goal goal) {
+    Contents& contents = contents_[i];
+    Schema::Column& column = schema_.columns[i];
+    column.role = Role::label;
+    if (contents.texts == 0) {
+      const std::size_t distinct = contents.distinct.size();
+      const bool amounts =
+          !contents.whole ||
+          (distinct > kFewValues && (distinct > rows_ / 10 || distinct > contents.most_distinct));
+      schema_.numeric_target = goal == Goal::regression || (goal == Goal::automatic && amounts);
+      if (schema_.numeric_target) contents.standardise(column);
+    } else if (goal == Goal::regression || contents.words.size() > contents.most_words) {
+      throw InputError(fmt::format(
+          "{} is the label, in {}, and {}; choose another with --label-column", contents.first_text,
+          schema_.title_of(i),
+          goal == Goal::regression ? "regression needs a number" : "there are too many classes"));
+    } else {
+      contents.words.merge(contents.words_for_missing);  // A class may well be called None.
+      column.words.assign(contents.words.begin(), contents.words.end());
+    }
+  }
+
+  Schema schema_;
+  std::vector<Contents> contents_;
+  std::optional<std::size_t> label_;
+  std::size_t rows_ = 0;
+};
+
+}  // namespace
+
+Schema learn_schema(const std::vector<std::string>& paths, const RowsOpener& open,
+                    const TableOptions& options, Goal goal, const std::stop_token& stop) {
+  std::optional<Census> census;
+  for (const std::string& path : paths) {
+    const std::unique_ptr<TableRows> rows = open(path);
+    const bool first = !census;
+    if (first) census.emplace(*rows, options);
+    census->count(*rows, path, first, stop);
+  }
+  return std::move(census).value().conclude(paths.front(), goal);
+}
+
+}  // namespace drover

@@ -1,0 +1,104 @@
+#include "drover/workers/data/tabular/encoding.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+#include "drover/workers/data/tabular/columns.h"
+
+namespace drover {
+namespace {
+
+std::optional<std::size_t> place_among(const std::vector<std::string>& words,
+                                       std::string_view text) {
+  auto found = std::ranges::lower_bound(words, text);
+  if (found == words.end() || *found != text) found = std::ranges::find(words, as_utf8(text));
+  return found == words.end() ? std::nullopt : std::optional<std::size_t>(found - words.begin());
+}
+
+class Encoder {
+ public:
+  Encoder(const TableRows& rows, const std::string& path, const Schema& schema, bool labelled)
+      : rows_(rows),
+        schema_(schema),
+        places_(match_columns(schema, rows, path, labelled)),
+        label_(&schema.label() - schema.columns.data()) {}
+
+  double label(std::span<const Cell> cells) const {
+    const std::optional<std::size_t> place = places_[label_];
+    if (!place) return 0;
+    const Cell& cell = cells[*place];
+    const std::vector<std::string>& classes = schema_.label().words;
+    if (const std::optional<std::size_t> index = place_among(classes, cell.text))
+      return static_cast<double>(*index);
+    if (cell.is == Cell::Is::missing)
+      refuse(cell, label_, "is no label; fill it in, or remove the row");
+    if (!classes.empty())
+      refuse(cell, label_, "is not among the training data's labels; give both files the same");
+    return number(cell, label_) + 0.0;  // -0 is 0.
+  }
+
+  /// Writes into zeros.
+  void inputs(std::span<const Cell> cells, float* row) const {
+    for (std::size_t i = 0; i < places_.size(); ++i) {
+      const std::optional<std::size_t> place = places_[i];
+      if (!place || i == label_) continue;
+      const Schema::Column& column = schema_.columns[i];
+      const Cell& cell = cells[*place];
+      if (column.role == Schema::Role::text) {
+        if (const std::optional<std::size_t> index = place_among(column.words, cell.text))
+          row[*index] = 1;
+        row += column.words.size();
+        continue;
+      }
+      const double value =
+          cell.is == Cell::Is::missing ? 0 : (number(cell, i) - column.mean) / column.scale;
+      if (std::abs(value) > 1e30)
+        refuse(cell, i, "is too far from the training data; mend or remove it");
+      *row++ = static_cast<float>(value);
+    }
+  }
+
+ private:
+  double number(const Cell& cell, std::size_t column) const {
+    if (cell.is != Cell::Is::number)
+      refuse(cell, column, "is not a number, as it is in the training data; mend it");
+    return cell.number;
+  }
+
+  [[noreturn]] void refuse(const Cell& cell, std::size_t column, std::string_view problem) const {
+    throw InputError(rows_.where(), fmt::format("{} in {} {}", quote(cell.text),
+                                                schema_.title_of(column), problem));
+  }
+
+  const TableRows& rows_;
+  const Schema& schema_;
+  std::vector<std::optional<std::size_t>> places_;
+  std::size_t label_;
+};
+
+}  // namespace
+
+Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& schema,
+                    const Share& share, bool labelled) {
+  const Encoder encoder(rows, path, schema, labelled);
+  const std::size_t width = schema.inputs();
+  Dataset data{Storage::floats, {width}};
+  for (std::size_t row = 0; rows.next(); ++row) {
+    throw_if_stopped(share.stop);
+    if (share.dealer == nullptr && !share.owns(row)) continue;
+    const std::span<const Cell> cells = rows.cells();
+    const double label = encoder.label(cells);
+    if (!share.claims(row, label, data)) continue;
+    data.labels.push_back(label);
+    data.values.resize(data.values.size() + width);
+    encoder.inputs(cells, &data.values[data.values.size() - width]);
+    share.relieve(path, data);
+  }
+  return data;
+}
+
+}  // namespace drover

@@ -1,0 +1,80 @@
+#include "drover/workers/data/tabular/schema.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+
+namespace drover {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Schema::Role, {{Schema::Role::ignored, "ignored"},
+                                            {Schema::Role::number, "number"},
+                                            {Schema::Role::text, "text"},
+                                            {Schema::Role::label, "label"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema::Column, name, role, mean, scale, words)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, columns, has_header, numeric_target, missing_cells)
+
+const Schema::Column& Schema::label() const {
+  static const Column plain{.role = Role::label};
+  const auto found = std::ranges::find(columns, Role::label, &Column::role);
+  return found == columns.end() ? plain : *found;
+}
+
+std::size_t Schema::inputs() const {
+  std::size_t count = 0;
+  for (const Column& column : columns)
+    count += column.role == Role::number ? 1 : column.role == Role::text ? column.words.size() : 0;
+  return count;
+}
+
+std::string Schema::title_of(std::size_t column) const {
+  return columns[column].name.empty() ? fmt::format("column {}", column + 1)
+                                      : quote(columns[column].name);
+}
+
+std::string Schema::describe() const {
+  const auto list = [&](Role role) {
+    constexpr std::size_t kMostListed = 5;
+    std::vector<std::string> titles;
+    for (std::size_t i = 0; i < columns.size() && titles.size() <= kMostListed; ++i) {
+      if (columns[i].role == role)
+        titles.push_back(titles.size() < kMostListed ? title_of(i) : "...");
+    }
+    return fmt::format("{}", fmt::join(titles, ", "));
+  };
+  const auto count = [&](Role role) { return std::ranges::count(columns, role, &Column::role); };
+  std::string text = fmt::format("{} with {} header; the label is {}; {} of numbers, standardised",
+                                 counted(std::ssize(columns), "column"), has_header ? "a" : "no",
+                                 list(Role::label), count(Role::number));
+  if (count(Role::text) > 0)
+    text += fmt::format("; {} of text, one-hot ({})", count(Role::text), list(Role::text));
+  if (count(Role::ignored) > 0)
+    text += fmt::format("; {} ignored ({})", count(Role::ignored), list(Role::ignored));
+  if (missing_cells > 0)
+    text += fmt::format("; {} filled in",
+                        counted(static_cast<std::int64_t>(missing_cells), "missing cell"));
+  return text;
+}
+
+std::string Schema::json() const {
+  return nlohmann::json(*this).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Schema Schema::from_json(std::string_view text) {
+  try {
+    auto schema = nlohmann::json::parse(text).get<Schema>();
+    const auto sound = [](const Column& column) {
+      return column.scale > 0 && std::ranges::is_sorted(column.words);
+    };
+    if (std::ranges::all_of(schema.columns, sound)) return schema;
+  } catch (const nlohmann::json::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+  throw Error("its description of the columns is malformed");
+}
+
+}  // namespace drover

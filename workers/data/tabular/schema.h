@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace drover {
+
+/// How a table's columns become a model's inputs and target. It is learnt from the training rows,
+/// and saved with the model. For data that is not a table, it is empty and changes nothing.
+struct Schema {
+  enum class Role : std::uint8_t { number, text, label, ignored };
+
+  struct Column {
+    std::string name;  ///< Empty without a header.
+    Role role = Role::number;
+    /// A number enters as (x - mean) / scale, and a missing one as 0. So does a numeric target.
+    double mean = 0;
+    double scale = 1;
+    /// Rising. Text enters as a 1 in the place of its word; a label that is text, as that place.
+    std::vector<std::string> words;
+
+    bool operator==(const Column&) const = default;
+  };
+
+  std::vector<Column> columns;
+  bool has_header = false;
+  bool numeric_target = false;
+  std::size_t missing_cells = 0;  ///< Among the training rows' inputs.
+
+  bool operator==(const Schema&) const = default;
+  bool empty() const { return columns.empty(); }
+
+  /// For an empty schema, a column that changes nothing.
+  const Column& label() const;
+  std::size_t inputs() const;
+  /// Its name in quotes, or "column 3".
+  std::string title_of(std::size_t column) const;
+  /// What was understood, for the user.
+  std::string describe() const;
+
+  std::string json() const;
+  static Schema from_json(std::string_view text);
+};
+
+}  // namespace drover
