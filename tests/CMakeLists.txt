@@ -51,6 +51,7 @@ drover_test_program(unit_tests
   workers/loading_test.cpp
   workers/network_test.cpp
   workers/partition_test.cpp
+  workers/short_number_test.cpp
   workers/select/oort_test.cpp
   workers/select/reference_test.cpp
   workers/select/selector_test.cpp

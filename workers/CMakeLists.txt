@@ -21,6 +21,7 @@ drover_library(workers
   data/tabular/census.cpp
   data/tabular/columns.cpp
   data/tabular/dialect.cpp
+  data/tabular/draft.cpp
   data/tabular/encoding.cpp
   data/tabular/records.cpp
   data/tabular/schema.cpp

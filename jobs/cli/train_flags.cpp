@@ -107,11 +107,11 @@ FlagGroup data_flags() {
         "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](Config& c, V v) {
           c.model = v.text();
-          if (c.goal == Goal::automatic) c.data.goal = goal_of(c.model);
+          c.data.goal = goal_of(c.model);
         }},
        {"task", "TASK", "auto",
         "classification or regression; auto follows the model, or classifies whole-number labels",
-        [](Config& c, V v) { c.data.goal = c.goal = v.choice(goals()); }},
+        [](Config& c, V v) { c.goal = v.choice(goals()); }},
        {"weights", "FORM", "auto",
         "dense, or table: a row for each feature that occurs, of which a step moves only its own; "
         "auto is a table for fm, ftrl, and linear models of over 100,000 sparse features",

@@ -211,3 +211,11 @@ def test_patience_stops_a_run_that_overfits(tmp_path):
     assert summary["epochs"] < 50
     best = run(command("evaluate", "--checkpoint", tmp_path / "best.h5", *flags[:2])).summary
     assert best["steps"] < summary["steps"]
+
+
+def test_rows_kept_from_the_census_equal_rows_read_again(tmp_path):
+    rows = animals(200)
+    rows[3][0], rows[4][2] = "", "NA"
+    path = save(tmp_path / "a.csv", rows, encoding="cp1252")
+    kept = learnt(tmp_path, path)
+    assert learnt(tmp_path, path, "--partition", "files") == kept

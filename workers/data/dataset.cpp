@@ -17,13 +17,6 @@
 
 namespace drover {
 
-namespace {
-
-/// A label, a target, an owner and a place in the shuffle.
-constexpr std::size_t kBytesPerRow = sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
-
-}  // namespace
-
 Dataset Dataset::block(std::size_t number) const {
   Dataset rows = spooled.file->read(number);
   rows.set_width(shape.channels);

@@ -32,6 +32,10 @@ class Spool;
 
 /// One worker's rows, in the form that they came in.
 struct Dataset {
+  /// A label, a target, an owner and a place in the shuffle.
+  static constexpr std::size_t kBytesPerRow =
+      sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
+
   Storage storage = Storage::floats;
   Shape shape;
   std::vector<double> labels;         ///< The user's own, one for each row.

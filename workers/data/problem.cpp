@@ -125,7 +125,7 @@ std::vector<float> Problem::targets(const std::vector<double>& labels) const {
   std::vector<float> result(labels.size());
   const Schema::Column& column = schema.label();
   std::ranges::transform(labels, result.begin(), [&](double label) {
-    if (classes.empty()) return static_cast<float>((label - column.mean) / column.scale);
+    if (classes.empty()) return static_cast<float>(column.standardised(label));
     // Rows that are only to be predicted have any label, and get some class.
     return static_cast<float>(std::lower_bound(classes.begin(), classes.end() - 1, label) -
                               classes.begin());

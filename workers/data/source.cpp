@@ -159,7 +159,7 @@ Dataset load(const Source& source, Split split, Share share, const Schema& schem
   return std::move(collector).finish();
 }
 
-Schema schema_of(const Source& source, const std::stop_token& stop) {
+Findings survey_table(const Source& source, const Share& share) {
   const std::vector<std::string> paths = files_of(source.path);
   if (is_synthetic(source.path) || is_folder(source.path) ||
       !DataFile(source, paths.front(), Split::train).is_table()) {
@@ -173,7 +173,7 @@ Schema schema_of(const Source& source, const std::stop_token& stop) {
   const auto open = [&](const std::string& path) {
     return DataFile(source, path, Split::train).rows();
   };
-  return learn_schema(paths, open, source.table, source.goal, stop);
+  return take_census(paths, open, source.table, source.goal, share);
 }
 
 /// By each row's hash, so that the split does not depend on the workers, and no row has a twin
@@ -234,9 +234,12 @@ bool brings_test_split(const Source& source) {
 
 Splits load_splits(const Source& train, const Source& test, Share share,
                    const Partition& partition) {
-  Splits splits{.schema = schema_of(train, share.stop)};
-  splits.train = load_split(train, Split::train, share, splits.schema, partition);
   if (partition.clients == 0) share.budget = memory_budget(train, share.memory);
+  Findings found = survey_table(train, share);
+  if (!partition.plain()) found.rows.reset();
+  Splits splits{found.rows ? std::move(*found.rows)
+                           : load_split(train, Split::train, share, found.schema, partition),
+                std::nullopt, found.schema};
   if (test.path.empty() && train.validation_share > 0) {
     hold_out(splits, train, share);
     return splits;

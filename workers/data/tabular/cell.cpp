@@ -24,6 +24,10 @@ bool groups_thousands(std::string_view text, char mark) {
                      [](const std::string& group) { return group.size() == 3; });
 }
 
+char plain_letter(char c) {
+  return c == ' ' || c == '-' ? '_' : c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
 void replace_all(std::string& text, std::string_view part, std::string_view by) {
   for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size())
     text.replace(at, part.size(), by);
@@ -32,11 +36,15 @@ void replace_all(std::string& text, std::string_view part, std::string_view by) 
 }  // namespace
 
 bool means_missing(std::string_view text) {
-  constexpr std::array kWords{"",      "?",      "_",      "__",    ".",       "na",
-                              "n/a",   "n.a.",   "nan",    "null",  "none",    "<na>",
-                              "\\n",   "\u2013", "\u2014", "#n/a",  "#div/0!", "#value!",
-                              "#num!", "#ref!",  "#name?", "#null!"};
-  return text.size() <= 7 && std::ranges::count(kWords, plain_name(text)) > 0;
+  static constexpr auto kWords = std::to_array<std::string_view>(
+      {"",       "?",    "_",       "__",      ".",        "na",    "n/a",    "n.a.",
+       "nan",    "null", "none",    "inf",     "infinity", "<na>",  "\\n",    "\u2013",
+       "\u2014", "#n/a", "#div/0!", "#value!", "#num!",    "#ref!", "#name?", "#null!"});
+  const char first = text.empty() ? 0 : plain_letter(text[0]);
+  if (first >= 'a' && first <= 'z' && first != 'n' && first != 'i') return false;  // Most words.
+  return std::ranges::any_of(kWords, [&](std::string_view word) {
+    return word.size() == text.size() && std::ranges::equal(word, text, {}, {}, plain_letter);
+  });
 }
 
 std::optional<double> parse_shown_number(std::string_view text, char decimal_mark) {
@@ -94,8 +102,7 @@ std::string as_utf8(std::string_view text) {
 
 std::string plain_name(std::string_view name) {
   std::string plain(name);
-  for (char& c : plain)
-    c = c == ' ' || c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  std::ranges::transform(plain, plain.begin(), plain_letter);
   return plain;
 }
 

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <set>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/tabular/columns.h"
+#include "drover/workers/data/tabular/draft.h"
+#include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {
 namespace {
@@ -18,6 +21,12 @@ using Role = Schema::Role;
 
 constexpr std::size_t kMostWords = 1000;
 constexpr std::size_t kFewValues = 20;
+
+constexpr double kLargest = 1e100;
+
+std::string place_of(const Cell& cell, const TableRows& rows) {
+  return fmt::format("{}: {}", printable(rows.where()), quote(cell.text));
+}
 
 /// All that one column holds.
 struct Contents {
@@ -30,30 +39,45 @@ struct Contents {
          squares = 0;  // The sums are of differences from the first, to keep digits.
   bool whole = true;
   std::set<double> distinct;
-  std::set<std::string, std::less<>> words, words_for_missing;
+  Vocabulary words, words_for_missing;
   std::string first_text, first_number;  // As they were written, and where.
 
-  void add(const Cell& cell, const TableRows& rows) {
-    const auto place = [&] {
-      return fmt::format("{}: {}", printable(rows.where()), quote(cell.text));
-    };
+  /// Returns the cell as a Draft keeps it.
+  double add(const Cell& cell, const TableRows& rows) {
+    if (cell.is != Cell::Is::number || all_text) return add_other(cell, rows);
+    const double x = cell.number;
+    if (numbers++ == 0 || std::abs(x) > kLargest) note_number(cell, rows);
+    sum += x - first;
+    squares += (x - first) * (x - first);
+    if (whole && distinct.size() <= most_distinct) distinct.insert(x);
+    whole = whole && x == std::floor(x);
+    return x;
+  }
+
+  [[gnu::cold]] void note_number(const Cell& cell, const TableRows& rows) {
+    first = cell.number;
+    first_number = place_of(cell, rows);
+    if (std::abs(first) > kLargest)
+      throw InputError(first_number + " is too large a number; mend or remove it");
+  }
+
+  double add_other(const Cell& cell, const TableRows& rows) {
     if (cell.is == Cell::Is::missing) {
       ++missing;
       if (!cell.text.empty() && words_for_missing.size() < kFewValues)
-        words_for_missing.insert(as_utf8(cell.text));
-    } else if (cell.is == Cell::Is::text || all_text) {
-      if (texts++ == 0) first_text = place();
-      if (words.size() <= most_words && !words.contains(cell.text))
-        words.insert(as_utf8(cell.text));
-    } else {
-      if (numbers++ == 0) first = cell.number, first_number = place();
-      if (std::abs(cell.number) > 1e100)
-        throw InputError(place() + " is too large a number; mend or remove it");
-      sum += cell.number - first;
-      squares += (cell.number - first) * (cell.number - first);
-      if (whole && distinct.size() <= most_distinct) distinct.insert(cell.number);
-      whole = whole && cell.number == std::floor(cell.number);
+        words_for_missing.add(as_utf8(cell.text));
+      return std::numeric_limits<double>::quiet_NaN();
     }
+    if (texts++ == 0) first_text = place_of(cell, rows);
+    std::optional<std::size_t> word = words.find(cell.text);
+    if (!word && words.size() <= most_words) word = words.add(as_utf8(cell.text));
+    return static_cast<double>(word.value_or(0));  // A column with more words is refused.
+  }
+
+  std::vector<std::string> sorted_words() const {
+    std::vector<std::string> sorted = words.words();
+    std::ranges::sort(sorted);
+    return sorted;
   }
 
   bool looks_like_classes() const {
@@ -77,7 +101,8 @@ struct Contents {
 
 class Census {
  public:
-  Census(const TableRows& rows, const TableOptions& options) : contents_(rows.width()) {
+  Census(const TableRows& rows, const TableOptions& options, const Share& share)
+      : contents_(rows.width()), share_(share), draft_(share) {
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
     for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
@@ -104,8 +129,8 @@ class Census {
     }
   }
 
-  void count(TableRows& rows, const std::string& path, bool first_file,
-             const std::stop_token& stop) {
+  void count(TableRows& rows, const std::string& path, bool first_file) {
+    if (!first_file) draft_.reset();  // A glob is dealt by other rules.
     std::vector<std::optional<std::size_t>> places;
     if (!first_file) places = match_columns(schema_, rows, path, true);
     while (places.size() < contents_.size()) {
@@ -113,17 +138,19 @@ class Census {
                            ? std::nullopt
                            : std::optional(places.size()));
     }
+    std::vector<double> kept(places.size());
     for (; rows.next(); ++rows_) {
-      throw_if_stopped(stop);
+      throw_if_stopped(share_.stop);
       const std::span<const Cell> cells = rows.cells();
       for (std::size_t i = 0; i < places.size(); ++i) {
         if (const std::optional<std::size_t> place = places[i])
-          contents_[i].add(cells[*place], rows);
+          kept[i] = contents_[i].add(cells[*place], rows);
       }
+      if (draft_) draft_->offer(rows_, kept);
     }
   }
 
-  Schema conclude(const std::string& path, Goal goal) && {
+  Findings conclude(const std::string& path, Goal goal) && {
     if (rows_ == 0) throw InputError(path, "it has no rows below its header");
     for (std::size_t i = 0; i < contents_.size(); ++i) {
       if (contents_[i].missing == rows_ && i != label_) schema_.columns[i].role = Role::ignored;
@@ -137,7 +164,9 @@ class Census {
     if (schema_.inputs() == 0)
       throw InputError(path,
                        "it has a label, but no other column to learn from; check its separators");
-    return std::move(schema_);
+    std::vector<Vocabulary> vocabularies;
+    for (Contents& contents : contents_) vocabularies.push_back(std::move(contents.words));
+    return {schema_, draft_ ? std::move(*draft_).encode(schema_, vocabularies) : std::nullopt};
   }
 
  private:
@@ -193,7 +222,7 @@ class Census {
               words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words)));
     }
     column.role = Role::text;
-    column.words.assign(contents.words.begin(), contents.words.end());
+    column.words = contents.sorted_words();
   }
 
   void settle_label(std::size_t i, Goal goal) {
@@ -213,27 +242,30 @@ class Census {
           schema_.title_of(i),
           goal == Goal::regression ? "regression needs a number" : "there are too many classes"));
     } else {
-      contents.words.merge(contents.words_for_missing);  // A class may well be called None.
-      column.words.assign(contents.words.begin(), contents.words.end());
+      // A class may well be called None.
+      for (const std::string& word : contents.words_for_missing.words()) contents.words.add(word);
+      column.words = contents.sorted_words();
     }
   }
 
   Schema schema_;
   std::vector<Contents> contents_;
   std::optional<std::size_t> label_;
+  const Share& share_;
+  std::optional<Draft> draft_;
   std::size_t rows_ = 0;
 };
 
 }  // namespace
 
-Schema learn_schema(const std::vector<std::string>& paths, const RowsOpener& open,
-                    const TableOptions& options, Goal goal, const std::stop_token& stop) {
+Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
+                     const TableOptions& options, Goal goal, const Share& share) {
   std::optional<Census> census;
   for (const std::string& path : paths) {
     const std::unique_ptr<TableRows> rows = open(path);
     const bool first = !census;
-    if (first) census.emplace(*rows, options);
-    census->count(*rows, path, first, stop);
+    if (first) census.emplace(*rows, options, share);
+    census->count(*rows, path, first);
   }
   return std::move(census).value().conclude(paths.front(), goal);
 }

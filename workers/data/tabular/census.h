@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "drover/workers/data/dataset.h"
 #include "drover/workers/data/problem.h"
 #include "drover/workers/data/tabular/table_rows.h"
 
@@ -13,9 +15,14 @@ namespace drover {
 
 using RowsOpener = std::function<std::unique_ptr<TableRows>(const std::string& path)>;
 
+struct Findings {
+  Schema schema;
+  std::optional<Dataset> rows;  ///< The share's, encoded, if they could be kept on the way.
+};
+
 /// Reads all the training rows, and decides what each column is. Every worker does so by itself,
 /// and finds the same, however many there are.
-Schema learn_schema(const std::vector<std::string>& paths, const RowsOpener& open,
-                    const TableOptions& options, Goal goal, const std::stop_token& stop);
+Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
+                     const TableOptions& options, Goal goal, const Share& share);
 
 }  // namespace drover

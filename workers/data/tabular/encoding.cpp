@@ -8,15 +8,15 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/tabular/columns.h"
+#include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {
 namespace {
 
-std::optional<std::size_t> place_among(const std::vector<std::string>& words,
-                                       std::string_view text) {
-  auto found = std::ranges::lower_bound(words, text);
-  if (found == words.end() || *found != text) found = std::ranges::find(words, as_utf8(text));
-  return found == words.end() ? std::nullopt : std::optional<std::size_t>(found - words.begin());
+std::optional<std::size_t> place_among(const Vocabulary& words, std::string_view text) {
+  if (words.size() == 0) return std::nullopt;
+  const std::optional<std::size_t> place = words.find(text);
+  return place || text.empty() ? place : words.find(as_utf8(text));
 }
 
 class Encoder {
@@ -25,18 +25,20 @@ class Encoder {
       : rows_(rows),
         schema_(schema),
         places_(match_columns(schema, rows, path, labelled)),
-        label_(&schema.label() - schema.columns.data()) {}
+        label_(&schema.label() - schema.columns.data()) {
+    for (const Schema::Column& column : schema.columns) words_.emplace_back(column.words);
+  }
 
   double label(std::span<const Cell> cells) const {
     const std::optional<std::size_t> place = places_[label_];
     if (!place) return 0;
     const Cell& cell = cells[*place];
-    const std::vector<std::string>& classes = schema_.label().words;
+    const Vocabulary& classes = words_[label_];
     if (const std::optional<std::size_t> index = place_among(classes, cell.text))
       return static_cast<double>(*index);
     if (cell.is == Cell::Is::missing)
       refuse(cell, label_, "is no label; fill it in, or remove the row");
-    if (!classes.empty())
+    if (classes.size() > 0)
       refuse(cell, label_, "is not among the training data's labels; give both files the same");
     return number(cell, label_) + 0.0;  // -0 is 0.
   }
@@ -49,13 +51,12 @@ class Encoder {
       const Schema::Column& column = schema_.columns[i];
       const Cell& cell = cells[*place];
       if (column.role == Schema::Role::text) {
-        if (const std::optional<std::size_t> index = place_among(column.words, cell.text))
+        if (const std::optional<std::size_t> index = place_among(words_[i], cell.text))
           row[*index] = 1;
         row += column.words.size();
         continue;
       }
-      const double value =
-          cell.is == Cell::Is::missing ? 0 : (number(cell, i) - column.mean) / column.scale;
+      const double value = cell.is == Cell::Is::missing ? 0 : column.standardised(number(cell, i));
       if (std::abs(value) > 1e30)
         refuse(cell, i, "is too far from the training data; mend or remove it");
       *row++ = static_cast<float>(value);
@@ -78,6 +79,7 @@ class Encoder {
   const Schema& schema_;
   std::vector<std::optional<std::size_t>> places_;
   std::size_t label_;
+  std::vector<Vocabulary> words_;  // By column.
 };
 
 }  // namespace
@@ -87,6 +89,7 @@ Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& sche
   const Encoder encoder(rows, path, schema, labelled);
   const std::size_t width = schema.inputs();
   Dataset data{Storage::floats, {width}};
+
   for (std::size_t row = 0; rows.next(); ++row) {
     throw_if_stopped(share.stop);
     if (share.dealer == nullptr && !share.owns(row)) continue;

@@ -22,6 +22,7 @@ struct Schema {
     /// Rising. Text enters as a 1 in the place of its word; a label that is text, as that place.
     std::vector<std::string> words;
 
+    double standardised(double x) const { return (x - mean) / scale; }
     bool operator==(const Column&) const = default;
   };
 

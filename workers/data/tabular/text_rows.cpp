@@ -10,9 +10,25 @@
 #include "drover/core/text.h"
 #include "drover/workers/data/tabular/dialect.h"
 #include "drover/workers/data/tabular/records.h"
+#include "drover/workers/data/tabular/short_number.h"
 
 namespace drover {
 namespace {
+
+bool is_letter(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+bool is_padding(char c) {
+  return c == '"' || c == ' ' || c == '\t' || c == '\r';
+}
+
+/// As read_short_number, for any that is finite.
+const char* read_long_number(const char* next, const char* end, char mark, double& number) {
+  const auto [last, failure] = fast_float::from_chars_advanced(
+      next, end, number, fast_float::parse_options(fast_float::chars_format::general, mark));
+  return failure == std::errc() && std::isfinite(number) ? last : nullptr;
+}
 
 class TextRows final : public TableRows {
  public:
@@ -35,7 +51,13 @@ class TextRows final : public TableRows {
   }
 
   std::span<const Cell> cells() override {
-    if (read_plain_numbers()) return cells_;
+    if (!read_plain_row()) read_any_row();
+    if (cells_[0].is == Cell::Is::text) refuse_totals(cells_[0].text);
+    return cells_;
+  }
+
+ private:
+  void read_any_row() {
     split_record(record_, dialect_.separator, texts_, scratch_);
     while (texts_.size() > width() && texts_.back().empty()) texts_.pop_back();
     if (texts_.size() != width()) {
@@ -46,13 +68,9 @@ class TextRows final : public TableRows {
                                                 : "quote any cell that holds " +
                                                       quote(std::string(1, dialect_.separator))));
     }
-    for (std::size_t column = 0; column < width(); ++column) cells_[column] = read_cell(column);
-    if (cells_[0].is == Cell::Is::text && texts_[0].size() <= kLongestTotal) refuse_totals();
-    return cells_;
+    for (std::size_t column = 0; column < width(); ++column)
+      cells_[column] = read_cell(texts_[column], column);
   }
-
- private:
-  static constexpr std::size_t kLongestTotal = 12;
 
   /// Not a blank row, a comment, or the header of a file that was appended.
   bool holds_row() {
@@ -63,27 +81,41 @@ class TextRows final : public TableRows {
             texts_.size() == width() && !record_.starts_with("# "));
   }
 
-  /// The usual row, in one pass.
-  bool read_plain_numbers() {
-    if (!dialect_.decimal_mark || dialect_.decimal_mark == dialect_.separator) return false;
-    const fast_float::parse_options form(fast_float::chars_format::general, *dialect_.decimal_mark);
+  /// The usual row, which has the right length and no quotes, in one pass.
+  bool read_plain_row() {
+    const char separator = dialect_.separator;
+    const char mark = dialect_.decimal_mark.value_or(separator);
+    if (mark == separator || separator == ' ') return false;
     const char* next = record_.begin();
     const char* end = record_.end() - (record_.ends_with('\r') ? 1 : 0);
     for (Cell& cell : cells_) {
-      const auto [last, failure] = fast_float::from_chars_advanced(next, end, cell.number, form);
-      const bool is_last = &cell == &cells_.back();
-      if (failure != std::errc() || !std::isfinite(cell.number) ||
-          (is_last ? last != end : last == end || *last != dialect_.separator))
-        return false;
-      cell.is = Cell::Is::number;
-      cell.text = {next, last};
-      next = is_last ? last : last + 1;
+      const auto ends_cell = [&](const char* at) {
+        return at == end || (at != nullptr && *at == separator);
+      };
+      const char* last = nullptr;
+      if (next != end && !is_letter(*next) && *next != separator) {
+        last = read_short_number(next, end, mark, cell.number);
+        if (!ends_cell(last)) last = read_long_number(next, end, mark, cell.number);
+      }
+      if (ends_cell(last)) {
+        cell.is = Cell::Is::number;
+        cell.text = {next, last};
+      } else {
+        last = std::find(next, end, separator);
+        const bool bare = next == last || (!is_padding(*next) && !is_padding(last[-1]));
+        if (!bare) return false;
+        cell = read_cell({next, last}, &cell - cells_.data());
+      }
+      if ((last == end) != (&cell == &cells_.back())) return false;
+      next = last == end ? last : last + 1;
     }
     return true;
   }
 
-  Cell read_cell(std::size_t column) {
-    const std::string_view text = texts_[column];
+  Cell read_cell(std::string_view text, std::size_t column) {
+    if (text.empty()) return {Cell::Is::missing, 0, text};
+    if (is_letter(text[0]))
+      return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
     std::optional<char>& mark = dialect_.decimal_mark;
     if (!mark && !(mark = decimal_mark_of(text)) && is_ambiguous_number(text)) {
       throw InputError(where(), fmt::format("{} in column {} could have decimals or thousands; add "
@@ -97,8 +129,11 @@ class TextRows final : public TableRows {
     return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
   }
 
-  void refuse_totals() {
-    const std::string first = plain_name(texts_[0].substr(0, texts_[0].find(':')));
+  void refuse_totals(std::string_view text) const {
+    constexpr std::size_t kLongest = 12;
+    if (text.size() > kLongest || std::string_view("tTgG").find(text[0]) == std::string_view::npos)
+      return;
+    const std::string first = plain_name(text.substr(0, text.find(':')));
     if (first != "total" && first != "totals" && first != "grand_total") return;
     throw InputError(where(),
                      "this looks like a row of totals; remove it, or rename it if it is not");

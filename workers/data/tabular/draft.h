@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "drover/workers/data/dataset.h"
+#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/tabular/vocabulary.h"
+
+namespace drover {
+
+/// A worker's rows as the census saw them, kept so that the file need not be parsed again. A cell
+/// is its number, or that of its word in the column's vocabulary, or NaN if it is missing.
+class Draft {
+ public:
+  explicit Draft(const Share& share) : share_(share) {}
+
+  /// Keeps the row if it is the share's. It gives up once they outgrow the share's memory.
+  void offer(std::size_t row, std::span<const double> cells);
+
+  /// What encode_rows would give. Nothing if it gave up, or a label needs more than its number.
+  std::optional<Dataset> encode(const Schema& schema, std::span<const Vocabulary> vocabularies) &&;
+
+ private:
+  double room() const { return std::min(share_.memory, share_.budget); }
+
+  const Share& share_;
+  std::deque<std::vector<double>> chunks_;  // Each is freed as soon as it is encoded.
+  std::size_t rows_ = 0;
+  bool given_up_ = false;
+};
+
+}  // namespace drover
