@@ -25,6 +25,7 @@ drover_library(workers
   data/tabular/encoding.cpp
   data/tabular/records.cpp
   data/tabular/schema.cpp
+  data/tabular/spelling.cpp
   data/tabular/text_rows.cpp
   data/transcoder.cpp
   deck.cpp

@@ -130,11 +130,14 @@ def test_flags_name_the_columns(tmp_path, clean):
         ("a;b;y\n1,250;2;0\n3,500;4;1\n", ["a.csv:2", "column 1", "--decimal"]),
         ("a,a,y\n1,2,0\n3,4,1\n", ["a.csv:1", "two columns"]),
         ("a,b,y\n1,2,0\n3,4,\n5,6,1\n", ["a.csv:3", '"y"']),
+        ("a,y\n1,cat\n2,dog\n3,Cat.\n", ['"Cat." and "cat"', "--text-columns"]),
+        ("a,y\n1,\u00e9t\u00e9\n2,e\u0301te\u0301\n", ["holds both"]),
+        ("a,b,y\n1,0,7\n2,1,7\n", ['"y"', "--label-column"]),
         ("a,b,y\n", ["no rows"]),
         ("a,b,y\n1,2,0\n3,4,1\nTotal,6,1\n", ["a.csv:4", "totals"]),
         (("1," * 2_000_000 + "1\n") * 2, ["a.csv:1", "at most"]),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_table_is_refused_at_its_place(tmp_path, text, words):
     (tmp_path / "a.csv").write_text(text)

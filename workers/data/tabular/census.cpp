@@ -12,6 +12,7 @@
 #include "drover/core/text.h"
 #include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/draft.h"
+#include "drover/workers/data/tabular/spelling.h"
 #include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {
@@ -160,6 +161,14 @@ class Census {
       if (schema_.columns[i].role == Role::ignored) continue;
       refuse_mixture(i);
       i == label ? settle_label(i, goal) : settle_input(i, path);
+      refuse_respelling(i, path);
+    }
+    if (!label_ && rows_ > 1 &&
+        contents_[label].words.size() + contents_[label].distinct.size() == 1 &&
+        contents_[label].whole && !schema_.numeric_target) {
+      throw InputError(path, fmt::format("{} was taken for the label, but is the same in every "
+                                         "row; name the label with --label-column",
+                                         schema_.title_of(label)));
     }
     if (schema_.inputs() == 0)
       throw InputError(path,
@@ -203,6 +212,16 @@ class Census {
         "{} in {} is {}; mend it, or name that column in --text-columns or --ignore-columns",
         few_texts ? contents.first_text : contents.first_number, schema_.title_of(i),
         few_texts ? "text among numbers" : "a number among text"));
+  }
+
+  void refuse_respelling(std::size_t i, const std::string& path) const {
+    const auto twins =
+        contents_[i].all_text ? std::nullopt : find_respelling(schema_.columns[i].words);
+    if (!twins) return;
+    throw InputError(path,
+                     fmt::format("{} holds both {} and {}; spell them alike or, if they do differ, "
+                                 "name that column in --text-columns",
+                                 schema_.title_of(i), quote(twins->first), quote(twins->second)));
   }
 
   void settle_input(std::size_t i, const std::string& path) {

@@ -1,0 +1,71 @@
+#include "drover/workers/data/tabular/spelling.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace drover {
+namespace {
+
+/// Of valid UTF-8.
+std::u32string characters_of(const std::string& word) {
+  std::u32string characters;
+  for (const unsigned char byte : word) {
+    if (byte >> 6U == 2 && !characters.empty()) {
+      characters.back() = characters.back() << 6U | (byte & 0x3fU);
+    } else {
+      characters += byte & (byte < 0x80   ? 0x7fU
+                            : byte < 0xe0 ? 0x1fU
+                            : byte < 0xf0 ? 0x0fU
+                                          : 0x07U);
+    }
+  }
+  return characters;
+}
+
+bool is_accent(char32_t c) {
+  return c >= 0x300 && c < 0x370;
+}
+
+std::u32string plain_form(const std::string& word) {
+  std::u32string form = characters_of(word);
+  for (char32_t& c : form) {
+    if (c > 0xff00 && c < 0xff5f) c -= 0xfee0;  // Full-width ASCII.
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+    if (c == 0xa0 || c == 0x202f) c = ' ';
+  }
+  while (form.size() > 1 && (form.back() == '.' || form.back() == ' ')) form.pop_back();
+  return form;
+}
+
+/// With one mark for any Latin letter that has an accent, in either encoding.
+std::u32string accents_blurred(const std::u32string& form) {
+  std::u32string blurred;
+  for (const char32_t c : form) {
+    if (is_accent(c) && !blurred.empty()) blurred.pop_back();
+    blurred += is_accent(c) || (c >= 0xc0 && c < 0x250) ? U'\u0300' : c;
+  }
+  return blurred;
+}
+
+}  // namespace
+
+std::optional<std::pair<std::string, std::string>> find_respelling(
+    const std::vector<std::string>& words) {
+  std::map<std::u32string, std::string> seen;
+  std::array<std::map<std::u32string, std::string>, 2> by_encoding;
+  for (const std::string& word : words) {
+    const std::u32string form = plain_form(word);
+    // Single letters are codes, whose case may well matter.
+    if (const auto [first, is_new] = seen.emplace(form, word); !is_new && form.size() > 1)
+      return std::pair(first->second, word);
+    const std::size_t apart = std::ranges::any_of(form, is_accent) ? 1 : 0;
+    const std::u32string blurred = accents_blurred(form);
+    if (by_encoding.at(1 - apart).contains(blurred))
+      return std::pair(by_encoding.at(1 - apart)[blurred], word);
+    by_encoding.at(apart).emplace(blurred, word);
+  }
+  return std::nullopt;
+}
+
+}  // namespace drover
