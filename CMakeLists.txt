@@ -24,6 +24,8 @@ add_subdirectory(jobs)
 
 add_executable(selector_benchmark EXCLUDE_FROM_ALL benchmarks/selectors.cpp)
 target_link_libraries(selector_benchmark PRIVATE drover_workers)
+add_executable(calls_benchmark EXCLUDE_FROM_ALL benchmarks/calls.cpp)
+target_link_libraries(calls_benchmark PRIVATE drover_ps)
 
 if(DROVER_CUDA)
   include(cmake/FindNvcc.cmake)
@@ -31,6 +33,8 @@ if(DROVER_CUDA)
     add_subdirectory(jobs/cuda)
   endif()
 endif()
+
+include(cmake/Install.cmake)
 
 if(DROVER_TESTS)
   enable_testing()

@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks" / "peers"
 DROVER = os.environ.get("DROVER", str(ROOT / "build" / "drover"))
 FASHION_MNIST = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
+# Runs a command where there is only loopback. It needs root.
+ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def run(argv: Iterable[object], may_fail: bool = False) -> str:

@@ -7,10 +7,9 @@ import os
 from statistics import median
 from typing import Any
 
-from common import PEERS, heading, impala, last_json_line, row, run, spread
+from common import ISOLATED, PEERS, heading, impala, last_json_line, row, run, spread
 
 SECONDS, RATE = ".2f", ",.0f"
-ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 WIDE = "--env cartpole --model dense:256,tanh,dense:256,tanh"
 
 # The best that was found among runners, environments, batches and both of RLlib's API stacks.

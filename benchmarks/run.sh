@@ -15,7 +15,7 @@ need_fashion_mnist
 [[ -x /usr/bin/time ]] || missing+=("GNU time (Debian and Ubuntu: time)")
 case $name in
   tables) have liblinear-train || missing+=("LIBLINEAR (Debian and Ubuntu: liblinear-tools)") ;;
-  links | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
+  calls | links | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
 esac
 configure_and_build release build
 allow_local_mpi
@@ -40,6 +40,13 @@ fi
 if [[ $name == @(rllib|impala|pong) ]]; then
   DROVER_PYTHON=$("$DROVER_ROOT/tests/support/gym_python.sh")
   export DROVER_PYTHON
+fi
+if [[ $name == calls ]]; then
+  export RAY_PYTHON=${RAY_PYTHON:-$DROVER_ROOT/build/ray/bin/python}
+  if [[ ! -x $RAY_PYTHON ]]; then
+    have micromamba || { echo "Install micromamba, or name a Python with Ray in RAY_PYTHON" >&2; exit 1; }
+    micromamba create -q -y -p "$DROVER_ROOT/build/ray" -c conda-forge python=3.11 ray-core=2.54.0 numpy
+  fi
 fi
 if [[ $name == rllib ]]; then
   export RLLIB_PYTHON=${RLLIB_PYTHON:-$DROVER_ROOT/build/rllib/bin/python}

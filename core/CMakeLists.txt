@@ -22,7 +22,7 @@ drover_library(core
   virtual_clock.cpp)
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
-  PRIVATE FastFloat::fast_float HDF5::HDF5 OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> HDF5::HDF5 OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_definitions(drover_core PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
 # Eigen's packets are template arguments there, as they are inside Eigen.
 set_source_files_properties(cpu/gemm.cpp cpu/gemm_skipping.cpp

@@ -18,22 +18,33 @@ std::string loader_error() {
   return printable(dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
 }
 
+std::vector<fs::path>& module_folders() {
+  std::error_code ignored;
+  static const fs::path own = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  static std::vector<fs::path> folders{own, own / "../lib/drover"};
+  return folders;
+}
+
+std::optional<std::string> installed_module() {
+  for (const fs::path& folder : module_folders()) {
+    const fs::path module = (folder / "libdrover_cuda.so").lexically_normal();
+    if (std::error_code ignored; fs::exists(module, ignored)) return module;
+  }
+  return std::nullopt;
+}
+
 std::string find_module() {
   if (const std::optional<std::string> named = environment("DROVER_CUDA_MODULE")) return *named;
-  std::error_code ignored;
-  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  for (const char* place : {".", "../lib/drover"}) {
-    const fs::path module = (folder / place / "libdrover_cuda.so").lexically_normal();
-    if (!fs::exists(module, ignored)) continue;
-    // Asking first spares nodes without a driver the loading of cuBLAS.
-    if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
-      throw Error("there is no NVIDIA driver (libcuda.so.1 was not found)");
-    }
-    return module;
+  const std::optional<std::string> module = installed_module();
+  if (!module) {
+    throw Error(fmt::format(
+        "there is no CUDA module (libdrover_cuda.so is not in {}); build with nvcc on the PATH",
+        printable(module_folders().front().string())));
   }
-  throw Error(fmt::format(
-      "there is no CUDA module (libdrover_cuda.so is not in {}); build with nvcc on the PATH",
-      printable(folder.string())));
+  // Asking first spares nodes without a driver the loading of cuBLAS.
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
+    throw Error("there is no NVIDIA driver (libcuda.so.1 was not found)");
+  return *module;
 }
 
 const GpuBackend& load() {
@@ -56,6 +67,15 @@ const GpuBackend& load() {
 const GpuBackend& gpu_backend() {
   static const GpuBackend& backend = load();
   return backend;
+}
+
+void add_module_folder(const std::string& folder) {
+  module_folders().emplace_back(folder);
+}
+
+std::string describe_gpu_module() {
+  return printable(environment("DROVER_CUDA_MODULE")
+                       .value_or(installed_module().value_or("none: there is no CUDA module")));
 }
 
 }  // namespace drover

@@ -22,7 +22,8 @@ enum class Purpose : std::uint8_t {
   partition,
   speeds,
   environment,
-  actions
+  actions,
+  sweep
 };
 
 /// SplitMix64's finaliser: a bijection that spreads each input bit over the output.

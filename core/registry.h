@@ -24,6 +24,8 @@ class Registry {
       : noun_(std::move(noun)), entries_(entries) {}
 
   void add(std::string name, Value value) {
+    if (contains(name))
+      throw Error(fmt::format("the {} {} is registered already", noun_, quote(name)));
     entries_.emplace_back(std::move(name), std::move(value));
   }
 

@@ -25,6 +25,9 @@ std::string printable(std::string_view text);
 /// A user's token, printable, in quotes, and cut short if it is long.
 std::string quote(std::string_view text);
 
+/// As it would be typed in a shell.
+std::string shell_word(const std::string& word);
+
 std::string format_count(std::int64_t count);                    ///< 60,000
 std::string counted(std::int64_t count, std::string_view noun);  ///< 1 row, 2 rows
 std::string format_bytes(double bytes);                          ///< 1.5 MiB

@@ -2,15 +2,22 @@ drover_library(jobs
   archive/dense_archive.cpp
   archive/table_archive.cpp
   briefing.cpp
+  cli/agreement.cpp
   cli/allocation.cpp
   cli/command_line.cpp
+  cli/commands.cpp
+  cli/cpu_needs.cpp
   cli/doctor_flags.cpp
   cli/flags.cpp
   cli/impala_flags.cpp
   cli/launcher.cpp
+  cli/manual.cpp
   cli/presets.cpp
+  cli/process_control.cpp
+  cli/program.cpp
   cli/run_settings.cpp
   cli/selection_flags.cpp
+  cli/sweep_flags.cpp
   cli/testing_flags.cpp
   cli/train_conflicts.cpp
   cli/train_flags.cpp
@@ -32,6 +39,7 @@ drover_library(jobs
   footprint.cpp
   gpus.cpp
   hardware.cpp
+  holding.cpp
   impala/bottleneck.cpp
   impala/cast.cpp
   impala/defaults.cpp
@@ -63,6 +71,11 @@ drover_library(jobs
   station.cpp
   stragglers.cpp
   survey.cpp
+  sweep/director.cpp
+  sweep/results.cpp
+  sweep/scoreboard.cpp
+  sweep/search.cpp
+  sweep/sweep.cpp
   switchboard.cpp
   testing/confusion.cpp
   testing/evaluate.cpp
@@ -79,12 +92,23 @@ drover_library(jobs
   worker_role.cpp)
 target_link_libraries(drover_jobs
   PUBLIC drover_rl
-  PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
+  PRIVATE Boost::program_options $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+set_source_files_properties(cli/manual.cpp PROPERTIES COMPILE_DEFINITIONS
+  "DROVER_ARCH=\"${DROVER_ARCH}\";DROVER_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 
 # The check must itself run on any CPU, so it alone is built without drover_tuning.
 add_library(drover_cpu_check OBJECT cli/cpu_check.cpp)
 
-add_executable(drover main.cpp cli/cpu_needs.cpp cli/process_control.cpp)
+# What a user's program links, as drover::drover.
+add_library(drover_api INTERFACE)
+add_library(drover::drover ALIAS drover_api)
+target_link_libraries(drover_api INTERFACE
+  $<BUILD_INTERFACE:$<TARGET_OBJECTS:drover_cpu_check>>
+  $<INSTALL_INTERFACE:$<TARGET_OBJECTS:drover::drover_cpu_check>>
+  drover_jobs)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/drover.h ${PROJECT_BINARY_DIR}/include/jobs/drover/drover.h SYMBOLIC)
+
+add_executable(drover main.cpp)
 target_link_libraries(drover PRIVATE drover_jobs drover_cpu_check)
 set_target_properties(drover PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

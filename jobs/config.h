@@ -36,6 +36,16 @@ struct LocalSteps {
   bool any() const { return count > 1 || server_lr || proximal > 0; }
 };
 
+struct SweepRequest {
+  std::vector<std::string> grids;
+  std::vector<std::string> samples;
+  std::int64_t draws = 1;
+  std::string metric;
+  double reduction = 0;  ///< 0 for no halving.
+  double first_rung = 0;
+  int ranks_per_trial = 1;
+};
+
 /// What the user asked for. The flags' table holds the meanings and the defaults; what is left
 /// unset here depends on the data, and is settled in the Plan.
 struct Config {
@@ -70,6 +80,7 @@ struct Config {
   bool probabilities = false;  ///< For predict.
 
   PlayRequest play;
+  SweepRequest sweep;
 
   ServerRequest servers;
   Consistency consistency;

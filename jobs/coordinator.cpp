@@ -22,6 +22,7 @@ Coordinator::Coordinator(const Venue& venue, const Plan& plan, StartingPoint sta
       plan_(plan),
       config_(plan.config),
       console_(venue.console),
+      reviews_(venue.reviews),
       start_(std::move(start)),
 
       switchboard_(node_, {config_.stall_timeout, config_.timeout}, Channel::coordinator,
@@ -81,8 +82,10 @@ Status Coordinator::conduct() {
 }
 
 Status Coordinator::train() {
-  const auto target_met = [&] { return meets_target(evaluate(config_.target_loss.has_value())); };
-  if (start_.resumed() && (config_.target_accuracy || config_.target_loss) && target_met())
+  const auto target_met = [&](bool with_train_loss) {
+    return meets_target(evaluate(with_train_loss || config_.target_loss));
+  };
+  if (start_.resumed() && (config_.target_accuracy || config_.target_loss) && target_met(false))
     return Status::target_reached;
   keeper_.restart_timer();
   while (!plan_.end.reached_by(progress())) {
@@ -93,12 +96,19 @@ Status Coordinator::train() {
     }
     if (keeper_.out_of_time()) return Status::interrupted;
     if (switchboard_.full_table()) return Status::failed;
-    const Milestone milestone = plan_.milestone_after(progress());
+    const std::size_t review = reviews_.after(plan_.fraction_at(progress()));
+    const Milestone reviewed =
+        review < reviews_.shares.size() ? plan_.milestone_at(reviews_.shares[review]) : Milestone();
+    const Milestone evaluated = plan_.milestone_after(progress());
+    const Milestone milestone{std::min(reviewed.steps, evaluated.steps),
+                              std::min(reviewed.samples, evaluated.samples)};
     advance(milestone);
     if (plan_.end.reached_by(progress())) break;
-    if (milestone.reached_by(progress()) && target_met()) {
+    const bool under_review = reviewed.reached_by(progress());
+    if (milestone.reached_by(progress()) &&
+        target_met(under_review && (reviews_.need_train_loss || plan_.facts.test_rows == 0)))
       return Status::target_reached;
-    }
+    if (under_review && !reviews_.allows(review, journal_.summary())) return Status::interrupted;
     if (keeper_.checkpoint_due()) save(Occasion::midway);
   }
   return Status::completed;

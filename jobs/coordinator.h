@@ -58,6 +58,7 @@ class Coordinator {
   const Plan& plan_;
   const Config& config_;
   Console& console_;
+  Reviews reviews_;
   StartingPoint start_;
   Switchboard switchboard_;
   std::unique_ptr<Archive> archive_;

@@ -20,7 +20,8 @@ struct Outcome {
 template <class Job>
 Outcome run_job(Transport& transport, Clock& clock, const Config& config,
                 const Surroundings& surroundings) {
-  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
+  Node node(transport, clock,
+            {config.timeout, surroundings.interrupted, surroundings.abandon, surroundings.errand});
   Outcome outcome;
   outcome.error = node.conduct([&] { Job(node, config, surroundings).run(outcome.summary); });
   if (outcome.error && outcome.summary && outcome.summary->status == Status::failed) {

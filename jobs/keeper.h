@@ -7,6 +7,7 @@
 
 #include "drover/core/background.h"
 #include "drover/jobs/config.h"
+#include "drover/jobs/reviews.h"
 #include "drover/jobs/run/event_log.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/starting_point.h"
@@ -20,6 +21,7 @@ struct Venue {
   Console& console;
   RunFolder& folder;
   Seconds launched;  ///< When this launch began, on the node's clock.
+  Reviews reviews;
 };
 
 /// On rank 0, before anything else: claims --out, and finds the run to resume, if there is one.

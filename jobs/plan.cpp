@@ -191,6 +191,13 @@ double Plan::fraction_at(Progress progress) const {
                   static_cast<double>(progress.samples) / static_cast<double>(end.samples));
 }
 
+Milestone Plan::milestone_at(double fraction) const {
+  const auto part = [&](std::int64_t whole) {
+    return static_cast<std::int64_t>(std::ceil(fraction * static_cast<double>(whole)));
+  };
+  return {part(end.steps), part(end.samples)};
+}
+
 Milestone Plan::milestone_after(Progress progress) const {
   return {end.steps,
           std::min(end.samples, round_up(progress.samples + 1, samples_between_evaluations))};

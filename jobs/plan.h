@@ -77,6 +77,8 @@ struct Plan {
   bool classifies() const { return !facts.problem.classes.empty(); }
   double epochs_at(Progress progress) const;
   double fraction_at(Progress progress) const;
+  /// Where that much of the run is done.
+  Milestone milestone_at(double fraction) const;
   /// The next evaluation, or the end.
   Milestone milestone_after(Progress progress) const;
   /// The flags with their derived defaults filled in, so that a resumed run keeps them.

@@ -5,8 +5,13 @@
 
 #include "drover/core/error.h"
 #include "drover/jobs/console.h"
+#include "drover/jobs/reviews.h"
+#include "drover/jobs/tenancy.h"
+#include "drover/ps/node.h"
 
 namespace drover {
+
+class HoldingCache;
 
 /// What the program around a job lends it.
 struct Surroundings {
@@ -14,6 +19,12 @@ struct Surroundings {
   std::function<bool()> interrupted;  ///< See NodeOptions for these two,
   std::function<void(const Error&)> abandon;
   std::string unbinding_advice;  ///< and share_cores for this.
+
+  // For a trial of a sweep.
+  NodeOptions::Errand errand;
+  Tenancy tenancy;
+  Reviews reviews;
+  HoldingCache* cache = nullptr;
 };
 
 }  // namespace drover

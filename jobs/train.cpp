@@ -10,6 +10,7 @@
 #include "drover/jobs/briefing.h"
 #include "drover/jobs/coordinator.h"
 #include "drover/jobs/hardware.h"
+#include "drover/jobs/holding.h"
 #include "drover/jobs/server_role.h"
 #include "drover/jobs/weights_form.h"
 #include "drover/jobs/worker_role.h"
@@ -27,13 +28,12 @@ class Job {
         config_(config),
         surroundings_(surroundings),
         folder_(config.out),
-        venue_{node, surroundings.console, folder_, node.clock().now()},
+        venue_{node, surroundings.console, folder_, node.clock().now(), surroundings.reviews},
         rendezvous_(node, config.stall_timeout),
         placement_(config.consistency.sync == Sync::allreduce
                        ? workers_only(node.size())
                        : place_ranks(config.servers, node.transport().locations())),
-        worker_(placement_.worker_of(node.rank())),
-        goal_(config.data.goal) {}
+        worker_(placement_.worker_of(node.rank())) {}
 
   void run(std::optional<Summary>& summary) {
     Survey mine;
@@ -50,7 +50,7 @@ class Job {
 
   /// Reads this rank's part of the input.
   Survey load() {
-    Survey survey{probe_machine()};
+    const Machine machine = surroundings_.tenancy.confine(probe_machine());
     if (leads()) {
       stored_ = claim_run(venue_, config_);
       const SelectionRequest& selection =
@@ -58,24 +58,15 @@ class Job {
       if (!selection.profiles.empty())
         client_speeds(selection.profiles, selection.partition.clients, 0);
     }
-    if (!worker_) return survey;
-    survey.gpus = survey_gpus(config_.gpu.device);
-    data_ = load_splits(config_.data, config_.test,
-                        {static_cast<std::size_t>(*worker_), placement_.workers.size(),
-                         memory_for_data(survey.machine), node_.stop_token()},
-                        config_.selection.partition);
-    if (config_.selection.partition.clients > 0) {
-      for (const std::uint32_t client : data_.train.owners) ++survey.client_rows[client];
-    }
-    survey.fingerprint = data_.train.fingerprint();
-    survey.streams = data_.train.on_disk();
-    const Goal goal = data_.schema.empty()          ? goal_
-                      : data_.schema.numeric_target ? Goal::regression
-                                                    : Goal::classification;
-    if (worker_ == 0) survey.schema = data_.schema;
-    survey.train = Profile::of(data_.train, goal);
-    if (data_.test) survey.test = Profile::of(*data_.test, goal);
-    survey.data_memory = data_.train.memory() + (data_.test ? data_.test->memory() : 0);
+    if (!worker_) return {machine};
+    GpuSurvey gpus = surroundings_.tenancy.confine(survey_gpus(config_.gpu.device));
+    const Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(),
+                      memory_for_data(machine), node_.stop_token()};
+    auto [rows, survey] = surroundings_.cache != nullptr ? surroundings_.cache->load(config_, share)
+                                                         : load_holding(config_, share);
+    data_ = std::move(rows);
+    survey.machine = machine;
+    survey.gpus = std::move(gpus);
     return survey;
   }
 
@@ -155,7 +146,7 @@ class Job {
     facts.test_rows = test.rows;
     facts.mean_squared_label = train.squared_labels / static_cast<double>(train.rows);
     facts.mean_squared_row = train.squared_inputs / static_cast<double>(train.rows);
-    facts.problem = pose_problem(goal_, train, config_.data.path, test,
+    facts.problem = pose_problem(config_.data.goal, train, config_.data.path, test,
                                  config_.test.path.empty() ? config_.data.path : config_.test.path,
                                  surveys[placement_.workers.front()].schema);
     return facts;
@@ -207,8 +198,7 @@ class Job {
   Rendezvous rendezvous_;
   Placement placement_;
   std::optional<int> worker_;
-  Goal goal_;
-  Splits data_;
+  SharedSplits data_;
   std::optional<StoredRun> stored_;  // On rank 0, of the run that is resumed.
 };
 

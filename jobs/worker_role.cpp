@@ -73,7 +73,7 @@ std::size_t WorkerRole::window_bytes(const Plan& plan) {
 }
 
 WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station,
-                       std::span<std::byte> window, Splits data)
+                       std::span<std::byte> window, SharedSplits data)
     : node_(node), plan_(plan), number_(worker), station_(std::move(station)) {
   if (plan.table) {
     table_client_ = std::make_unique<TableClient>(
@@ -94,7 +94,7 @@ WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station
                       [this](std::span<const int> lost) -> Learner& { return take_over(lost); }});
 }
 
-void WorkerRole::make_learner(Splits data, const std::vector<Itinerary>& itineraries) {
+void WorkerRole::make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries) {
   Device& device = *station_.device;
   if (plan_.table) {
     const TableLearner::Options options{number_,           plan_.facts.problem,

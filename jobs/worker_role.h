@@ -18,12 +18,12 @@ class WorkerRole : Immovable {
   static std::size_t window_bytes(const Plan& plan);
 
   WorkerRole(Node& node, const Plan& plan, int worker, Station station, std::span<std::byte> window,
-             Splits data);
+             SharedSplits data);
 
   void run() { worker_->run(); }
 
  private:
-  void make_learner(Splits data, const std::vector<Itinerary>& itineraries);
+  void make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries);
   Learner& take_over(std::span<const int> lost);
 
   Node& node_;

@@ -22,8 +22,8 @@ void apply_rule(Device& device, const OptimizerOptions& options, const Update& u
 
 }  // namespace
 
-const Registry<RuleInfo>& update_rules() {
-  static const Registry<RuleInfo> registry = [] {
+Registry<RuleInfo>& update_rules() {
+  static Registry<RuleInfo> registry = [] {
     Registry<RuleInfo> all("optimizer", {});
     for_each_rule([&]<class Rule>(const char* name, std::type_identity<Rule>) {
       all.add(name, {name, Rule::kDefaultLr, Rule::settings(), &Rule::state, &Rule::momentum,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -14,12 +15,12 @@ struct RuleInfo {
   std::string name;
   DefaultLr default_lr;
   std::vector<std::string> settings;
-  std::vector<std::string> (*state)(const OptimizerOptions& options);
+  std::function<std::vector<std::string>(const OptimizerOptions& options)> state;
   double (*momentum)(const OptimizerOptions& options);
-  void (*apply)(Device& device, const OptimizerOptions& options, const Update& update);
+  std::function<void(Device& device, const OptimizerOptions& options, const Update& update)> apply;
 };
 
-const Registry<RuleInfo>& update_rules();
+Registry<RuleInfo>& update_rules();
 
 /// An update rule with its settings. It keeps no arrays: those belong to whoever holds the weights.
 class Optimizer {

@@ -11,6 +11,10 @@ drover_library(ps
   rendezvous.cpp
   requests.cpp
   server.cpp
+  service/caller.cpp
+  service/calls.cpp
+  service/parameter_server.cpp
+  service/table_part.cpp
   shard.cpp
   shard_keeping.cpp
   table/key_list.cpp

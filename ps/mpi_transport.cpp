@@ -74,7 +74,8 @@ class MpiTransport final : public Transport {
 
   std::span<std::byte> open_window(std::size_t bytes) override {
     if (bell_window_ && bell_window_->usable()) window_.emplace(host_, bytes);
-    yielded_ = mpi::set_yield_when_idle(false);  // The last blocking call before `close` is behind.
+    // The last blocking call before `close` is behind.
+    yielded_ = options_.alone_in_mpi && mpi::set_yield_when_idle(false);
     if (!window_ || !window_->usable()) {
       private_window_ = buffer(bytes + 1);  // Never null, which would read as not mapped.
       std::ranges::fill(private_window_.bytes(), std::byte{0});

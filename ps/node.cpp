@@ -206,22 +206,42 @@ bool Node::pump(const std::function<bool()>& done, Seconds deadline) {
   while (!done()) {
     const Seconds now = clock_.now();
     if (now >= deadline) return false;
-    const Seconds next_watch =
-        last_watch_ + std::min(kWatchPeriod, options_.timeout / kHeartbeatsPerTimeout);
     try {
-      if (now >= next_watch) keep_watch(now);
-      flush();
-      if (std::optional<Message> message = transport_.receive()) {
-        peers_[message->source].last_heard = now;
-        if (!has_given_up(message->source)) dispatch(std::move(*message));
-      } else {
-        transport_.wait(std::min(deadline, next_watch));
+      if (options_.errand.run && now >= next_errand_) {
+        next_errand_ = now + options_.errand.period;
+        options_.errand.run();
       }
+      if (!serve_one(now))
+        transport_.wait(
+            std::min({deadline, next_watch(), options_.errand.run ? next_errand_ : kNever}));
     } catch (...) {
       fail(to_error(std::current_exception(), transport_.describe(rank())));
     }
   }
   return true;
+}
+
+void Node::serve_pending() {
+  try {
+    while (serve_one(clock_.now())) continue;
+  } catch (...) {
+    fail(to_error(std::current_exception(), transport_.describe(rank())));
+  }
+}
+
+/// Returns false if no message had come.
+bool Node::serve_one(Seconds now) {
+  if (now >= next_watch()) keep_watch(now);
+  flush();
+  std::optional<Message> message = transport_.receive();
+  if (!message) return false;
+  peers_[message->source].last_heard = now;
+  if (!has_given_up(message->source)) dispatch(std::move(*message));
+  return true;
+}
+
+Seconds Node::next_watch() const {
+  return last_watch_ + std::min(kWatchPeriod, options_.timeout / kHeartbeatsPerTimeout);
 }
 
 void Node::dispatch(Message message) {

@@ -41,6 +41,11 @@ struct NodeOptions {
   /// Called when the job has failed and a task will not end, so nothing can unwind. It should end
   /// the process.
   std::function<void(const Error&)> abandon;
+  /// Other work for the service thread, such as another Node's. It must not block.
+  struct Errand {
+    std::function<void()> run;
+    Seconds period = kNever;
+  } errand;
 };
 
 /// One rank's part in a job. The thread that makes it is the rank's service thread: it owns the
@@ -102,6 +107,9 @@ class Node : Immovable {
 
   /// Returns false if the deadline comes first.
   bool serve_until(const std::function<bool()>& done, Seconds deadline = kNever);
+  /// Serves what has come, without waiting or throwing; for a thread that is in another Node.
+  void serve_pending();
+
   /// Runs each task on a thread of its own, and serves until all have ended. The job fails if they
   /// are still at their `activity` after `patience`.
   void run(const std::vector<std::function<void()>>& tasks, Seconds patience = kNever,
@@ -126,6 +134,8 @@ class Node : Immovable {
   void close();
   void flush();
   bool pump(const std::function<bool()>& done, Seconds deadline);
+  bool serve_one(Seconds now);
+  Seconds next_watch() const;
   void dispatch(Message message);
   void handle_own(const Message& message);
   void keep_watch(Seconds now);
@@ -157,6 +167,7 @@ class Node : Immovable {
   std::vector<int> spared_;
   Seconds last_watch_;
   Seconds last_heartbeat_;
+  Seconds next_errand_ = 0;
   std::atomic<bool> lost_ = false;
 
   bool dismissed_ = false;

@@ -13,7 +13,7 @@ drover_library(rl
   policy.cpp)
 target_link_libraries(drover_rl
   PUBLIC drover_workers
-  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 
 # The program carries Gymnasium's host as a string, so that it works wherever it is copied.
 file(READ envs/gym_host.py gym_host)

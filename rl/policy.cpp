@@ -29,8 +29,8 @@ std::string expand(std::string_view model, const Shape& input) {
 void check_policy_name(std::string_view model) {
   const std::string layers = expand(model, {});
   const bool one_word = layers.find_first_of(",:") == std::string::npos;
-  if (factors_of(layers) ||
-      (one_word && layers != "cnn" && layers != "linear" && !layer_types().contains(layers))) {
+  if (factors_of(layers) || (one_word && !named_models().contains(layers) && layers != "linear" &&
+                             !layer_types().contains(layers))) {
     throw InputError(fmt::format(
         "unknown model {}; choose shallow, deep, mlp:W,W..., linear, or a list of layers ({})",
         quote(model), format_list(layer_types().names())));

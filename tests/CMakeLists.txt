@@ -60,7 +60,7 @@ foreach(suite core device optim ps workers rl gym jobs faults vectors threads)
   drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
 endforeach()
 
-drover_test_program(mpi_tests ps/mpi_transport_test.cpp)
+drover_test_program(mpi_tests ps/mpi_transport_test.cpp ps/parameter_server_test.cpp)
 drover_test(mpi_transport mpi ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:mpi_tests> --test-suite=mpi)
 drover_test(mpi_large_transfer "mpi;full;unsanitized"
             ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:mpi_tests> --test-suite=large)
@@ -94,16 +94,19 @@ drover_program_test(reading "")
 drover_program_test(resume "")
 drover_program_test(selection "")
 drover_program_test(streaming "")
+drover_program_test(sweep "")
 drover_program_test(tables "")
 drover_program_test(testing "")
 drover_program_test(training "")
 drover_program_test(viewing "")
+drover_program_test(library unsanitized)
 drover_program_test(limits unsanitized)
+drover_program_test(packaging "full;unsanitized")
 drover_program_test(setup unsanitized)
 drover_program_test(fashion_mnist unsanitized)
 drover_program_test(pytorch "full;unsanitized")
 
-set_tests_properties(program_kills PROPERTIES TIMEOUT 3600)
+set_tests_properties(program_kills program_packaging PROPERTIES TIMEOUT 3600)
 
 add_library(faulty_disk MODULE support/faulty_disk.c)
 set_property(TEST program_checkpoints APPEND PROPERTY ENVIRONMENT FAULTY_DISK=$<TARGET_FILE:faulty_disk>)
@@ -113,8 +116,13 @@ set_tests_properties(program_slurm PROPERTIES SKIP_RETURN_CODE 77)
 
 add_subdirectory(fuzz)
 
+# program_library builds these against the installed package. Here they are only for clang-tidy.
+file(GLOB users_programs ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp support/users_program.cpp)
+add_library(users_programs OBJECT EXCLUDE_FROM_ALL ${users_programs})
+target_link_libraries(users_programs PRIVATE drover_jobs)
+
 if(TARGET drover_cuda_sources)
   add_subdirectory(cuda)
-  set_property(TEST program_slurm APPEND PROPERTY ENVIRONMENT
+  set_property(TEST program_library program_slurm APPEND PROPERTY ENVIRONMENT
     EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated>)
 endif()

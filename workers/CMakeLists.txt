@@ -40,6 +40,7 @@ drover_library(workers
   nn/layers.cpp
   nn/loss.cpp
   nn/model.cpp
+  nn/own_layer.cpp
   nn/parameter.cpp
   nn/ranking.cpp
   nn/sequential.cpp
@@ -65,4 +66,4 @@ drover_library(workers
   table/table_network.cpp
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps
-  PRIVATE Boost::headers FastFloat::fast_float nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)

@@ -9,8 +9,8 @@
 
 namespace drover {
 
-Deck::Deck(Dataset data, Problem problem)
-    : data_(std::move(data)),
+Deck::Deck(std::shared_ptr<const Dataset> data, Problem problem)
+    : held_(std::move(data)),
       problem_(std::move(problem)),
       targets_(problem_.targets(data_.labels)),
       shuffle_(targets_.size()) {

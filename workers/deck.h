@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -29,7 +30,7 @@ struct Hand {
 /// blocks. So any position of any pass can be reached without going through those before it.
 class Deck : Immovable {
  public:
-  Deck(Dataset data, Problem problem);
+  Deck(std::shared_ptr<const Dataset> data, Problem problem);
 
   const Dataset& data() const { return data_; }
   std::size_t rows() const { return data_.rows(); }
@@ -59,7 +60,8 @@ class Deck : Immovable {
   /// Gives rows their targets, and the order that they came in.
   void complete(Window& window) const;
 
-  Dataset data_;
+  std::shared_ptr<const Dataset> held_;
+  const Dataset& data_ = *held_;
   Problem problem_;
   std::vector<float> targets_;
   Shuffle shuffle_;

@@ -6,7 +6,8 @@
 namespace drover {
 namespace {
 
-Dataset as_wide_as(Dataset data, const Problem& problem) {
+/// Without any features that the model lacks.
+Dataset narrowed(Dataset data, const Problem& problem) {
   data.set_width(problem.shape.size());
   return data;
 }
@@ -14,7 +15,15 @@ Dataset as_wide_as(Dataset data, const Problem& problem) {
 }  // namespace
 
 Feeder::Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows)
-    : deck_(as_wide_as(std::move(data), problem), problem) {
+    : Feeder(device, std::make_shared<Dataset>(narrowed(std::move(data), problem)), problem,
+             max_rows) {}
+
+Feeder::Feeder(Device& device, std::shared_ptr<const Dataset> data, const Problem& problem,
+               std::size_t max_rows)
+    : deck_(data->shape.size() > problem.shape.size()
+                ? std::make_shared<Dataset>(narrowed(*data, problem))
+                : std::move(data),
+            problem) {
   const Dataset& all = deck_.data();
   max_rows = std::min(max_rows, rows());
   if (all.storage != Storage::sparse) dense_batch_ = {device, max_rows * all.shape.size()};

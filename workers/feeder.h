@@ -14,6 +14,8 @@ namespace drover {
 /// to it if not. A batch lasts until the next is asked for.
 class Feeder : Immovable {
  public:
+  Feeder(Device& device, std::shared_ptr<const Dataset> data, const Problem& problem,
+         std::size_t max_rows);
   Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows);
 
   std::size_t rows() const { return deck_.rows(); }

@@ -110,7 +110,9 @@ Settings read_command_line(const Flags& flags, const std::vector<std::string>& a
       throw InputError(
           fmt::format("--{} needs a value before {}", option.string_key, quote(value)));
     }
-    settings[option.string_key] = value;
+    std::string& text = settings[option.string_key];
+    if (!flags.at(option.string_key).repeats) text.clear();
+    text.append(text.empty() ? "" : "\n").append(value);
   }
   return settings;
 }
@@ -134,6 +136,16 @@ std::string describe_flags(const Flags& flags) {
   std::ostringstream text;
   text << describe(flags);
   return text.str();
+}
+
+std::vector<std::string> write_command_line(const Flags& flags, const Settings& settings) {
+  std::vector<std::string> words;
+  for (const auto& [name, text] : settings) {
+    const bool is_switch = flags.at(name).hint.empty();
+    if (!is_switch || Value(name, text).boolean()) words.push_back("--" + name);
+    if (!is_switch) words.push_back(text);
+  }
+  return words;
 }
 
 }  // namespace drover

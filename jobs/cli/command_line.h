@@ -13,6 +13,8 @@ Settings read_command_line(const Flags& flags, const std::vector<std::string>& a
                            std::vector<std::string>* operands = nullptr);
 Settings read_config_file(const Flags& flags, const std::string& path);
 
+std::vector<std::string> write_command_line(const Flags& flags, const Settings& settings);
+
 /// Every flag with its default, by group.
 std::string describe_flags(const Flags& flags);
 

@@ -63,6 +63,7 @@ struct Flag {
   std::string help;
   void (*apply)(Config& config, const Value& value);
   OnResume on_resume = OnResume::kept;
+  bool repeats = false;  ///< Its values are then the lines of its setting.
 };
 
 struct FlagGroup {

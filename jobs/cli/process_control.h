@@ -1,4 +1,4 @@
-// Signals, and the ways in which the process ends. Only main.cpp uses these.
+// Signals, and the ways in which the process ends. Only program.cpp and commands.cpp use these.
 #pragma once
 
 #include "drover/core/clock.h"
@@ -9,6 +9,9 @@
 namespace drover {
 
 enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kStoppedEarly = 75 };
+
+/// How long MPI is given to start or end, which a large job may need whatever --timeout says.
+inline constexpr Seconds kLeastToStart = 120;
 
 ExitStatus status_of(const Error& error);
 void print(const Error& error);

@@ -33,15 +33,6 @@ void add_config_file(const Flags& flags, Settings& given) {
   given.merge(file);
 }
 
-/// So that a run can be resumed from another folder.
-void make_paths_absolute(const Flags& flags, Settings& settings) {
-  for (auto& [name, text] : settings) {
-    if (flags.at(name).hint == "PATH" && !is_synthetic(text)) {
-      text = absolute_pattern(text);
-    }
-  }
-}
-
 void check_initial_weights(const Config& launch) {
   const std::filesystem::path source = weakly_canonical(checkpoint_at(launch.init_from));
   if (!launch.out.empty() && !source.lexically_relative(weakly_canonical(absolute(launch.out)))
@@ -65,8 +56,7 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
   }
   if (launch.out.empty()) {
     if (launch.resume) throw InputError("--resume needs --out, the folder of the run to continue");
-    given["out"] =
-        fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
+    given["out"] = new_run_folder();
   }
 
   const std::optional<StoredRun> run =
@@ -80,6 +70,18 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
                     printable(launch.out.string()), stored.contains("env") ? "impala" : "train"));
   }
   return {given, stored};
+}
+
+void make_paths_absolute(const Flags& flags, Settings& settings) {
+  for (auto& [name, text] : settings) {
+    if (flags.at(name).hint == "PATH" && !is_synthetic(text)) {
+      text = absolute_pattern(text);
+    }
+  }
+}
+
+std::string new_run_folder() {
+  return fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
 }
 
 }  // namespace drover

@@ -15,4 +15,10 @@ struct RunSettings {
 /// For a command that trains. It reads files, so call it on one rank.
 RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments);
 
+/// So that a run can be resumed from another folder.
+void make_paths_absolute(const Flags& flags, Settings& settings);
+
+/// What --out is by default.
+std::string new_run_folder();
+
 }  // namespace drover

@@ -4,6 +4,8 @@
 
 #include "drover/core/files.h"
 #include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/run/run_folder.h"
+#include "drover/jobs/sweep/results.h"
 #include "drover/jobs/view/inspect.h"
 #include "drover/jobs/view/report.h"
 
@@ -23,14 +25,30 @@ std::vector<RunRecord> read_runs(const std::vector<std::string>& paths, Console&
   return runs;
 }
 
+std::optional<Scoreboard> sweep_at(const std::vector<std::string>& paths) {
+  return paths.size() == 1 ? Scoreboard::read(paths.front()) : std::nullopt;
+}
+
+/// As many as have colours of their own.
+std::vector<RunRecord> best_trials(const Scoreboard& board, const std::filesystem::path& folder) {
+  constexpr std::size_t kMost = 8;
+  std::vector<RunRecord> runs;
+  for (const std::size_t trial : board.ranking()) {
+    const std::string name = Scoreboard::name_of(trial);
+    if (runs.size() < kMost && exists(RunFolder(folder / name).checkpoint()))
+      runs.emplace_back(folder / name).name = name;
+  }
+  return runs;
+}
+
 }  // namespace
 
 const Flags& inspect_flags() {
-  static const Flags flags(
-      {{"Output",
-        {{"csv", "TABLE", "",
-          "Print this table of metrics as CSV instead: train, eval, workers, selection or rl",
-          any_text}}}});
+  static const Flags flags({{"Output",
+                             {{"csv", "TABLE", "",
+                               "Print this table of metrics as CSV instead: train, eval, workers, "
+                               "selection or rl; or a sweep's trials",
+                               any_text}}}});
   return flags;
 }
 
@@ -38,6 +56,11 @@ std::string inspect(const std::vector<std::string>& arguments, Console& console)
   std::vector<std::string> paths;
   const Settings given = read_command_line(inspect_flags(), arguments, &paths);
   if (paths.size() > 1) throw InputError("inspect takes one run; drover report compares several");
+  if (const std::optional<Scoreboard> board = sweep_at(paths)) {
+    if (!given.contains("csv")) return describe_sweep(*board, board->trials.size());
+    if (given.at("csv") != "trials") Value("csv", given.at("csv")).refuse("trials, for a sweep");
+    return export_csv(*board);
+  }
   const RunRecord run = read_runs(paths, console).front();
   return given.contains("csv") ? export_csv(run, given.at("csv")) : describe_run(run);
 }
@@ -58,7 +81,11 @@ std::string report(const std::vector<std::string>& arguments, Console& console) 
       page.extension() != ".htm") {  // So that no slip replaces a run's file.
     Value("out", page.string()).refuse("a name that ends in .html");
   }
-  replace_file(page, write_report(read_runs(paths, console)));
+  if (const std::optional<Scoreboard> board = sweep_at(paths)) {
+    replace_file(page, write_report(best_trials(*board, paths.front()), ranked_table(*board)));
+  } else {
+    replace_file(page, write_report(read_runs(paths, console)));
+  }
   return printable(page.string()) + '\n';
 }
 

@@ -26,8 +26,9 @@ class ImpalaJob {
       : node_(node),
         config_(config),
         console_(surroundings.console),
+        tenancy_(surroundings.tenancy),
         folder_(config.out),
-        venue_{node, console_, folder_, node.clock().now()},
+        venue_{node, console_, folder_, node.clock().now(), surroundings.reviews},
         rendezvous_(node, config.stall_timeout),
         cast_(config, node.size()),
         learner_(cast_.learning.worker_of(node.rank())),
@@ -60,8 +61,8 @@ class ImpalaJob {
   }
 
   Survey prepare(Progress start) {
-    Survey survey{probe_machine()};
-    if (learner_) survey.gpus = survey_gpus(config_.gpu.device);
+    Survey survey{tenancy_.confine(probe_machine())};
+    if (learner_) survey.gpus = tenancy_.confine(survey_gpus(config_.gpu.device));
     if (!actor_) return survey;
     environments_ = rl::make_environments(
         environment_options(config_, *actor_, start.steps, retired_.get_token()));
@@ -167,6 +168,7 @@ class ImpalaJob {
   Node& node_;
   const Config& config_;
   Console& console_;
+  Tenancy tenancy_;
   RunFolder folder_;
   Venue venue_;
   Rendezvous rendezvous_;

@@ -27,6 +27,7 @@ ImpalaCoordinator::ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan,
       plan_(plan),
       config_(plan.config),
       console_(venue.console),
+      reviews_(venue.reviews),
       start_(std::move(start)),
       mailbox_(node_, Channel::coordinator),
       logbook_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
@@ -77,13 +78,22 @@ void ImpalaCoordinator::load_learners() {
   while (learners_loaded_ < plan_.learners()) listen();
 }
 
-std::optional<Status> ImpalaCoordinator::reason_to_stop() const {
+std::optional<Status> ImpalaCoordinator::reason_to_stop() {
   if (breakage_) return Status::failed;
   if (config_.play.target_return && logbook_.settled_return() >= config_.play.target_return)
     return Status::target_reached;
   if (logbook_.progress().steps >= plan_.last_step) return Status::completed;
-  if (keeper_.out_of_time()) return Status::interrupted;
+  if (keeper_.out_of_time() || !passes_review()) return Status::interrupted;
   return std::nullopt;
+}
+
+bool ImpalaCoordinator::passes_review() {
+  const double share =
+      static_cast<double>(logbook_.progress().steps) / static_cast<double>(plan_.last_step);
+  const std::size_t due = std::exchange(next_review_, reviews_.after(share));
+  const bool just_resumed = logbook_.progress() == start_.manifest.progress;
+  return due == next_review_ || just_resumed ||
+         reviews_.allows(next_review_ - 1, logbook_.summary());
 }
 
 /// Takes one message, or returns after a moment, so that a signal is seen however slow the actors

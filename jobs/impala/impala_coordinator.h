@@ -24,7 +24,8 @@ class ImpalaCoordinator {
 
  private:
   void load_learners();
-  std::optional<Status> reason_to_stop() const;
+  std::optional<Status> reason_to_stop();
+  bool passes_review();
   void listen();
   void take(const Message& message);
   void lose(int rank, const std::string& why);
@@ -37,12 +38,14 @@ class ImpalaCoordinator {
   const ImpalaPlan& plan_;
   const Config& config_;
   Console& console_;
+  Reviews reviews_;
   StartingPoint start_;
   Mailbox mailbox_;
   Logbook logbook_;
   Rota rota_;
   Keeper keeper_;
 
+  std::size_t next_review_ = 0;
   int learners_loaded_ = 0;
   int learners_halted_ = 0;
   bool snapshot_due_ = false;

@@ -27,12 +27,13 @@ void RunFolder::refuse(const std::string& reason) const {
                                printable(path_.string()), reason));
 }
 
-void RunFolder::check(bool may_hold_run) const {
+void RunFolder::check(bool may_hold_run, bool for_sweep) const {
   fs::path nearest = fs::absolute(path_);
   while (!is_there(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
   std::error_code ignored;
   if (!fs::is_directory(nearest, ignored)) refuse(printable(nearest.string()) + " is not a folder");
   if (access(nearest.c_str(), W_OK | X_OK) != 0) refuse(system_message(errno));
+  if (!for_sweep && is_there(path_ / "sweep.json")) refuse("it holds a sweep");
   if (!may_hold_run && (is_there(checkpoint()) || !history_.files().empty() ||
                         is_there(metrics()) || is_there(summary()))) {
     throw InputError(

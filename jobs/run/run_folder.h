@@ -29,7 +29,7 @@ class RunFolder {
   const History& history() const { return history_; }
 
   /// Refuses a folder that cannot be written, or that holds a run unless `may_hold_run`.
-  void check(bool may_hold_run) const;
+  void check(bool may_hold_run, bool for_sweep = false) const;
   /// Keeps other jobs out, if the folder exists. It makes none, so that a job which fails to start
   /// leaves nothing behind.
   void claim(const std::stop_token& stop);

@@ -28,4 +28,14 @@ Settings settings_from_json(std::string_view text) {
   return settings;
 }
 
+std::string pack_settings(const Settings& settings) {
+  std::string packed;
+  json::to_cbor(settings, packed);
+  return packed;
+}
+
+Settings unpack_settings(std::string_view packed) {
+  return json::from_cbor(packed).get<Settings>();
+}
+
 }  // namespace drover

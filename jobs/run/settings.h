@@ -24,4 +24,8 @@ inline bool chosen(const Settings& settings, std::string_view name) {
 std::string settings_to_json(const Settings& settings);
 Settings settings_from_json(std::string_view text);
 
+/// Byte for byte, for other ranks.
+std::string pack_settings(const Settings& settings);
+Settings unpack_settings(std::string_view packed);
+
 }  // namespace drover

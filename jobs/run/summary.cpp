@@ -78,15 +78,16 @@ Json playing_keys(const Summary& summary, const PlaySummary& play) {
 
 }  // namespace
 
+const char* status_name(Status status) {
+  constexpr std::array kNames{"completed", "target_reached", "interrupted", "failed"};
+  return kNames.at(static_cast<std::size_t>(status));
+}
+
 std::string Summary::json() const {
-  constexpr std::array kStatuses{"completed", "target_reached", "interrupted", "failed"};
   Json object{
-      {"status", kStatuses.at(static_cast<std::size_t>(status))},
-      {"steps", progress.steps},
-      {"samples", progress.samples},
-      {"train_seconds", train_seconds},
-      {"wall_seconds", wall_seconds},
-      {"samples_per_second", per_second(progress.samples, *this)},
+      {"status", status_name(status)}, {"steps", progress.steps},
+      {"samples", progress.samples},   {"train_seconds", train_seconds},
+      {"wall_seconds", wall_seconds},  {"samples_per_second", per_second(progress.samples, *this)},
   };
   object.update(play ? playing_keys(*this, *play) : supervised_keys(*this));
   object["lost"] = Json::parse(describe(lost));

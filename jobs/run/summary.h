@@ -14,6 +14,7 @@
 namespace drover {
 
 enum class Status : std::uint8_t { completed, target_reached, interrupted, failed };
+const char* status_name(Status status);
 
 /// The model's quality at one step. What was not measured is unset.
 struct Quality {

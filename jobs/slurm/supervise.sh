@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Sees one run through to its end, over as many allocations as that takes. The batch scripts beside it
-# end with:  supervise.sh train|impala FLAGS...
+# end with:  supervise.sh train|impala|sweep FLAGS...
 # docs/jobs.md lists the variables that it reads.
 set -uo pipefail
 
 drover=${DROVER:-$(dirname "$0")/../../build/drover}
+[[ -n ${DROVER:-} || -x $drover ]] || drover=$(dirname "$0")/../../../bin/drover # Once installed.
 [[ -n ${DROVER:-} || -x $drover ]] || drover=drover
 most_stalls=${DROVER_RESTARTS:-3}
 linger=${DROVER_LINGER:-30}
@@ -24,7 +25,7 @@ check_config() {
 
 # Sets `command`, `out` and `tolerant`.
 read_arguments() {
-  command=("$drover" "$@" --resume)
+  local given=("$@") added=(--resume)
   out='' tolerant=false
   while (($# > 0)); do
     case $1 in
@@ -37,7 +38,8 @@ read_arguments() {
     esac
     shift
   done
-  [[ -n $out ]] || command+=(--out "${out:=runs/job-$job}")
+  [[ -n $out ]] || added+=(--out "${out:=runs/job-$job}")
+  command=("$drover" "${given[0]}" "${added[@]}" "${given[@]:1}") # Before a sweep's --.
 }
 
 # Sets `launcher`. SLURM_HOSTFILE, if there is one, names a node for each rank.
@@ -61,12 +63,17 @@ choose_launcher() {
   esac
 }
 
+# Of a sweep, the sum over its trials.
 saved_step() {
-  local file step=0
-  for file in "$out"/checkpoints/step-*.h5; do
-    [[ $file =~ step-([0-9]+)\.h5$ ]] && step=$((10#${BASH_REMATCH[1]}))
+  local run file step total=0
+  for run in "$out" "$out"/trial-*; do
+    step=0
+    for file in "$run"/checkpoints/step-*.h5; do
+      [[ $file =~ step-([0-9]+)\.h5$ ]] && step=$((10#${BASH_REMATCH[1]}))
+    done
+    total=$((total + step))
   done
-  echo "$step"
+  echo "$total"
 }
 
 summary() { cat -- "$out/summary.json" 2>/dev/null; }

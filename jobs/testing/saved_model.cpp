@@ -131,7 +131,7 @@ Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
   BatchBounds bounds;
   bounds.include(data, kBatch);
   KeyBatch batch(device, model, bounds, 1);
-  Deck deck(std::move(data), manifest_.problem);
+  Deck deck(std::make_shared<Dataset>(std::move(data)), manifest_.problem);
 
   RowTable table(1 + width);
   std::vector<float*> found(bounds.entries);

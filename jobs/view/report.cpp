@@ -24,6 +24,7 @@ h1{font-size:24px}h2{font-size:18px;margin:28px 0 8px;overflow-wrap:anywhere}
 th,td{text-align:left;vertical-align:top;padding:3px 24px 3px 0;border-bottom:1px solid #8883}
 td{overflow-wrap:anywhere;min-width:10em}tbody th{font-weight:400;opacity:.7;white-space:nowrap}
 section{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,380px),1fr));gap:20px}
+.trials{max-height:24em;overflow-y:auto}.trials td{min-width:0}
 figure{margin:0}figcaption{font-weight:600}figure p{margin:0;font-size:13px}figure span{margin-right:12px;white-space:nowrap}
 i{display:inline-block;width:10px;height:10px;margin-right:5px;border-radius:2px}
 text{font-size:12px;fill:currentColor;opacity:.75}.grid{stroke:#8884}
@@ -93,6 +94,18 @@ std::string comparison(std::span<const RunRecord> runs) {
                      body);
 }
 
+std::string ranking(const std::vector<std::vector<std::string>>& trials) {
+  if (trials.empty()) return "";
+  std::string rows;
+  for (const std::vector<std::string>& row : trials) {
+    rows += "\n<tr>";
+    for (const std::string& cell : row)
+      rows += (&row == &trials.front() ? "<th>" : "<td>") + escape_html(cell);
+  }
+  return fmt::format(R"(<div class="wide trials"><table>{}</table></div><h2>The best trials</h2>)",
+                     rows);
+}
+
 std::string curves(std::span<const RunRecord> runs) {
   std::string figures;
   for (const Curve& curve : kCurves) {
@@ -150,9 +163,10 @@ std::string details(const RunRecord& run) {
 
 }  // namespace
 
-std::string write_report(std::span<const RunRecord> runs) {
-  std::string page = fmt::format("{}{}\n<h2>Curves</h2><section>{}</section>\n", kHead,
-                                 comparison(runs), curves(runs));
+std::string write_report(std::span<const RunRecord> runs,
+                         const std::vector<std::vector<std::string>>& trials) {
+  std::string page = fmt::format("{}{}{}\n<h2>Curves</h2><section>{}</section>\n", kHead,
+                                 ranking(trials), comparison(runs), curves(runs));
   for (std::size_t run = 0; run < runs.size(); ++run) {
     page += fmt::format("<h2>{}</h2><section>{}</section>\n", label(runs[run], run),
                         details(runs[run]));

@@ -9,13 +9,13 @@
 
 namespace drover::rl {
 
-const Registry<EnvironmentFactory>& environment_kinds() {
-  static const Registry<EnvironmentFactory> registry("environment",
-                                                     {
-                                                         {"cartpole", Games<CartPole>::make},
-                                                         {"pong", Games<Pong>::make},
-                                                         {"gym", make_gym_environments},
-                                                     });
+Registry<EnvironmentFactory>& environment_kinds() {
+  static Registry<EnvironmentFactory> registry("environment",
+                                               {
+                                                   {"cartpole", Games<CartPole>::make},
+                                                   {"pong", Games<Pong>::make},
+                                                   {"gym", make_gym_environments},
+                                               });
   return registry;
 }
 

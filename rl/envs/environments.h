@@ -57,7 +57,7 @@ class Environments : Immovable {
 using EnvironmentFactory = std::unique_ptr<Environments> (*)(const EnvironmentOptions& options);
 
 /// By the part of --env before any colon.
-const Registry<EnvironmentFactory>& environment_kinds();
+Registry<EnvironmentFactory>& environment_kinds();
 
 /// Refuses an unknown name, and lists the known ones.
 void check_environment_name(std::string_view name);

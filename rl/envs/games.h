@@ -18,11 +18,14 @@ struct Result {
 /// Makes a batch of a game that is written for one player at a time:
 ///
 ///   static Spaces spaces(const EnvironmentOptions&);
-///   static constexpr double kStepsPerSecond;
 ///   explicit Game(Random&);  // Begins an episode.
 ///   Result step(const float* action, Random&);
 ///   void observe(std::span<std::byte> frame, const Spaces&) const;
+///
+/// and, if people can watch it:
+///
 ///   Picture picture() const;
+///   static constexpr double kStepsPerSecond;
 template <class Game>
 class Games final : public Environments {
  public:
@@ -56,10 +59,19 @@ class Games final : public Environments {
     }
   }
 
-  Picture picture() override { return games_.front().picture(); }
-  double natural_rate() const override { return Game::kStepsPerSecond; }
+  Picture picture() override {
+    if constexpr (kWatchable) return games_.front().picture();
+    throw InputError("this environment draws no picture, so it cannot be recorded");
+  }
+
+  double natural_rate() const override {
+    if constexpr (kWatchable) return Game::kStepsPerSecond;
+    return 1;
+  }
 
  private:
+  static constexpr bool kWatchable = requires(const Game& game) { game.picture(); };
+
   void observe(std::size_t index, std::span<std::byte> frames) const {
     games_[index].observe(frames.subspan(index * spaces_.frame_bytes(), spaces_.frame_bytes()),
                           spaces_);
@@ -69,5 +81,11 @@ class Games final : public Environments {
   Random random_;
   std::vector<Game> games_;
 };
+
+/// Makes it a choice of --env.
+template <class Game>
+void register_environment(const std::string& name) {
+  environment_kinds().add(name, Games<Game>::make);
+}
 
 }  // namespace drover::rl

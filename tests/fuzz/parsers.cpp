@@ -9,6 +9,7 @@
 #include "drover/core/error.h"
 #include "drover/core/registry.h"
 #include "drover/core/spec.h"
+#include "drover/workers/data/arrays/samples.h"
 #include "drover/workers/data/csv.h"
 #include "drover/workers/data/source.h"
 
@@ -54,8 +55,10 @@ Target chosen_target() {
        {"table", [](Path path, Bytes) { load_rows({path}); }},
        {"idx", [](Path path,
                   Bytes) { load_rows({.path = path, .format = Format::idx, .labelled = false}); }},
-       {"npy", [](Path path,
-                  Bytes) { load_rows({.path = path, .format = Format::npy, .labelled = false}); }},
+       {"npy",
+        [](Path path, Bytes) {
+          load_rows({.path = path, .format = Format::npy, .labelled = is_table(*open_npy(path))});
+        }},
        {"profiles", [](Path path, Bytes) { read_profiles(path); }},
        {"spec", [](Path, Bytes bytes) {
           Spec spec(bytes, ":,");

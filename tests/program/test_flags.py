@@ -74,7 +74,10 @@ def test_commands():
     assert "did you mean train?" in run(command("trian"), status=2).error
     assert "a command is required" in run(command(), status=2).error
     assert "--data is required" in run(command("train"), status=2).error
-    assert re.fullmatch(r"drover \d+\.\d+\.\d+\n", run(command("--version", ranks=2)).stdout)
+    version = run(command("--version", ranks=2)).stdout
+    assert re.fullmatch(
+        r"drover \d+\.\d+\.\d+\nCPU .*\nGPU .*\nMPI .*\nHDF5 .*\ncompiler .*\n", version
+    )
 
 
 def test_help_is_grouped_with_defaults_and_the_docs_use_real_flags():

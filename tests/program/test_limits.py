@@ -4,8 +4,9 @@ import platform
 import resource
 import shutil
 
+import numpy as np
 import pytest
-from harness import DROVER, TOY, run, saved_step, train
+from harness import DROVER, TOY, run, saved_step, train, write_idx
 
 
 def limit(kind, value):
@@ -33,3 +34,11 @@ def test_a_checkpoint_that_cannot_be_written(tmp_path):
     error = train(tmp_path, "--resume", "--steps", 4, preexec_fn=small_files, status=1).error
     assert "checkpoint.h5: File too large" in error
     assert saved_step(tmp_path) == 2 and not list(tmp_path.glob("*.partial"))
+
+
+def test_a_header_that_claims_huge_rows_costs_no_memory(tmp_path):
+    (tmp_path / "x").write_bytes(bytes.fromhex("00000e02 00000001 31323334 35f83738"))
+    labels = write_idx(tmp_path / "y", np.ones(1))
+    flags = ("--data", tmp_path / "x", "--labels", labels)
+    small = limit(resource.RLIMIT_AS, 6 * 2**30)
+    assert "cut off" in train(tmp_path / "run", *flags, preexec_fn=small, status=2).error

@@ -186,3 +186,13 @@ def test_a_frozen_rank_0_that_the_launcher_waits_for_is_restarted(tmp_path):
     job.await_step(0)
     os.kill(job.rank(0), signal.SIGSTOP)
     assert "ending the launcher" in job.finish() and job.summary["status"] == "completed"
+
+
+def test_a_sweep_is_requeued_and_resumes(tmp_path):
+    job = Job(
+        tmp_path, "--grid", "seed=1,2,3,4", "--halving", "off", "--", "train", *LONG, script="sweep"
+    )
+    wait_for(lambda: saved_step(job.out / "trial-000") > 0 or job["JobState"] == "FAILED")
+    run(["scancel", "--batch", "--signal=USR1", job.id])
+    job.finish()
+    assert job.summary["completed"] == 4 and "requeueing" in job.log.read_text()

@@ -65,8 +65,8 @@ class IdxFile {
   bool holds_bytes() const { return type_ == kTypes.data(); }
 
   std::span<const std::byte> next_row() {
-    row_.resize(shape_.size() * type_->bytes);
-    if (file_.read(row_) < row_.size()) {
+    row_.clear();
+    if (!file_.append_to(row_, shape_.size() * type_->bytes)) {
       refuse(fmt::format("the file is cut off after {} of its {}; fetch it again",
                          format_count(static_cast<std::int64_t>(rows_read_)),
                          counted(static_cast<std::int64_t>(rows_), "row")));

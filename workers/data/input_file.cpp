@@ -27,7 +27,8 @@ gzFile open_regular(const std::string& path) {
     throw InputError(path, "this is not a regular file; save it as one");
   gzFile file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) throw InputError(path, system_message(errno));
-  gzbuffer(file, LineReader::kBuffer / 4);
+  gzbuffer(file, std::clamp<std::uintmax_t>(std::filesystem::file_size(path, failure), 1024,
+                                            LineReader::kBuffer / 4));
   return file;
 }
 
@@ -68,6 +69,17 @@ std::size_t InputFile::read(std::span<std::byte> into) {
   return bytes;
 }
 
+bool InputFile::append_to(std::vector<std::byte>& buffer, std::size_t bytes) {
+  constexpr std::size_t kPiece = 1 << 20;
+  while (bytes > 0) {
+    const std::size_t more = std::min(kPiece, bytes);
+    buffer.resize(buffer.size() + more);
+    if (read(std::span(buffer).last(more)) < more) return false;
+    bytes -= more;
+  }
+  return true;
+}
+
 void InputFile::check_growth() const {
   const auto unpacked = static_cast<double>(gztell(file_.get()));
   if (unpacked < kSizeOfAnyGrowth ||
@@ -91,7 +103,9 @@ void InputFile::seek(std::uint64_t offset) {
   }
 }
 
-LineReader::LineReader(std::string path) : file_(std::move(path)), buffer_(kBuffer) {
+LineReader::LineReader(std::string path)
+    : file_(std::move(path)),
+      buffer_(std::min<std::uint64_t>(kBuffer, 2 * file_.plain_size().value_or(kBuffer) + 2)) {
   refill();
   if (unread_.starts_with("\xff\xfe") || unread_.starts_with("\xfe\xff")) {
     converted_ = utf16_.emplace("UTF-16").convert(std::exchange(unread_, {}));

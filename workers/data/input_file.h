@@ -27,6 +27,9 @@ class InputFile {
   const std::string& path() const { return path_; }
   /// Fills `into`, or as much of it as the file has left.
   std::size_t read(std::span<std::byte> into);
+  /// A piece at a time, so that a header's claims cost no memory that the file does not back.
+  /// Returns false if the file ends first.
+  bool append_to(std::vector<std::byte>& buffer, std::size_t bytes);
   /// Its length, unless it is compressed. Only then may it seek.
   std::optional<std::uint64_t> plain_size() const;
   void seek(std::uint64_t offset);

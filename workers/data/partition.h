@@ -16,6 +16,8 @@ struct Partition {
   std::size_t clients = 0;   ///< With 0, the workers are the owners. Client c is on worker c % W.
   std::uint64_t seed = 0;
 
+  bool operator==(const Partition&) const = default;
+
   /// Whether every worker simply has every Wth row, or block.
   bool plain() const { return kind == Kind::iid && clients == 0; }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,12 +23,25 @@ struct Source {
   double validation_share = 0;
   std::optional<double> max_memory;  ///< Bytes of rows that a worker holds; more go to disk.
   bool labelled = true;              ///< If not, labels may be absent, and are all read as 0.
+
+  bool operator==(const Source&) const = default;
 };
 
 struct Splits {
   Dataset train;
   std::optional<Dataset> test;
   Schema schema;
+};
+
+/// Rows that several jobs may train on in turn.
+struct SharedSplits {
+  std::shared_ptr<const Dataset> train;
+  std::shared_ptr<const Dataset> test;  ///< Null if there are none.
+
+  SharedSplits() = default;
+  SharedSplits(Splits splits)  // NOLINT(google-explicit-constructor)
+      : train(std::make_shared<Dataset>(std::move(splits.train))),
+        test(splits.test ? std::make_shared<Dataset>(std::move(*splits.test)) : nullptr) {}
 };
 
 /// Loads one worker's share of both splits. If `test` is not named, a share of the training rows is

@@ -26,7 +26,7 @@ Norms measure(Device& device, ConstFloats weights) {
 
 }  // namespace
 
-DenseLearner::DenseLearner(const Node& node, Device& device, Splits data, Options options,
+DenseLearner::DenseLearner(const Node& node, Device& device, SharedSplits data, Options options,
                            std::unique_ptr<Exchange>& exchange)
     : node_(node),
       device_(device),
@@ -35,7 +35,7 @@ DenseLearner::DenseLearner(const Node& node, Device& device, Splits data, Option
       train_(device, std::move(data.train), options_.problem, options_.itinerary.max_rows()),
       buckets_(network_.model(), exchange->gradient().size()) {
   if (data.test) {
-    test_.emplace(device, std::move(*data.test), options_.problem, options_.itinerary.max_rows());
+    test_.emplace(device, std::move(data.test), options_.problem, options_.itinerary.max_rows());
   }
   if (options_.local) local_.emplace(device, exchange->gradient().size(), *options_.local);
   exchange_ = std::move(exchange);

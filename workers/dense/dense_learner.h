@@ -39,7 +39,7 @@ class DenseLearner final : public Learner {
 
   /// It takes the exchange only once nothing can fail, so that the service thread, which made that,
   /// is always the one to destroy it.
-  DenseLearner(const Node& node, Device& device, Splits data, Options options,
+  DenseLearner(const Node& node, Device& device, SharedSplits data, Options options,
                std::unique_ptr<Exchange>& exchange);
 
   /// Ends its use.

@@ -1,6 +1,7 @@
 #include "drover/workers/nn/architecture.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -14,9 +15,6 @@ namespace {
 
 using Layers = std::vector<std::string>;
 using Takes = LayerType::Takes;
-
-constexpr std::string_view kCnn =
-    "conv:32:3:pad=1,relu,maxpool:2,conv:64:3:pad=1,relu,maxpool:2,dense:128,relu";
 
 std::string name_of(const std::string& layer) {
   return split(layer, ':').front();
@@ -44,12 +42,12 @@ Layers mlp(std::string_view model) {
 Layers expand(std::string_view model) {
   if (is_linear(model) || factors_of(model)) return {};
   if (model == "mlp" || model.starts_with("mlp:")) return mlp(model);
-  Layers layers = split(model == "cnn" ? kCnn : model, ',');
+  Layers layers = split(named_models().contains(model) ? named_models().at(model) : model, ',');
   if (layers.size() == 1 && !layer_types().contains(name_of(layers[0]))) {
-    throw InputError(
-        fmt::format("unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., "
-                    "cnn, or a list of layers ({})",
-                    quote(model), format_list(layer_types().names())));
+    throw InputError(fmt::format(
+        "unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., "
+        "{}, or a list of layers ({})",
+        quote(model), fmt::join(named_models().names(), ", "), format_list(layer_types().names())));
   }
   std::ranges::for_each(layers, input_of);  // Refuses unknown names.
   return layers;
@@ -73,6 +71,13 @@ void add_output(Layers& layers, std::size_t outputs) {
 }
 
 }  // namespace
+
+Registry<std::string>& named_models() {
+  static Registry<std::string> registry(
+      "model",
+      {{"cnn", "conv:32:3:pad=1,relu,maxpool:2,conv:64:3:pad=1,relu,maxpool:2,dense:128,relu"}});
+  return registry;
+}
 
 bool is_linear(std::string_view model) {
   return model == "linear" || model == "logistic" || model == "softmax";

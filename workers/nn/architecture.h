@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "drover/core/registry.h"
 #include "drover/workers/data/problem.h"
 #include "drover/workers/nn/loss.h"
 #include "drover/workers/shape.h"
@@ -33,5 +34,8 @@ Architecture assemble(std::string_view model, const Shape& input, std::size_t ou
 
 /// Likewise, with the outputs and the loss that a problem needs.
 Architecture design(std::string_view model, const Problem& problem, bool bias);
+
+/// Lists of layers that have a name.
+Registry<std::string>& named_models();
 
 }  // namespace drover

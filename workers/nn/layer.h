@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -74,9 +75,9 @@ struct LayerType {
   enum class Takes : std::uint8_t { anything, vectors, images };
 
   Takes takes;
-  std::unique_ptr<Layer> (*make)(Spec& spec, const LayerInput& input);
+  std::function<std::unique_ptr<Layer>(Spec& spec, const LayerInput& input)> make;
 };
 
-const Registry<LayerType>& layer_types();
+Registry<LayerType>& layer_types();
 
 }  // namespace drover

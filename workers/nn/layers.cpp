@@ -20,18 +20,18 @@ LayerType type_of() {
 
 }  // namespace
 
-const Registry<LayerType>& layer_types() {
-  static const Registry<LayerType> registry("layer", {
-                                                         {"dense", type_of<layers::Dense>()},
-                                                         {"conv", type_of<layers::Conv>()},
-                                                         {"maxpool", type_of<layers::MaxPool>()},
-                                                         {"pad", type_of<layers::Pad>()},
-                                                         {"residual", type_of<layers::Residual>()},
-                                                         {"relu", type_of<layers::Relu>()},
-                                                         {"tanh", type_of<layers::Tanh>()},
-                                                         {"dropout", type_of<layers::Dropout>()},
-                                                         {"flatten", type_of<layers::Flatten>()},
-                                                     });
+Registry<LayerType>& layer_types() {
+  static Registry<LayerType> registry("layer", {
+                                                   {"dense", type_of<layers::Dense>()},
+                                                   {"conv", type_of<layers::Conv>()},
+                                                   {"maxpool", type_of<layers::MaxPool>()},
+                                                   {"pad", type_of<layers::Pad>()},
+                                                   {"residual", type_of<layers::Residual>()},
+                                                   {"relu", type_of<layers::Relu>()},
+                                                   {"tanh", type_of<layers::Tanh>()},
+                                                   {"dropout", type_of<layers::Dropout>()},
+                                                   {"flatten", type_of<layers::Flatten>()},
+                                               });
   return registry;
 }
 

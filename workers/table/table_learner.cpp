@@ -7,16 +7,16 @@
 namespace drover {
 namespace {
 
-BatchBounds bounds_for(const Splits& data, std::size_t batch) {
+BatchBounds bounds_for(const SharedSplits& data, std::size_t batch) {
   BatchBounds bounds;
-  bounds.include(data.train, std::max(batch, TableLearner::kFewestToEvaluate));
+  bounds.include(*data.train, std::max(batch, TableLearner::kFewestToEvaluate));
   if (data.test) bounds.include(*data.test, TableLearner::kFewestToEvaluate);
   return bounds;
 }
 
 }  // namespace
 
-TableLearner::TableLearner(const Node& node, Device& device, Splits data, Options options,
+TableLearner::TableLearner(const Node& node, Device& device, SharedSplits data, Options options,
                            TableClient& client)
     : node_(node),
       device_(device),
@@ -31,7 +31,7 @@ TableLearner::TableLearner(const Node& node, Device& device, Splits data, Option
       host_gradient_(host_weights_.size()),
       weights_(device, host_weights_),
       gradient_(device, host_gradient_) {
-  if (data.test) test_.emplace(std::move(*data.test), options_.problem);
+  if (data.test) test_.emplace(std::move(data.test), options_.problem);
 }
 
 void TableLearner::prepare(const Stint& stint) {

@@ -30,7 +30,8 @@ class TableLearner final : public Learner {
   };
 
   /// The client must outlive it.
-  TableLearner(const Node& node, Device& device, Splits data, Options options, TableClient& client);
+  TableLearner(const Node& node, Device& device, SharedSplits data, Options options,
+               TableClient& client);
 
   void begin() override {}
   void prepare(const Stint& stint) override;

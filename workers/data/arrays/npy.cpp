@@ -105,15 +105,10 @@ class NpyFile final : public ArrayFile {
     return shape;
   }
 
-  /// A piece at a time, so that a header's claims cost no memory that the file does not back.
   void fill(std::size_t values, std::size_t times) {
-    constexpr std::size_t kPiece = 1 << 20;
-    const double wanted = static_cast<double>(values * type_.bytes) * static_cast<double>(times);
-    for (raw_.clear(); static_cast<double>(raw_.size()) < wanted;) {
-      const auto more = static_cast<std::size_t>(
-          std::min<double>(kPiece, wanted - static_cast<double>(raw_.size())));
-      raw_.resize(raw_.size() + more);
-      if (file_.read(std::span(raw_).last(more)) < more)
+    raw_.clear();
+    for (std::size_t time = 0; time < times; ++time) {
+      if (!file_.append_to(raw_, values * type_.bytes))
         throw InputError(name(), "the file is cut off; save or fetch it again");
     }
     for (std::size_t at = 0; swapped_ && at < raw_.size(); at += type_.bytes)

@@ -19,6 +19,8 @@ struct TableOptions {
   std::vector<std::string> text_columns;
   std::optional<bool> header;
   std::optional<char> decimal_mark;
+
+  bool operator==(const TableOptions&) const = default;
 };
 
 /// The rows of one table, from its start. Every problem is an InputError that says where.

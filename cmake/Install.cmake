@@ -1,0 +1,54 @@
+# `cmake --install`, the package for find_package(drover), and the .deb. Nothing that is installed
+# names the prefix, so it can be moved.
+
+include(CMakePackageConfigHelpers)
+set(folders core optim ps workers rl jobs)
+list(TRANSFORM folders PREPEND drover_ OUTPUT_VARIABLE libraries)
+
+# Libraries from modules or from conda are then found without their environment.
+set_target_properties(drover PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS drover DESTINATION bin)
+if(TARGET drover_cuda)
+  set_target_properties(drover_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS drover_cuda DESTINATION lib/drover)
+endif()
+
+set_target_properties(drover_api PROPERTIES EXPORT_NAME drover)
+install(TARGETS drover_api drover_tuning drover_cpu_check ${libraries} EXPORT drover
+  ARCHIVE DESTINATION lib/drover OBJECTS DESTINATION lib/drover INCLUDES DESTINATION include)
+install(DIRECTORY ${folders} DESTINATION include/drover
+  FILES_MATCHING PATTERN *.h PATTERN cuda EXCLUDE PATTERN slurm EXCLUDE PATTERN drover.h EXCLUDE)
+install(FILES jobs/drover.h DESTINATION include/drover)
+
+install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION lib/cmake/drover)
+write_basic_package_version_file(drover-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/drover-config.cmake ${PROJECT_BINARY_DIR}/drover-config-version.cmake
+  DESTINATION lib/cmake/drover)
+
+install(DIRECTORY jobs/slurm DESTINATION share/drover USE_SOURCE_PERMISSIONS)
+install(DIRECTORY docs DESTINATION share/doc/drover)
+install(FILES README.md LICENSE DESTINATION share/doc/drover)
+
+# The program writes these itself, so one that is built for a newer CPU than this host's goes without.
+foreach(made "man-page;share/man/man1;drover.1" "completion;share/bash-completion/completions;drover")
+  list(POP_FRONT made flag folder name)
+  set(file ${PROJECT_BINARY_DIR}/${flag}.txt)
+  add_custom_command(OUTPUT ${file} DEPENDS drover COMMAND drover --${flag} > ${file} || rm ${file})
+  add_custom_target(drover_${flag} ALL DEPENDS ${file})
+  install(FILES ${file} DESTINATION ${folder} RENAME ${name} OPTIONAL)
+endforeach()
+
+if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The Drover project")
+  set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Distributed trainer on parameter servers, over MPI")
+  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Supervised learning and IMPALA, for ${DROVER_ARCH} CPUs.")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "libboost-program-options-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libopenmpi-dev, zlib1g-dev")
+  set(CPACK_STRIP_FILES ON)
+  include(CPack)
+endif()

@@ -1,0 +1,22 @@
+# Everything that building and testing Drover needs, without root. See docs/installing.md.
+name: drover
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake
+  - ninja
+  - openmpi>=5
+  - eigen
+  - hdf5=*=nompi*
+  - libboost-devel
+  - zlib
+  - fmt
+  - nlohmann_json
+  - fast_float
+  # For the tests.
+  - doctest
+  - h5py
+  - pytest

@@ -1,0 +1,215 @@
+#include "drover/jobs/cli/commands.h"
+
+#include <fmt/format.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "drover/core/mpi.h"
+#include "drover/jobs/cli/agreement.h"
+#include "drover/jobs/cli/allocation.h"
+#include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/cli/doctor_flags.h"
+#include "drover/jobs/cli/impala_flags.h"
+#include "drover/jobs/cli/sweep_flags.h"
+#include "drover/jobs/cli/testing_flags.h"
+#include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/cli/train_settings.h"
+#include "drover/jobs/cli/viewing.h"
+#include "drover/jobs/doctor/doctor.h"
+#include "drover/jobs/impala/impala.h"
+#include "drover/jobs/impala/playback.h"
+#include "drover/jobs/sweep/sweep.h"
+#include "drover/jobs/testing/evaluate.h"
+#include "drover/jobs/testing/predict.h"
+#include "drover/jobs/testing/testers.h"
+#include "drover/jobs/train.h"
+#include "drover/ps/mpi_transport.h"
+
+namespace drover {
+namespace {
+
+Surroundings surroundings_of(const Launch& launch, Console& console, Seconds deadline = kNever) {
+  return {console,
+          [&clock = launch.clock, deadline] { return signalled() || clock.now() > deadline; },
+          abort_job, launch.launcher.unbinding_advice()};
+}
+
+/// When to stop as if signalled, so as to be done before Slurm ends the job.
+Seconds deadline_of(const Launch& launch, Console& console) {
+  const Config& config = launch.config;
+  constexpr Seconds kUsualMargin = 120;
+  try {
+    if (launch.transport.rank() != 0) return kNever;
+    // The other ranks are already listening for this one.
+    const Seconds left = time_left_in_allocation(config.timeout / 4).value_or(kNever);
+    return launch.clock.now() + left -
+           config.stop_before.value_or(std::min(kUsualMargin, left / 4));
+  } catch (const Error& error) {
+    if (!config.max_time)
+      console.warn(
+          fmt::format("cannot tell when the allocation ends ({}); give --max-time", error.what()));
+    return kNever;
+  }
+}
+
+ExitStatus give_up(const Launch& launch, const Error& error) {
+  const bool speaks = error.kind() == ErrorKind::lost_rank ||
+                      (launch.transport.rank() == 0 && error.kind() != ErrorKind::dismissed);
+  if (speaks) print(error);
+  if (error.kind() == ErrorKind::lost_rank || error.kind() == ErrorKind::dismissed)
+    leave_without_mpi(launch.transport, kFailed, speaks);
+  return status_of(error);
+}
+
+template <auto kJob>
+ExitStatus training_command(const Launch& launch) {
+  const Outcome outcome = [&] {
+    Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
+    if (launch.config.tolerate_failures && !Launcher::recovers() && launch.transport.rank() == 0) {
+      console.warn(
+          "without Open MPI 4's mpirun --enable-recovery, the launcher ends the job when a rank "
+          "dies, whatever "
+          "--tolerate-failures says");
+    }
+    return kJob(launch.transport, launch.clock, launch.config,
+                surroundings_of(launch, console, deadline_of(launch, console)));
+  }();
+  if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
+  if (outcome.error) return give_up(launch, *outcome.error);
+  if (!std::cout) {
+    print(Error("the summary could not be written to standard output; it is in summary.json"));
+    return kFailed;
+  }
+  return outcome.summary && outcome.summary->status == Status::interrupted ? kStoppedEarly : kDone;
+}
+
+ExitStatus doctor_command(const Launch& launch) {
+  Console console(std::cout, ProgressStyle::none, {});
+  const auto error =
+      doctor(launch.transport, launch.clock, launch.config, surroundings_of(launch, console));
+  return error ? give_up(launch, *error) : kDone;
+}
+
+ExitStatus finish_with(const std::string& line) {
+  if (line.empty() || std::cout << line << std::endl) return kDone;
+  print(Error("the result could not be written to standard output"));
+  return kFailed;
+}
+
+ExitStatus evaluate_command(const Launch& launch) {
+  Console console(std::cerr, ProgressStyle::none, {});
+  std::string summary;
+  const auto job = launch.config.play.environment.empty() ? evaluate : play_back;
+  const auto error =
+      job(launch.transport, launch.clock, launch.config, surroundings_of(launch, console), summary);
+  return error ? give_up(launch, *error) : finish_with(summary);
+}
+
+ExitStatus predict_command(const Launch& launch) {
+  Console console(std::cerr, ProgressStyle::none, {});
+  std::string text;
+  const auto error = predict(launch.transport, launch.clock, launch.config,
+                             surroundings_of(launch, console), text);
+  return error ? give_up(launch, *error) : finish_with(text);
+}
+
+ExitStatus select_command(const Launch& launch) {
+  launch.transport.close();  // It is work for one rank.
+  if (launch.transport.rank() != 0) return kDone;
+  try {
+    return finish_with(answer_selection(launch.config.testing, launch.config.seed));
+  } catch (const Error& error) {
+    return give_up(launch, error);
+  }
+}
+
+/// Runs each trial on a transport of its own, over the group's communicator.
+class MpiTrials final : public TrialRunner {
+ public:
+  explicit MpiTrials(const Launch& launch) : launch_(launch) {}
+
+  void join(int group, int place) override {
+    const Tripwire tripwire(std::max(launch_.config.timeout, kLeastToStart));
+    MPI_Comm split = MPI_COMM_NULL;
+    mpi::check(MPI_Comm_split(MPI_COMM_WORLD, group, place, &split));
+    group_.emplace(split, launch_.config.timeout);
+    mpi::check(MPI_Comm_free(&split));
+  }
+
+  Outcome run(const std::string& command, const Settings& flags,
+              const Surroundings& surroundings) override {
+    const Command& meant = commands().at(command);
+    const auto agreed = agree_on_config(group_.value(), meant.flags(), [&] {
+      return meant.read_settings(write_command_line(meant.flags(), flags));
+    });
+    if (const auto* error = std::get_if<Error>(&agreed)) return {.error = *error};
+    const auto& config = std::get<Config>(agreed);
+    {
+      const Tripwire tripwire(std::max(config.timeout, kLeastToStart));
+      transport_ = make_mpi_transport(group_.value().handle(), launch_.clock,
+                                      {config.shared_memory, config.timeout});
+    }
+    return (command == "train" ? train : impala)(*transport_, launch_.clock, config, surroundings);
+  }
+
+ private:
+  const Launch& launch_;
+  std::optional<mpi::Communicator> group_;
+  std::unique_ptr<Transport> transport_;  // After a lost rank, MPI may still use its buffers.
+};
+
+ExitStatus sweep_command(const Launch& launch) {
+  Console console(std::cerr, ProgressStyle::none, {});
+  MpiTrials trials(launch);
+  const SweepOutcome outcome =
+      sweep(launch.transport, launch.clock, launch.config, launch.arguments,
+            surroundings_of(launch, console, deadline_of(launch, console)), trials);
+  const ExitStatus status = finish_with(outcome.summary);
+  return outcome.error         ? give_up(launch, *outcome.error)
+         : outcome.interrupted ? kStoppedEarly
+                               : status;
+}
+
+}  // namespace
+
+const Registry<Command>& commands() {
+  static const Registry<Command> registry(
+      "command",
+      {{"train",
+        {"Train a model", "--data PATH [FLAGS]", train_flags, read_train_settings,
+         training_command<train>}},
+       {"impala",
+        {"Train a policy by reinforcement learning", "--env NAME [FLAGS]", impala_flags,
+         read_impala_settings, training_command<impala>}},
+       {"sweep",
+        {"Try many settings of train or impala, and stop the poor ones early",
+         "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|impala FLAGS",
+         sweep_flags, read_sweep_settings, sweep_command}},
+       {"evaluate",
+        {"Score a checkpoint on rows of data, or play its policy",
+         "--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,
+         evaluate_command}},
+       {"predict",
+        {"Give a checkpoint's answers for rows of data", "--checkpoint PATH --data PATH [FLAGS]",
+         predict_flags, read_predict_settings, predict_command}},
+       {"inspect",
+        {"Describe a run, a checkpoint or a sweep, or export a table of metrics", "RUN [FLAGS]",
+         inspect_flags, nullptr, nullptr, inspect}},
+       {"report",
+        {"Draw runs, or a sweep, in an HTML file", "RUN... [FLAGS]", report_flags, nullptr, nullptr,
+         report}},
+       {"select",
+        {"Choose the participants to test a model on, from CSV files",
+         "--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,
+         read_select_settings, select_command}},
+       {"doctor",
+        {"Check the ranks, their GPUs and their links; run it first on a new cluster", "[FLAGS]",
+         doctor_flags,
+         [](const Arguments& given) { return read_command_line(doctor_flags(), given); },
+         doctor_command}}});
+  return registry;
+}
+
+}  // namespace drover

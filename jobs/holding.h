@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "drover/jobs/config.h"
+#include "drover/jobs/survey.h"
+#include "drover/workers/data/source.h"
+
+namespace drover {
+
+/// A worker's rows, and what it tells the others of them.
+struct Holding {
+  SharedSplits rows;
+  Survey survey;  ///< Only its parts about data.
+};
+
+Holding load_holding(const Config& config, const Share& share);
+
+/// Keeps a worker's rows from one job to the next, which need not load them if it wants the same.
+class HoldingCache {
+ public:
+  const Holding& load(const Config& config, const Share& share);
+
+ private:
+  struct Request {
+    Source train;
+    Source test;
+    Partition partition;
+    std::size_t worker;
+    std::size_t workers;
+
+    bool operator==(const Request&) const = default;
+  };
+
+  std::optional<Request> request_;
+  Holding holding_;
+};
+
+}  // namespace drover

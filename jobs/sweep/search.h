@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/cli/flags.h"
+#include "drover/jobs/run/settings.h"
+
+namespace drover {
+
+/// The settings that a sweep tries.
+struct Search {
+  static constexpr std::int64_t kMostTrials = 100'000;
+
+  std::vector<std::string> grids;    ///< As in "lr=0.1,0.01",
+  std::vector<std::string> samples;  ///< and "lr=log:1e-4:1e-1".
+  std::int64_t draws = 1;            ///< Of those, for each point of the grid.
+  std::uint64_t seed = 0;
+
+  /// Each trial's own flags. More draws only add trials at the end. It refuses an unknown flag or
+  /// an empty range, but leaves each trial to find fault with its values.
+  std::vector<Settings> trials(const Flags& flags) const;
+};
+
+}  // namespace drover

@@ -1,0 +1,218 @@
+#include "drover/jobs/sweep/sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+
+#include "drover/core/scheduling.h"
+#include "drover/core/text.h"
+#include "drover/jobs/cli/sweep_flags.h"
+#include "drover/jobs/cores.h"
+#include "drover/jobs/holding.h"
+#include "drover/jobs/sweep/director.h"
+#include "drover/jobs/sweep/protocol.h"
+#include "drover/ps/rendezvous.h"
+
+namespace drover {
+namespace {
+
+using RankGroups = std::vector<std::vector<int>>;
+
+/// Host by host, so that few groups span two.
+RankGroups group_ranks(const std::vector<Location>& ranks, int size) {
+  if (ranks.size() % size != 0) {
+    throw InputError(
+        fmt::format("{} cannot form groups of {}; launch a multiple of --ranks-per-trial",
+                    counted(std::ssize(ranks), "rank"), size));
+  }
+  std::vector<int> order(ranks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int rank) { return ranks[rank].host; });
+  RankGroups groups;
+  for (auto first = order.begin(); first != order.end(); first += size)
+    groups.emplace_back(first, first + size);
+  return groups;
+}
+
+/// One rank's way through a sweep. While it is in a trial, that trial's Node serves the sweep's.
+class Sweep final : Role {
+ public:
+  Sweep(Node& node, const Config& config, const Surroundings& surroundings, TrialRunner& runner)
+      : node_(node),
+        config_(config),
+        surroundings_(surroundings),
+        runner_(runner),
+        groups_(group_ranks(node.transport().locations(), config.sweep.ranks_per_trial)),
+        rendezvous_(node, kNever),
+        hosting_(node, Channel::worker, *this) {
+    while (std::ranges::count(groups_[group_], node.rank()) == 0) ++group_;
+  }
+
+  void run(const std::vector<std::string>& arguments, SweepOutcome& outcome) {
+    std::optional<Director> director;
+    if (node_.rank() == 0) {
+      node_.run({[&] {
+                  director.emplace(node_, surroundings_.console, config_,
+                                   plan_sweep(config_, arguments), groups_);
+                }},
+                kPatienceWithDisk, "opening --out");
+    }
+    share_rules(director ? director->board() : Scoreboard());
+    tenancy_ = find_tenancy();
+    const std::vector<int> cores = affinity_of(0);
+    const bool enough_cores = tenancy_.cores.count > 1 && cores.size() >= tenancy_.cores.count;
+    const ScopedAffinity affinity(enough_cores ? tenancy_.cores.part_of(cores)
+                                               : std::vector<int>());
+    if (enough_cores) tenancy_.pinned = true;
+    node_.serve_pending();  // The others may need what is still to be sent, to get here.
+    runner_.join(static_cast<int>(group_),
+                 static_cast<int>(std::ranges::find(groups_[group_], node_.rank()) -
+                                  groups_[group_].begin()));
+
+    std::optional<Node::Hosting> directing;
+    if (director) {
+      node_.defer_interrupts();
+      directing.emplace(node_, Channel::coordinator, *director);
+      director->begin();
+    }
+    while (node_.serve_until([&] { return ended_ || next_; }) && !ended_) {
+      const auto [trial, flags] = std::exchange(next_, std::nullopt).value();
+      run_trial(trial, flags);
+    }
+    if (!director || config_.dry_run) return;
+
+    Director::Ending ending{};
+    node_.run({[&] { ending = director->conclude(); }}, kPatienceWithDisk, "writing to --out");
+    outcome.summary = ending.summary;
+    outcome.interrupted = ending.status == Status::interrupted;
+    if (ending.error) throw Error(*ending.error);
+  }
+
+ private:
+  static constexpr Seconds kPatienceWithDisk = 3600;
+
+  bool leads_group() const { return groups_[group_].front() == node_.rank(); }
+
+  void share_rules(const Scoreboard& board) {
+    const Scoreboard rules{.command = board.command, .metric = board.metric, .rungs = board.rungs};
+    rules_ = Scoreboard::from_json(rendezvous_.broadcast(rules.json()));
+  }
+
+  /// This group's place among those that see the same memory, the same GPUs and the same cores.
+  Tenancy find_tenancy() {
+    const auto place_by = [&](const std::string& seen) {
+      const std::string mine =
+          fmt::format("{} {}", node_.transport().locations()[node_.rank()].host, seen);
+      const std::vector<std::string> all = share_texts(rendezvous_, mine, "starting");
+      Tenancy::Place place{0, 0};
+      for (std::size_t group = 0; group < groups_.size(); ++group) {
+        if (group == group_) place.index = place.count;
+        if (std::ranges::any_of(groups_[group], [&](int rank) { return all[rank] == mine; }))
+          ++place.count;
+      }
+      return place;
+    };
+    return {place_by(""), place_by(environment("CUDA_VISIBLE_DEVICES").value_or("")),
+            place_by(format_cores(affinity_of(0)))};
+  }
+
+  void run_trial(std::size_t trial, const Settings& flags) {
+    std::ofstream log;
+    if (leads_group()) {
+      std::error_code ignored;  // The trial itself will say what is wrong with its folder.
+      std::filesystem::create_directories(flags.at("out"), ignored);
+      log.open(std::filesystem::path(flags.at("out")) / "log.txt", std::ios::app);
+    }
+    Console console(log, ProgressStyle::lines, {});
+    // Rulings pass through rank 0, and a group waits for them.
+    const Seconds period = leads_group() ? 2e-3 : std::min(0.05, config_.timeout / 16);
+    const auto stopped = [&] { return node_.interrupted() || node_.stop_token().stop_requested(); };
+    const auto allows = [&](std::size_t rung, const Summary& so_far) {
+      return ask_director({trial, rung}, so_far);
+    };
+    const Outcome outcome = runner_.run(rules_.command, flags,
+                                        {console,
+                                         stopped,
+                                         surroundings_.abandon,
+                                         "",
+                                         {[&] { node_.serve_pending(); }, period},
+                                         tenancy_,
+                                         {rules_.rungs, allows, rules_.metric == "train_loss"},
+                                         &cache_});
+
+    const std::optional<Error>& error = outcome.error;
+    if (error && (error->kind() == ErrorKind::lost_rank || error->kind() == ErrorKind::dismissed)) {
+      throw Error(fmt::format("in {}, whose ranks count from {}: {}", Scoreboard::name_of(trial),
+                              node_.transport().describe(groups_[group_].front()), error->what()),
+                  error->kind());
+    }
+    if (!leads_group()) return;
+    Standing standing = outcome.summary ? Standing::of(*outcome.summary) : Standing();
+    if (error && error->kind() != ErrorKind::interrupted) {
+      standing.state = Standing::State::failed;
+      standing.error = error->what();
+      console.say(fmt::format("error: {}", error->what()));
+    }
+    node_.send(0, wire::TrialEnded{trial, group_, error && error->kind() == ErrorKind::bad_input},
+               node_.transport().copy_of(standing.json()));
+  }
+
+  /// On the trial's coordinator's thread. The sweep's heartbeats bound the wait.
+  bool ask_director(wire::AtRung question, const Summary& so_far) {
+    const std::uint32_t earlier = rulings_.rings;
+    node_.send(0, question, node_.transport().copy_of(Standing::of(so_far).json()));
+    while (!node_.clock().wait_until(rulings_, node_.clock().now() + 0.1,
+                                     [&] { return rulings_.rings != earlier; })) {
+      if (node_.stop_token().stop_requested()) return false;
+    }
+    return goes_on_;
+  }
+
+  void handle(Message message) override {
+    if (message.is<wire::RunTrial>()) {
+      next_.emplace(message.as<wire::RunTrial>().trial, unpack_settings(message.payload.text()));
+    } else if (message.is<wire::Ruling>()) {
+      goes_on_ = message.as<wire::Ruling>().goes_on;
+      node_.clock().ring(rulings_);
+    } else {
+      message.as<wire::EndSweep>();
+      ended_ = true;
+    }
+  }
+
+  Node& node_;
+  const Config& config_;
+  const Surroundings& surroundings_;
+  TrialRunner& runner_;
+  RankGroups groups_;
+  std::size_t group_ = 0;
+  Scoreboard rules_;  // Without its trials.
+  Tenancy tenancy_;
+  HoldingCache cache_;
+  std::optional<std::pair<std::size_t, Settings>> next_;
+  bool ended_ = false;
+  std::atomic<bool> goes_on_ = false;
+  Bell rulings_;
+  Rendezvous rendezvous_;
+  Node::Hosting hosting_;
+};
+
+}  // namespace
+
+SweepOutcome sweep(Transport& transport, Clock& clock, const Config& config,
+                   const std::vector<std::string>& arguments, const Surroundings& surroundings,
+                   TrialRunner& runner) {
+  const Seconds deadline = clock.now() + config.max_time.value_or(kNever);
+  const auto interrupted = [&] {
+    return clock.now() > deadline || (surroundings.interrupted && surroundings.interrupted());
+  };
+  Node node(transport, clock, {config.timeout, interrupted, surroundings.abandon});
+  SweepOutcome outcome;
+  outcome.error =
+      node.conduct([&] { Sweep(node, config, surroundings, runner).run(arguments, outcome); });
+  return outcome;
+}
+
+}  // namespace drover

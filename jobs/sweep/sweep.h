@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/config.h"
+#include "drover/jobs/job.h"
+#include "drover/jobs/surroundings.h"
+#include "drover/ps/transport.h"
+
+namespace drover {
+
+/// How a group of ranks runs jobs by itself.
+class TrialRunner : Immovable {
+ public:
+  virtual ~TrialRunner() = default;
+
+  /// Every rank calls it once. Those with the same `group` are ordered by `place`.
+  virtual void join(int group, int place) = 0;
+
+  /// Every rank of the group calls it, with the command and its flags. After a lost rank, no other
+  /// call may follow.
+  virtual Outcome run(const std::string& command, const Settings& flags,
+                      const Surroundings& surroundings) = 0;
+};
+
+struct SweepOutcome {
+  std::string summary;  ///< On rank 0, as a line of JSON.
+  bool interrupted = false;
+  std::optional<Error> error;
+};
+
+/// Runs one rank's part in a sweep. `arguments` are the whole command's.
+SweepOutcome sweep(Transport& transport, Clock& clock, const Config& config,
+                   const std::vector<std::string>& arguments, const Surroundings& surroundings,
+                   TrialRunner& runner);
+
+}  // namespace drover
