@@ -85,7 +85,10 @@ def test_inspect_describes_a_run_and_its_tensors(runs):
     assert "\x1b" not in inspect(runs / HOSTILE).stdout
 
 
-@pytest.mark.parametrize("fixture", sorted((ROOT / "tests/fixtures").glob("format-*/*")), ids=str)
+FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/checkpoint.h5"))
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=str)
 def test_every_released_format_is_shown(tmp_path, fixture):
     assert f"of step {saved_step(fixture):,}" in inspect(fixture).stdout
     assert report(tmp_path / "page.html", fixture).figures["Training loss"]
