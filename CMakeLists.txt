@@ -22,10 +22,7 @@ add_subdirectory(workers)
 add_subdirectory(rl)
 add_subdirectory(jobs)
 
-add_executable(selector_benchmark EXCLUDE_FROM_ALL benchmarks/selectors.cpp)
-target_link_libraries(selector_benchmark PRIVATE drover_workers)
-add_executable(calls_benchmark EXCLUDE_FROM_ALL benchmarks/calls.cpp)
-target_link_libraries(calls_benchmark PRIVATE drover_ps)
+add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 
 if(DROVER_CUDA)
   include(cmake/FindNvcc.cmake)

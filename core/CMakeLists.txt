@@ -7,6 +7,8 @@ drover_library(core
   cpu/gemm_skipping.cpp
   cpu/pooling.cpp
   cpu/sparse.cpp
+  cpu/sparse_backward.cpp
+  cpu/winograd.cpp
   error.cpp
   files.cpp
   gpu.cpp
@@ -25,5 +27,6 @@ target_link_libraries(drover_core
   PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> HDF5::HDF5 OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_definitions(drover_core PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
 # Eigen's packets are template arguments there, as they are inside Eigen.
-set_source_files_properties(cpu/gemm.cpp cpu/gemm_skipping.cpp
+set_source_files_properties(
+  cpu/convolution.cpp cpu/gemm.cpp cpu/gemm_skipping.cpp cpu/sparse_backward.cpp cpu/winograd.cpp
   PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)

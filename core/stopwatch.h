@@ -1,10 +1,18 @@
 #pragma once
 
+#include <ctime>
 #include <utility>
 
 #include "drover/core/clock.h"
 
 namespace drover {
+
+/// What the calling thread has used of a core.
+inline Seconds thread_cpu_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 /// Divides time among accounts, with one reading of the clock for each change of activity.
 class Stopwatch {

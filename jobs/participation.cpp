@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kUsualOvercommit = 1.3;
 constexpr std::size_t kMostClientsByDefault = 50;
+constexpr std::size_t kFillingsOfAll = 64;  // So under 1% of the slots lie empty, on average.
 
 std::size_t count_participants(const SelectionRequest& request, std::size_t eligible) {
   if (request.selector_name() == "all") return eligible;
@@ -32,10 +33,13 @@ Participation::Participation(const SelectionRequest& request, Sync sync, std::ui
           in_rounds(sync)
               ? overcommitted(participants, request.overcommit.value_or(kUsualOvercommit), eligible)
               : participants) {
-  if (!in_rounds(sync)) {  // To the selector, each slot that is filled is a round.
+  if (!in_rounds(sync)) {  // To the selector, each filling of slots is a round.
+    // Logical clients wait in virtual time, which the choice does not take.
+    if (request.partition.clients == 0) at_once = ceil_div(participants, kFillingsOfAll);
+    const auto fillings = static_cast<std::int64_t>(participants / at_once);
     selector.oort.pace_by_reports = true;
-    selector.oort.pacer_step *= static_cast<std::int64_t>(participants);
-    selector.oort.max_idle *= static_cast<std::int64_t>(participants);
+    selector.oort.pacer_step *= fillings;
+    selector.oort.max_idle *= fillings;
   }
   for (const auto& change : request.knobs) change(selector.oort);
   selector.oort.check();

@@ -37,6 +37,8 @@ struct Participation {
   SelectorOptions selector;
   std::size_t participants;  ///< Who count in a round, or who train at once.
   std::size_t invited;       ///< To a round.
+  /// Without rounds, slots are filled this many at a time, for each choice looks at the whole pool.
+  std::size_t at_once = 1;
 };
 
 }  // namespace drover

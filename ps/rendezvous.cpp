@@ -1,5 +1,7 @@
 #include "drover/ps/rendezvous.h"
 
+#include <algorithm>
+
 namespace drover {
 namespace {
 
@@ -7,17 +9,38 @@ struct Text {
   static constexpr Kind kKind{Channel::rendezvous, 0};
 };
 
+/// What rank 0 broadcasts. Different ways can overtake each other, so it is numbered.
+struct News {
+  static constexpr Kind kKind{Channel::rendezvous, 1};
+  std::int64_t number;
+  bool relayed;
+};
+
+constexpr std::size_t kMostSentDirectly = 256;
+constexpr int kFanOut = 8;
+
 }  // namespace
 
 Rendezvous::Rendezvous(Node& node, Seconds patience)
     : node_(node),
       patience_(patience),
-      received_(node.rank() == 0 ? node.size() : 1),
+      received_(node.rank() == 0 ? node.size() : 0),
       hosting_(node, Channel::rendezvous, *this) {}
 
 void Rendezvous::handle(Message message) {
-  message.as<Text>();
-  received_.at(message.source).push(message.payload.text());
+  if (message.is<Text>()) {
+    received_.at(message.source).push(message.payload.text());
+    return;
+  }
+  const auto news = message.as<News>();
+  news_[news.number] = message.payload.text();
+  if (news.relayed) relay(news.number, news_[news.number]);
+}
+
+void Rendezvous::relay(std::int64_t number, std::string_view text) {
+  const int first = node_.rank() * kFanOut + 1;
+  for (int to = first; to < std::min(first + kFanOut, node_.size()); ++to)
+    node_.send(to, News{number, true}, node_.transport().copy_of(text));
 }
 
 std::vector<std::string> Rendezvous::gather(std::string_view text, std::string_view activity) {
@@ -38,14 +61,19 @@ std::vector<std::string> Rendezvous::gather(std::string_view text, std::string_v
 }
 
 std::string Rendezvous::broadcast(std::string_view text) {
-  if (node_.rank() == 0) {
-    for (int to = 1; to < node_.size(); ++to)
-      node_.send(to, Text{}, node_.transport().copy_of(text));
-    return std::string(text);
+  const std::int64_t number = broadcasts_++;
+  if (node_.rank() != 0) {
+    // Rank 0 has the deadline for whatever it is waiting for, and heartbeats show that it is alive.
+    node_.serve_until([&] { return news_.contains(number); });
+    return std::move(news_.extract(number).mapped());
   }
-  // Rank 0 has the deadline for whatever it is waiting for, and heartbeats show that it is alive.
-  node_.serve_until([&] { return !received_[0].empty(); });
-  return received_[0].pop();
+  if (text.size() > kMostSentDirectly) {
+    relay(number, text);
+  } else {
+    for (int to = 1; to < node_.size(); ++to)
+      node_.send(to, News{number, false}, node_.transport().copy_of(text));
+  }
+  return std::string(text);
 }
 
 }  // namespace drover

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <ctime>
 #include <vector>
 
 #include "drover/core/clock.h"
+#include "drover/core/stopwatch.h"
 
 namespace drover {
 
@@ -28,7 +28,7 @@ class Brake {
   void start() { origin_ = clock_.now(); }
 
   void begin_step() {
-    if (!spells_.empty()) began_ = cpu_seconds();
+    if (!spells_.empty()) began_ = thread_cpu_seconds();
   }
 
   void end_step() {
@@ -38,17 +38,11 @@ class Brake {
     for (const Slowdown& spell : spells_) {
       if (spell.from <= elapsed && elapsed < spell.until) factor *= spell.factor;
     }
-    clock_.sleep((factor - 1) * (cpu_seconds() - began_));
+    clock_.sleep((factor - 1) * (thread_cpu_seconds() - began_));
     begin_step();
   }
 
  private:
-  static Seconds cpu_seconds() {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-  }
-
   Clock& clock_;
   std::vector<Slowdown> spells_;
   Seconds origin_ = 0;

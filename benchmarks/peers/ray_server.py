@@ -39,7 +39,13 @@ def main() -> None:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("Ray asks cloud metadata addresses; run this where there is only loopback")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
+    ray.init(
+        "local",
+        num_cpus=2,
+        include_dashboard=False,
+        _node_ip_address="127.0.0.1",
+        log_to_driver=False,
+    )
     server = ray.remote(Server).options(enable_task_events=False).remote()
     ones = np.ones(16, np.float32)
     rates = {}

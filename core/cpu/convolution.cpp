@@ -1,13 +1,16 @@
 // Convolution as a product of patches and weights. Each thread unfolds a few images at a time, so
-// that the patches never leave its cache.
+// that the patches never leave its cache. Two ways with fewer multiplies take over where they suit.
 #include "drover/core/cpu/convolution.h"
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "drover/core/cpu/gemm.h"
+#include "drover/core/cpu/sparse_backward.h"
 #include "drover/core/cpu/window.h"
+#include "drover/core/cpu/winograd.h"
 
 namespace drover::cpu {
 namespace {
@@ -51,9 +54,13 @@ class CpuConvolution final : public Convolution {
         group_(std::clamp<std::size_t>(kGroupRows / window.positions(), 1, max_images)),
         scratch_(parts(max_images),
                  {std::vector<float>(group_ * unfolded_), std::vector<float>(group_ * unfolded_),
-                  std::vector<float>(patch_ * filters)}) {}
+                  std::vector<float>(patch_ * filters)}) {
+    if (Winograd::suits(window, filters)) winograd_.emplace(team, window, filters);
+    if (SparseBackward::suits(window, filters)) sparse_.emplace(team, window, filters);
+  }
 
   void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) override {
+    if (winograd_) return winograd_->forward(input, weights, bias, output);
     for_each_group(input, [&](Scratch& scratch, Range images, std::size_t rows) {
       multiply({rows,
                 filters_,
@@ -68,6 +75,8 @@ class CpuConvolution final : public Convolution {
 
   void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,
                 Floats weights_grad, Floats input_grad) override {
+    if (sparse_ && sparse_->pays(output_grad))
+      return sparse_->backward(input, weights, output_grad, weights_grad, input_grad);
     for (Scratch& scratch : scratch_) scratch.has_weights_grad = false;
     for_each_group(input, [&](Scratch& scratch, Range images, std::size_t rows) {
       const Strided grad = row_major(output_grad.address() + output_offset(images), filters_);
@@ -167,6 +176,8 @@ class CpuConvolution final : public Convolution {
   std::size_t unfolded_;          // Floats in one image's patches.
   std::size_t group_;             // Images unfolded together.
   std::vector<Scratch> scratch_;  // One for each thread.
+  std::optional<Winograd> winograd_;
+  std::optional<SparseBackward> sparse_;
 };
 
 }  // namespace

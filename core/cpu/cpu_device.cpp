@@ -12,6 +12,7 @@
 #include "drover/core/cpu/pooling.h"
 #include "drover/core/cpu/sparse.h"
 #include "drover/core/cpu/team.h"
+#include "drover/core/pages.h"
 
 namespace drover {
 namespace {
@@ -41,6 +42,12 @@ class CpuDevice final : public Device {
   bool uses_host_memory() const override { return true; }
 
   Memory allocate(std::size_t bytes) override {
+    constexpr std::size_t kHugePage = 2 << 20;
+    if (bytes >= kHugePage) {
+      const auto pages = std::make_shared<Pages>(bytes);
+      zero_bytes(pages->data(), bytes);  // So that they are this thread's, and taken now.
+      return {pages->data(), [pages](void*) mutable { *pages = {}; }};
+    }
     static constexpr std::align_val_t kCacheLine{64};
     Memory memory(::operator new(bytes, kCacheLine),
                   [](void* address) { ::operator delete(address, kCacheLine); });

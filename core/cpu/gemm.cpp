@@ -91,6 +91,8 @@ void multiply_panel(const Gemm& g) {
   }
 }
 
+}  // namespace
+
 void multiply_dense(const Gemm& gemm) {
   const std::size_t slabs = std::max<std::size_t>(1, ceil_div(gemm.k, kPanelDepth));
   const std::size_t blocks = ceil_div(gemm.m * (gemm.k / slabs + 1), kBlockFloats);
@@ -105,8 +107,6 @@ void multiply_dense(const Gemm& gemm) {
     }
   }
 }
-
-}  // namespace
 
 void multiply(const Gemm& gemm) {
   const std::size_t skipping = columns_worth_skipping(gemm);

@@ -68,6 +68,8 @@ struct Gemm {
 
 /// On the calling thread.
 void multiply(const Gemm& gemm);
+/// Likewise, without looking for zeros to skip.
+void multiply_dense(const Gemm& gemm);
 void multiply(const Team& team, const Gemm& gemm);
 
 }  // namespace drover::cpu

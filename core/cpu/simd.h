@@ -4,15 +4,32 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
 #include "drover/core/cpu/gemm.h"
 
-// What the two matrix products share: Eigen's SIMD packets, and panels made of them.
+// What the matrix products and convolutions share: Eigen's SIMD packets, and panels made of them.
 namespace drover::cpu {
 
 namespace simd = Eigen::internal;
 using Packet = simd::packet_traits<float>::type;
 inline constexpr std::size_t kLanes = simd::packet_traits<float>::size;
+
+/// Floats whose packets do not straddle cache lines.
+class Packed {
+ public:
+  explicit Packed(std::size_t size) : floats_(size + kLine) {}
+
+  float* data() {
+    return floats_.data() +
+           (-reinterpret_cast<std::uintptr_t>(floats_.data()) / sizeof(float)) % kLine;
+  }
+
+ private:
+  static constexpr std::size_t kLine = 16;
+  std::vector<float> floats_;
+};
 
 /// Copies b[depth, width] to an aligned panel[depth, Width], padded with zeros.
 template <std::size_t Width>

@@ -63,6 +63,10 @@ std::vector<Roster::Call> Roster::choose(std::size_t count) {
   return calls;
 }
 
+std::int64_t Roster::usual_samples() const {
+  return local_steps_ * static_cast<std::int64_t>(members_[0].size() * owners_.front().batch);
+}
+
 double Roster::utility(const Call& call, const Score& score) const {
   return workload(call.client)
       .utility(static_cast<std::int64_t>(rows_of(call.client)), {score.squared_loss, score.rows});

@@ -36,6 +36,8 @@ class Roster {
 
   /// Up to `count` of those who are free and have rows. They are busy until they are released.
   std::vector<Call> choose(std::size_t count);
+  /// In a call whose batches are all full.
+  std::int64_t usual_samples() const;
   double utility(const Call& call, const Score& score) const;
   /// Moves a participant past those rows.
   void move_on(const Call& call) { batches_[call.client] = call.stint.end(); }

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
-#include <vector>
+#include <set>
+#include <utility>
 
+#include "drover/ps/clocks.h"
 #include "drover/ps/consistency.h"
 
 namespace drover {
@@ -12,30 +13,29 @@ namespace drover {
 /// the slots whose counts of pushes are held together.
 class Slots {
  public:
-  Slots(std::size_t count, Consistency consistency) : consistency_(consistency), slots_(count) {}
+  Slots(std::size_t count, Consistency consistency) : consistency_(consistency), pushes_(count) {
+    for (std::size_t slot = 0; slot < count; ++slot) free_.emplace(0, slot);
+  }
 
-  bool all_free() const { return std::ranges::none_of(slots_, &Slot::taken); }
+  bool all_free() const { return free_.size() == pushes_.all().size(); }
+  std::size_t free() const { return free_.size(); }
 
   /// The one that is furthest behind, among those that may be filled now.
   std::optional<std::size_t> take() {
-    const auto best = std::ranges::min_element(
-        slots_, {}, [](const Slot& slot) { return std::pair(slot.taken, slot.pushes); });
-    const std::int64_t slowest = std::ranges::min(slots_, {}, &Slot::pushes).pushes;
-    if (best->taken || !consistency_.may_read(best->pushes, slowest)) return std::nullopt;
-    best->taken = true;
-    return best - slots_.begin();
+    if (free_.empty() || !consistency_.may_read(free_.begin()->first, pushes_.slowest()))
+      return std::nullopt;
+    return free_.extract(free_.begin()).value().second;
   }
 
-  void release(std::size_t slot) { slots_[slot] = {slots_[slot].pushes + 1, false}; }
+  void release(std::size_t slot) {
+    pushes_.tick(slot);
+    free_.emplace(pushes_.of(slot), slot);
+  }
 
  private:
-  struct Slot {
-    std::int64_t pushes = 0;
-    bool taken = false;
-  };
-
   Consistency consistency_;
-  std::vector<Slot> slots_;
+  Clocks pushes_;
+  std::set<std::pair<std::int64_t, std::size_t>> free_;  // With their pushes first.
 };
 
 }  // namespace drover

@@ -28,7 +28,7 @@ class TurnDispatcher final : public Dispatcher {
     while (true) {
       const auto may_start = [&] { return !limit.reached_by(promised_) && !desk_.must_pause(); };
       if (!in_rounds()) {
-        while (may_start() && fill_slot()) {
+        while (may_start() && fill_slots(limit)) {
         }
       } else if (round_.deliveries_due == 0 && may_start()) {
         begin_round();
@@ -124,13 +124,29 @@ class TurnDispatcher final : public Dispatcher {
     order(turn, wire::Deliver{});
   }
 
-  bool fill_slot() {
-    const std::optional<std::size_t> slot = slots_.take();
-    if (!slot) return false;
-    Turn& turn = start(roster_.choose(1).at(0));
-    turn.slot = *slot;
-    admit(turn);
-    ++promised_.steps;
+  bool fill_slots(Milestone limit) {
+    const auto full_push = roster_.usual_samples();
+    const std::int64_t left =
+        std::min(limit.steps - promised_.steps, (limit.samples - promised_.samples) / full_push);
+    const std::size_t wanted =
+        std::min({participation_.at_once, participation_.participants,
+                  static_cast<std::size_t>(std::max<std::int64_t>(left, 1))});
+    if (slots_.free() < wanted) return false;
+    std::vector<std::size_t> slots;
+    while (slots.size() < wanted) {
+      const std::optional<std::size_t> slot = slots_.take();
+      if (!slot) break;
+      slots.push_back(*slot);
+    }
+    if (slots.empty()) return false;
+
+    const std::vector<Roster::Call> calls = roster_.choose(slots.size());
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      Turn& turn = start(calls.at(i));
+      turn.slot = slots[i];
+      admit(turn);
+      ++promised_.steps;
+    }
     return true;
   }
 

@@ -125,13 +125,20 @@ TEST_CASE("convolution and both its gradients") {
   for (int trial = 0; trial < 60; ++trial) {
     CAPTURE(trial);
     const auto device = make_device(1 + trial % 3);
-    const Sliding w = random_window(random, false);
+    Sliding w = random_window(random, false);
     const std::size_t images = 1 + random.below(9);
-    const std::size_t filters = 1 + random.below(trial % 4 == 0 ? 140 : 20);
+    std::size_t filters = 1 + random.below(trial % 4 == 0 ? 140 : 20);
+    if (trial % 3 ==
+        trial / 3 % 3) {  // Shapes that suit Winograd's transform and sparse gradients.
+      w.channels = 16 * (1 + random.below(3));
+      if (trial % 2 == 0 && std::min(w.height, w.width) >= 3)
+        w.kernel = 3, w.stride = 1, filters = round_up(filters, 16);
+    }
     const auto x = random_floats(random, images * w.image_size(), trial % 8 == 0 ? 0.2 : 1);
     const auto weights = random_floats(random, w.patch_size() * filters);
     const auto bias = random_floats(random, filters);
-    const auto dy = random_floats(random, images * w.positions() * filters);
+    const auto dy =
+        random_floats(random, images * w.positions() * filters, trial % 5 < 3 ? 0.15 : 1);
 
     std::vector<double> want_y(dy.size());
     std::vector<double> want_dw(weights.size());

@@ -31,6 +31,22 @@ TEST_CASE("jobs end on their budget under seeded delays, in every mode and layou
   }
 }
 
+TEST_CASE("a hundred slots, which are filled several at a time, end exactly on their budget") {
+  for (const char* sync : {"async", "ssp"}) {
+    VirtualClock clock(1);
+    const Run run = simulate(clock, {141, 1, seeded_delays(1)}, Scratch(),
+                             {{"sync", sync},
+                              {"servers", "1"},
+                              {"participants", "130"},
+                              {"steps", "401"},
+                              {"data", "synthetic:classification,rows=2000,classes=3"},
+                              {"device", "cpu"}});
+    REQUIRE_MESSAGE(!run.outcome.error, run.outcome.summary->error);
+    CHECK(run.outcome.summary->progress.steps == 401);
+    CHECK(run.outcome.summary->quality.train_loss < 1.0);
+  }
+}
+
 TEST_CASE("groups and allreduce finish under seeded delays") {
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);

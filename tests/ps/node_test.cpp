@@ -19,6 +19,25 @@ void wait_for_ever(Node& node) {
 
 TEST_SUITE_BEGIN("ps");
 
+TEST_CASE("broadcasts reach every rank in order, and rank 0 sends a long one only a few times") {
+  const std::vector<std::string> texts{std::string(5000, 'a'), "", "b", std::string(900, 'c'), "d"};
+  for (const int ranks : {1, 2, 9, 10, 100}) {
+    VirtualClock clock(ranks);
+    std::size_t sent_by_first = 0;
+    const auto delay = [&, seeded = seeded_delays(ranks)](int from, int to, std::size_t bytes) {
+      sent_by_first += from == 0 ? bytes : 0;
+      return seeded(from, to, bytes);
+    };
+    const auto errors = run_nodes(clock, {ranks, 1, delay}, [&](Node& node) {
+      Rendezvous rendezvous(node, 60);
+      for (const std::string& text : texts)
+        CHECK(rendezvous.broadcast(node.rank() == 0 ? text : "") == text);
+    });
+    for (const auto& error : errors) CHECK(text_of(error) == "");
+    CHECK(sent_by_first < 50'000);
+  }
+}
+
 TEST_CASE("when several ranks fail at once, all end with the same error") {
   for (std::uint64_t seed = 0; seed < 40; ++seed) {
     VirtualClock clock(seed);

@@ -100,7 +100,8 @@ void check_case(const json& test_case) {
               std::vector{test_case["loss"].get<double>()}, kTolerance);
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const Layer& layer = *model.stages()[i].layer;
-    if (layer.is_view()) continue;
+    // Of two stages that were swapped, only the second has an output that PyTorch had.
+    if (layer.is_view() || model.stages()[i].place > i) continue;
     check_close(to_host(*rig.device, rig.network.output_of(i)),
                 channels_last(layers[i]["output"], layer.output_shape()), kTolerance);
   }

@@ -24,18 +24,26 @@ double product(const std::vector<std::size_t>& extents) {
 }  // namespace
 
 Model::Model(Architecture architecture) : architecture_(std::move(architecture)) {
-  for (const std::string& text : architecture_.layers) {
-    add(text, stages_.empty() ? architecture_.input : stages_.back().layer->output_shape());
+  const std::vector<std::string>& layers = architecture_.layers;
+  for (std::size_t place = 0; place < layers.size(); ++place) {
+    // ReLU commutes with a maximum, and has a fraction of the work after it.
+    const bool swap = layers[place] == "relu" && place + 1 < layers.size() &&
+                      split(layers[place + 1], ':').front() == "maxpool";
+    if (swap) add(place + 1);
+    add(place);
+    place += swap ? 1 : 0;
   }
 }
 
-void Model::add(const std::string& text, const Shape& input) {
+void Model::add(std::size_t place) {
+  const std::string& text = architecture_.layers[place];
+  const Shape input = stages_.empty() ? architecture_.input : stages_.back().layer->output_shape();
   Spec spec(text, ":");
   const LayerType& type = layer_types().at(spec.name());
   if (type.takes == LayerType::Takes::images && !input.is_image) {
     spec.refuse("the input is no longer an image; put this layer before the dense ones");
   }
-  Stage stage{type.make(spec, {input, architecture_.bias})};
+  Stage stage{.layer = type.make(spec, {input, architecture_.bias}), .place = place};
   spec.finish();
   const Shape& output = stage.layer->output_shape();
   if (product({output.channels, output.height, output.width}) > Shape::kMaxSize) {
@@ -75,9 +83,8 @@ double Model::working_memory(std::size_t rows, int threads) const {
 }
 
 std::string Model::torch() const {
-  std::vector<std::string> modules;
-  modules.reserve(stages_.size());
-  for (const Stage& stage : stages_) modules.push_back(stage.layer->torch());
+  std::vector<std::string> modules(stages_.size());
+  for (const Stage& stage : stages_) modules[stage.place] = stage.layer->torch();
   return fmt::format("nn.Sequential({})", fmt::join(modules, ", "));
 }
 

@@ -19,6 +19,8 @@ class Model {
     std::unique_ptr<Layer> layer;
     Range weights;  ///< In the flat vector; both may be empty.
     Range bias;
+    std::size_t place =
+        0;  ///< In the architecture, whose order may differ where that changes no result.
   };
 
   explicit Model(Architecture architecture);
@@ -39,7 +41,7 @@ class Model {
   void initialise(std::uint64_t seed, std::span<float> flat) const;
 
  private:
-  void add(const std::string& text, const Shape& input);
+  void add(std::size_t place);
 
   Architecture architecture_;
   std::vector<Stage> stages_;
