@@ -6,16 +6,16 @@ import argparse
 import os
 from statistics import median
 
-from common import ISOLATED, PEERS, ROOT, heading, last_json_line, row, run, spread
+from common import ISOLATED, PEERS, built, heading, last_json_line, row, spread
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3)
-    run(["cmake", "--build", ROOT / "build", "--target", "calls_benchmark"])
+
     pairs = [
         (
-            last_json_line(["mpirun", "-n", 2, ROOT / "build" / "calls_benchmark"]),
+            last_json_line(["mpirun", "-n", 2, built("calls")]),
             last_json_line([*ISOLATED, os.environ["RAY_PYTHON"], PEERS / "ray_server.py"]),
         )
         for _ in range(parser.parse_args().pairs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -19,6 +21,7 @@ import h5py
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks" / "peers"
+FIGURES = ROOT / "docs" / "figures"
 DROVER = os.environ.get("DROVER", str(ROOT / "build" / "drover"))
 FASHION_MNIST = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
 # Runs a command where there is only loopback. It needs root.
@@ -77,6 +80,21 @@ def impala(launcher: int | Sequence[object], flags: str) -> Trained:
     return train(launcher, flags, may_diverge=True, job="impala")
 
 
+@functools.cache
+def built(name: str) -> Path:
+    """One of the programs in CMakeLists.txt here."""
+    run(["cmake", "--build", ROOT / "build", "--target", f"{name}_benchmark"])
+    return ROOT / "build" / f"{name}_benchmark"
+
+
+def gemm_rate() -> float:
+    """FLOP a second of Drover's dense product, on all the cores at once."""
+    argv = [built("kernels"), "gemm"]
+    cores = os.sched_getaffinity(0)
+    with ThreadPoolExecutor(len(cores)) as pool:
+        return sum(pool.map(lambda _: float(run(argv)), cores))
+
+
 def on_hosts(hosts: str) -> list[object]:
     """A launcher for emulated hosts, as in "1:100mbit 4". It needs root."""
     return [ROOT / "tests" / "support" / "hosts.sh", hosts]
@@ -94,6 +112,11 @@ def dataset(name: str) -> Path:
     if not (folder / "classification-test.libsvm").exists():
         run([sys.executable, PEERS / "make_datasets.py", "--out-dir", folder])
     return folder / f"{name}.libsvm"
+
+
+def note(text: str) -> None:
+    """Progress, which is no part of the results."""
+    print(text, file=sys.stderr, flush=True)
 
 
 def row(*cells: object) -> None:

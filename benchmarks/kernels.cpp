@@ -101,9 +101,14 @@ std::pair<double, double> keys_per_second() {
 }  // namespace
 }  // namespace drover
 
-int main() {
+/// With any argument, it measures only the matrix product.
+int main(int argc, char** /*argv*/) {
   using namespace drover;
   const std::unique_ptr<Device> device = make_cpu_device(1);
+  if (argc > 1) {
+    fmt::print("{}\n", gemm_flops(*device));
+    return 0;
+  }
   const auto [read, updated] = keys_per_second();
   fmt::print(R"({{"gemm": {}, "memory": {}, "adam": {}, "keys read": {}, "keys updated": {}}})"
              "\n",

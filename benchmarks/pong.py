@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import plot
 from common import heading, impala, row
-
-WIDTH, HEIGHT, MARGIN = 640, 300, 44
 
 
 def curve(rows: dict[str, Any], points: int) -> list[tuple[float, float, float]]:
@@ -25,28 +24,12 @@ def curve(rows: dict[str, Any], points: int) -> list[tuple[float, float, float]]
 
 
 def draw(points: list[tuple[float, float, float]], title: str) -> str:
-    millions = points[-1][1] / 1e6
-
-    def x(million: float) -> float:
-        return round(MARGIN + (WIDTH - 2 * MARGIN) * million / millions, 1)
-
-    def y(score: float) -> float:
-        return round(HEIGHT / 2 - (HEIGHT / 2 - MARGIN) * score / 21, 1)
-
-    def text(left: float, top: float, words: object) -> str:
-        return f'<text x="{left}" y="{top}" text-anchor="middle">{words}</text>'
-
-    parts = ['<rect width="100%" height="100%" fill="white"/>', text(WIDTH / 2, 24, title)]
-    for score in (-21, -10, 0, 10, 21):
-        parts.append(f'<path d="M{x(0)} {y(score)}H{x(millions)}" stroke="#ccc"/>')
-        parts.append(text(MARGIN / 2, y(score) + 4, score))
-    ticks = [half / 2 for half in range(int(2 * millions) + 1)]
-    parts += [text(x(tick), HEIGHT - 24, tick) for tick in ticks]
-    parts.append(text(WIDTH / 2, HEIGHT - 6, f"million steps, in {points[-1][0]:.0f} minutes"))
-    line = " ".join(f"{x(steps / 1e6)},{y(score)}" for _, steps, score in points)
-    parts.append(f'<polyline points="{line}" fill="none" stroke="#1765ad" stroke-width="2"/>')
-    frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}"'
-    return "\n".join([f'<svg {frame} font-family="sans-serif" font-size="13">', *parts, "</svg>\n"])
+    line = [(steps / 1e6, score) for _, steps, score in points]
+    across = {half / 2: half / 2 for half in range(int(2 * line[-1][0]) + 1)}
+    up = {float(score): score for score in (-21, -10, 0, 10, 21)}
+    return plot.draw(
+        title, {"": line}, across, up, f"million steps, in {points[-1][0]:.0f} minutes"
+    )
 
 
 def main() -> None:

@@ -7,10 +7,13 @@ import os
 from statistics import median
 from typing import Any
 
-from common import ISOLATED, PEERS, heading, impala, last_json_line, row, run, spread
+from common import ISOLATED, PEERS, gemm_rate, heading, impala, last_json_line, row, run, spread
 
 SECONDS, RATE = ".2f", ",.0f"
 WIDE = "--env cartpole --model dense:256,tanh,dense:256,tanh"
+NARROW = "--env cartpole --model dense:64,tanh,dense:64,tanh"
+NARROW_FLOP = 8 * (4 * 64 + 64 * 64 + 64 * 3)  # The actor's pass, and the learner's three.
+OURS, THEIRS = "env_steps_per_second", "trained_steps_per_second"
 
 # The best that was found among runners, environments, batches and both of RLlib's API stacks.
 SOONEST = "--runners 1 --envs-per-runner 40 --unroll 25 --lr 0.001 --batch 1000"
@@ -56,18 +59,40 @@ def time_to_450(seeds: range) -> None:
     compare("Both with 256 by 256", list(zip(theirs, wide)), SECONDS)
 
 
-def throughput(seeds: range) -> None:
+def cartpole(seeds: range) -> None:
+    """All of Drover's splits follow the same run of RLlib."""
+    splits = {
+        "1 rank": (1, ""),
+        "2 ranks": (2, ""),
+        "3 ranks": (3, ""),
+        "2 learners that also act": (2, "--learners 2"),
+    }
+    pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in splits}
+    narrow = []
+    for _ in seeds:
+        theirs = rllib(FASTEST)[THEIRS]
+        for name, (ranks, flags) in splits.items():
+            pairs[name].append((theirs, impala(ranks, f"{WIDE} --env-steps 5e5 {flags}")[OURS]))
+        narrow.append((impala(2, f"{NARROW} --env-steps 3e6")[OURS], gemm_rate()))
+    heading("CartPole, 256 by 256: steps trained a second", "RLlib", "Drover", "Ratio")
+    for name, rates in pairs.items():
+        compare(name, rates, RATE)
+    print(
+        f"\nWith 64 by 64, on 2 ranks, it is {spread((rate for rate, _ in narrow), RATE)}, or",
+        f"{spread((rate * NARROW_FLOP / gemm for rate, gemm in narrow), '.0%')}",
+        "of the dense product's rate.",
+    )
+
+
+def atari(seeds: range) -> None:
     heading("Steps trained a second", "RLlib", "Drover", "Ratio", "Of the bare emulator's")
-    ours, theirs = "env_steps_per_second", "trained_steps_per_second"
-    pairs = [(rllib(FASTEST)[theirs], impala(2, f"{WIDE} --env-steps 1e6")[ours]) for _ in seeds]
-    compare("CartPole, 256 by 256", pairs, RATE, "")
     for side in (84, 42):
         pairs, shares = [], []
         for _ in seeds:
             rom, bare = run([os.environ["DROVER_PYTHON"], "-c", BARE_EMULATOR]).rsplit(maxsplit=1)
             flags = f"--env gym:PongNoFrameskip-v4 --frame-size {side} --env-steps 20000"
-            rate = impala(3, flags)[ours]
-            pairs.append((rllib(ATARI, "--rom", rom, "--size", side)[theirs], rate))
+            rate = impala(3, flags)[OURS]
+            pairs.append((rllib(ATARI, "--rom", rom, "--size", side)[THEIRS], rate))
             shares.append(rate / (len(os.sched_getaffinity(0)) * float(bare)))
         compare(f"Atari's Pong at {side}", pairs, RATE, spread(shares, ".0%"))
 
@@ -75,9 +100,12 @@ def throughput(seeds: range) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3)
-    seeds = range(1, parser.parse_args().pairs + 1)
-    time_to_450(seeds)
-    throughput(seeds)
+    parts = {"learning": time_to_450, "cartpole": cartpole, "atari": atari}
+    parser.add_argument("--only", choices=parts)
+    args = parser.parse_args()
+    for name, part in parts.items():
+        if args.only in (None, name):
+            part(range(1, args.pairs + 1))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds Drover, finds or installs a benchmark's peers, and runs it.
 #   run.sh [NAME] [ARGUMENTS]...    NAME is a script here without its .py; by default, pytorch
+#   run.sh redraw [NAME]...         reruns them all, or those, into docs/performance.md
 set -euo pipefail
 # shellcheck source=jobs/setup.sh
 source "$(dirname "$0")/../jobs/setup.sh"
@@ -15,7 +16,7 @@ need_fashion_mnist
 [[ -x /usr/bin/time ]] || missing+=("GNU time (Debian and Ubuntu: time)")
 case $name in
   tables) have liblinear-train || missing+=("LIBLINEAR (Debian and Ubuntu: liblinear-tools)") ;;
-  calls | links | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
+  calls | links | scale | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
 esac
 configure_and_build release build
 allow_local_mpi

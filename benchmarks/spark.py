@@ -11,10 +11,9 @@ import os
 from collections.abc import Callable
 from statistics import median
 
-from common import PEERS, Trained, dataset, heading, last_json_line, row, train
+from common import ISOLATED, PEERS, Trained, dataset, heading, last_json_line, note, row, train
 
 OPTIMUM = 0.501071
-ISOLATED = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
 def drover(flags: str) -> Trained:
@@ -29,7 +28,7 @@ def to_target(flags: str) -> tuple[float, int]:
     run = drover(f"{flags} --max-time 60")
     assert run["status"] != "failed", run.summary
     if run["status"] != "target_reached":
-        print(f"{flags} stopped short, at a loss of {run.loss:.4f}", flush=True)
+        note(f"{flags} stopped short, at a loss of {run.loss:.4f}")
     return run["train_seconds"], run["steps"]
 
 
@@ -54,7 +53,7 @@ def tuned_mllib(batch: str, trial_steps: int, eval_every: float) -> Callable[[],
     flags = f"--algorithm mllib-sgd --batch {batch} --eval-every {eval_every}"
     grid = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
     lr = min(grid, key=lambda lr: drover(f"{flags} --lr {lr} --steps {trial_steps}").loss)
-    print(f"mllib-sgd with --batch {batch} does best at --lr {lr}", flush=True)
+    note(f"mllib-sgd with --batch {batch} does best at --lr {lr}")
     return lambda: to_target(f"{flags} --lr {lr} --steps 1e6")
 
 
@@ -79,6 +78,7 @@ def main() -> None:
         theirs, iterations, ours = map(median, zip(*pairs))
         ratios = [seconds / own for seconds, _, own in pairs]
         spread = f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+        name += " (stopped short)" if name.startswith("mllib") and theirs > 55 else ""
         row(name, f"{iterations:,.0f}", f"{theirs:.2f}", f"{ours:.3f}", spread)
 
 

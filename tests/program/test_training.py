@@ -149,3 +149,18 @@ def test_synthetic_data_can_be_learnt(tmp_path, kind):
         tmp_path, "--data", f"synthetic:{kind},rows=2000", "--model", "logistic"
     ).summary
     assert summary["test_accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("sync", ["bsp", "async"])
+def test_64_ranks(tmp_path, sync):
+    x, y, data = regression_file(tmp_path, 600)
+    flags = f"--model linear --sync {sync} --servers 4 --batch 10 --optimizer sgd --epochs 20"
+    flags += f" --schedule constant --device cpu --lr {0.3 if sync == 'bsp' else 0.005}"
+    summary = train(tmp_path / "run", "--data", data, *flags.split(), ranks=64).summary
+    assert (summary["workers"], summary["samples"]) == (60, 20 * 600)
+
+    w = np.zeros(5)
+    for _ in range(20):
+        w -= 0.3 * x.T @ (x @ w - y) / len(y)
+    tolerance = 1e-5 if sync == "bsp" else 0.1
+    np.testing.assert_allclose(linear_weights(tmp_path / "run"), w, atol=tolerance)

@@ -1,0 +1,43 @@
+"""What a shard does with one core, and how long a small run takes."""
+
+from __future__ import annotations
+
+import random
+import tempfile
+from pathlib import Path
+
+from common import built, heading, last_json_line, row, spread, train
+
+RUNS = 5
+
+
+def small_file(path: Path) -> Path:
+    draw = random.Random(1)
+    rows = ([draw.gauss(0, 1) for _ in range(13)] for _ in range(300))
+    lines = (
+        f"{int(sum(x) > 0)} " + " ".join(f"{i}:{v:.4f}" for i, v in enumerate(x, 1)) for x in rows
+    )
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def main() -> None:
+    runs = [last_json_line([built("kernels")]) for _ in range(RUNS)]
+    heading("On one core", "Median")
+    for name, key, unit in (
+        ("The dense product, GFLOP/s", "gemm", 1e9),
+        ("Memory, GB/s", "memory", 1e9),
+        ("Adam, GB/s", "adam", 1e9),
+        ("Million keys read a second", "keys read", 1e6),
+        ("Million keys updated a second", "keys updated", 1e6),
+    ):
+        row(name, spread((run[key] / unit for run in runs), ".1f"))
+    row("Adam, against memory", spread(run["adam"] / run["memory"] for run in runs))
+    with tempfile.TemporaryDirectory() as folder:
+        flags = f"--data {small_file(Path(folder, 'small.libsvm'))} --threads 1"
+        times = [train([], flags).seconds for _ in range(RUNS)]
+    row("Seconds from launch to exit, for 300 rows and the default model", spread(times))
+
+
+if __name__ == "__main__":
+    main()
