@@ -108,11 +108,16 @@ drover_program_test(pytorch "full;unsanitized")
 
 set_tests_properties(program_kills program_packaging PROPERTIES TIMEOUT 3600)
 
+# Much of the tests' time goes on waiting, so they run side by side, the longest first. These judge
+# ranks by their relative speeds.
+set_tests_properties(program_hosts program_impala program_selection PROPERTIES RUN_SERIAL ON)
+set_tests_properties(program_failures program_packaging PROPERTIES COST 1000)
+
 add_library(faulty_disk MODULE support/faulty_disk.c)
 set_property(TEST program_checkpoints APPEND PROPERTY ENVIRONMENT FAULTY_DISK=$<TARGET_FILE:faulty_disk>)
 
 drover_program_test(slurm unsanitized ${CMAKE_CURRENT_SOURCE_DIR}/support/slurm.sh)
-set_tests_properties(program_slurm PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(program_slurm PROPERTIES SKIP_RETURN_CODE 77 COST 900)
 
 add_subdirectory(fuzz)
 

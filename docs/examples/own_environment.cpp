@@ -1,5 +1,5 @@
 // An environment of one's own:
-//   mpirun -n 3 ./own_environment impala --env homing --target-return 0.9
+//   mpirun -n 3 ./own_environment impala --env homing --target-return 0.8
 #include <drover/drover.h>
 
 #include <cmath>
@@ -7,7 +7,7 @@
 
 namespace rl = drover::rl;
 
-/// Walk left or right along a line, and reach the origin within 20 steps.
+/// Walk left or right along a line, and reach the origin within 20 steps. Distance costs.
 class Homing {
  public:
   static rl::Spaces spaces(const rl::EnvironmentOptions& /*options*/) {
@@ -19,7 +19,7 @@ class Homing {
   rl::Result step(const float* action, drover::Random& /*random*/) {
     x_ += *action == 0 ? -0.1F : 0.1F;
     if (std::abs(x_) < 0.1F) return {1, rl::Ending::terminated};
-    return {0, ++steps_ < 20 ? rl::Ending::none : rl::Ending::truncated};
+    return {-0.1F * std::abs(x_), ++steps_ < 20 ? rl::Ending::none : rl::Ending::truncated};
   }
 
   void observe(std::span<std::byte> frame, const rl::Spaces& /*spaces*/) const {

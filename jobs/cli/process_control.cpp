@@ -12,6 +12,8 @@
 #include <iostream>
 #include <string_view>
 
+#include "drover/jobs/cli/launcher.h"
+
 namespace drover {
 namespace {
 
@@ -62,7 +64,8 @@ void abort_job(const Error& error) {
 
 void leave_without_mpi(Transport& transport, ExitStatus status, bool speaks) {
   if (!speaks) pause_for_the_speaker();
-  transport.end_abandoned();
+  // An abort ends them anyway, and then its status is the one that the launcher passes on.
+  if (status != kFailed || Launcher::recovers()) transport.end_abandoned();
   if (speaks && status == kFailed) {
     const Tripwire tripwire(10);
     MPI_Abort(MPI_COMM_WORLD, kFailed);

@@ -17,7 +17,6 @@ class Slots {
     for (std::size_t slot = 0; slot < count; ++slot) free_.emplace(0, slot);
   }
 
-  bool all_free() const { return free_.size() == pushes_.all().size(); }
   std::size_t free() const { return free_.size(); }
 
   /// The one that is furthest behind, among those that may be filled now.

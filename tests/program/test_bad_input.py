@@ -53,7 +53,7 @@ def test_bad_idx_folders(tmp_path):
         (("--epoch", 3), "did you mean --epochs?"),
         (("--servers", 4), "leaves no worker among 4 ranks"),
         (("--model", "mlp:9000000,9000000"), "the model is too large for memory"),
-        (("--data", "synthetic:images,rows=1000000000000"), "a worker's share needs more"),
+        (("--data", "synthetic:images,rows=1000000000000"), "which is more than its memory"),
         (("--out", "/dev/null/run"), "/dev/null is not a folder"),
         (("--out", "/proc/drover"), "cannot write to --out /proc/drover"),
     ],
