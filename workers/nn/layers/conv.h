@@ -33,8 +33,11 @@ class Conv final : public Layer {
   }
 
   double scratch_size() const override {
-    return static_cast<double>(2 * std::max<std::size_t>(window_.positions(), 256) + filters_) *
-           static_cast<double>(window_.patch_size());
+    // Patches and their gradient, copies of the weights, and lists of the output's nonzeros.
+    const auto positions = static_cast<double>(std::max<std::size_t>(window_.positions(), 256));
+    const auto filters = static_cast<double>(filters_);
+    return (2 * positions + 5 * filters) * static_cast<double>(window_.patch_size()) +
+           4 * positions * filters;
   }
 
   void prepare(Device& device, std::size_t max_rows) override {
