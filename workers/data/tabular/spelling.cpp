@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 
 namespace drover {
@@ -14,10 +15,8 @@ std::u32string characters_of(const std::string& word) {
     if (byte >> 6U == 2 && !characters.empty()) {
       characters.back() = characters.back() << 6U | (byte & 0x3fU);
     } else {
-      characters += byte & (byte < 0x80   ? 0x7fU
-                            : byte < 0xe0 ? 0x1fU
-                            : byte < 0xf0 ? 0x0fU
-                                          : 0x07U);
+      // A first byte's leading ones count the character's bytes.
+      characters += static_cast<char32_t>(byte & (0x7fU >> std::countl_one(byte)));
     }
   }
   return characters;
