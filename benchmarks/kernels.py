@@ -33,10 +33,12 @@ def main() -> None:
     ):
         row(name, spread((run[key] / unit for run in runs), ".1f"))
     row("Adam, against memory", spread(run["adam"] / run["memory"] for run in runs))
+    heading("One process, on 300 rows", "Steps", "Seconds from launch to exit")
     with tempfile.TemporaryDirectory() as folder:
-        flags = f"--data {small_file(Path(folder, 'small.libsvm'))} --threads 1"
-        times = [train([], flags).seconds for _ in range(RUNS)]
-    row("Seconds from launch to exit, for 300 rows and the default model", spread(times))
+        data = small_file(Path(folder, "small.libsvm"))
+        for flags in ("--model mlp:256,128 --epochs 10", "--model logistic", "--model mlp:256,128"):
+            done = [train([], f"--data {data} {flags}") for _ in range(RUNS)]
+            row(f"`{flags}`", f"{done[0]['steps']:,}", spread(each.seconds for each in done))
 
 
 if __name__ == "__main__":
