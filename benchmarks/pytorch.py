@@ -1,7 +1,8 @@
 """Runs Drover and PyTorch in turn on Fashion-MNIST, on the same cores, and prints paired ratios.
 
 A machine's speed drifts, so each ratio comes from two runs that follow one another, in an order
-that alternates. PyTorch first tries each of its settings, and keeps the fastest.
+that alternates. PyTorch first tries its settings. Whether one thread or several is faster changes
+from minute to minute on a virtual machine, so each pair runs both and keeps the faster.
 """
 
 from __future__ import annotations
@@ -75,21 +76,25 @@ def fastest(args: argparse.Namespace, variants: Sequence[str]) -> list[str]:
     return max(trials)[1]
 
 
-def compare(args: argparse.Namespace, name: str, setting: Sequence[str]) -> list[float]:
+def compare(args: argparse.Namespace, name: str, settings: Sequence[list[str]]) -> list[float]:
     """Returns Drover's shares of the dense product's rate."""
+
+    def run_peer() -> Run:
+        return max((run_torch(args, setting) for setting in settings), key=lambda run: run.rate)
+
     pairs: list[tuple[Run, Run]] = []
     shares = []
     for index in range(args.pairs):
         if index % 2 == 0:
-            gemm, ours, theirs = gemm_rate(), run_drover(args), run_torch(args, setting)
+            gemm, ours, theirs = gemm_rate(), run_drover(args), run_peer()
         else:
-            theirs, ours, gemm = run_torch(args, setting), run_drover(args), gemm_rate()
+            theirs, ours, gemm = run_peer(), run_drover(args), gemm_rate()
         pairs.append((theirs, ours))
         shares.append(ours.rate * FLOP[args.model] / gemm)
     sides = list(zip(*pairs))
     row(
-        f"{name}, `{' '.join(setting[1:])}`",
-        *(f"{median(run.rate for run in side):,.0f}" for side in sides),
+        name,
+        *(spread((run.rate for run in side), ",.0f") for side in sides),
         spread(ours.rate / theirs.rate for theirs, ours in pairs),
         *(f"{median(run.memory for run in side):,.0f} MiB" for side in sides),
         *(f"{median(run.accuracy for run in side):.1%}" for side in sides),
@@ -97,13 +102,14 @@ def compare(args: argparse.Namespace, name: str, setting: Sequence[str]) -> list
     return shares
 
 
-def time_to_target(args: argparse.Namespace, setting: Sequence[str]) -> str:
+def time_to_target(args: argparse.Namespace, settings: Sequence[list[str]]) -> str:
     ratios = []
     for seed in range(1, args.pairs + 1):
         goal = f"--epochs 30 --seed {seed}"
         ours = run_drover(args, f"{goal} --target-accuracy {TARGET} --eval-every 0.25")
-        theirs = run_torch(args, setting, f"{goal} --target {TARGET} --stop-at-target")
-        ratios.append(theirs.seconds / ours.seconds)
+        goal += f" --target {TARGET} --stop-at-target"
+        theirs = min(run_torch(args, setting, goal).seconds for setting in settings)
+        ratios.append(theirs / ours.seconds)
     return spread(ratios)
 
 
@@ -124,10 +130,10 @@ def main() -> None:
         parser.error(f"--cores must be from 2 to the {len(cores)} that this process may use")
     os.sched_setaffinity(0, cores[: args.cores])
 
-    single = [f"--threads {args.cores}", f"--threads {args.cores} --adam foreach", "--threads 1"]
+    threaded = [f"--threads {args.cores}", f"--threads {args.cores} --adam foreach"]
     if args.compile:
-        single.append(f"--threads {args.cores} --compile")
-    best = fastest(args, single)
+        threaded.append(f"--threads {args.cores} --compile")
+    best = [fastest(args, threaded), fastest(args, ["--threads 1"])]
     heading(
         "Peer",
         "Its samples/s",
@@ -139,7 +145,7 @@ def main() -> None:
         "Drover's",
     )
     shares = compare(args, "PyTorch", best)
-    shares += compare(args, "DDP", fastest(args, [f"--processes {args.cores} --threads 1"]))
+    shares += compare(args, "DDP", [fastest(args, [f"--processes {args.cores} --threads 1"])])
     print(f"\nAs direct products, that is {spread(shares, '.0%')} of the dense product's rate.")
     if args.model == "mlp":
         print(f"Drover reaches {TARGET:.0%} {time_to_target(args, best)} times as soon as PyTorch.")
