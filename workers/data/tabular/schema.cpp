@@ -17,7 +17,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Schema::Role, {{Schema::Role::ignored, "ignored"},
                                             {Schema::Role::text, "text"},
                                             {Schema::Role::label, "label"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema::Column, name, role, mean, scale, words)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, columns, has_header, numeric_target, missing_cells)
 
 const Schema::Column& Schema::label() const {
   static const Column plain{.role = Role::label};
@@ -62,12 +61,21 @@ std::string Schema::describe() const {
 }
 
 std::string Schema::json() const {
-  return nlohmann::json(*this).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const nlohmann::json fields = {{"columns", columns},
+                                 {"has_header", has_header},
+                                 {"numeric_target", numeric_target},
+                                 {"missing_cells", missing_cells}};
+  return fields.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 Schema Schema::from_json(std::string_view text) {
   try {
-    auto schema = nlohmann::json::parse(text).get<Schema>();
+    const auto fields = nlohmann::json::parse(text);
+    Schema schema;
+    fields.at("columns").get_to(schema.columns);
+    fields.at("has_header").get_to(schema.has_header);
+    fields.at("numeric_target").get_to(schema.numeric_target);
+    fields.at("missing_cells").get_to(schema.missing_cells);
     const auto sound = [](const Column& column) {
       return column.scale > 0 && std::ranges::is_sorted(column.words);
     };
