@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <mutex>
 
 #include "drover/core/error.h"
 #include "drover/core/machine.h"
@@ -65,8 +66,12 @@ const GpuBackend& load() {
 }  // namespace
 
 const GpuBackend& gpu_backend() {
-  static const GpuBackend& backend = load();
-  return backend;
+  // Not a static's initializer: when one throws, GCC 12's thread sanitizer never wakes its waiters.
+  static std::mutex loading;
+  static const GpuBackend* backend = nullptr;
+  const std::scoped_lock lock(loading);
+  if (backend == nullptr) backend = &load();
+  return *backend;
 }
 
 void add_module_folder(const std::string& folder) {
