@@ -81,7 +81,10 @@ void make_paths_absolute(const Flags& flags, Settings& settings) {
 }
 
 std::string new_run_folder() {
-  return fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  return fmt::format("runs/{:%Y%m%d-%H%M%S}-{}", local, getpid());
 }
 
 }  // namespace drover
