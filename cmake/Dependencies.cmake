@@ -35,6 +35,14 @@ if(DROVER_TESTS)
 endif()
 find_package(Threads REQUIRED)
 
+# glibc has iconv, but in a prefix such as conda's, GNU libiconv's header hides glibc's. FindIconv
+# does not see that, for it tests without the other libraries' include paths.
+find_library(DROVER_LIBICONV iconv)
+set(drover_iconv "")
+if(DROVER_LIBICONV)
+  set(drover_iconv ${DROVER_LIBICONV})
+endif()
+
 if(drover_missing)
   file(WRITE ${PROJECT_BINARY_DIR}/missing.txt "${drover_missing}") # For jobs/setup.sh.
   message(FATAL_ERROR "Drover needs these, with their headers:\n${drover_missing}"

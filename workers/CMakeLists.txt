@@ -66,4 +66,5 @@ drover_library(workers
   table/table_network.cpp
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps
-  PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
+  PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB
+          ${drover_iconv})

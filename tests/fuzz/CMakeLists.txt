@@ -11,5 +11,5 @@ add_executable(fuzz_parsers EXCLUDE_FROM_ALL parsers.cpp ${parsers})
 target_include_directories(fuzz_parsers PRIVATE
   $<TARGET_PROPERTY:drover_workers,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(fuzz_parsers PRIVATE FastFloat::fast_float fmt::fmt HDF5::HDF5
-  nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  nlohmann_json::nlohmann_json ZLIB::ZLIB ${drover_iconv})
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
