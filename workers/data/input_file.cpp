@@ -27,8 +27,11 @@ gzFile open_regular(const std::string& path) {
     throw InputError(path, "this is not a regular file; save it as one");
   gzFile file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) throw InputError(path, system_message(errno));
-  gzbuffer(file, std::clamp<std::uintmax_t>(std::filesystem::file_size(path, failure), 1024,
-                                            LineReader::kBuffer / 4));
+  const std::uintmax_t size = std::filesystem::file_size(path, failure);
+  std::uintmax_t buffer = std::clamp<std::uintmax_t>(size, 1024, LineReader::kBuffer / 4);
+  // zlib 1.3.2 takes a file that ends just where its buffer does for one that was cut off.
+  while (size > 0 && size % buffer == 0) ++buffer;
+  gzbuffer(file, buffer);
   return file;
 }
 
