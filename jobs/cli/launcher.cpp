@@ -102,6 +102,8 @@ void Launcher::tune_mpi() const {
   const auto suggest = [](const char* name, const char* value) {
     setenv(name, value, 0);  // NOLINT(concurrency-mt-unsafe)
   };
+  // Windows here are only shared memory, and UCX prints errors on a node that it cannot serve.
+  suggest("OMPI_MCA_osc", "^ucx");
   if (kind != Kind::none) return;
   // One process needs no daemon and no network, which take longer to start than a small job runs.
   suggest("OMPI_MCA_ess_singleton_isolated", "1");
