@@ -6,6 +6,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Users link the libraries into shared ones too. Calls within Drover are still inlined.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-fno-semantic-interposition>)
+
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wno-missing-field-initializers>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -35,6 +39,14 @@ else()
 endif()
 target_compile_options(drover_tuning INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:${drover_arch_flag};-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
+
+# drover_precompile(<target> <more headers>...): reading these is half of most sources' build time.
+function(drover_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+    <optional> <set> <span> <stop_token> <string> <thread> <unordered_map> <vector>
+    <fmt/format.h> <fmt/ranges.h> ${ARGN})
+endfunction()
 
 # drover_library(<folder> <sources>...) declares drover_<folder>. Each folder has an include root
 # of its own, so `drover/<folder>/x.h` resolves only in targets that link it.

@@ -30,3 +30,4 @@ target_compile_definitions(drover_core PUBLIC DROVER_VERSION="${PROJECT_VERSION}
 set_source_files_properties(
   cpu/convolution.cpp cpu/gemm.cpp cpu/gemm_skipping.cpp cpu/sparse_backward.cpp cpu/winograd.cpp
   PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)
+drover_precompile(drover_core)

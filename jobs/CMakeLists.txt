@@ -93,6 +93,7 @@ drover_library(jobs
 target_link_libraries(drover_jobs
   PUBLIC drover_rl
   PRIVATE Boost::program_options $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+drover_precompile(drover_jobs)
 
 set_source_files_properties(cli/manual.cpp PROPERTIES COMPILE_DEFINITIONS
   "DROVER_ARCH=\"${DROVER_ARCH}\";DROVER_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")

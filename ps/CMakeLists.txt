@@ -23,3 +23,4 @@ drover_library(ps
   table/table_store.cpp
   transport.cpp)
 target_link_libraries(drover_ps PUBLIC drover_optim)
+drover_precompile(drover_ps)

@@ -56,6 +56,7 @@ drover_test_program(unit_tests
   workers/select/reference_test.cpp
   workers/select/selector_test.cpp
   workers/select/testing_selector_test.cpp)
+drover_precompile(unit_tests <doctest/doctest.h> <nlohmann/json.hpp>)
 foreach(suite core device optim ps workers rl gym jobs faults vectors threads)
   drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
 endforeach()

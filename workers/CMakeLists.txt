@@ -68,3 +68,4 @@ drover_library(workers
 target_link_libraries(drover_workers PUBLIC drover_ps
   PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB
           ${drover_iconv})
+drover_precompile(drover_workers)
