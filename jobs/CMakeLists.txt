@@ -51,6 +51,7 @@ drover_library(jobs
   impala/rota.cpp
   journal.cpp
   keeper.cpp
+  message_peers.cpp
   method.cpp
   participation.cpp
   placement.cpp

@@ -2,11 +2,14 @@
 
 #include <utility>
 
+#include "drover/workers/data/peers.h"
+
 namespace drover {
 
-Holding load_holding(const Config& config, const Share& share) {
-  Splits data = load_splits(config.data, config.test, share, config.selection.partition);
+Holding load_holding(const Config& config, Share share) {
   Survey survey;
+  share.warnings = &survey.warnings;
+  Splits data = load_splits(config.data, config.test, share, config.selection.partition);
   if (config.selection.partition.clients > 0) {
     for (const std::uint32_t client : data.train.owners) ++survey.client_rows[client];
   }
@@ -25,7 +28,9 @@ Holding load_holding(const Config& config, const Share& share) {
 const Holding& HoldingCache::load(const Config& config, const Share& share) {
   Request request{config.data, config.test, config.selection.partition, share.index, share.count};
   if (request.partition.plain()) request.partition.seed = 0;
-  if (request == request_) return holding_;
+  // Workers load together, and a failure may have left only some of them with their rows.
+  const double held = request == request_ ? 1 : 0;
+  if ((share.peers != nullptr ? share.peers->least(held) : held) == 1) return holding_;
   request_.reset();
   holding_ = {};  // To make room.
   holding_ = load_holding(config, share);

@@ -15,7 +15,7 @@ struct Holding {
   Survey survey;  ///< Only its parts about data.
 };
 
-Holding load_holding(const Config& config, const Share& share);
+Holding load_holding(const Config& config, Share share);
 
 /// Keeps a worker's rows from one job to the next, which need not load them if it wants the same.
 class HoldingCache {

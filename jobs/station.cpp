@@ -68,6 +68,7 @@ Station open_lone_station(Node& node, Rendezvous& rendezvous, Config config,
     const Allotment allotment = allot_hardware(config, placement, node.transport().locations(),
                                                surveys, surroundings.unbinding_advice);
     for (const std::string& warning : allotment.warnings) surroundings.console.warn(warning);
+    for (const std::string& warning : pool_warnings(surveys)) surroundings.console.warn(warning);
     facts.hardware = allotment.hardware;
   }
   return open_station(node, rendezvous, config, placement, share_facts(rendezvous, facts).hardware,

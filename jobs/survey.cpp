@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "drover/core/text.h"
+
 namespace drover {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CgroupLimits, cores, cpu_group, memory, memory_group)
@@ -24,7 +26,7 @@ namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, schema, data_memory, streams,
-                                   fingerprint, client_rows, spaces)
+                                   fingerprint, client_rows, spaces, warnings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
@@ -47,6 +49,17 @@ T decode(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::vector<std::string> pool_warnings(const std::vector<Survey>& surveys) {
+  Warnings all;
+  for (const Survey& survey : surveys) {
+    for (const auto& [text, cases] : survey.warnings) all[text] += cases;
+  }
+  std::vector<std::string> lines;
+  for (const auto& [text, cases] : all)
+    lines.push_back(cases > 0 ? text + ": " + format_count(cases) : text);
+  return lines;
+}
 
 std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
                                    std::string_view activity) {

@@ -27,7 +27,11 @@ struct Survey {
   std::uint64_t fingerprint = 0;  ///< Of its training rows.
   std::map<std::uint32_t, std::size_t> client_rows;
   rl::Spaces spaces;  ///< From an actor.
+  Warnings warnings;  ///< About its data.
 };
+
+/// The ranks' warnings, each once, with its total.
+std::vector<std::string> pool_warnings(const std::vector<Survey>& surveys);
 
 /// What each worker computes on, and with whom.
 struct Hardware {

@@ -11,6 +11,7 @@
 #include "drover/jobs/coordinator.h"
 #include "drover/jobs/hardware.h"
 #include "drover/jobs/holding.h"
+#include "drover/jobs/message_peers.h"
 #include "drover/jobs/server_role.h"
 #include "drover/jobs/weights_form.h"
 #include "drover/jobs/worker_role.h"
@@ -37,7 +38,10 @@ class Job {
 
   void run(std::optional<Summary>& summary) {
     Survey mine;
-    node_.run({[&] { mine = load(); }}, config_.stall_timeout, "loading its data");
+    {
+      MessagePeers peers(node_, placement_.workers);
+      node_.run({[&] { mine = load(peers); }}, config_.stall_timeout, "loading its data");
+    }
     const std::vector<Survey> surveys = gather_surveys(rendezvous_, mine, "loading its data");
     Facts facts;
     if (leads()) node_.run({[&] { facts = establish_facts(surveys); }});
@@ -49,7 +53,7 @@ class Job {
   bool leads() const { return node_.rank() == 0; }
 
   /// Reads this rank's part of the input.
-  Survey load() {
+  Survey load(Peers& peers) {
     const Machine machine = surroundings_.tenancy.confine(probe_machine());
     if (leads()) {
       stored_ = claim_run(venue_, config_);
@@ -60,8 +64,9 @@ class Job {
     }
     if (!worker_) return {machine};
     GpuSurvey gpus = surroundings_.tenancy.confine(survey_gpus(config_.gpu.device));
-    const Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(),
-                      memory_for_data(machine), node_.stop_token()};
+    Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(),
+                memory_for_data(machine), node_.stop_token()};
+    share.peers = &peers;
     auto [rows, survey] = surroundings_.cache != nullptr ? surroundings_.cache->load(config_, share)
                                                          : load_holding(config_, share);
     data_ = std::move(rows);
@@ -108,6 +113,7 @@ class Job {
     if (std::ranges::any_of(surveys, &Survey::streams))
       console.say("the data is larger than --max-data-memory, and streams from disk");
     for (const std::string& warning : allotment.warnings) console.warn(warning);
+    for (const std::string& warning : pool_warnings(surveys)) console.warn(warning);
     if (config_.dry_run) require_memory(plan, footprint, ranks, surveys);
     if (plan.table) plan.facts.table_limits = limit_tables(plan, footprint, ranks, surveys);
     if (!stored_) return plan.facts;

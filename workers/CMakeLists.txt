@@ -13,6 +13,7 @@ drover_library(workers
   data/input_file.cpp
   data/libsvm.cpp
   data/partition.cpp
+  data/peers.cpp
   data/problem.cpp
   data/source.cpp
   data/spool.cpp

@@ -156,6 +156,7 @@ const Flags& evaluate_flags() {
          as_in_training("max-data-memory"),
          as_in_training("header"),
          as_in_training("decimal"),
+         as_in_training("skip-unlabelled"),
          {"split", "NAME", "auto",
           "Of a folder or synthetic data: train, or test; auto is test if there is one",
           [](Config& c, V v) {
@@ -178,7 +179,9 @@ const Flags& evaluate_flags() {
 const Flags& predict_flags() {
   static const Flags flags = [] {
     FlagGroup input = evaluate_flags().groups().front();
-    std::erase_if(input.flags, [](const Flag& flag) { return flag.name == "labels"; });
+    std::erase_if(input.flags, [](const Flag& flag) {
+      return flag.name == "labels" || flag.name == "skip-unlabelled";
+    });
     return Flags({input,
                   {"Output",
                    {{"probabilities", "", "off", "Give each class's, in the order of the classes",

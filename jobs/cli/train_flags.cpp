@@ -94,6 +94,23 @@ FlagGroup data_flags() {
         [](Config& c, V v) { c.data.validation_share = v.below_one(); }},
        {"format", "NAME", "auto", format_list(formats().names()) + "; auto goes by the contents",
         [](Config& c, V v) { c.data.format = v.choice(formats()); }},
+       {"bytes", "KIND", "auto",
+        "What unsigned bytes are: pixels, to be divided by 255, or numbers; auto is pixels in "
+        "images and IDX files",
+        [](Config& c, V v) {
+          if (!v.is("pixels") && !v.is("numbers")) v.refuse("pixels or numbers");
+          using Bytes = TableOptions::Bytes;
+          c.data.table.bytes = v.is("pixels") ? Bytes::pixels : Bytes::numbers;
+        }},
+       {"skip-unlabelled", "", "off",
+        "Leave out the rows of a table or an array that have no label",
+        [](Config& c, V v) { c.data.table.skip_unlabelled = v.boolean(); }},
+       {"reader-version", "N", std::to_string(TableOptions::kReaderVersion),
+        "1 reads files as they were read for runs that do not record it; a saved run keeps its own",
+        [](Config& c, V v) {
+          c.data.table.reader_version =
+              static_cast<int>(v.integer(1, TableOptions::kReaderVersion));
+        }},
        {"max-data-memory", "BYTES", "auto",
         "A worker with more data than this streams it from a scratch file in $TMPDIR, through a "
         "shuffle buffer; auto is 45% of its share of the free memory",

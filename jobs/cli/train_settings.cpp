@@ -34,6 +34,7 @@ Settings read_train_settings(const std::vector<std::string>& arguments) {
   const Flags& flags = train_flags();
   const auto [given, stored] = read_run_settings(flags, arguments);
   Settings settings = flags.inherit(given, stored);
+  if (!stored.empty()) settings.emplace("reader-version", "1");  // Unless it recorded one.
   if (!stored.empty() && setting(settings, "algorithm") != setting(stored, "algorithm")) {
     throw InputError(fmt::format(
         "cannot resume {} under another --algorithm; leave it out, or use another --out",

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <span>
 #include <stop_token>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,7 +30,12 @@ inline constexpr std::uint64_t kBiasIndex = 0xb1a5'b1a5'b1a5'b1a5;
 inline constexpr float kByteScale = 1.0F / 255;
 
 class Collector;
+class Peers;
 class Spool;
+
+/// What the user should know of how the data was read, such as a guess. Each has a count of the
+/// cases, which add up over the workers, or else 0.
+using Warnings = std::map<std::string, std::int64_t>;
 
 /// One worker's rows, in the form that they came in.
 struct Dataset {
@@ -129,6 +136,12 @@ struct Share {
   /// Rows that need more bytes than this go to disk.
   double budget = std::numeric_limits<double>::infinity();
   Collector* collector = nullptr;
+  Peers* peers = nullptr;  ///< Without them, it does by itself what they could have divided.
+  Warnings* warnings = nullptr;
+
+  void warn(const std::string& text, std::int64_t cases = 0) const {
+    if (warnings != nullptr) (*warnings)[text] += cases;
+  }
 
   bool owns(std::size_t row) const { return row % count == index; }
   /// Whether this worker keeps a row, whose owner it then notes in `data`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,13 +13,23 @@
 
 namespace drover {
 
-/// What the user has said about a table, where its contents leave doubt.
+struct Share;
+
+/// What the user has said about the data, where its contents leave doubt.
 struct TableOptions {
+  /// It rises when a file that was accepted is read as other rows. A model keeps the version that
+  /// it was trained with.
+  static constexpr int kReaderVersion = 2;
+  enum class Bytes : std::uint8_t { automatic, pixels, numbers };
+
   std::string label_column;  ///< These three are names, numbers from 1, or `last`.
   std::vector<std::string> ignored;
   std::vector<std::string> text_columns;
   std::optional<bool> header;
   std::optional<char> decimal_mark;
+  bool skip_unlabelled = false;
+  Bytes bytes = Bytes::automatic;  ///< What an array's unsigned bytes are.
+  int reader_version = kReaderVersion;
 
   bool operator==(const TableOptions&) const = default;
 };
@@ -36,9 +47,15 @@ class TableRows : Immovable {
   /// Whether the labels came from elsewhere, and were put in a last column.
   virtual bool ends_with_labels() const { return false; }
 
+  /// Whether it can read only the share's rows, with the help of its peers. If so, `next` still
+  /// stops at every row, but the others have no cells. Call it before `next`.
+  virtual bool restrict_to(const Share& /*share*/) { return false; }
+
   /// Goes on to the next row, and returns false at the end.
   virtual bool next() = 0;
   virtual std::span<const Cell> cells() = 0;
+  /// The cells in a quicker form, with NaN for a missing one. Empty if the table can hold text.
+  virtual std::span<const double> numbers() { return {}; }
 
   /// The file, and the place of this row in it.
   virtual std::string where() const = 0;
