@@ -152,6 +152,33 @@ TEST_CASE("memory can be freed while a collective waits for a member that has fa
   }
 }
 
+TEST_CASE("the first use of a kernel or of a product keeps the deadline") {
+  for (const bool product : {false, true}) {
+    const Member me(kImpatient);
+    std::vector<float> host(12);
+    const Mirror<float> values(*me.device, host);
+    const DeviceArray<float> other(*me.device, 9);
+    const auto use = [&] {
+      const Matrix matrix{values.on_device(), 3, 4};
+      product ? me.device->multiply(matrix, matrix.transposed(), {}, other.span())
+              : me.device->sum_rows(values.on_device(), other.span().first(4));
+      to_host(*me.device, other.span());
+    };
+    if (me.rank != 0) {
+      me.group->start_sum(values, {0, host.size()});
+      CHECK_CONTAINS(prompt_error(use), "NCCL has stalled");
+    }
+    world().all(true);
+  }
+}
+
+TEST_CASE("a member can give up while the others are busy elsewhere") {
+  std::optional<Member> me(std::in_place);
+  me->sum(10, 1);
+  if (me->rank == 0) me.reset();
+  CHECK(world().all(true));
+}
+
 TEST_CASE("a lane keeps the deadline when memory could not be pinned") {
   const Member me(kImpatient);
   std::vector<float> host(10);

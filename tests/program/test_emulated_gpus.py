@@ -14,6 +14,7 @@ from harness import (
     command,
     impala,
     run,
+    saved_step,
     state_bits,
     train,
     write_libsvm,
@@ -130,6 +131,36 @@ def test_ranks_that_each_see_one_gpu_as_number_0(tmp_path):
     argv = [MPIEXEC, "-n", "3", "sh", "-c", own_gpu, "sh", DROVER, "train", "--out", tmp_path, *TOY]
     log = run([*argv, "--sync", "allreduce", "--steps", "3"], env=GPUS).stderr
     assert len(set(re.findall(r"GPU-\w+", log))) == 3 and "through NCCL" in log
+
+
+def test_instances_of_one_card_are_dealt_apart_and_do_not_use_nccl(tmp_path, on_cpu):
+    flags = (*JOBS["equal"], "--sync", "allreduce")
+    result, counts = on_gpus(tmp_path / "run", *flags, ranks=4, env={"EMULATED_MIG": "2"})
+    assert len({count["uuid"] for count in counts}) == 4
+    assert "are MIG instances of one card" in result.stderr
+    check_same_model(tmp_path / "run", on_cpu("equal"))
+
+
+def test_a_worker_on_one_core_lets_nccls_threads_run_and_is_told_of_its_binding(tmp_path):
+    core = str(min(os.sched_getaffinity(0)))
+    argv = [MPIEXEC, "-n", "2", "taskset", "-c", core, DROVER, "train", "--out", tmp_path / "run"]
+    env = GPUS | {"EMULATED_STATS": str(tmp_path)}
+    log = run([*argv, *TOY, "--sync", "allreduce", "--steps", "100"], env=env).stderr
+    assert ("--bind-to none" in log) == (len(os.sched_getaffinity(0)) > 1)
+    counts = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
+    assert len(counts) == 2
+    assert all(count["early_polls"] < 200 * count["collectives"] for count in counts), counts
+
+
+@pytest.mark.parametrize("flags", ["--group-size 1", "", "--sync allreduce"])
+def test_the_conv_net_trains_saves_and_ends_at_once(tmp_path, flags):
+    """A job whose members do not leave NCCL together ends only at --timeout, or never."""
+    job = ("--data", "synthetic:images,rows=40", "--model", "cnn", "--batch", 2, "--steps", 4)
+    job += ("--device", "cuda", "--timeout", 1e6, "--stall-timeout", 1e7, *flags.split())
+    five = {"EMULATED_GPUS": "5", "CUDA_VISIBLE_DEVICES": "0,1,2,3,4"}
+    result, _ = on_gpus(tmp_path / "run", *job, ranks=5, env=five)
+    assert saved_step(tmp_path / "run") == result.summary["steps"] == 4
+    assert ("through NCCL" in result.stderr) == (flags != "--group-size 1")
 
 
 def test_a_checkpoint_moves_between_devices(tmp_path, on_cpu):

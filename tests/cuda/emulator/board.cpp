@@ -1,8 +1,10 @@
 #include "cuda/emulator/board.h"
 
 #include <sys/shm.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "cuda/emulator/settings.h"
 
@@ -36,6 +38,7 @@ std::unique_ptr<Board> Board::join(int name, int rank, int ranks, int gpu) {
   std::unique_ptr<Board> board(new Board(seats, rank, ranks));
   ++board->mine().claims;
   board->mine().gpu = gpu;
+  board->mine().process = getpid();
   board->mine().ranks = ranks;
   return board;
 }
@@ -54,7 +57,7 @@ std::string Board::objection() const {
     if (seat.claims > 1) return "Rank " + std::to_string(a) + " has already checked in";
     if (seat.ranks != ranks_) return "Mismatch in rank count";
     for (int b = 0; b < a; ++b) {
-      if (seats()[b].gpu != seat.gpu) continue;
+      if (card_of(seats()[b].gpu) != card_of(seat.gpu)) continue;
       return "Duplicate GPU detected : rank " + std::to_string(b) + " and rank " +
              std::to_string(a) + " both on CUDA device " + uuid_text(seat.gpu);
     }
@@ -81,6 +84,12 @@ const Board::Post& Board::post_of(int rank) const {
 bool Board::is_awaited() const {
   return std::ranges::any_of(seats(),
                              [&](const Seat& seat) { return seat.rounds > mine().rounds; });
+}
+
+bool Board::all_left() const {
+  return std::ranges::all_of(seats(), [](const Seat& seat) {
+    return seat.left || seat.process == 0 || kill(seat.process, 0) != 0;
+  });
 }
 
 }  // namespace drover::emulator

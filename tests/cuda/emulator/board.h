@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -53,11 +55,17 @@ class Board {
   /// Whether another rank waits for this one's next post. Any thread may ask.
   bool is_awaited() const;
 
+  void leave() { mine().left = true; }
+  /// Whether every rank that joined has left, or has died.
+  bool all_left() const;
+
  private:
   struct Seat {
     std::atomic<int> claims;
     std::atomic<int> ranks;  // As this rank counts them; 0 until it has joined.
     int gpu;
+    std::atomic<pid_t> process;
+    std::atomic<bool> left;
     std::atomic<std::uint64_t> rounds;
     std::array<Post, 2> posts;  // No rank gets more than one round ahead of another.
   };

@@ -41,6 +41,8 @@ ncclResult_t Communicator::check_ready() const {
 void Communicator::start(std::vector<Operation> group) {
   starting_ = std::move(group);
   phase_ = Phase::starting;
+  started_ = false;
+  starter_ = std::jthread([this] { started_ = true; });
 }
 
 ncclResult_t Communicator::poll() {
@@ -54,16 +56,33 @@ ncclResult_t Communicator::poll() {
     if (const std::string objection = board_->objection(); !objection.empty())
       return error_ = warn(ncclInvalidUsage, objection);
   }
-  if (phase_ == Phase::starting) enqueue();
-  if (phase_ == Phase::finalizing && !queued_.empty() && !Mark(queued_.back()).advance())
-    return ncclInProgress;
+  if (phase_ == Phase::starting) {
+    if (!started_) return ++stats().early_polls, ncclInProgress;
+    enqueue();
+  }
+  if (phase_ == Phase::finalizing) {
+    if (!queued_.empty() && !Mark(queued_.back()).advance()) return ncclInProgress;
+    board_->leave();
+    if (!board_->all_left()) return ncclInProgress;
+  }
   phase_ = phase_ == Phase::finalizing ? Phase::finalized : Phase::ready;
   polled_ = false;
   return ncclSuccess;
 }
 
-void Communicator::flush() {
+void Communicator::destroy() {
   if (!queued_.empty()) Mark(queued_.back()).await();
+  leave();
+}
+
+void Communicator::abort() {
+  aborted_ = true;
+  leave();
+}
+
+void Communicator::leave() {
+  board_->leave();
+  block_until([&] { return board_->all_left(); });
 }
 
 void Communicator::serve(const std::stop_token& stop) {
@@ -85,7 +104,7 @@ void Communicator::enqueue() {
     const std::shared_ptr<Stream> stream = std::move(operation.stream);
     Transfer transfer{operation, number, queued_.empty() ? Mark() : queued_.back()};
     queued_.push_back({stream, stream->end().position + 1});
-    stream->add([self = shared_from_this(), transfer]() mutable { return self->run(transfer); });
+    stream->add_collective([self = shared_from_this(), transfer]() mutable { return self->run(transfer); });
   }
 }
 

@@ -2,10 +2,12 @@
 
 #include <nccl.h>
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "cuda/emulator/board.h"
@@ -27,7 +29,8 @@ struct Operation {
 
 /// A nonblocking communicator. All but `serve` need the driver's lock.
 ///
-/// As between the GPUs of one machine, a rank is not told that another has left: it just stalls.
+/// As between the GPUs of one machine, a rank is not told that another has left: it just stalls. And
+/// ending it, in any way, is collective: that is not over until every rank has begun to.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
   Communicator(std::unique_ptr<Board> board, int device)
@@ -39,15 +42,16 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   /// Refuses a new call while the last is in progress, or after a failure.
   ncclResult_t check_ready() const;
-  /// Starts one collective. It reaches its stream only when `poll` has said so.
+  /// Starts one collective, on a new thread as NCCL does. It reaches its stream only when that thread
+  /// has run, and `poll` has said so.
   void start(std::vector<Operation> group);
   void finalize() { phase_ = Phase::finalizing; }
   /// Makes progress on the last call, and returns the communicator's state.
   ncclResult_t poll();
-  /// Waits for all that was started.
-  void flush();
-  /// What has not run ends at once, and leaves garbage.
-  void abort() { aborted_ = true; }
+  /// Waits for all that was started, and then for the other ranks.
+  void destroy();
+  /// What has not run ends at once, and leaves garbage. Then it waits for the other ranks.
+  void abort();
 
   /// A real GPU works whatever its host does. So a thread runs this, to run a queued collective as
   /// soon as another rank waits for it.
@@ -65,6 +69,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   };
 
   void enqueue();
+  void leave();
   bool run(Transfer& transfer);
   bool run_round(Transfer& transfer);
   bool fail(ncclResult_t result, const std::string& text);
@@ -76,6 +81,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   bool aborted_ = false;
   ncclResult_t error_ = ncclSuccess;
   std::vector<Operation> starting_;
+  std::atomic<bool> started_ = false;
+  std::jthread starter_;
   std::deque<Mark> queued_;  // The end of each operation that has not finished.
 };
 

@@ -190,6 +190,9 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t on_a, cublas
                           handle->tf32};
     if (m == 0 || n == 0) return;
     ++stats().gemms;
+    std::string kernel = "sgemm";  // cuBLAS chooses one by the shape.
+    for (const int size : {int{on_a}, int{on_b}, m, n, k}) kernel += ' ' + std::to_string(size);
+    load_kernel(handle->device, kernel);
     find_current_stream(handle->stream)
         ->add_kernel([product, problem = product.problem(handle->device)] {
           problem == nullptr ? product.run() : crash(problem);

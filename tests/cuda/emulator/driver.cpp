@@ -1,7 +1,12 @@
 // The driver's state, and the runtime's calls about devices and errors.
 #include "cuda/emulator/driver.h"
 
+#include <cuda.h>
+
+#include <chrono>
 #include <cstdio>
+#include <string_view>
+#include <thread>
 #include <utility>
 
 #include "cuda/emulator/settings.h"
@@ -26,10 +31,37 @@ void require_device(int device) {
   if (device < 0 || device >= std::ssize(settings().visible)) throw Refusal{cudaErrorInvalidDevice};
 }
 
+CUresult get_device(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult get_uuid(CUuuid* uuid, CUdevice device) {
+  *uuid = uuid_of(settings().visible.at(device));
+  return CUDA_SUCCESS;
+}
+
+cudaError_t find_entry_point(std::string_view symbol, void** function) {
+  return runtime_call([&] {
+    if (symbol != "cuDeviceGet" && symbol != "cuDeviceGetUuid")
+      refuse(cudaErrorNotSupported, "that driver call is not emulated");
+    *function = symbol == "cuDeviceGet" ? reinterpret_cast<void*>(get_device)
+                                        : reinterpret_cast<void*>(get_uuid);
+  });
+}
+
 }  // namespace
 
 std::mutex& driver_mutex() {
   return immortal<std::mutex>();
+}
+
+void block_until(const std::function<bool()>& condition) {
+  while (!condition()) {
+    driver_mutex().unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+    driver_mutex().lock();
+  }
 }
 
 void complain(const std::string& problem) {
@@ -88,10 +120,21 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     require_device(device);
     *properties = {};
     std::snprintf(properties->name, sizeof properties->name, "Emulated GPU");
-    properties->uuid = uuid_of(settings().visible[device]);
+    properties->uuid = uuid_of(card_of(settings().visible[device]));
+    properties->pciBusID = 1 + card_of(settings().visible[device]);
     properties->totalGlobalMem = settings().memory;
     properties->major = 8;
   });
+}
+
+#if CUDART_VERSION >= 12050
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function, unsigned,
+                                             unsigned long long, cudaDriverEntryPointQueryResult*) {
+#else
+cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** function, unsigned long long,
+                                    cudaDriverEntryPointQueryResult*) {
+#endif
+  return find_entry_point(symbol, function);
 }
 
 cudaError_t cudaSetDevice(int device) {

@@ -13,6 +13,9 @@ namespace drover::emulator {
 /// Held by every call, and while queued work runs.
 std::mutex& driver_mutex();
 
+/// For a call that blocks, with no deadline. It gives up the lock meanwhile.
+void block_until(const std::function<bool()>& condition);
+
 /// An object that is never destroyed, because destructors at exit may still call CUDA.
 template <class T>
 T& immortal() {

@@ -85,6 +85,7 @@ void submit(cudaStream_t handle, const Grid& grid) {
     const std::shared_ptr<Stream> stream = find_current_stream(handle);
     if (grid.blocks == 0 || grid.blocks >> 31U != 0 || grid.threads == 0 || grid.threads > 1024)
       throw Refusal{cudaErrorInvalidConfiguration};
+    load_kernel(stream->device(), grid.kernel);
     stream->add_kernel(
         [grid, addresses = redirect(grid, stream->device()), number = ++stats().launches] {
           return run(grid, addresses, number), true;

@@ -8,6 +8,7 @@
 #include <span>
 #include <tuple>
 #include <type_traits>
+#include <typeinfo>
 #include <vector>
 
 namespace drover::emulator {
@@ -23,6 +24,7 @@ inline constexpr bool kClearsPadding = false;
 #endif
 
 struct Grid {
+  const char* kernel = "";
   unsigned blocks = 0;
   unsigned threads = 0;
   /// The bytes of the arguments that `run_block` passes.
@@ -46,7 +48,7 @@ template <class Entry, class... Arguments>
 void launch_grid(Entry entry, unsigned blocks, unsigned threads, cudaStream_t stream,
                  const Arguments&... arguments) {
   const auto kept = std::make_shared<std::tuple<Arguments...>>(arguments...);
-  submit(stream, {blocks, threads,
+  submit(stream, {typeid(Entry).name(), blocks, threads,
                   std::apply([](auto&... each) { return std::vector{bytes_of(each)...}; }, *kept),
                   [entry, kept](std::span<const unsigned> order) {
                     const std::tuple<Arguments...> local = *kept;

@@ -148,7 +148,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t handle) {
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t handle) {
-  return release(handle, &Communicator::flush);
+  return release(handle, &Communicator::destroy);
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {

@@ -62,6 +62,7 @@ Settings read_settings() {
       "", "no_driver", "stub_driver", "old_driver", "no_device", "wrong_gemm", "nccl_init"};
   constexpr std::array<std::string_view, 3> kCounted{"illegal_address", "nccl_error", "nccl_stall"};
   Settings read{.visible = visible_gpus(static_cast<int>(number_in("EMULATED_GPUS", "4"))),
+                .instances = static_cast<int>(number_in("EMULATED_MIG", "1")),
                 .memory = number_in("EMULATED_GPU_MEMORY", "1073741824"),
                 .fault = variable("EMULATED_FAULT").value_or(""),
                 .stats_folder = variable("EMULATED_STATS").value_or("")};
@@ -81,6 +82,10 @@ Settings read_settings() {
 const Settings& settings() {
   static const auto* const read = new Settings(read_settings());  // Outlives every destructor.
   return *read;
+}
+
+int card_of(int gpu) {
+  return gpu - gpu % settings().instances;
 }
 
 cudaUUID_t uuid_of(int gpu) {

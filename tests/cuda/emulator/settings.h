@@ -15,6 +15,8 @@ struct Settings {
   /// The number on the machine of each GPU that this process sees: EMULATED_GPUS (4), less those
   /// that CUDA_VISIBLE_DEVICES leaves out.
   std::vector<int> visible;
+  /// EMULATED_MIG (1): so many of those GPUs in a row are instances of one card.
+  int instances = 1;
   std::size_t memory = 0;  ///< EMULATED_GPU_MEMORY, in bytes for each GPU (1 GiB).
   /// EMULATED_FAULT: no_driver, stub_driver, old_driver, no_device, wrong_gemm, nccl_init, or one
   /// of illegal_address:N, nccl_error:N and nccl_stall:N.
@@ -30,6 +32,7 @@ struct Settings {
 const Settings& settings();
 
 /// Of a GPU by its number on the machine.
+int card_of(int gpu);  ///< The first instance of its card.
 cudaUUID_t uuid_of(int gpu);
 std::string uuid_text(int gpu);
 

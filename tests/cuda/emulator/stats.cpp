@@ -29,6 +29,7 @@ void write_stats() {
            {"bytes_to_device", s.bytes_to_device},
            {"bytes_to_host", s.bytes_to_host},
            {"collectives", s.collectives},
+           {"early_polls", s.early_polls},
            {"pageable_async_copies", s.pageable_async_copies},
            {"side_stream_copies", s.side_stream_copies}}) {
     file << ", \"" << key << "\": " << value;

@@ -16,6 +16,7 @@ struct Stats {
   std::uint64_t bytes_to_device = 0;
   std::uint64_t bytes_to_host = 0;
   std::uint64_t collectives = 0;  ///< A group of calls is one.
+  std::uint64_t early_polls = 0;  ///< Of a collective whose thread had not yet run.
   std::uint64_t pageable_async_copies = 0;
   std::uint64_t side_stream_copies = 0;  ///< On streams that never ran a kernel or a product.
 };

@@ -1,8 +1,7 @@
 #include "cuda/emulator/streams.h"
 
-#include <chrono>
 #include <map>
-#include <thread>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -25,6 +24,8 @@ struct Handles {
   std::map<cudaStream_t, std::shared_ptr<Stream>> streams;
   std::vector<std::shared_ptr<Stream>> destroyed;  // Their work still runs.
   std::map<cudaEvent_t, std::unique_ptr<Event>> events;
+  std::map<int, Mark> last_collective;  // By device.
+  std::set<std::pair<int, std::string>> loaded_kernels;
 };
 
 Handles& handles() {
@@ -58,11 +59,7 @@ bool Mark::advance() const {
 }
 
 void Mark::await() const {
-  while (!advance()) {
-    driver_mutex().unlock();
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
-    driver_mutex().lock();
-  }
+  block_until([&] { return advance(); });
 }
 
 void Stream::add(Work work) {
@@ -74,6 +71,11 @@ void Stream::add_kernel(Work work) {
   has_kernels_ = true;
   stats().side_stream_copies -= std::exchange(copies_, 0);
   add(std::move(work));
+}
+
+void Stream::add_collective(Work work) {
+  add(std::move(work));
+  handles().last_collective[device_] = end();
 }
 
 void Stream::add_copy(Work work) {
@@ -112,6 +114,11 @@ void synchronise(int device) {
     stream->end().await();
   }
   std::erase_if(handles().destroyed, [](const auto& stream) { return stream->end().passed(); });
+}
+
+void load_kernel(int device, const std::string& name) {
+  if (handles().loaded_kernels.emplace(device, name).second)
+    Mark(handles().last_collective[device]).await();
 }
 
 // NOLINTBEGIN(readability-*): the names are NVIDIA's.

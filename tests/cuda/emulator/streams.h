@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <string>
 
 namespace drover::emulator {
 
@@ -37,6 +38,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   void add(Work work);
   void add_kernel(Work work);
+  void add_collective(Work work);
   void add_copy(Work work);
   /// Counts a wait by the host. Returns false if it has waited for all this work before.
   bool note_wait();
@@ -58,5 +60,9 @@ std::shared_ptr<Stream> find_current_stream(cudaStream_t handle);
 
 /// Waits for every stream of a device.
 void synchronise(int device);
+
+/// CUDA loads a kernel at its first launch, which may wait for whatever is running. Here it waits
+/// for the collectives, since those may never end.
+void load_kernel(int device, const std::string& name);
 
 }  // namespace drover::emulator
