@@ -11,6 +11,7 @@ dependencies:
   - openmpi>=5
   - eigen
   - hdf5=*=nompi*
+  - libhwloc
   - libboost-devel
   - zlib
   - fmt

@@ -1,6 +1,7 @@
 # Finds every dependency, and names all the missing ones in one message.
 
 set(MPI_CXX_SKIP_MPICXX ON)
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 set(drover_missing "")
 
 # drover_require(<what to call it> <Debian package> <find_package arguments>...)
@@ -23,9 +24,10 @@ drover_require("MPI" libopenmpi-dev MPI COMPONENTS CXX)
 drover_require("OpenMP" g++ OpenMP COMPONENTS CXX)
 drover_require("Eigen" libeigen3-dev Eigen3 NO_MODULE)
 drover_require("HDF5" libhdf5-dev HDF5 COMPONENTS C)
-drover_require("Boost.Program_options" libboost-program-options-dev
-               Boost CONFIG COMPONENTS program_options)
+drover_require("hwloc" libhwloc-dev Hwloc)
 drover_require("Boost.Graph" libboost-dev Boost CONFIG)
+# By its own name, since Boost's package counts as found even without a component that was asked for.
+drover_require("Boost.Program_options" libboost-program-options-dev boost_program_options CONFIG)
 drover_require("zlib" zlib1g-dev ZLIB)
 drover_require("fmt" libfmt-dev fmt)
 drover_require("nlohmann-json" nlohmann-json3-dev nlohmann_json)

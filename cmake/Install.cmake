@@ -22,7 +22,8 @@ install(FILES jobs/drover.h DESTINATION include/drover)
 
 install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION lib/cmake/drover)
 write_basic_package_version_file(drover-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/drover-config.cmake ${PROJECT_BINARY_DIR}/drover-config-version.cmake
+install(FILES cmake/drover-config.cmake cmake/FindHwloc.cmake
+  ${PROJECT_BINARY_DIR}/drover-config-version.cmake
   DESTINATION lib/cmake/drover)
 
 install(DIRECTORY jobs/slurm DESTINATION share/drover USE_SOURCE_PERMISSIONS)
@@ -48,7 +49,7 @@ if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libboost-program-options-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libopenmpi-dev, zlib1g-dev")
+    "libboost-program-options-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, zlib1g-dev")
   set(CPACK_STRIP_FILES ON)
   include(CPack)
 endif()

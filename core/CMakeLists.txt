@@ -21,10 +21,11 @@ drover_library(core
   seal.cpp
   spec.cpp
   text.cpp
+  topology.cpp
   virtual_clock.cpp)
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> HDF5::HDF5 OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> HDF5::HDF5 Hwloc::hwloc OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_definitions(drover_core PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
 # Eigen's packets are template arguments there, as they are inside Eigen.
 set_source_files_properties(

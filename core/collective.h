@@ -27,6 +27,11 @@ class Collective : Immovable {
   virtual void start_gather(const Mirror<float>& values) = 0;
   /// Arithmetic called from now on sees the results.
   virtual void finish() = 0;
+
+  /// Leaves the group in order. It may wait for the other members to do the same, so call it from
+  /// the task that made the exchanges, while the rank still serves. The destructor never waits
+  /// long.
+  virtual void close() {}
 };
 
 }  // namespace drover

@@ -19,6 +19,8 @@ struct GpuInfo {
   std::string uuid;  ///< Numbers differ from process to process; this does not.
   std::string name;
   double memory = 0;
+  std::string bus_id;           ///< Its PCI address, which the MIG instances of a card share.
+  std::vector<int> near_cores;  ///< Those on its side of the host; empty if that is not known.
 
   std::string label() const { return name + " (" + uuid.substr(0, 12) + ")"; }
 };

@@ -9,7 +9,6 @@
 #include <set>
 
 #include "drover/core/files.h"
-#include "drover/core/scheduling.h"
 #include "drover/core/text.h"
 
 namespace drover {
@@ -26,12 +25,6 @@ std::vector<int> own_cores() {
     cores.insert(ids.begin(), ids.end());
   }
   return cores.empty() ? affinity_of(0) : std::vector<int>(cores.begin(), cores.end());
-}
-
-/// The launcher's cores, less those outside this process's cpuset: the kernel drops them.
-std::vector<int> unbound_cores() {
-  const ScopedAffinity launchers(affinity_of(getppid()));
-  return affinity_of(0);
 }
 
 /// Word `index` of a file as a positive number, or 0: "max", -1 and a missing file mean no limit.
@@ -100,12 +93,14 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
 
 Machine probe_machine() {
   return {.cores = own_cores(),
-          .unbound_cores = unbound_cores(),
+          .unbound_cores = affinity_of(getppid()),
           .cgroup = read_cgroup_limits(),
           .requested_threads = requested_threads(),
           .threads_are_bound = omp_get_proc_bind() != omp_proc_bind_false,
           .free_memory = free_memory(),
-          .address_space = address_space()};
+          .address_space = address_space(),
+          .address_space_used = read_limit("/proc/self/statm") * getpagesize(),
+          .places = cpu_places()};
 }
 
 std::optional<std::string> environment(const char* name) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "drover/core/topology.h"
+
 namespace drover {
 
 /// The tightest limits on a process's control group and its ancestors, under cgroup v1 or v2.
@@ -18,7 +20,8 @@ struct CgroupLimits {
 /// `root` stands for "/".
 CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
 
-/// What a process may use of the machine it runs on.
+/// What a process may use of the machine it runs on. Its lists of cores are of CPUs, as in
+/// topology.h.
 struct Machine {
   std::vector<int> cores;          ///< Its affinity mask.
   std::vector<int> unbound_cores;  ///< The mask it would have if its launcher had not bound it.
@@ -27,6 +30,10 @@ struct Machine {
   bool threads_are_bound = false;  ///< By OMP_PROC_BIND or OMP_PLACES.
   double free_memory = 0;          ///< Bytes that the host can still give.
   double address_space = 0;        ///< `ulimit -v` in bytes; 0 if there is no limit.
+  double address_space_used = 0;
+  std::vector<CpuPlace> places;  ///< By CPU. Without them, each is a core of one socket.
+
+  CpuPlace place_of(int cpu) const { return places.empty() ? CpuPlace{cpu, 0} : places.at(cpu); }
 };
 
 Machine probe_machine();

@@ -41,7 +41,10 @@ std::string library_version() {
   std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
   int length = 0;
   check(MPI_Get_library_version(text.data(), &length));
-  return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
+  text.resize(text.find_first_of(std::string_view(",\n\0", 3)));
+  std::erase(text, ':');  // MPICH's is "MPICH Version:\t4.0.2".
+  std::ranges::replace(text, '\t', ' ');
+  return text;
 }
 
 void check(int status) {
@@ -118,7 +121,10 @@ double Communicator::sum(double value) const {
 
 void Communicator::allgather(const void* mine, void* everyones, int bytes) const {
   MPI_Request request = MPI_REQUEST_NULL;
-  check(MPI_Iallgather(mine, bytes, MPI_BYTE, everyones, bytes, MPI_BYTE, handle_, &request));
+  // Open MPI's own nonblocking allgather connects every pair of ranks.
+  check(MPI_Igather(mine, bytes, MPI_BYTE, everyones, bytes, MPI_BYTE, 0, handle_, &request));
+  await(request, timeout_, kSetUp);
+  check(MPI_Ibcast(everyones, bytes * size_, MPI_BYTE, 0, handle_, &request));
   await(request, timeout_, kSetUp);
 }
 

@@ -4,22 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
+#include <cstdint>
 
 namespace drover {
 namespace {
 
-/// Room for 8,192 CPUs; one cpu_set_t is too small for the largest nodes.
-using CpuMask = std::array<cpu_set_t, 8>;
-
-void set_affinity(const std::vector<int>& cores) {
-  if (cores.empty()) return;
-  CpuMask mask{};
-  for (const int core : cores) CPU_SET_S(core, sizeof mask, mask.data());
-  sched_setaffinity(0, sizeof mask, mask.data());
-}
-
-/// The scheduler favours the thread with the shorter slice. 0 is its default.
+/// The scheduler favours the thread with the shorter slice. 0 is its default. It only affects
+/// speed, so a refusal is ignored.
 void set_time_slice(std::uint64_t nanoseconds) {
   struct {  // The kernel's sched_attr, which older C libraries lack.
     std::uint32_t size, policy;
@@ -37,25 +28,6 @@ void set_time_slice(std::uint64_t nanoseconds) {
 }
 
 }  // namespace
-
-std::vector<int> affinity_of(int thread) {
-  CpuMask mask{};
-  std::vector<int> cores;
-  if (sched_getaffinity(thread, sizeof mask, mask.data()) != 0) return cores;
-  for (int core = 0; core < static_cast<int>(8 * sizeof mask); ++core) {
-    if (CPU_ISSET_S(core, sizeof mask, mask.data())) cores.push_back(core);
-  }
-  return cores;
-}
-
-ScopedAffinity::ScopedAffinity(const std::vector<int>& cores)
-    : before_(cores.empty() ? cores : affinity_of(0)) {
-  set_affinity(cores);
-}
-
-ScopedAffinity::~ScopedAffinity() {
-  set_affinity(before_);
-}
 
 ScopedPromptWakeUps::ScopedPromptWakeUps() {
   set_time_slice(100'000);  // The shortest there is.

@@ -52,6 +52,7 @@ drover_library(jobs
   journal.cpp
   keeper.cpp
   message_peers.cpp
+  memory.cpp
   method.cpp
   participation.cpp
   placement.cpp
@@ -98,6 +99,9 @@ drover_precompile(drover_jobs)
 
 set_source_files_properties(cli/manual.cpp PROPERTIES COMPILE_DEFINITIONS
   "DROVER_ARCH=\"${DROVER_ARCH}\";DROVER_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+
+set_source_files_properties(cli/launcher.cpp PROPERTIES COMPILE_DEFINITIONS
+  "DROVER_MPIRUN=\"mpirun${MPI_EXECUTABLE_SUFFIX}\"")
 
 # The check must itself run on any CPU, so it alone is built without drover_tuning.
 add_library(drover_cpu_check OBJECT cli/cpu_check.cpp)

@@ -2,18 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
 #include <utility>
 
 #include "drover/core/text.h"
+#include "drover/jobs/memory.h"
 #include "drover/jobs/worker_role.h"
 #include "drover/workers/table/table_learner.h"
 
 namespace drover {
 namespace {
 
-constexpr double kProgramBytes = 24 << 20;  // Code, MPI and stacks.
-constexpr double kCudaBytes = 220 << 20;    // cuBLAS and NCCL.
+constexpr double kCudaBytes = 220 << 20;  // cuBLAS and NCCL.
 
 double bytes_of(std::size_t floats) {
   return static_cast<double>(floats) * sizeof(float);
@@ -180,19 +181,24 @@ void require_room(const std::vector<double>& memory, const std::vector<Location>
     in_group[{ranks[rank].host, surveys[rank].machine.cgroup.memory_group}] += memory[rank];
   }
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    const auto require = [&](double needed, double limit, std::string_view what) {
+    const auto require = [&](double needed, double limit, std::string_view what,
+                             std::string_view cure) {
       if (limit == 0 || needed <= limit) return;
+      // The needs are estimates, so the line asks for a good deal more.
+      const double mebibytes = 64 * std::ceil(2 * needed / (64 << 20));
       throw InputError(fmt::format(
-          "the model is too large for memory: with {}, the job needs {} on {}, "
-          "and {} {}; use a smaller --model or --batch, or put fewer ranks on each host",
-          cause, format_bytes(needed), printable(ranks[rank].host_name), what,
-          format_bytes(limit)));
+          "the model is too large for memory: with {}, the job needs {} on {}, and {} {}; use a "
+          "smaller --model or --batch, {}",
+          cause, format_bytes(needed), printable(ranks[rank].host_name), what, format_bytes(limit),
+          fmt::format(fmt::runtime(cure), mebibytes)));
     };
     const Machine& machine = surveys[rank].machine;
-    require(on_host[ranks[rank].host], machine.free_memory, "its free memory is");
+    require(on_host[ranks[rank].host], machine.free_memory, "its free memory is",
+            "or put fewer ranks on each host");
     require(in_group[{ranks[rank].host, machine.cgroup.memory_group}], machine.cgroup.memory,
-            "its allocation is");
-    require(memory[rank], machine.address_space, "ulimit -v allows a rank");
+            "its allocation is",
+            "put fewer ranks on each host, or ask for more: sbatch --mem={:.0f}M");
+    require(memory[rank], machine.address_space, "ulimit -v allows a rank", "or raise ulimit -v");
   }
 }
 

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "drover/core/text.h"
+#include "drover/core/topology.h"
 
 namespace drover {
 namespace {
@@ -24,12 +26,26 @@ std::string where(const Candidate& worker) {
   return fmt::format("rank {} on {}", worker.rank, printable(worker.location.host_name));
 }
 
+bool is_near(const GpuInfo& gpu, const Candidate& worker) {
+  return std::ranges::find_first_of(worker.cores, gpu.near_cores) != worker.cores.end();
+}
+
+/// How many GPUs it sees, and how many of them are near; with none near, any will do.
+std::pair<std::size_t, std::size_t> choices_of(const Candidate& worker) {
+  const std::vector<GpuInfo>& seen = worker.gpus.visible;
+  const std::size_t near =
+      std::ranges::count_if(seen, [&](const GpuInfo& gpu) { return is_near(gpu, worker); });
+  return {seen.size(), near > 0 ? near : seen.size()};
+}
+
 }  // namespace
 
 GpuSurvey survey_gpus(DeviceChoice choice) {
   if (choice == DeviceChoice::cpu) return {};
   try {
-    return {gpu_backend().gpus(), "", gpu_backend().has_nccl()};
+    GpuSurvey survey{gpu_backend().gpus(), "", gpu_backend().has_nccl()};
+    for (GpuInfo& gpu : survey.visible) gpu.near_cores = cpus_near(gpu.bus_id);
+    return survey;
   } catch (const Error& error) {
     return {.why_none = error.what()};
   }
@@ -41,11 +57,11 @@ GpuBinding bind_gpus(const std::vector<Candidate>& workers, const GpuRequest& re
   std::map<std::string, std::int64_t> users;       // By UUID.
   std::map<std::string, std::vector<int>> denied;  // By reason.
   // Those with the least choice go first.
-  for (const int worker :
-       sorted_by(workers, [](const Candidate& w) { return w.gpus.visible.size(); })) {
+  for (const int worker : sorted_by(workers, choices_of)) {
     const GpuSurvey& seen = workers[worker].gpus;
-    const auto best = std::ranges::min_element(seen.visible, {},
-                                               [&](const GpuInfo& gpu) { return users[gpu.uuid]; });
+    const auto best = std::ranges::min_element(seen.visible, {}, [&](const GpuInfo& gpu) {
+      return std::pair(users[gpu.uuid], !is_near(gpu, workers[worker]));
+    });
     if (best == seen.visible.end()) {
       denied[seen.why_none].push_back(worker);
     } else if (users[best->uuid] == request.workers_per_gpu) {
@@ -104,12 +120,18 @@ Reduction choose_reduction(const std::vector<Candidate>& workers, const std::vec
   const auto through_mpi = [](const std::string& reason) {
     return Reduction{false, reason + ", so their group reduces through MPI instead of NCCL"};
   };
-  std::map<std::string, int> users;
+  std::map<std::pair<int, std::string>, int> users;  // By host and card.
   for (const int worker : group) {
     if (on_cpu(worker)) return through_mpi(where(workers[worker]) + " has no GPU, but others do");
-    if (const auto [user, is_first] = users.emplace(gpus[worker].uuid, worker); !is_first) {
-      return through_mpi(fmt::format("rank {} and {} share {}", workers[user->second].rank,
-                                     where(workers[worker]), printable(gpus[worker].label())));
+    const GpuInfo& gpu = gpus[worker];
+    const auto [user, is_first] =
+        users.emplace(std::pair(workers[worker].location.host, gpu.bus_id), worker);
+    if (!is_first) {
+      const std::string both =
+          fmt::format("rank {} and {}", workers[user->second].rank, where(workers[worker]));
+      return through_mpi(gpus[user->second].uuid == gpu.uuid
+                             ? fmt::format("{} share {}", both, printable(gpu.label()))
+                             : fmt::format("the GPUs of {} are MIG instances of one card", both));
     }
     if (!workers[worker].gpus.has_nccl)
       return through_mpi("the GPU workers' CUDA module was built without NCCL");

@@ -17,12 +17,12 @@ enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
 struct GpuRequest {
   DeviceChoice device = DeviceChoice::automatic;
   Math math = Math::fp32;
-  std::optional<std::int64_t> workers_per_gpu;
+  std::optional<std::int64_t> workers_per_gpu;  ///< Unset for no limit.
 
   /// For a table, whose step is mostly looking keys up on the host.
   void prefer_cpu() {
     if (device == DeviceChoice::automatic) device = DeviceChoice::cpu;
-  }  ///< Unset for no limit.
+  }
 };
 
 struct GroupRequest {
@@ -44,6 +44,7 @@ struct Candidate {
   int rank;
   Location location;
   GpuSurvey gpus;
+  std::vector<int> cores;
 };
 
 struct GpuBinding {
@@ -51,8 +52,9 @@ struct GpuBinding {
   std::vector<std::string> notices;  ///< Why some do, though a GPU was welcome.
 };
 
-/// Gives each worker the least used of the GPUs that it sees. Going by UUID makes that right both
-/// when all ranks of a host see all its GPUs, and when each sees its own as number 0.
+/// Gives each worker the least used of the GPUs that it sees, and of those one near its cores.
+/// Going by UUID makes that right both when all ranks of a host see all its GPUs, and when each
+/// sees its own as number 0.
 GpuBinding bind_gpus(const std::vector<Candidate>& workers, const GpuRequest& request);
 
 std::vector<Groups::Members> form_groups(const std::vector<Candidate>& workers,

@@ -16,10 +16,11 @@ Allotment allot_hardware(const Config& config, const Placement& placement,
   std::vector<Candidate> workers;
   workers.reserve(placement.workers.size());
   for (const int rank : placement.workers)
-    workers.push_back({rank, ranks[rank], surveys[rank].gpus});
+    workers.push_back({rank, ranks[rank], surveys[rank].gpus, surveys[rank].machine.cores});
 
-  CoreShares cores = share_cores(placement, ranks, machines, config.threads, unbinding_advice);
   GpuBinding binding = bind_gpus(workers, config.gpu);
+  CoreShares cores =
+      share_cores(placement, ranks, machines, binding.gpus, config.threads, unbinding_advice);
   const bool everyone = config.consistency.sync == Sync::allreduce;
   Allotment result{
       {std::move(cores.threads), std::move(cores.own_cores), binding.gpus,
@@ -28,12 +29,7 @@ Allotment allot_hardware(const Config& config, const Placement& placement,
       std::move(binding.notices)};
 
   Hardware& hardware = result.hardware;
-  for (std::size_t worker = 0; worker < workers.size(); ++worker) {
-    if (!hardware.gpus[worker].uuid.empty()) hardware.threads[worker] = 1;
-  }
-  if (cores.warning && std::ranges::count(hardware.gpus, "", &GpuInfo::uuid) > 0) {
-    result.warnings.push_back(*cores.warning);
-  }
+  if (cores.warning) result.warnings.push_back(*cores.warning);
   bool told = false;  // A large job would repeat it for every host.
   for (const Groups::Members& group : hardware.groups) {
     const Reduction reduction = choose_reduction(workers, hardware.gpus, group);

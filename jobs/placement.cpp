@@ -17,6 +17,18 @@ std::optional<int> position(const std::vector<int>& ranks, int rank) {
   return static_cast<int>(found - ranks.begin());
 }
 
+Placement serve_from_hosts(std::int64_t count, const std::vector<Location>& ranks) {
+  std::map<int, std::int64_t> order;  // Of each host, by its first rank.
+  Placement placement;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    const std::int64_t place = order.try_emplace(ranks[rank].host, std::ssize(order)).first->second;
+    (place < count ? placement.servers : placement.workers).push_back(rank);
+  }
+  if (!placement.workers.empty()) return placement;
+  throw InputError(fmt::format("--servers hosts:{} leaves no worker on {}; launch on more hosts",
+                               count, counted(std::ssize(order), "host")));
+}
+
 }  // namespace
 
 std::optional<int> Placement::shard_of(int rank) const {
@@ -34,6 +46,7 @@ Placement workers_only(int ranks) {
 }
 
 Placement place_ranks(const ServerRequest& request, const std::vector<Location>& ranks) {
+  if (request.hosts > 0) return serve_from_hosts(request.hosts, ranks);
   const std::int64_t size = std::ssize(ranks);
   std::map<int, int> ranks_on;  // By host.
   std::vector<int> local_rank;

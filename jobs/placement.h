@@ -11,6 +11,7 @@ namespace drover {
 struct ServerRequest {
   bool colocated = false;
   std::optional<std::int64_t> count;  ///< Unset for one a host.
+  std::int64_t hosts = 0;             ///< If not 0, every rank of the first so many hosts serves.
 };
 
 /// Which ranks serve and which work. A rank may do both, and rank 0 also coordinates.

@@ -7,9 +7,11 @@
 namespace drover {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CgroupLimits, cores, cpu_group, memory, memory_group)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlace, core, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, requested_threads,
-                                   threads_are_bound, free_memory, address_space)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory)
+                                   threads_are_bound, free_memory, address_space,
+                                   address_space_used, places)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory, bus_id, near_cores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, visible, why_none, has_nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels,
@@ -71,6 +73,10 @@ std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
 
 Facts share_facts(Rendezvous& rendezvous, const Facts& facts) {
   return decode<Facts>(rendezvous.broadcast(encode(facts)));
+}
+
+std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers) {
+  return decode<std::vector<double>>(rendezvous.broadcast(encode(numbers)));
 }
 
 std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,

@@ -63,8 +63,9 @@ struct Facts {
 /// All ranks' on rank 0, and none elsewhere. `activity` is what a late rank is doing.
 std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
                                    std::string_view activity);
-/// Rank 0's.
+/// Both give rank 0's.
 Facts share_facts(Rendezvous& rendezvous, const Facts& facts);
+std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers);
 /// All ranks', on every rank.
 std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,
                                      std::string_view activity);

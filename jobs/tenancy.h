@@ -29,12 +29,13 @@ struct Tenancy {
   Place memory;
   Place gpus;
   Place cores;
+  Place memory_cgroup;
   bool pinned = false;  ///< The process already keeps to its part of the cores.
 
   Machine confine(Machine machine) const {
     if (!pinned) machine.cores = cores.part_of(machine.cores);
     machine.free_memory /= static_cast<double>(memory.count);
-    machine.cgroup.memory /= static_cast<double>(cores.count);
+    machine.cgroup.memory /= static_cast<double>(memory_cgroup.count);
     machine.cgroup.cores /= static_cast<double>(cores.count);
     return machine;
   }

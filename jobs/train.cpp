@@ -11,6 +11,7 @@
 #include "drover/jobs/coordinator.h"
 #include "drover/jobs/hardware.h"
 #include "drover/jobs/holding.h"
+#include "drover/jobs/memory.h"
 #include "drover/jobs/message_peers.h"
 #include "drover/jobs/server_role.h"
 #include "drover/jobs/weights_form.h"
@@ -37,10 +38,12 @@ class Job {
         worker_(placement_.worker_of(node.rank())) {}
 
   void run(std::optional<Summary>& summary) {
+    const Machine machine = surroundings_.tenancy.confine(probe_machine());
+    memory_ = share_memory(node_, rendezvous_, placement_.workers, machine);
     Survey mine;
     {
       MessagePeers peers(node_, placement_.workers);
-      node_.run({[&] { mine = load(peers); }}, config_.stall_timeout, "loading its data");
+      node_.run({[&] { mine = load(machine, peers); }}, config_.stall_timeout, "loading its data");
     }
     const std::vector<Survey> surveys = gather_surveys(rendezvous_, mine, "loading its data");
     Facts facts;
@@ -53,8 +56,7 @@ class Job {
   bool leads() const { return node_.rank() == 0; }
 
   /// Reads this rank's part of the input.
-  Survey load(Peers& peers) {
-    const Machine machine = surroundings_.tenancy.confine(probe_machine());
+  Survey load(const Machine& machine, Peers& peers) {
     if (leads()) {
       stored_ = claim_run(venue_, config_);
       const SelectionRequest& selection =
@@ -64,8 +66,8 @@ class Job {
     }
     if (!worker_) return {machine};
     GpuSurvey gpus = surroundings_.tenancy.confine(survey_gpus(config_.gpu.device));
-    Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(),
-                memory_for_data(machine), node_.stop_token()};
+    Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(), memory_,
+                node_.stop_token()};
     share.peers = &peers;
     auto [rows, survey] = surroundings_.cache != nullptr ? surroundings_.cache->load(config_, share)
                                                          : load_holding(config_, share);
@@ -73,17 +75,6 @@ class Job {
     survey.machine = machine;
     survey.gpus = std::move(gpus);
     return survey;
-  }
-
-  double memory_for_data(const Machine& machine) const {
-    const std::vector<Location>& ranks = node_.transport().locations();
-    const auto neighbours = std::ranges::count(placement_.workers, ranks[node_.rank()].host,
-                                               [&](int rank) { return ranks[rank].host; });
-    double bytes = machine.free_memory / static_cast<double>(neighbours);
-    for (const double limit : {machine.cgroup.memory, machine.address_space}) {
-      if (limit > 0) bytes = std::min(bytes, limit);
-    }
-    return bytes;
   }
 
   /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
@@ -173,7 +164,7 @@ class Job {
         open_station(node_, rendezvous_, config_, placement_, plan.facts.hardware, window);
     std::optional<WorkerRole> worker;
     if (worker_) {
-      worker.emplace(node_, plan, *worker_, std::move(station), window, std::move(data_));
+      worker.emplace(node_, plan, *worker_, std::move(station), window, std::move(data_), memory_);
       tasks.emplace_back([&] { worker->run(); });
     }
     rendezvous_.gather({}, "allocating memory");
@@ -204,6 +195,7 @@ class Job {
   Rendezvous rendezvous_;
   Placement placement_;
   std::optional<int> worker_;
+  double memory_ = 0;  // Bytes for its data.
   SharedSplits data_;
   std::optional<StoredRun> stored_;  // On rank 0, of the run that is resumed.
 };

@@ -31,14 +31,15 @@ std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker
 }
 
 /// A survivor's own rows, and its part of each lost worker's, all read afresh.
-Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
+Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost, double memory,
                         const std::stop_token& stop) {
+  memory /= 2;  // It holds one worker's rows while it collects its new ones.
   const auto load = [&](int owner) {
     const Config& config = plan.config;
-    Splits data = load_splits(config.data, config.test,
-                              {static_cast<std::size_t>(owner), plan.placement.workers.size(),
-                               probe_machine().free_memory, stop},
-                              config.selection.partition);
+    Splits data =
+        load_splits(config.data, config.test,
+                    {static_cast<std::size_t>(owner), plan.placement.workers.size(), memory, stop},
+                    config.selection.partition);
     if (data.train.rows() == plan.facts.rows.at(owner)) return data;
     throw Error(fmt::format(
         "{} has changed since the job began, so a lost worker's rows cannot be taken over",
@@ -46,7 +47,7 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
   };
   Share heir = plan.heir(worker, lost);
   heir.stop = stop;
-  heir.budget = memory_budget(plan.config.data, probe_machine().free_memory);
+  heir.budget = memory_budget(plan.config.data, memory);
   Collector train(plan.config.data.path, heir);
   Collector test(plan.config.data.path, heir);
   const auto inherit = [&](Collector& mine, const Dataset& theirs, bool all) {
@@ -73,8 +74,8 @@ std::size_t WorkerRole::window_bytes(const Plan& plan) {
 }
 
 WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station,
-                       std::span<std::byte> window, SharedSplits data)
-    : node_(node), plan_(plan), number_(worker), station_(std::move(station)) {
+                       std::span<std::byte> window, SharedSplits data, double memory)
+    : node_(node), plan_(plan), number_(worker), station_(std::move(station)), memory_(memory) {
   if (plan.table) {
     table_client_ = std::make_unique<TableClient>(
         node, TableClient::Options{worker, plan.sharding.ranks(), plan.table->width(),
@@ -92,6 +93,11 @@ WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station
       Worker::Options{worker, plan.report_period, plan.groups.around(worker).size() > 1,
                       slowdowns_of(plan.config.slowdowns, worker), stash_.get(),
                       [this](std::span<const int> lost) -> Learner& { return take_over(lost); }});
+}
+
+void WorkerRole::run() {
+  worker_->run();
+  if (group_ != nullptr) group_->close();
 }
 
 void WorkerRole::make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries) {
@@ -128,7 +134,7 @@ Learner& WorkerRole::take_over(std::span<const int> lost) {
   if (auto* dense = dynamic_cast<DenseLearner*>(learner_.get()))
     exchange_ = dense->give_up_exchange();
   learner_.reset();  // Its rows make room for the new ones.
-  make_learner(load_inheritance(plan_, number_, lost, node_.stop_token()),
+  make_learner(load_inheritance(plan_, number_, lost, memory_, node_.stop_token()),
                plan_.itineraries_without(lost));
   return *learner_;
 }

@@ -17,10 +17,11 @@ class WorkerRole : Immovable {
  public:
   static std::size_t window_bytes(const Plan& plan);
 
+  /// `memory` is the bytes that it had for loading `data`.
   WorkerRole(Node& node, const Plan& plan, int worker, Station station, std::span<std::byte> window,
-             SharedSplits data);
+             SharedSplits data, double memory);
 
-  void run() { worker_->run(); }
+  void run();
 
  private:
   void make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries);
@@ -30,6 +31,8 @@ class WorkerRole : Immovable {
   const Plan& plan_;
   int number_;
   Station station_;
+  Collective* group_ = station_.group.get();  // The exchange comes to own it.
+  double memory_;
   std::unique_ptr<TableClient> table_client_;
   std::unique_ptr<Exchange> exchange_;  // While no learner has it.
   std::unique_ptr<Stash> stash_;

@@ -28,6 +28,7 @@ drover_test_program(unit_tests
   jobs/fabric_test.cpp
   jobs/gpus_test.cpp
   jobs/ledger_test.cpp
+  jobs/memory_test.cpp
   jobs/placement_test.cpp
   jobs/simulated_impala_test.cpp
   jobs/simulated_job_test.cpp

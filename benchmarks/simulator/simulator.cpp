@@ -12,7 +12,7 @@
 #include <sstream>
 
 #include "drover/core/random.h"
-#include "drover/core/scheduling.h"
+#include "drover/core/topology.h"
 #include "drover/core/virtual_clock.h"
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/train.h"

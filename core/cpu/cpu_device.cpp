@@ -4,14 +4,19 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <limits>
 #include <new>
+#include <system_error>
+#include <thread>
+#include <vector>
 
 #include "drover/core/cpu/convolution.h"
 #include "drover/core/cpu/gemm.h"
 #include "drover/core/cpu/pooling.h"
 #include "drover/core/cpu/sparse.h"
 #include "drover/core/cpu/team.h"
+#include "drover/core/error.h"
 #include "drover/core/pages.h"
 
 namespace drover {
@@ -20,6 +25,21 @@ namespace {
 cpu::Strided strided(const Matrix& m) {
   return m.is_transposed ? cpu::row_major(m.values.address(), m.rows).transposed()
                          : cpu::row_major(m.values.address(), m.columns);
+}
+
+/// OpenMP ends the process when it cannot start a thread, so they are tried first.
+void require_threads(int count) {
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  std::vector<std::jthread> threads;
+  try {
+    while (std::ssize(threads) < count - 1) threads.emplace_back([released] { released.wait(); });
+  } catch (const std::system_error&) {
+    release.set_value();
+    throw InputError("only " + std::to_string(threads.size() + 1) + " of " + std::to_string(count) +
+                     " threads could be started; lower --threads, or raise ulimit -u or -v");
+  }
+  release.set_value();
 }
 
 class CpuLane final : public Lane {
@@ -36,7 +56,7 @@ class CpuLane final : public Lane {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : team_(threads) {}
+  explicit CpuDevice(int threads) : team_(threads) { require_threads(threads); }
 
   std::string name() const override { return "cpu"; }
   bool uses_host_memory() const override { return true; }

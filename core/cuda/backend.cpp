@@ -1,5 +1,10 @@
 #include "drover/core/cuda/backend.h"
 
+#include <cudaTypedefs.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
 #include <utility>
 
 #include "drover/core/cuda/cuda_device.h"
@@ -47,16 +52,41 @@ cudaDeviceProp properties_of(int ordinal) {
   return properties;
 }
 
-/// As nvidia-smi writes it.
-std::string uuid_of(const cudaDeviceProp& properties) {
+/// Through the runtime, so that the module need not link the driver.
+template <class Function>
+Function driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &function, 12'000, cudaEnableDefault, nullptr));
+#else
+  check(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault, nullptr));
+#endif
+  if (function == nullptr) throw Error(std::string("the NVIDIA driver lacks ") + name);
+  return reinterpret_cast<Function>(function);
+}
+
+/// As nvidia-smi writes it. Only the driver's call tells the MIG instances of a card apart.
+std::string uuid_of(int ordinal, const cudaDeviceProp& card) {
+  CUdevice device = 0;
+  CUuuid uuid{};
+  if (driver_function<PFN_cuDeviceGet_v2000>("cuDeviceGet")(&device, ordinal) != CUDA_SUCCESS ||
+      driver_function<PFN_cuDeviceGetUuid_v11040>("cuDeviceGetUuid")(&uuid, device) != CUDA_SUCCESS)
+    throw Error(std::string("the NVIDIA driver gives no UUID for the ") + card.name);
   constexpr std::string_view kHex = "0123456789abcdef";
-  std::string text = "GPU";
+  std::string text = std::ranges::equal(uuid.bytes, card.uuid.bytes) ? "GPU" : "MIG";
   for (int i = 0; i < 16; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    const auto byte = static_cast<unsigned char>(properties.uuid.bytes[i]);
+    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
     text += {kHex[byte / 16], kHex[byte % 16]};
   }
   return text;
+}
+
+std::string bus_id_of(const cudaDeviceProp& card) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%04x:%02x:%02x.0", card.pciDomainID, card.pciBusID,
+                card.pciDeviceID);
+  return text.data();
 }
 
 class CudaBackend final : public GpuBackend {
@@ -80,7 +110,8 @@ class CudaBackend final : public GpuBackend {
       const cudaDeviceProp gpu = properties_of(ordinal);
       const int architecture = 10 * gpu.major + gpu.minor;
       if (architecture >= oldest_architecture()) {
-        usable.push_back({uuid_of(gpu), gpu.name, static_cast<double>(gpu.totalGlobalMem)});
+        usable.push_back({uuid_of(ordinal, gpu), gpu.name, static_cast<double>(gpu.totalGlobalMem),
+                          bus_id_of(gpu)});
       } else {
         too_old = std::string("the ") + gpu.name + " is older than the module's sm_" +
                   std::to_string(oldest_architecture()) +
@@ -95,7 +126,7 @@ class CudaBackend final : public GpuBackend {
   std::unique_ptr<Device> open(const std::string& uuid, Math math) const override {
     for (int ordinal = 0, count = count_devices(); ordinal < count; ++ordinal) {
       const cudaDeviceProp gpu = properties_of(ordinal);
-      if (uuid_of(gpu) != uuid) continue;
+      if (uuid_of(ordinal, gpu) != uuid) continue;
       return make_device(ordinal, GpuInfo{uuid, gpu.name}.label(), math, kernels_);
     }
     throw Error(uuid + " is not visible to this rank");

@@ -1,9 +1,11 @@
 #include "drover/core/cuda/context.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <limits>
+#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -59,6 +61,11 @@ cudaStream_t Context::stream() const {
   return stream_.get();
 }
 
+cudaStream_t Context::stream_to_launch(std::size_t key) {
+  if (watch_ && launched_.insert(key).second) (*drain_)();
+  return stream();
+}
+
 double Context::free_memory() const {
   stream();
   std::size_t free = 0;
@@ -90,7 +97,10 @@ Device::Memory Context::allocate(std::size_t bytes) {
 }
 
 void Context::multiply(const Matrix& a, const Matrix& b, Floats product, bool add) {
-  stream();
+  // cuBLAS chooses its kernel by the shape.
+  const std::array<std::size_t, 5> shape{a.rows, a.columns, b.columns, operation(a), operation(b)};
+  stream_to_launch(
+      std::hash<std::string_view>()({reinterpret_cast<const char*>(shape.data()), sizeof shape}));
   const float one = 1;
   const float keep = add ? 1 : 0;
   // cuBLAS is column-major, and sees every row-major matrix transposed: (a b)' = b' a'.
@@ -136,7 +146,10 @@ void Context::poll(const std::function<cudaError_t()>& query) const {
   cudaError_t status = query();
   for (; status == cudaErrorNotReady; status = query()) {
     const std::chrono::duration<Seconds> waited = std::chrono::steady_clock::now() - start;
-    if (waited.count() < kSpin) continue;
+    if (waited.count() < kSpin) {
+      std::this_thread::yield();  // NCCL's threads and the service thread may share this core.
+      continue;
+    }
     if (watch_) watch_(waited.count());
     std::this_thread::sleep_for(std::min(waited / 16, std::chrono::duration<Seconds>(1e-3)));
   }

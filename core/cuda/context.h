@@ -7,15 +7,18 @@
 #include <string>
 #include <typeindex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "drover/core/cuda/runtime.h"
 #include "drover/core/gpu.h"
 
 namespace drover::cuda {
 
+class Context;
+
 /// How to launch each kernel that was built for the GPU, by its type.
 using KernelTable =
-    std::unordered_map<std::type_index, void (*)(cudaStream_t stream, const void* kernel,
+    std::unordered_map<std::type_index, void (*)(Context& context, const void* kernel,
                                                  std::size_t rows, std::size_t columns)>;
 
 /// One GPU, with the stream on which all its arithmetic runs, and cuBLAS on that stream.
@@ -30,6 +33,11 @@ class Context : Immovable {
   const std::string& name() const { return name_; }
   /// Also makes this the calling thread's GPU; threads do not inherit that.
   cudaStream_t stream() const;
+
+  /// The stream, for launching the kernel that `key` stands for. CUDA loads a kernel at its first
+  /// launch, which may wait for a collective with no deadline; so this waits for it first, with
+  /// one.
+  cudaStream_t stream_to_launch(std::size_t key);
 
   /// Zeroed.
   Device::Memory allocate(std::size_t bytes);
@@ -56,6 +64,7 @@ class Context : Immovable {
   int ordinal_;
   std::string name_;
   Watch watch_;
+  std::unordered_set<std::size_t> launched_;  // Since the watch was set.
   /// Polls the watched stream ahead of a call that would wait for it with no deadline. It is shared
   /// with allocations, because freeing one is such a call.
   std::shared_ptr<std::function<void()>> drain_ = std::make_shared<std::function<void()>>([] {});

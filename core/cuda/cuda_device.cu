@@ -80,7 +80,7 @@ class CudaConvolution final : public Convolution {
       // The patches have served, and make room for their gradient.
       context_.multiply(grad, Matrix{weights, patches.columns, filters_}.transposed(),
                         patches_.span(), false);
-      launch(context_.stream(),
+      launch(context_,
              Fold{Window(window_), patches_.span().address(), inputs.of(input_grad).address()},
              inputs.size() / window_.channels, window_.channels);
     });
@@ -98,7 +98,7 @@ class CudaConvolution final : public Convolution {
       const std::size_t last = std::min(count, first + group_);
       const Matrix patches{patches_.span(), (last - first) * window_.positions(),
                            window_.patch_size()};
-      launch(context_.stream(),
+      launch(context_,
              Unfold{Window(window_), input.address() + first * size, patches_.span().address()},
              patches.rows, patches.columns);
       const std::size_t out = window_.positions() * filters_;
@@ -212,7 +212,7 @@ class CudaDevice final : public Device {
 
   template <class Kernel>
   void run(const Kernel& kernel, std::size_t rows, std::size_t columns = 1) {
-    cuda::launch(context_.stream(), kernel, rows, columns);
+    cuda::launch(context_, kernel, rows, columns);
   }
 
   void reduce_squares(ConstFloats values, DeviceSpan<double> total, bool add) {
@@ -231,7 +231,7 @@ class CudaDevice final : public Device {
       throw Error(std::string("the kernel ") + call.type.name() +
                   " was not built for the GPU; add it to the CUDA module, or use --device cpu");
     }
-    found->second(context_.stream(), call.kernel, call.rows, call.columns);
+    found->second(context_, call.kernel, call.rows, call.columns);
   }
 
   void copy_in(const void* host, void* device, std::size_t bytes) override {

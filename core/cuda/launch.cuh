@@ -45,12 +45,17 @@ void launch(cudaStream_t stream, const Kernel& kernel, std::size_t rows, std::si
   check(cudaGetLastError());
 }
 
+template <class Kernel>
+void launch(Context& context, const Kernel& kernel, std::size_t rows, std::size_t columns = 1) {
+  launch(context.stream_to_launch(typeid(Kernel).hash_code()), kernel, rows, columns);
+}
+
 /// Builds kernels for the GPU, so that Device::for_each can find them.
 template <class... Kernels>
 void add_kernels(KernelTable& table) {
   ((table[typeid(Kernels)] =
-        [](cudaStream_t stream, const void* kernel, std::size_t rows, std::size_t columns) {
-          launch(stream, *static_cast<const Kernels*>(kernel), rows, columns);
+        [](Context& context, const void* kernel, std::size_t rows, std::size_t columns) {
+          launch(context, *static_cast<const Kernels*>(kernel), rows, columns);
         }),
    ...);
 }

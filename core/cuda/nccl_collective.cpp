@@ -1,6 +1,8 @@
 // The communicator is nonblocking, which is what makes it safe to abort at any point. So any call
 // may answer "in progress", and every wait polls for NCCL's errors under a deadline. MPI makes
 // progress meanwhile, on the service thread.
+//
+// Finalizing, destroying and aborting are all collectives among the members on one host.
 #include "drover/core/cuda/nccl_collective.h"
 
 #include <nccl.h>
@@ -9,7 +11,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstring>
-#include <exception>
+#include <future>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -43,17 +45,19 @@ class NcclCollective final : public Collective {
   }
 
   ~NcclCollective() override {
-    try {
-      if (communicator_ != nullptr && std::uncaught_exceptions() == 0 &&
-          !member_.stop.stop_requested()) {
-        context_.wait(stream_.get());
-        settle(ncclCommFinalize(communicator_));
-        ncclCommDestroy(std::exchange(communicator_, nullptr));
-      }
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the work is done; only abort is left.
-    }
     abort();
     context_.clear_watch();
+  }
+
+  void close() override {
+    try {
+      context_.wait(stream_.get());
+      settle(ncclCommFinalize(communicator_));
+      ncclCommDestroy(std::exchange(communicator_, nullptr));  // Once finalized, it is local.
+      context_.clear_watch();
+    } catch (const Error&) {  // The work is done, so this need not fail the job.
+      abort();
+    }
   }
 
   void start_sum(const Mirror<float>& values, Range range) override {
@@ -98,6 +102,9 @@ class NcclCollective final : public Collective {
     while (result == ncclInProgress) {
       const std::chrono::duration<Seconds> waited = std::chrono::steady_clock::now() - start;
       result = keep_watch(waited.count());
+      if (result != ncclInProgress) break;
+      // NCCL makes each call on a new thread, which may have no core but this one.
+      std::this_thread::yield();
       if (waited.count() > 1e-3) std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   }
@@ -124,8 +131,14 @@ class NcclCollective final : public Collective {
     throw Error(error);
   }
 
+  /// The kernels end at once, but the call returns only when the other members have left too, which
+  /// a frozen one never does. So it gets a thread, and a moment.
   void abort() {
-    if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+    if (communicator_ == nullptr) return;
+    std::packaged_task<ncclResult_t(ncclComm_t)> call(ncclCommAbort);
+    const std::future<ncclResult_t> returned = call.get_future();
+    std::thread(std::move(call), std::exchange(communicator_, nullptr)).detach();
+    returned.wait_for(std::chrono::seconds(1));
   }
 
   Context& context_;

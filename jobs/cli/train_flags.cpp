@@ -266,11 +266,16 @@ FlagGroup cluster_flags() {
   return {
       "Ranks",
       {{"servers", "N", "auto",
-        "Ranks that only serve, or colocated for a shard on every worker's rank; auto is one on "
+        "Ranks that only serve; hosts:N for every rank of the first N hosts; or colocated for a "
+        "shard on every worker's rank; auto is one on "
         "each host that has several ranks",
         [](Config& c, V v) {
           c.servers.colocated = v.is("colocated");
-          if (!c.servers.colocated) c.servers.count = v.integer(1);
+          if (const std::optional<Value> hosts = v.after("hosts:")) {
+            c.servers.hosts = hosts->integer(1);
+          } else if (!c.servers.colocated) {
+            c.servers.count = v.integer(1);
+          }
         },
         kLaunch},
        {"max-server-memory", "SIZE", "auto",

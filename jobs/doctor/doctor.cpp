@@ -45,6 +45,11 @@ class Examination {
       rendezvous_.gather({}, "in an allreduce");
       say("allreduce", fmt::format("{} through {}: {}", format_bytes(kProbeBytes),
                                    hardware.nccl[0] ? "NCCL" : "MPI", rate(seconds, 1)));
+    } else if (!station.device->uses_host_memory() && gpu_backend().has_nccl()) {
+      check_lone_nccl(node_, station, window, config_.timeout);
+      say("allreduce",
+          "NCCL starts, sums and ends on one GPU; run this under mpirun to check the links between "
+          "ranks");
     } else {
       say("allreduce", "not tried; run this under mpirun to check the links between ranks");
     }

@@ -84,6 +84,7 @@ Seconds time_allreduce(Node& node, Station& station, std::span<float> window, Se
     // Up to 5,792 ranks, every partial sum is a whole number that a float holds.
     if (ranks * ranks < 0x1p25F)
       require_all(values.host(), ranks * (ranks + 1) / 2, node, "an allreduce");
+    station.group->close();
   };
   try {
     node.run({probe}, patience, "in an allreduce");
@@ -123,6 +124,16 @@ Seconds time_push_and_pull(Node& node, Rendezvous& rendezvous, std::span<float> 
   }});
   rendezvous.gather({}, "pulling from rank 0");
   return seconds;
+}
+
+void check_lone_nccl(Node& node, Station& station, std::span<float> window, Seconds patience) {
+  const auto join = [&] {
+    const GpuBackend& backend = gpu_backend();
+    station.group =
+        backend.join(*station.device, {backend.new_group_id(), 0, 1, patience, node.stop_token()});
+  };
+  node.run({join}, patience, "starting NCCL");
+  time_allreduce(node, station, window, patience);
 }
 
 double disagreement_with_cpu(Device& device) {

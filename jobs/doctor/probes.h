@@ -16,6 +16,9 @@ Seconds time_allreduce(Node& node, Station& station, std::span<float> window, Se
 Seconds time_push_and_pull(Node& node, Rendezvous& rendezvous, std::span<float> window,
                            Seconds patience);
 
+/// The same allreduce through a communicator of one, for a job of one rank that has a GPU.
+void check_lone_nccl(Node& node, Station& station, std::span<float> window, Seconds patience);
+
 /// Trains a conv net and a sparse model for a few steps, here and on the CPU. Returns how far apart
 /// the weights end, as a share of how far they moved.
 double disagreement_with_cpu(Device& device);

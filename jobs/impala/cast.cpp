@@ -47,6 +47,7 @@ Allotment allot_learners(Config config, const Cast& cast, const std::vector<Loca
   config.consistency.sync = Sync::allreduce;
   Allotment allotment = allot_hardware(config, cast.learning, ranks, surveys, {});
   for (const int learner : cast.learners()) {
+    if (!allotment.hardware.gpus[learner].uuid.empty()) continue;
     allotment.hardware.own_cores[learner].clear();
     const Machine& machine = surveys[learner].machine;
     if (config.threads || machine.requested_threads > 0) continue;
@@ -54,8 +55,13 @@ Allotment allot_learners(Config config, const Cast& cast, const std::vector<Loca
       return ranks[rank].host == ranks[learner].host &&
              surveys[rank].machine.cores == machine.cores;
     };
-    const std::size_t taken = ceil_div(std::ranges::count_if(cast.actors, shares_cores),
-                                       std::ranges::count_if(cast.learners(), shares_cores));
+    // Actors fill the hardware threads of as few cores as they need.
+    const int first_core = machine.place_of(machine.cores.front()).core;
+    const auto per_core = std::ranges::count(machine.cores, first_core,
+                                             [&](int cpu) { return machine.place_of(cpu).core; });
+    const std::size_t taken =
+        ceil_div(std::ranges::count_if(cast.actors, shares_cores),
+                 per_core * std::ranges::count_if(cast.learners(), shares_cores));
     int& threads = allotment.hardware.threads[learner];
     threads = std::max(1, threads - static_cast<int>(taken));
   }

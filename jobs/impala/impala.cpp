@@ -121,6 +121,8 @@ class ImpalaJob {
   }
 
   void play_roles(const ImpalaPlan& plan, std::optional<Summary>& summary) {
+    const ScopedAffinity affinity(learner_ ? plan.facts.hardware.own_cores[*learner_]
+                                           : std::vector<int>());
     const ScopedPromptWakeUps prompt;
     const std::size_t learners_floats = learner_ ? 2 * plan.sharding.size() : 0;
     const std::span<std::byte> bytes =
@@ -137,9 +139,13 @@ class ImpalaJob {
     std::vector<std::function<void()>> tasks;
     std::optional<rl::Learner> learner;
     if (learner_) {
+      Collective* group = station.group.get();
       learner.emplace(node_, *station.device, window.first(learners_floats),
                       std::move(station.group), plan.learner(*learner_));
-      tasks.emplace_back([&] { learner->run(); });
+      tasks.emplace_back([&, group] {
+        learner->run();
+        if (group != nullptr) group->close();
+      });
     }
     std::optional<rl::Actor> actor;
     if (actor_) {

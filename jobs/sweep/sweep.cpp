@@ -6,8 +6,8 @@
 #include <fstream>
 #include <numeric>
 
-#include "drover/core/scheduling.h"
 #include "drover/core/text.h"
+#include "drover/core/topology.h"
 #include "drover/jobs/cli/sweep_flags.h"
 #include "drover/jobs/cores.h"
 #include "drover/jobs/holding.h"
@@ -115,7 +115,7 @@ class Sweep final : Role {
       return place;
     };
     return {place_by(""), place_by(environment("CUDA_VISIBLE_DEVICES").value_or("")),
-            place_by(format_cores(affinity_of(0)))};
+            place_by(format_cores(affinity_of(0))), place_by(read_cgroup_limits().memory_group)};
   }
 
   void run_trial(std::size_t trial, const Settings& flags) {

@@ -13,13 +13,29 @@ const Ints kEight{0, 1, 2, 3, 4, 5, 6, 7};
 
 /// The first rank of each host serves.
 CoreShares share(std::string_view letters, const std::function<void(int, Machine&)>& adjust,
-                 std::optional<int> threads = {}) {
+                 std::optional<int> threads = {}, const GpuInfo& gpu = {}) {
   std::vector<Machine> machines(letters.size(), {kEight, kEight});
   for (int rank = 0; rank < std::ssize(letters); ++rank) adjust(rank, machines[rank]);
-  return share_cores(place_ranks({}, hosts(letters)), hosts(letters), machines, threads, "UNBIND");
+  const Placement placement = place_ranks({}, hosts(letters));
+  return share_cores(placement, hosts(letters), machines,
+                     std::vector(placement.workers.size(), gpu), threads, "UNBIND");
 }
 
 void unchanged(int, Machine&) {}
+
+/// Two sockets of four cores. As Linux numbers them, CPUs n and n + 8 share a core.
+void two_sockets(int, Machine& machine) {
+  machine = {};
+  for (int core = 0; core < 8; ++core) machine.cores.insert(machine.cores.end(), {core, core + 8});
+  for (int cpu = 0; cpu < 16; ++cpu) machine.places.push_back({cpu % 8, cpu % 8 / 4});
+  machine.unbound_cores = machine.cores;
+}
+
+std::vector<std::string> listed(const CoreShares& shares) {
+  std::vector<std::string> lists;
+  for (const Ints& cores : shares.own_cores) lists.push_back(format_cores(cores));
+  return lists;
+}
 
 }  // namespace
 
@@ -33,6 +49,27 @@ TEST_CASE("workers divide the mask that they share") {
   const CoreShares crowded = share("aaaaaaaaaaaa", unchanged);
   CHECK(crowded.threads == Ints(11, 1));
   CHECK(!crowded.warning);
+}
+
+TEST_CASE("a worker gets a thread for each whole core, and keeps to a socket") {
+  using Lists = std::vector<std::string>;
+  CHECK(share("aaa", two_sockets).threads == Ints{4, 4});
+  CHECK(listed(share("aaa", two_sockets)) == Lists{"0-3,8-11", "4-7,12-15"});
+  CHECK(share("aaaa", two_sockets).threads == Ints{2, 2, 2});
+  CHECK(listed(share("aaaa", two_sockets)) == Lists{"0-3,8-11", "0-3,8-11", "4-7,12-15"});
+  CHECK(listed(share("aaaa", two_sockets, 3)) == Lists(3));  // Six threads do not fit a socket.
+  CHECK(listed(share("aaaaa", two_sockets, 4)) ==
+        Lists{"0-1,8-9", "2-3,10-11", "4-5,12-13", "6-7,14-15"});
+  CHECK(!share("aaaaa", two_sockets, 4).warning);
+}
+
+TEST_CASE("a GPU's worker keeps near it, and wants two CPUs") {
+  const GpuInfo gpu{.uuid = "a", .near_cores = {4, 12, 5, 13, 6, 14, 7, 15}};
+  CHECK(share("aa", two_sockets, {}, gpu).threads == Ints{1});
+  CHECK(listed(share("aa", two_sockets, {}, gpu)).front() == "4-7,12-15");
+  const auto a_core_each = [](int rank, Machine& m) { m.cores = {rank}; };
+  CHECK_CONTAINS(share("aa", a_core_each, {}, gpu).warning.value_or(""), "1 of the 2 cores");
+  CHECK(!share("aa", unchanged, {}, gpu).warning);
 }
 
 TEST_CASE("workers divide the quota that they share") {

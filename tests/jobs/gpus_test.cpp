@@ -14,7 +14,7 @@ std::vector<Candidate> workers_of(const std::vector<std::string>& layout) {
   std::vector<Candidate> workers;
   for (const std::string& text : layout) {
     GpuSurvey gpus{{}, "there is none", true};
-    for (const char uuid : text.substr(2)) gpus.visible.push_back({{uuid}, "card"});
+    for (const char uuid : text.substr(2)) gpus.visible.push_back({{uuid}, "card", 0, {uuid}});
     workers.push_back({static_cast<int>(workers.size()), {text.substr(0, 1), text[0] - '0'}, gpus});
   }
   return workers;
@@ -39,6 +39,23 @@ Reduction reduction_of(const std::vector<Candidate>& workers) {
 }  // namespace
 
 TEST_SUITE_BEGIN("jobs");
+
+TEST_CASE("a worker takes a GPU near its cores, unless that would crowd it") {
+  const auto bound_on = [](const std::vector<std::vector<int>>& cores) {
+    std::vector<Candidate> workers = workers_of(std::vector<std::string>(cores.size(), "0:ab"));
+    for (std::size_t i = 0; i < cores.size(); ++i) {
+      workers[i].cores = cores[i];
+      workers[i].gpus.visible[0].near_cores = {0, 1};
+      workers[i].gpus.visible[1].near_cores = {2, 3};
+    }
+    std::string letters;
+    for (const GpuInfo& gpu : bind_gpus(workers, {}).gpus) letters += gpu.uuid;
+    return letters;
+  };
+  CHECK(bound_on({{2}, {0}}) == "ba");
+  CHECK(bound_on({{0, 1, 2, 3}, {0}}) == "ba");
+  CHECK(bound_on({{2}, {3}}) == "ba");
+}
 
 TEST_CASE("workers spread over the GPUs, whatever the launcher lets them see") {
   CHECK(bound({"0:ab", "1:cd", "0:ab", "1:cd"}) == "acbd");  // --gpus-per-node

@@ -32,6 +32,8 @@ TEST_CASE("servers are spread over the hosts" * doctest::test_suite("jobs")) {
   CHECK(roles("abc", {.count = 2}) == "SSW");
   CHECK(roles("abccc", {.count = 2}) == "SSWWW");
   CHECK(roles("aab", {.colocated = true}) == "BBB");
+  CHECK(roles("abcabc", {.hosts = 2}) == "SSWSSW");
+  CHECK_CONTAINS(error_from([] { roles("aab", {.hosts = 2}); }), "leaves no worker on 2 hosts");
   CHECK_CONTAINS(error_from([] { roles("aaa", {.count = 3}); }), "leaves no worker among 3 ranks");
   CHECK_CONTAINS(error_from([] { roles("a", {.count = 2}); }), "launch at least 3");
 }

@@ -155,7 +155,16 @@ def test_a_worker_on_one_core_lets_nccls_threads_run_and_is_told_of_its_binding(
 @pytest.mark.parametrize("flags", ["--group-size 1", "", "--sync allreduce"])
 def test_the_conv_net_trains_saves_and_ends_at_once(tmp_path, flags):
     """A job whose members do not leave NCCL together ends only at --timeout, or never."""
-    job = ("--data", "synthetic:images,rows=40", "--model", "cnn", "--batch", 2, "--steps", 4)
+    job = (
+        "--data",
+        "synthetic:images,rows=40,classes=2",
+        "--model",
+        "cnn",
+        "--batch",
+        2,
+        "--steps",
+        4,
+    )
     job += ("--device", "cuda", "--timeout", 1e6, "--stall-timeout", 1e7, *flags.split())
     five = {"EMULATED_GPUS": "5", "CUDA_VISIBLE_DEVICES": "0,1,2,3,4"}
     result, _ = on_gpus(tmp_path / "run", *job, ranks=5, env=five)

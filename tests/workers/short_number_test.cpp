@@ -19,8 +19,8 @@ TEST_CASE("a short number has the bits that strtod gives" * doctest::test_suite(
   for (int trial = 0; trial < 20'000; ++trial) {
     const std::uint64_t whole = random.below(10);
     const std::uint64_t part = random.below(10);
-    const std::string number =
-        (trial % 2 == 0 ? "-" : "") + digits(whole) + (part > 0 ? "." : "") + digits(part);
+    const std::string number = std::string(trial % 2 == 0 ? 1 : 0, '-') + digits(whole) +
+                               (part > 0 ? "." : "") + digits(part);
     const std::string text = number + ",\xff/:0123456789012345";
     double value = 0;
     const char* end = read_short_number(text.data(), text.data() + text.size(), '.', value);

@@ -104,7 +104,8 @@ void Communicator::enqueue() {
     const std::shared_ptr<Stream> stream = std::move(operation.stream);
     Transfer transfer{operation, number, queued_.empty() ? Mark() : queued_.back()};
     queued_.push_back({stream, stream->end().position + 1});
-    stream->add_collective([self = shared_from_this(), transfer]() mutable { return self->run(transfer); });
+    stream->add_collective(
+        [self = shared_from_this(), transfer]() mutable { return self->run(transfer); });
   }
 }
 

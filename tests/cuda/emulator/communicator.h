@@ -29,8 +29,8 @@ struct Operation {
 
 /// A nonblocking communicator. All but `serve` need the driver's lock.
 ///
-/// As between the GPUs of one machine, a rank is not told that another has left: it just stalls. And
-/// ending it, in any way, is collective: that is not over until every rank has begun to.
+/// As between the GPUs of one machine, a rank is not told that another has left: it just stalls.
+/// And ending it, in any way, is collective: that is not over until every rank has begun to.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
   Communicator(std::unique_ptr<Board> board, int device)
@@ -42,8 +42,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   /// Refuses a new call while the last is in progress, or after a failure.
   ncclResult_t check_ready() const;
-  /// Starts one collective, on a new thread as NCCL does. It reaches its stream only when that thread
-  /// has run, and `poll` has said so.
+  /// Starts one collective, on a new thread as NCCL does. It reaches its stream only when that
+  /// thread has run, and `poll` has said so.
   void start(std::vector<Operation> group);
   void finalize() { phase_ = Phase::finalizing; }
   /// Makes progress on the last call, and returns the communicator's state.
