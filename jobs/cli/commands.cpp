@@ -69,8 +69,7 @@ ExitStatus training_command(const Launch& launch) {
     Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
     if (launch.config.tolerate_failures && !Launcher::recovers() && launch.transport.rank() == 0) {
       console.warn(
-          "without Open MPI 4's mpirun --enable-recovery, the launcher ends the job when a rank "
-          "dies, whatever "
+          "without mpirun --enable-recovery, the launcher ends the job when a rank dies, whatever "
           "--tolerate-failures says");
     }
     return kJob(launch.transport, launch.clock, launch.config,

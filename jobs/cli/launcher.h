@@ -24,10 +24,14 @@ struct Launcher {
   std::string unbinding_advice() const;
   /// For copies that it started, each of which is a job of one rank.
   InputError refusal(const std::vector<std::string>& command) const;
+  /// For a job whose MPI did not start, or could not reach its ranks: lines that should work.
+  std::string advice_on_failure(const std::vector<std::string>& command) const;
   /// Whether it lets the other ranks live on when one dies.
   static bool recovers();
+  /// Refuses --tolerate-failures where MPI itself ends the survivors of a rank.
+  static void require_fault_tolerance();
 
-  /// Sets Open MPI's parameters, where the user has not. Call it before MPI and any thread start.
+  /// Sets MPI's parameters, where the user has not. Call it before MPI and any thread start.
   void tune_mpi() const;
   /// The width of the terminal on which standard error appears, if it does.
   std::optional<int> terminal_width() const;

@@ -1,16 +1,20 @@
 #include "drover/jobs/cli/process_control.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <mpi.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <string_view>
+#include <utility>
 
 #include "drover/jobs/cli/launcher.h"
 
@@ -86,6 +90,27 @@ Tripwire::Tripwire(Seconds patience) {
 
 Tripwire::~Tripwire() {
   alarm(0);
+}
+
+MessageOnDeath::MessageOnDeath(const std::string& text) {
+  std::array<int, 2> ends{};
+  if (text.empty() || pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  const Descriptor watched(ends[0]);
+  pipe_ = Descriptor(ends[1]);
+  child_ = fork();
+  if (child_ != 0) return;
+  setsid();  // The launcher kills the rank's whole process group.
+  pipe_ = Descriptor();
+  char nothing = 0;
+  if (read(watched.number(), &nothing, 1) == 0) std::cerr << text << std::flush;
+  std::_Exit(0);
+}
+
+void MessageOnDeath::cancel() {
+  if (child_ <= 0) return;
+  kill(child_, SIGKILL);
+  waitpid(std::exchange(child_, -1), nullptr, 0);
+  pipe_ = Descriptor();
 }
 
 }  // namespace drover

@@ -1,7 +1,12 @@
 // Signals, and the ways in which the process ends. Only program.cpp and commands.cpp use these.
 #pragma once
 
+#include <sys/types.h>
+
+#include <string>
+
 #include "drover/core/clock.h"
+#include "drover/core/descriptor.h"
 #include "drover/core/error.h"
 #include "drover/core/immovable.h"
 #include "drover/ps/transport.h"
@@ -32,6 +37,19 @@ class Tripwire : Immovable {
  public:
   explicit Tripwire(Seconds patience);
   ~Tripwire();
+};
+
+/// Has `text` printed if this process ends before `cancel`, in whatever way. MPI ends a process
+/// that it cannot start without returning or running its exit handlers, so a child waits to do it.
+/// Make it before any thread starts.
+class MessageOnDeath : Immovable {
+ public:
+  explicit MessageOnDeath(const std::string& text);
+  void cancel();
+
+ private:
+  pid_t child_ = -1;
+  Descriptor pipe_;
 };
 
 }  // namespace drover

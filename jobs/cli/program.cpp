@@ -43,12 +43,17 @@ ExitStatus refuse(const Launcher& launcher, const Error& error) {
   return kBadInput;
 }
 
-ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words) {
+/// `advice` is cancelled once the ranks have reached one another.
+ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words,
+                  MessageOnDeath& advice) {
   const Command& command = commands().at(words[1]);
   const Arguments arguments(words.begin() + 2, words.end());
   mpi::Communicator world(MPI_COMM_WORLD, start_timeout(words));
-  const auto agreed =
-      agree_on_config(world, command.flags(), [&] { return command.read_settings(arguments); });
+  const auto agreed = agree_on_config(world, command.flags(), [&] {
+    Settings settings = command.read_settings(arguments);
+    if (command.flags().configure(settings).tolerate_failures) Launcher::require_fault_tolerance();
+    return settings;
+  });
   const auto* config = std::get_if<Config>(&agreed);
   if (config == nullptr && world.rank() == 0) print(std::get<Error>(agreed));
   world.free();
@@ -57,6 +62,7 @@ ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words
     const Tripwire tripwire(start_timeout(words));
     return make_mpi_transport(MPI_COMM_WORLD, clock, {config->shared_memory, config->timeout});
   }();
+  advice.cancel();
   const ExitStatus status = command.run({*transport, clock, *config, launcher, arguments});
   if (!transport->intact()) leave_without_mpi(*transport, status, transport->rank() == 0);
   return status;
@@ -65,6 +71,9 @@ ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words
 ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   SystemClock clock;
   catch_signals();
+  MessageOnDeath advice(launcher.tasks > 1 && launcher.task == 0
+                            ? fmt::format("drover: {}\n", launcher.advice_on_failure(command))
+                            : "");
   launcher.tune_mpi();
   int provided = 0;
   {
@@ -78,10 +87,11 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
     if (provided < MPI_THREAD_FUNNELED)
       throw Error("this MPI allows no threads; build with another");
     status = size == 1 && launcher.tasks > 1 ? refuse(launcher, launcher.refusal(command))
-                                             : launch(launcher, clock, command);
+                                             : launch(launcher, clock, command, advice);
   } catch (...) {
     abort_job(to_error(std::current_exception(), "starting the job"));
   }
+  advice.cancel();
   const Tripwire tripwire(start_timeout(command));
   MPI_Finalize();
   return status;

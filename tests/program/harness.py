@@ -12,12 +12,17 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 DROVER = os.environ.get("DROVER", str(ROOT / "build" / "drover"))
 MPIEXEC = os.environ.get("MPIEXEC", "mpirun")
 FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 PATIENCE = 600  # Seconds; it only keeps a hang from stalling the suite.
+
+VERSION = subprocess.run([DROVER, "--version"], capture_output=True, text=True).stdout
+OPEN_MPI, OPEN_MPI_4 = "Open MPI" in VERSION, "Open MPI v4" in VERSION
+needs_open_mpi_4 = pytest.mark.skipif(not OPEN_MPI_4, reason="needs Open MPI 4")
 
 TOY = ("--data", "synthetic:classification,rows=500,classes=3", "--model", "mlp:16")
 
@@ -51,8 +56,9 @@ def started(argv, env=None, **options):
     try:
         yield process
     finally:
-        for pid in [*children(process.pid), process.pid] if process.poll() is None else []:
-            os.kill(pid, 9)
+        for pid in [*descendants(process.pid), process.pid] if process.poll() is None else []:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, 9)
         process.wait()
 
 
@@ -84,14 +90,21 @@ def children(pid):
     return sorted(int(child) for task in tasks for child in task.read_text().split())
 
 
+def descendants(pid):
+    with contextlib.suppress(OSError):  # It has just ended.
+        return [each for child in children(pid) for each in (child, *descendants(child))]
+    return []
+
+
 def rank_pids(mpirun):
-    """The processes of a running job, by rank."""
+    """The processes of a running job, by rank. MPICH starts them through a proxy."""
 
     def rank(pid):
         variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-        return next(int(v.split(b"=")[1]) for v in variables if b"COMM_WORLD_RANK=" in v)
+        names = (b"OMPI_COMM_WORLD_RANK=", b"PMI_RANK=")
+        return next(int(v.split(b"=")[1]) for v in variables if v.startswith(names))
 
-    return sorted(children(mpirun.pid), key=rank)
+    return sorted(children(mpirun.pid if OPEN_MPI else children(mpirun.pid)[0]), key=rank)
 
 
 def wait_for(condition):
