@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# drover train on GPU nodes. The first DROVER_SERVER_NODES (1) only serve, and each of the others has
-# a worker for each of its tasks, so ask for as many tasks as GPUs:
+# drover train on GPU nodes. Each has a worker for each of its tasks, so ask for as many tasks as
+# GPUs, and a server beside them. With DROVER_SERVER_NODES=N, the first N nodes only serve instead.
 #   sbatch [SLURM'S OPTIONS] jobs/slurm/gpu.sbatch --data PATH --out DIR [FLAGS]
 #SBATCH --job-name=drover
-#SBATCH --nodes=3
+#SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=4
@@ -17,20 +17,24 @@ set -euo pipefail
 # DROVER_SCRIPTS, the folder that holds supervise.sh.
 scripts=${DROVER_SCRIPTS:-$(scontrol show job "$SLURM_JOB_ID" | sed -n 's|^ *Command=\(.*\)/[^/]*\.sbatch.*|\1|p' | sed -n 1p)}
 
-servers=${DROVER_SERVER_NODES:-1}
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-if ((servers < 1 || servers >= ${#nodes[@]})); then
-  echo "DROVER_SERVER_NODES is $servers, of ${#nodes[@]} nodes; leave some to serve and some to work" >&2
-  exit 2
+ranks=$SLURM_NTASKS_PER_NODE
+layout=()
+if [[ -n ${DROVER_SERVER_NODES:-} ]]; then
+  if ((DROVER_SERVER_NODES < 1 || DROVER_SERVER_NODES >= ${#nodes[@]})); then
+    echo "DROVER_SERVER_NODES is $DROVER_SERVER_NODES, of ${#nodes[@]} nodes; leave some to serve and some to work" >&2
+    exit 2
+  fi
+  layout=(--servers "hosts:$DROVER_SERVER_NODES")
+elif [[ ! " $* " =~ \ --(sync[\ =]allreduce|servers[\ =]colocated)\  ]]; then
+  ((++ranks))
+  export DROVER_UNBOUND=1
 fi
 
 SLURM_HOSTFILE=$(mktemp)
 export SLURM_HOSTFILE
-{
-  printf '%s\n' "${nodes[@]:0:servers}"
-  for node in "${nodes[@]:servers}"; do
-    for ((task = 0; task < SLURM_NTASKS_PER_NODE; ++task)); do echo "$node"; done
-  done
-} >"$SLURM_HOSTFILE"
+for node in "${nodes[@]}"; do
+  for ((rank = 0; rank < ranks; ++rank)); do echo "$node"; done
+done >"$SLURM_HOSTFILE"
 unset SLURM_NTASKS_PER_NODE
-exec "$scripts/supervise.sh" train --device cuda --servers "$servers" "$@"
+exec "$scripts/supervise.sh" train --device cuda "${layout[@]}" "$@"

@@ -39,25 +39,48 @@ read_arguments() {
     shift
   done
   [[ -n $out ]] || added+=(--out "${out:=runs/job-$job}")
+  # As drover itself reads them.
+  [[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || out=${out//%a/$SLURM_ARRAY_TASK_ID}
+  out=${out//%A/${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}
+  out=${out//%j/$SLURM_JOB_ID}
   command=("$drover" "${given[0]}" "${added[@]}" "${given[@]:1}") # Before a sweep's --.
 }
 
-# Sets `launcher`. SLURM_HOSTFILE, if there is one, names a node for each rank.
+# Slurm's plugin for the MPI that drover was built with, if this Slurm has one.
+mpi_plugin() {
+  local plugin=pmi2
+  case $version in
+    *"Open MPI"*) plugin=pmix ;;
+    *CRAY*) plugin=cray_shasta ;;
+  esac
+  [[ $(srun --mpi=list 2>&1) == *"$plugin"* ]] || plugin=
+  echo "${SLURM_MPI_TYPE:-$plugin}"
+}
+
+# Sets `launcher`. SLURM_HOSTFILE, if there is one, names a node for each rank. With DROVER_UNBOUND,
+# the ranks of a node share all of the job's cores there, and drover divides them.
 choose_launcher() {
-  local usual=srun ranks=${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES}
-  ! $tolerant || usual=mpirun
+  local usual=srun ranks=${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES} plugin
+  plugin=$(mpi_plugin)
+  if $tolerant || [[ -z $plugin ]]; then usual=mpirun; fi
   [[ -z ${SLURM_HOSTFILE:-} ]] || ranks=$(wc -l <"$SLURM_HOSTFILE")
   case ${DROVER_LAUNCHER:-$usual} in
     srun)
       ! $tolerant || refuse "srun ends a step when a rank dies; --tolerate-failures needs DROVER_LAUNCHER=mpirun"
-      launcher=(srun --mpi=pmix --kill-on-bad-exit=1 --ntasks="$ranks")
-      [[ -z ${SLURM_CPUS_PER_TASK:-} ]] || launcher+=(--cpus-per-task="$SLURM_CPUS_PER_TASK")
+      [[ -n $plugin ]] || refuse "this Slurm has no plugin for drover's MPI; set DROVER_LAUNCHER=mpirun"
+      launcher=(srun --mpi="$plugin" --kill-on-bad-exit=1 --ntasks="$ranks")
+      if [[ -n ${DROVER_UNBOUND:-} ]]; then
+        launcher+=(--whole --overcommit --cpu-bind=none)
+      elif [[ -n ${SLURM_CPUS_PER_TASK:-} ]]; then
+        launcher+=(--cpus-per-task="$SLURM_CPUS_PER_TASK")
+      fi
       [[ -z ${SLURM_HOSTFILE:-} ]] || launcher+=(--distribution=arbitrary)
       ;;
     mpirun)
-      launcher=(env -u SLURM_HOSTFILE mpirun -n "$ranks" --bind-to none)
-      [[ -z ${SLURM_HOSTFILE:-} ]] || launcher+=(--hostfile "$SLURM_HOSTFILE" --map-by seq)
-      ! $tolerant || launcher+=(--enable-recovery)
+      launcher=(env -u SLURM_HOSTFILE "${DROVER_MPIRUN:-mpirun}" -n "$ranks" --bind-to none)
+      [[ -z ${SLURM_HOSTFILE:-} ]] || launcher+=(--hostfile "$SLURM_HOSTFILE")
+      [[ -z ${SLURM_HOSTFILE:-} || $version != *"Open MPI"* ]] || launcher+=(--map-by seq:oversubscribe)
+      [[ $version != *"Open MPI v4"* ]] || ! $tolerant || launcher+=(--enable-recovery)
       ;;
     *) refuse "DROVER_LAUNCHER must be srun or mpirun" ;;
   esac
@@ -125,12 +148,19 @@ await_launcher() {
   wait "$pid"
 }
 
+warn_of_kill() {
+  local wait
+  wait=$(scontrol show config | sed -n 's/^KillWait *= *//p')
+  say "saving; Slurm kills the job in $wait (its KillWait), and if the checkpoint takes longer the last one stands"
+}
+
 # SIGTERM comes from scancel or from pre-emption. Slurm itself requeues after the second.
 stopping=false cancelled=false
 trap 'stopping=true' USR1
-trap 'stopping=true cancelled=true' TERM
+trap 'stopping=true cancelled=true; warn_of_kill' TERM
 
 [[ -n $job ]] || refuse "submit one of the batch scripts with sbatch"
+version=$("$drover" --version) || refuse "$drover does not run; name the program in DROVER"
 read_arguments "$@"
 choose_launcher
 count_stalls
