@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests.
-#   --full   also the slow tests, real PyTorch, the sanitizers, and lint on every file
+#   --full   also the slow tests, real PyTorch, MPICH, the sanitizers, and lint on every file
 # Other arguments go to ctest, as in: tests/run.sh -L vectors
 set -euo pipefail
 # shellcheck source=jobs/setup.sh
@@ -53,7 +53,8 @@ fi
 TORCH_PYTHON=$(benchmarks/torch_python.sh)
 export TORCH_PYTHON
 ctest --preset test "$@"
-for preset in asan tsan; do
+have mpirun.mpich || missing+=("MPICH (Debian and Ubuntu: mpich)" "its headers (Debian and Ubuntu: libmpich-dev)")
+for preset in mpich asan tsan; do
   configure_and_build "$preset" "build-$preset" "${options[@]}"
   ctest --preset "$preset" "$@"
 done
