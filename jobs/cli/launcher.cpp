@@ -121,7 +121,8 @@ Launcher Launcher::detect() {
   if (const auto size = tasks_in_slurm_step(); size && pmi_size.value_or(*size) == *size) {
     const bool offers_mpi =
         any_set({"PMIX_RANK", "PMI_RANK", "PMI_FD", "PMI_CONTROL_PORT", "PALS_RANKID"});
-    if (*size == 1 && !offers_mpi) return {};
+    // One task needs no plugin, and Open MPI aborts under any but its own.
+    if (*size == 1 && !(kOpenMpi > 0 ? any_set({"PMIX_RANK"}) : offers_mpi)) return {};
     return {Kind::slurm, *size, number("SLURM_PROCID").value_or(0), offers_mpi};
   }
   if (pmi_size) return {Kind::other, *pmi_size, number("PMI_RANK").value_or(0)};
@@ -190,6 +191,9 @@ void Launcher::tune_mpi() const {
   };
   // Windows here are only shared memory, and UCX prints errors on a node that it cannot serve.
   suggest("OMPI_MCA_osc", "^ucx");
+  // Collectives here only set the job up. These run on trees; the tuned ones connect each rank to
+  // log(ranks) others.
+  suggest("OMPI_MCA_coll_basic_priority", "100");
   if (recovers()) {  // UCX, the default on InfiniBand, aborts a rank whose peer has died.
     suggest("OMPI_MCA_pml", "ob1");
     suggest("OMPI_MCA_btl", "^uct,ofi");

@@ -99,10 +99,14 @@ MessageOnDeath::MessageOnDeath(const std::string& text) {
   pipe_ = Descriptor(ends[1]);
   child_ = fork();
   if (child_ != 0) return;
-  setsid();  // The launcher kills the rank's whole process group.
   pipe_ = Descriptor();
+  // When another rank fails first, the launcher sends this process group SIGTERM, and soon stops
+  // listening. So that ends the wait too.
+  struct sigaction interrupt {};
+  interrupt.sa_handler = [](int) {};
+  sigaction(SIGTERM, &interrupt, nullptr);
   char nothing = 0;
-  if (read(watched.number(), &nothing, 1) == 0) std::cerr << text << std::flush;
+  if (read(watched.number(), &nothing, 1) <= 0) std::cerr << text << std::flush;
   std::_Exit(0);
 }
 
