@@ -1,27 +1,33 @@
 #!/usr/bin/env bash
-# Packs drover, the conformance suite, Open MPI 4 and the CUDA module's sources into
-# build-bundle/drover-gpu.tar.gz, for a GPU machine that has only nvcc, CMake and PyTorch.
-#   bundle.sh [FOLDER]    packs an existing test build, instead of one for x86-64-v3
+# Packs all that checks a GPU machine with no network into build-bundle/drover-gpu.tar.gz: drover, the
+# conformance suite, Open MPI 4, the CUDA module's sources and Fashion-MNIST. That machine needs only
+# nvcc, CMake and PyTorch.
+#   bundle.sh [BUILD [FOLDER]]    packs an existing test build instead of one for x86-64-v3, into FOLDER
 set -euo pipefail
 # shellcheck source=jobs/setup.sh
 source "$(dirname "$0")/../../jobs/setup.sh"
 build=$(realpath "${1:-$DROVER_ROOT/build-bundle}")
+folder=$(realpath -m "${2:-$DROVER_ROOT/build-bundle}")
 cd "$DROVER_ROOT"
 
+missing=()
+need_fashion_mnist
 if (($# == 0)); then
-  missing=()
   need_tools
   configure_and_build test build-bundle -B build-bundle -DDROVER_ARCH=x86-64-v3 -DDROVER_CUDA=OFF
 fi
+install_packages "${missing[@]}"
 have orted || { echo "The bundle needs Open MPI 4." >&2; exit 1; }
 
-bundle="build-bundle/drover-gpu"
-rm -rf $bundle
-mkdir -p $bundle/{bin,libexec,lib/{openmpi,pmix},share}
-cp -r --parents LICENSE core optim workers jobs/{cuda,setup.sh} benchmarks/gpu tests/vectors $bundle
-ln -s benchmarks/gpu/run.sh $bundle/run.sh
+bundle=$folder/drover-gpu
+rm -rf "$bundle"
+mkdir -p "$bundle"/{bin,libexec,lib/{openmpi,pmix},share}
+cp -r --parents LICENSE core optim ps workers rl jobs/{cuda,setup.sh} tests/vectors \
+  benchmarks/{gpu,peers/torch_supervised.py} "$bundle"
+cp -rL "$FASHION_MNIST" "$bundle/share/fashion-mnist"
+ln -s benchmarks/gpu/run.sh "$bundle/run.sh"
 for program in "$build/drover" "$build/tests/unit_tests" "$(command -v mpirun)" "$(command -v orted)"; do
-  cp -L "$program" $bundle/libexec/
+  cp -L "$program" "$bundle/libexec/"
   ln -s ../benchmarks/gpu/launch.sh "$bundle/bin/$(basename "$program")"
 done
 
@@ -30,16 +36,17 @@ libraries_of() { ldd "$@" | awk '$3 ~ /^\// { print $3 }' | sort -u; }
 
 # One machine needs none of the components for fabrics, which bring large libraries.
 find "$(mpi_path pkglibdir)" -name '*.so' | grep -Ev 'ucx|uct|ofi|psm|openib|usnic' |
-  xargs cp -L -t $bundle/lib/openmpi
-cp -rL "$(mpi_path pkgdatadir)" $bundle/share/openmpi
-pmix=$(libraries_of $bundle/lib/openmpi/*.so | grep libpmix) || true
+  xargs cp -L -t "$bundle/lib/openmpi"
+cp -rL "$(mpi_path pkgdatadir)" "$bundle/share/openmpi"
+pmix=$(libraries_of "$bundle"/lib/openmpi/*.so | grep libpmix) || true
 if [[ -n $pmix ]]; then
-  find "$(dirname "$(realpath "$pmix")")" -path '*/pmix/*.so' -exec cp -L -t $bundle/lib/pmix {} +
+  find "$(dirname "$(realpath "$pmix")")" -path '*/pmix/*.so' -exec cp -L -t "$bundle/lib/pmix" {} +
 fi
 # The C and C++ run-time libraries stay the machine's own, for the module is built against those.
 shopt -s nullglob
-libraries_of $bundle/libexec/* $bundle/lib/*/*.so |
-  grep -Ev '/lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+)\.so' | xargs cp -L -t $bundle/lib
+libraries_of "$bundle"/libexec/* "$bundle"/lib/*/*.so |
+  grep -Ev '/lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+)\.so' | xargs cp -L -t "$bundle/lib"
 
-tar -C build-bundle -czf $bundle.tar.gz drover-gpu
-say "$bundle.tar.gz ($(du -m $bundle.tar.gz | cut -f1) MB): unpack it there, and run drover-gpu/run.sh"
+tar -C "$folder" -czf "$bundle.tar.gz" drover-gpu
+rm -r "$bundle"
+say "$bundle.tar.gz ($(du -m "$bundle.tar.gz" | cut -f1) MiB): unpack it there, and run drover-gpu/run.sh"

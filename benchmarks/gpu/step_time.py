@@ -1,6 +1,6 @@
-"""Times a training step of the 784-256-128-10 MLP: Drover, PyTorch eager, and bare cuBLAS.
+"""Times a training step in Drover and in PyTorch eager, and the MLP's also in bare cuBLAS.
 
-All three hold their data on the device. They run in turn, so each ratio pairs consecutive runs.
+All hold their data on the device. They run in turn, so each ratio pairs consecutive runs.
 """
 
 from __future__ import annotations
@@ -9,15 +9,21 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 from torch import nn
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "peers"))
+from torch_supervised import build_model
+
 WIDTHS = (784, 256, 128, 10)
-ROWS = 61440  # A multiple of the usual batch sizes.
+MODELS = {"mlp": "mlp:256,128", "cnn": "cnn"}
+STEPS = {"mlp": 10000, "cnn": 1000}
 
 
 def output_of(argv: Sequence[object]) -> str:
@@ -33,7 +39,7 @@ def drover_step(args: argparse.Namespace, launcher: Sequence[str]) -> float:
         line = output_of(
             [
                 *(*launcher, args.drover, "train", "--out", out, "--device", "cuda"),
-                *("--data", f"synthetic:images,rows={ROWS}", "--model", "mlp:256,128"),
+                *("--data", f"synthetic:images,rows={args.rows}", "--model", MODELS[args.model]),
                 *("--batch", args.batch, "--math", args.math, "--steps", args.steps),
                 *("--lr", 0.001, "--schedule", "constant", "--eval-every", 1e9),
             ]
@@ -45,14 +51,16 @@ def drover_step(args: argparse.Namespace, launcher: Sequence[str]) -> float:
 def torch_step(args: argparse.Namespace) -> float:
     device = torch.device(args.torch_device)
     torch.set_float32_matmul_precision("high" if args.math == "tf32" else "highest")
-    x = torch.rand(ROWS, WIDTHS[0], device=device)
-    y = torch.randint(WIDTHS[-1], (ROWS,), device=device)
-    layers: list[nn.Module] = []
-    for inputs, outputs in zip(WIDTHS, WIDTHS[1:]):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-    model = nn.Sequential(*layers[:-1]).to(device)
+    torch.backends.cudnn.allow_tf32 = args.math == "tf32"
+    torch.backends.cudnn.benchmark = True
+    x = torch.rand(args.rows, WIDTHS[0], device=device)
+    y = torch.randint(WIDTHS[-1], (args.rows,), device=device)
+    model = build_model(args.model).to(device)
+    if args.model == "cnn":
+        x = x.view(-1, 1, 28, 28)
+        model = model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.001, fused=True)
-    batches = torch.randperm(ROWS, device=device).split(args.batch)
+    batches = torch.randperm(args.rows, device=device).split(args.batch)
 
     def run(steps: int) -> float:
         start = time.perf_counter()
@@ -75,27 +83,30 @@ def main() -> None:
         parser.add_argument(f"--{program}", required=True)
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--math", choices=["fp32", "tf32"], default="fp32")
-    parser.add_argument("--steps", type=int, default=20000)
+    parser.add_argument("--model", choices=MODELS, default="mlp")
+    parser.add_argument("--steps", type=int, help=f"default: {STEPS}")
+    parser.add_argument("--rows", type=int, default=61440, help="best a multiple of the batch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--torch-device", default="cuda", help="cpu, to rehearse on the emulator")
     args = parser.parse_args()
+    args.steps = args.steps or STEPS[args.model]
 
     floor = [args.floor, args.steps, args.math, args.batch, *WIDTHS]
     contenders: dict[str, Callable[[], float]] = {
         "PyTorch eager": lambda: torch_step(args),
         "Drover, shard on the GPU": lambda: drover_step(args, []),
         "Drover, with a server": lambda: drover_step(args, [args.mpirun, "-n", "2"]),
-        "cuBLAS floor": lambda: float(output_of(floor)),
     }
+    if args.model == "mlp" and args.torch_device == "cuda":
+        contenders["cuBLAS floor"] = lambda: float(output_of(floor))
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(args.rounds)]
 
     card = torch.cuda.get_device_name() if args.torch_device == "cuda" else "no GPU (a rehearsal)"
-    print(f"{card}, PyTorch {torch.__version__}, batch {args.batch}, {args.math}")
+    print(f"  {card}, PyTorch {torch.__version__}, batch {args.batch}, {args.math}")
     for name in contenders:
         step = statistics.median(times[name] for times in rounds)
         speed = statistics.median(times["PyTorch eager"] / times[name] for times in rounds)
-        above = statistics.median(times[name] / times["cuBLAS floor"] for times in rounds)
-        print(f"  {name:25} {1e6 * step:9.1f} µs  {speed:5.2f}x PyTorch  {above:5.2f}x the floor")
+        print(f"  {name:25} {1e6 * step:9.1f} µs  {speed:5.2f}x PyTorch")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 # libdrover_cuda.so. It needs only the CUDA toolkit, so it can also be built alone,
 # for a drover that was built elsewhere:
-#   cmake -S jobs/cuda -B DIR -DDROVER_VERSION=x.y.z [-DNCCL_ROOT=...]
+#   cmake -S jobs/cuda -B DIR -DDROVER_VERSION=x.y.z [-DNCCL_ROOT=...] [-DCUBLAS_ROOT=...]
 cmake_minimum_required(VERSION 3.22)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(drover_cuda VERSION ${DROVER_VERSION} LANGUAGES CXX)
@@ -24,9 +24,32 @@ if(NOT architectures_chosen)
   set(CMAKE_CUDA_ARCHITECTURES "${known};${newest}" CACHE STRING "CUDA architectures" FORCE)
 endif()
 
-set(nccl_hints ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME} ${CUDAToolkit_LIBRARY_DIR}/..)
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
+# Some machines have cuBLAS and NCCL only as the pip wheels that PyTorch brings.
+find_program(DROVER_WHEEL_PYTHON NAMES $ENV{PYTHON} python3)
+execute_process(COMMAND ${DROVER_WHEEL_PYTHON} -c "import nvidia; print(*nvidia.__path__, sep=';')"
+  OUTPUT_VARIABLE wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+set(prefixes ${CUDAToolkit_LIBRARY_DIR}/.. ${CUDAToolkit_LIBRARY_ROOT})
+foreach(folder IN LISTS wheels)
+  list(APPEND prefixes ${folder}/cu${CUDAToolkit_VERSION_MAJOR} ${folder}/cublas ${folder}/nccl)
+endforeach()
+
+set(hints ${CUBLAS_ROOT} $ENV{CUBLAS_ROOT} ${CUDAToolkit_INCLUDE_DIRS} ${prefixes})
+find_path(CUBLAS_INCLUDE_DIR cublas_v2.h HINTS ${hints} PATH_SUFFIXES include)
+find_library(CUBLAS_LIBRARY NAMES cublas libcublas.so.${CUDAToolkit_VERSION_MAJOR} NAMES_PER_DIR
+  HINTS ${CUBLAS_INCLUDE_DIR}/.. ${hints} PATH_SUFFIXES lib lib64)
+if(NOT CUBLAS_INCLUDE_DIR OR NOT CUBLAS_LIBRARY)
+  message(FATAL_ERROR "cuBLAS ${CUDAToolkit_VERSION_MAJOR} is neither in the CUDA toolkit nor among "
+    "the wheels of ${DROVER_WHEEL_PYTHON}. Set CUBLAS_ROOT to its prefix, or PYTHON to a Python that "
+    "has PyTorch for this CUDA, or build for CPUs alone with -DDROVER_CUDA=OFF.")
+endif()
+add_library(drover_cublas INTERFACE)
+target_include_directories(drover_cublas SYSTEM INTERFACE ${CUBLAS_INCLUDE_DIR})
+target_link_libraries(drover_cublas INTERFACE ${CUBLAS_LIBRARY})
+
+set(hints ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME} ${prefixes})
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${hints} PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
+  HINTS ${NCCL_INCLUDE_DIR}/.. ${hints} PATH_SUFFIXES lib lib64)
 
 # What the real module and the tests' emulated one have in common.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/drover)
@@ -41,7 +64,7 @@ target_sources(drover_cuda_sources INTERFACE
   ${source_root}/core/cuda/cuda_device.cu)
 target_include_directories(drover_cuda_sources INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_include_directories(drover_cuda_sources SYSTEM
-  INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+  INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${CUBLAS_INCLUDE_DIR})
 target_compile_options(drover_cuda_sources INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
 target_compile_definitions(drover_cuda_sources
   INTERFACE DROVER_CUDA_MODULE DROVER_VERSION="${PROJECT_VERSION}")
@@ -56,7 +79,7 @@ else()
 endif()
 
 add_library(drover_cuda MODULE)
-target_link_libraries(drover_cuda PRIVATE drover_cuda_sources CUDA::cublas ${nccl})
+target_link_libraries(drover_cuda PRIVATE drover_cuda_sources drover_cublas ${nccl})
 target_link_options(drover_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(drover_cuda PROPERTIES
   CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden

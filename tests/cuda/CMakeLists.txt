@@ -46,8 +46,9 @@ foreach(suite device vectors)
 endforeach()
 
 drover_program_test(emulated_gpus "cuda-emulated;unsanitized")
-set_property(TEST program_emulated_gpus APPEND PROPERTY ENVIRONMENT
-  EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated>)
+drover_program_test(gpu_bundle "cuda-emulated;unsanitized")
+set_property(TEST program_emulated_gpus program_gpu_bundle APPEND PROPERTY ENVIRONMENT
+  EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated> NVCC=${CMAKE_CUDA_COMPILER})
 
 # The GPU benchmark's floor, so that its calls are checked too. Its figure here means nothing.
 add_executable(emulated_floor ${PROJECT_SOURCE_DIR}/benchmarks/gpu/floor.cpp)
