@@ -161,9 +161,12 @@ void Learner::tally() {
   }
 }
 
-/// Takes one message, unless the deadline comes first.
+/// Takes one message, unless the deadline or the time to report comes first.
 bool Learner::receive(Seconds deadline) {
-  std::optional<Message> message = mailbox_.receive(deadline);
+  // Updates that the coordinator has not heard of are never saved, however long this wait lasts.
+  const Seconds report_due = report_.updates > 0 ? last_report_ + options_.report_period : kNever;
+  std::optional<Message> message = mailbox_.receive(std::min(deadline, report_due));
+  if (!message && report_due < deadline) report();
   if (message) obey(std::move(*message));
   return message.has_value();
 }
