@@ -10,6 +10,22 @@
 #include "drover/core/hdf5.h"
 
 namespace drover {
+namespace {
+
+/// If any label needs an escape, backslashes are doubled in all, so that no two become one.
+std::vector<std::string> labels_as_lines(const Problem& problem) {
+  std::vector<std::string> labels(problem.classes.size());
+  for (std::size_t i = 0; i < labels.size(); ++i) labels[i] = problem.class_name(i);
+  if (std::ranges::equal(labels, labels, {}, printable)) return labels;
+  for (std::string& label : labels) {
+    std::string doubled;
+    for (const char c : label) doubled.append(c == '\\' ? 2 : 1, c);
+    label = printable(doubled);
+  }
+  return labels;
+}
+
+}  // namespace
 
 void Predictions::add(std::span<const double> interpreted) {
   const std::size_t classes = problem_.classes.size();
@@ -29,12 +45,13 @@ std::size_t Predictions::class_of(std::size_t index) const {
 }
 
 std::string Predictions::text() const {
+  const std::vector<std::string> labels = labels_as_lines(problem_);
   std::string lines;
   for (std::size_t i = 0; i < rows(); ++i) {
     if (i > 0) lines += '\n';
     lines += probabilities_ || problem_.classes.empty()
                  ? fmt::format("{:.8g}", fmt::join(row(i), " "))
-                 : printable(problem_.class_name(class_of(i)));
+                 : labels[class_of(i)];
   }
   return lines;
 }

@@ -76,7 +76,8 @@ std::string export_csv(const RunRecord& run, const std::string& table) {
   });
 
   std::vector<std::string> cells(names.size());
-  std::ranges::transform(names, cells.begin(), csv_cell);
+  std::ranges::transform(names, cells.begin(),
+                         [](const std::string& name) { return csv_cell(printable(name)); });
   std::string text = fmt::format("{}\n", fmt::join(cells, ","));
   for (std::size_t row = 0; !columns.empty() && row < columns.begin()->second.size(); ++row) {
     std::ranges::transform(names, cells.begin(), [&](const std::string& name) {

@@ -1,5 +1,6 @@
 """The run folder, and what is printed."""
 
+import csv
 import json
 import os
 import pty
@@ -61,6 +62,21 @@ def test_without_out_a_new_folder_is_made(tmp_path):
         summary = run(command("train", *TOY, "--steps", 1), cwd=tmp_path).summary
         assert (tmp_path / summary["out"] / "checkpoint.h5").exists()
     assert len(list((tmp_path / "runs").iterdir())) == 2
+
+
+def test_any_label_comes_back_from_a_file_of_predictions(tmp_path):
+    labels = ["a\tb", "a\\x09b", "a\nb", 'a "b", c', "a\x1bb", "=1", "'=1", "'tis"]
+    with open(tmp_path / "a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("x", "label"), *((f"k{i}", y) for i, y in enumerate(labels))])
+    data = ("--data", tmp_path / "a.csv")
+    train(tmp_path / "run", *data, "--model", "softmax", "--header", "yes", "--steps", 100)
+    argv = command("predict", "--checkpoint", tmp_path / "run", *data)
+    run([*argv, "--probabilities", "--out", tmp_path / "out.csv"])
+    with open(tmp_path / "out.csv", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["prediction"] for row in rows] == [*labels[:5], "'=1", "''=1", "'tis"]
+    assert set(rows[0]) == {"prediction", *(f"p_{label}" for label in labels)}
+    assert len(set(run(argv).stdout.splitlines())) == len(labels)
 
 
 def test_a_log_gets_plain_lines(tmp_path):
