@@ -28,15 +28,20 @@ std::string expand(std::string_view model, const Shape& input) {
 
 void check_policy_name(std::string_view model) {
   const std::string layers = expand(model, {});
-  const bool one_word = layers.find_first_of(",:") == std::string::npos;
-  if (factors_of(layers) || (one_word && !named_models().contains(layers) && layers != "linear" &&
-                             !layer_types().contains(layers))) {
-    throw InputError(fmt::format(
-        "unknown model {}; choose shallow, deep, mlp:W,W..., linear, or a list of layers ({})",
-        quote(model), format_list(layer_types().names())));
+  const std::string kind = split(layers, ':').front();
+  if (kind != "mlp" && layers != "linear" && !named_models().contains(layers)) {
+    std::vector<std::string> usable = layer_types().names();
+    std::erase(usable, "dropout");
+    for (const std::string& layer : split(layers, ',')) {
+      if (layer_types().contains(split(layer, ':').front())) continue;
+      throw InputError(fmt::format(
+          "unknown {} {}; choose shallow, deep, mlp:W,W..., linear, or a list of layers ({})",
+          layer == layers ? "model" : "layer", quote(layer), format_list(usable)));
+    }
   }
   goal_of(layers);
-  if (layers.find("dropout") != std::string::npos) {
+  if ((named_models().contains(layers) ? named_models().at(layers) : layers).find("dropout") !=
+      std::string::npos) {
     throw InputError(
         "dropout would make the learner's policy differ from the actors'; leave it out of --model");
   }

@@ -207,6 +207,13 @@ def test_bad_flags_are_refused(tmp_path, flags, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("model", ["lstm", "lstm:64", "dense:8,lstm:64", "fm:8", "softmax"])
+def test_the_models_that_are_offered_suit_a_policy(tmp_path, model):
+    offered = impala(tmp_path, *POLE, "--model", model, status=2).error.split("choose")[1]
+    assert "shallow, deep" in offered and "residual" in offered
+    assert not any(word in offered for word in ("dropout", "fm:", "logistic", "softmax"))
+
+
 def test_a_checkpoint_is_not_taken_for_another_kind(tmp_path):
     policy, model = tmp_path / "policy", tmp_path / "model"
     impala(policy, *SMALL_PONG, "--steps", 1)
