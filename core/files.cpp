@@ -34,9 +34,11 @@ void replace_file(const fs::path& path, const std::function<void(const fs::path&
     write(aside);
     if (const int failure = sync_to_disk(aside)) throw Error(system_message(failure));
     if (rename(aside.c_str(), path.c_str()) != 0) throw Error(system_message(errno));
+  } catch (const ContentError&) {
+    unlink(aside.c_str());
+    throw;
   } catch (const Error& error) {
-    std::error_code ignored;
-    fs::remove(aside, ignored);
+    unlink(aside.c_str());
     throw Error(fmt::format("cannot write {}: {}", printable(path.string()), error.what()));
   }
   // Makes the rename itself durable. Some file systems refuse this for a folder, which is harmless.
@@ -60,6 +62,33 @@ void replace_with_copy(const fs::path& path, const fs::path& original) {
     if (failure) fs::copy_file(original, aside, failure);
     if (failure) throw Error(failure.message());
   });
+}
+
+void move_file(const fs::path& from, const fs::path& to) {
+  std::error_code failure;
+  fs::rename(from, to, failure);
+  if (failure == std::errc::cross_device_link) {  // A folder on the way is a link to another disk.
+    replace_with_copy(to, from);
+    fs::remove(from, failure);
+  }
+  if (!failure) return;
+  throw Error(fmt::format("cannot move {} to {}: {}", printable(from.string()),
+                          printable(to.string()), failure.message()));
+}
+
+std::vector<fs::path> make_folders(const fs::path& path) {
+  if (path.empty() || is_there(path)) return {};
+  std::vector<fs::path> made = make_folders(path.parent_path());
+  std::error_code failure;
+  if (fs::create_directory(path, failure)) made.push_back(path);
+  if (!failure) return made;
+  for (; !made.empty(); made.pop_back()) rmdir(made.back().c_str());
+  throw Error(fmt::format("cannot make {}: {}", printable(path.string()), failure.message()));
+}
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
 }
 
 std::optional<std::string> read_file(const fs::path& path) {

@@ -60,7 +60,11 @@ drover_library(jobs
   run/checkpoint.cpp
   run/event_log.cpp
   run/history.cpp
+  run/job_array.cpp
   run/lease.cpp
+  run/metric.cpp
+  run/out_folder.cpp
+  run/replacement.cpp
   run/run_folder.cpp
   run/selection_record.cpp
   run/settings.cpp
@@ -74,6 +78,7 @@ drover_library(jobs
   stragglers.cpp
   survey.cpp
   sweep/director.cpp
+  sweep/halving.cpp
   sweep/results.cpp
   sweep/scoreboard.cpp
   sweep/search.cpp

@@ -40,7 +40,6 @@ struct SweepRequest {
   std::vector<std::string> grids;
   std::vector<std::string> samples;
   std::int64_t draws = 1;
-  std::string metric;
   double reduction = 0;  ///< 0 for no halving.
   double first_rung = 0;
   int ranks_per_trial = 1;
@@ -70,6 +69,7 @@ struct Config {
   std::optional<std::int64_t> steps;
   std::optional<double> target_accuracy;
   std::optional<double> target_loss;
+  std::string metric;  ///< Empty for the usual one.
   std::optional<std::int64_t> patience;
   std::optional<Seconds> max_time;
   std::optional<Seconds> stop_before;

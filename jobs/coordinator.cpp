@@ -33,7 +33,7 @@ Coordinator::Coordinator(const Venue& venue, const Plan& plan, StartingPoint sta
 
       journal_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
       dispatcher_(make_dispatcher()),
-      keeper_(venue, config_, start_.manifest, journal_.tables()) {
+      keeper_(venue, config_, plan.metric, start_.manifest, journal_.tables()) {
   set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
 }
 
@@ -83,15 +83,15 @@ Status Coordinator::conduct() {
 
 Status Coordinator::train() {
   const auto target_met = [&](bool with_train_loss) {
-    return meets_target(evaluate(with_train_loss || config_.target_loss));
+    return meets_target(evaluate(with_train_loss || plan_.tracks_train_loss()));
   };
   if (start_.resumed() && (config_.target_accuracy || config_.target_loss) && target_met(false))
     return Status::target_reached;
   keeper_.restart_timer();
   while (!plan_.end.reached_by(progress())) {
     if (config_.patience && journal_.evaluations_since_best() >= *config_.patience) {
-      console_.say(fmt::format("stopping early, after {} without a new best",
-                               counted(*config_.patience, "evaluation")));
+      console_.say(fmt::format("stopping early, after {} without a better {}",
+                               counted(*config_.patience, "evaluation"), plan_.metric.name));
       break;
     }
     if (keeper_.out_of_time()) return Status::interrupted;
@@ -177,18 +177,16 @@ bool Coordinator::meets_target(const Quality& quality) const {
 }
 
 void Coordinator::keep_if_best(const Quality& quality) {
-  const std::optional<double> loss =
-      plan_.facts.test_rows > 0 ? quality.test_loss : quality.train_loss;
-  if (!loss) return;
-  const double score = quality.test_accuracy.value_or(-*loss);
-  if (!keeper_.is_best(score)) return;
+  const Figures figures = quality.figures();
+  if (!keeper_.is_best(figures)) return;
   // No rank could hold a table, so its best is among the checkpoints that fall due at an
   // evaluation.
   if (plan_.table && keeper_.checkpoint_due()) save(Occasion::midway);
   if (keeper_.has_saved(progress().steps)) {
-    keeper_.mark_best(score);
+    keeper_.mark_best(figures);
   } else if (!plan_.table) {
-    keeper_.hold_best(score, manifest(), archive_->take(progress(), Occasion::servers_only).write);
+    keeper_.hold_best(figures, manifest(),
+                      archive_->take(progress(), Occasion::servers_only).write);
   }
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "drover/core/text.h"
 
@@ -45,7 +44,7 @@ std::vector<Table> make_tables(const Plan& plan) {
                                  {"compute_seconds", "s", kReal, Merge::sum},
                                  {"wait_seconds", "s", kReal, Merge::sum}});
   std::vector<Column> eval = when;
-  if (plan.config.target_loss || plan.facts.test_rows == 0) {
+  if (plan.tracks_train_loss() || plan.facts.test_rows == 0) {
     eval.push_back({"train_loss", "loss", kReal, Merge::last});
   }
   if (plan.facts.test_rows > 0) {
@@ -209,13 +208,13 @@ void Journal::note(const Quality& quality) {
 
 std::int64_t Journal::evaluations_since_best() const {
   const Table& eval = tables_[kEval];
-  double best = -std::numeric_limits<double>::infinity();
+  std::optional<Metric::Merit> best;
   double since = 0;
   for (std::size_t row = 0; row < eval.size(); ++row) {
-    const double score =
-        plan_.classifies() ? eval.at(row, "test_accuracy") : -eval.at(row, "test_loss");
-    since = score > best ? 0 : since + eval.at(row, "merged");
-    best = std::max(best, score);
+    const std::optional<Metric::Merit> merit = plan_.metric.merit(eval.figures(row));
+    if (!merit) continue;  // An earlier launch went by another metric.
+    since = merit > best ? 0 : since + eval.at(row, "merged");
+    best = std::max(best, merit);
   }
   return std::llround(since);
 }
@@ -251,6 +250,7 @@ Summary Journal::summary() const {
       .groups = plan_.groups.size(),
       .gpu_workers = plan_.workers() - static_cast<int>(std::ranges::count(
                                            plan_.facts.hardware.gpus, "", &GpuInfo::uuid)),
+      .metric = plan_.metric,
       .out = plan_.config.out.string()};
   const Table& train = tables_[kTrain];
   double pushes = 0;

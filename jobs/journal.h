@@ -33,7 +33,7 @@ class Journal {
   void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 
   const std::vector<Table>& tables() const { return tables_; }
-  /// Those since the one that was best on the test data.
+  /// Those since the one that was best by the plan's metric.
   std::int64_t evaluations_since_best() const;
   /// By worker, in this launch.
   const std::vector<Effort>& efforts() const { return efforts_; }

@@ -12,25 +12,43 @@ namespace {
 
 constexpr Seconds kMetricsPeriod = 5;
 
+/// So that a sweep can tell a full disk from a trial's own fault.
+void write_folder(const Venue& venue, const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const ContentError&) {
+    throw;
+  } catch (const Error& error) {
+    if (venue.reviews.cannot_write && error.kind() != ErrorKind::interrupted)
+      venue.reviews.cannot_write();
+    throw;
+  }
+}
+
 }  // namespace
 
 std::optional<StoredRun> claim_run(const Venue& venue, const Config& config) {
-  venue.folder.check(config.resume || config.overwrite);
-  if (!config.dry_run) venue.folder.claim(venue.node.stop_token());
-  std::optional<StoredRun> run =
-      config.resume ? venue.folder.find_run(verify_checkpoint) : std::nullopt;
+  RunFolder& folder = venue.folder;
+  folder.check();
+  if (is_there(folder.path() / "sweep.json")) folder.refuse("it holds a sweep");
+  if (!config.resume && !config.overwrite) folder.require_unused();
+  if (!config.dry_run) write_folder(venue, [&] { folder.claim(venue.node.stop_token()); });
+  std::optional<StoredRun> run = config.resume ? folder.find_run(verify_checkpoint) : std::nullopt;
+  if (!run && !config.overwrite) folder.require_unused();
   if (!config.init_from.empty()) verify_checkpoint(checkpoint_at(config.init_from));
   if (run && run->warning) venue.console.warn(*run->warning);
   return run;
 }
 
-Keeper::Keeper(const Venue& venue, const Config& config, const Manifest& start,
+Keeper::Keeper(const Venue& venue, const Config& config, Metric metric, const Manifest& start,
                const std::vector<Table>& tables)
     : node_(venue.node),
       clock_(node_.clock()),
       config_(config),
+      metric_(std::move(metric)),
       console_(venue.console),
       folder_(venue.folder),
+      venue_(venue),
       tables_(tables),
       launched_(venue.launched),
       earlier_seconds_(start.wall_seconds),
@@ -41,27 +59,44 @@ Keeper::Keeper(const Venue& venue, const Config& config, const Manifest& start,
       writer_(clock_) {}
 
 void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
-  try {
-    folder_.open(start.resumed_from, node_.stop_token());
+  write_folder(venue_, [&] {
     if (!start.resumed())
-      folder_.write_checkpoint(folder_.checkpoint(), start.manifest, untrained, tables_);
+      return folder_.start_run(start.manifest, untrained, tables_, node_.stop_token());
+    folder_.resume_run(start.resumed_from, tables_);
     folder_.history().keep(folder_.checkpoint(), step_saved_, config_.keep_checkpoints);
-    folder_.write_metrics(tables_);
-  } catch (const InputError&) {
-    throw;
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}; make room, or choose another --out", error.what()));
-  }
+    recall_best();
+  });
   if (config_.tensorboard) events_.emplace(folder_.events(), step_saved_);
-  best_ = folder_.history().best();
+}
+
+void Keeper::recall_best() {
+  const History& history = folder_.history();
   try {
-    if (best_) verify_checkpoint(folder_.history().best_file());
+    if (is_there(history.best_file())) verify_checkpoint(history.best_file());
   } catch (const DamageError& damage) {
     console_.warn(fmt::format("{} is damaged ({}); the best from now on will replace it",
-                              printable(folder_.history().best_file().string()), damage.cause()));
-    folder_.history().forget_best();
-    best_.reset();
+                              printable(history.best_file().string()), damage.cause()));
+    return history.forget_best();
   }
+  best_ = history.best();
+  if (!best_ || best_->metric.name == metric_.name) return;
+  console_.warn(fmt::format("best.h5 was chosen by {}, and from now on {} decides",
+                            printable(best_->metric.name), metric_.name));
+  for (const Table& table : tables_) {  // Its note may lack the figure that now counts.
+    for (std::size_t row = 0; table.name() == "eval" && row < table.size(); ++row) {
+      const std::optional<double> score = metric_.score(table.figures(row));
+      if (score && table.at(row, "step") == static_cast<double>(best_->step))
+        best_->figures[metric_.name] = *score;
+    }
+  }
+  if (!metric_.score(best_->figures)) return;
+  best_->metric = metric_;
+  history.note_best(*best_);
+}
+
+bool Keeper::is_best(const Figures& figures) const {
+  const bool has_best = best_ && (write_best_ || !best_gone_);
+  return metric_.merit(figures) > (has_best ? metric_.merit(best_->figures) : std::nullopt);
 }
 
 bool Keeper::out_of_time() const {
@@ -70,46 +105,51 @@ bool Keeper::out_of_time() const {
 
 bool Keeper::checkpoint_due() {
   // On a disk that cannot keep up, checkpoints come less often, and training does not wait.
-  return config_.checkpoint_every > 0 &&
-         clock_.now() - last_checkpoint_ >= config_.checkpoint_every && !writer_.busy();
+  const bool is_time =
+      config_.checkpoint_every > 0 && clock_.now() - last_checkpoint_ >= config_.checkpoint_every;
+  return (is_time || checkpoint_gone_) && !writer_.busy();
 }
 
-void Keeper::save(Manifest manifest, ModelWriter model, std::optional<double> score) {
+void Keeper::save(Manifest manifest, ModelWriter model, const Figures& figures) {
   manifest.wall_seconds = wall_seconds();
   manifest.lost = lost_;
   step_saved_ = manifest.progress.steps;
   last_metrics_ = clock_.now();
-  if (score && is_best(*score)) write_best_ = linker_of_best(*score);
+  if (is_best(figures)) write_best_ = linker_of_best(figures);
   in_background([this, saved = std::move(manifest), arrays = std::move(model), tables = tables_,
                  write_best = std::exchange(write_best_, nullptr)] {
     folder_.write_checkpoint(folder_.checkpoint(), saved, arrays, tables);
     step_on_disk_ = saved.progress.steps;
+    checkpoint_gone_ = false;
     folder_.history().keep(folder_.checkpoint(), saved.progress.steps, config_.keep_checkpoints);
     if (write_best) write_best();
     write_metrics(tables);
+    folder_.discard_replaced();
   });
 }
 
-void Keeper::mark_best(double score) {
+void Keeper::mark_best(const Figures& figures) {
   write_best_ = nullptr;
-  in_background(linker_of_best(score));
+  in_background(linker_of_best(figures));
 }
 
-std::function<void()> Keeper::linker_of_best(double score) {
-  best_ = {step_saved_, score};
+std::function<void()> Keeper::linker_of_best(const Figures& figures) {
+  best_ = {step_saved_, metric_, figures};
   return [this, best = *best_] {
     replace_with_copy(folder_.history().best_file(), folder_.checkpoint());
     folder_.history().note_best(best);
+    best_gone_ = false;
   };
 }
 
-void Keeper::hold_best(double score, Manifest manifest, ModelWriter model) {
+void Keeper::hold_best(const Figures& figures, Manifest manifest, ModelWriter model) {
   manifest.wall_seconds = wall_seconds();
-  best_ = {manifest.progress.steps, score};
+  best_ = {manifest.progress.steps, metric_, figures};
   write_best_ = [this, best = *best_, saved = std::move(manifest), arrays = std::move(model),
                  tables = tables_] {
     folder_.write_checkpoint(folder_.history().best_file(), saved, arrays, tables);
     folder_.history().note_best(best);
+    best_gone_ = false;
   };
 }
 
@@ -123,7 +163,21 @@ void Keeper::publish_metrics() {
 void Keeper::in_background(std::function<void()> write) {
   finish_writing();
   writing_since_ = clock_.now();
-  writer_.start(std::move(write));
+  writer_.start([this, work = std::move(write)] {
+    write_folder(venue_, [&] {
+      secure_folder();
+      work();
+    });
+  });
+}
+
+/// Training goes on only while it can be saved.
+void Keeper::secure_folder() {
+  if (!folder_.remake()) return folder_.verify();
+  checkpoint_gone_ = best_gone_ = true;
+  if (events_) events_.emplace(folder_.events(), 0);
+  console_.warn(fmt::format("{} was removed; making it again, and saving the run there",
+                            printable(folder_.path().string())));
 }
 
 void Keeper::finish_writing() {
@@ -160,16 +214,21 @@ void Keeper::complete(Summary& summary) const {
   summary.wall_seconds = wall_seconds();
   summary.lost = lost_;
   summary.checkpoint_step = step_on_disk_;
-  if (const std::optional<History::Best> best = folder_.history().best())
+  summary.metric = metric_;
+  if (const std::optional<History::Best> best = folder_.history().best()) {
     summary.best_step = best->step;
+    summary.best_score = metric_.score(best->figures);
+  }
 }
 
 Summary Keeper::conclude(Summary summary) {
   in_background([&] {
+    if (checkpoint_gone_) throw Error("the run folder was removed after the last checkpoint");
     if (write_best_) write_best_();
     write_metrics(tables_);
     complete(summary);
-    folder_.write_summary(summary);
+    folder_.write_summary(summary.json());
+    folder_.discard_replaced();
   });
   finish_writing();
   if (summary.status == Status::interrupted) {
@@ -183,19 +242,23 @@ Summary Keeper::record_failure(Summary summary, const Error& error) {
   // The first error is the one to report, even if the disk is what failed.
   const auto attempt = [](const std::function<void()>& write) {
     try {
-      if (write) write();
+      write();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     }
   };
   attempt([&] { finish_writing(); });
-  attempt(write_best_);
+  if (write_best_) attempt([&] { folder_.verify(), write_best_(); });
   summary.status = Status::failed;
-  summary.error = fmt::format("{}. The last good checkpoint, of step {}, is {}", error.what(),
-                              step_on_disk_.load(), printable(folder_.checkpoint().string()));
+  summary.error = error.what();
+  summary.error += is_there(folder_.checkpoint())
+                       ? fmt::format(". The last good checkpoint, of step {}, is {}",
+                                     step_on_disk_.load(), printable(folder_.checkpoint().string()))
+                       : ". No checkpoint is left";
+  summary.error += folder_.mention_replaced();
   complete(summary);
   attempt([&] { folder_.write_metrics(tables_); });
   attempt([&] { events_ ? events_->append(tables_) : void(); });
-  attempt([&] { folder_.write_summary(summary); });
+  attempt([&] { folder_.write_summary(summary.json()); });
   return summary;
 }
 

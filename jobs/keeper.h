@@ -32,32 +32,32 @@ std::optional<StoredRun> claim_run(const Venue& venue, const Config& config);
 class Keeper {
  public:
   /// `tables` must outlive it.
-  Keeper(const Venue& venue, const Config& config, const Manifest& start,
+  Keeper(const Venue& venue, const Config& config, Metric metric, const Manifest& start,
          const std::vector<Table>& tables);
 
-  /// `untrained` writes a new run's first checkpoint. A failure here is the user's --out, and no
-  /// training is lost.
+  /// `untrained` writes a new run's first checkpoint. If it throws an InputError, the
+  /// folder is as it was.
   void open(const StartingPoint& start, const ModelWriter& untrained);
 
   /// Begins the wait for the next checkpoint.
   void restart_timer() { last_checkpoint_ = clock_.now(); }
   bool out_of_time() const;
   bool checkpoint_due();
-  bool has_saved(std::int64_t step) const { return step == step_saved_; }
+  bool has_saved(std::int64_t step) const { return step == step_saved_ && !checkpoint_gone_; }
 
-  /// Writes a checkpoint, with the metrics as they are now. With a score, it may be the best too.
-  void save(Manifest manifest, ModelWriter model, std::optional<double> score = {});
+  /// Writes a checkpoint, with the metrics as they are now. With figures, it may be the best too.
+  void save(Manifest manifest, ModelWriter model, const Figures& figures = {});
   /// Waits for that.
   void finish_writing();
   /// Writes the metrics, if it is time.
   void publish_metrics();
 
-  /// Higher is better.
-  bool is_best(double score) const { return !best_ || score > best_->score; }
+  /// Whether a model with these figures beats best.h5.
+  bool is_best(const Figures& figures) const;
   /// The latest checkpoint is the best so far.
-  void mark_best(double score);
+  void mark_best(const Figures& figures);
   /// This model is. Early in a run most are, so it is only written along with the next checkpoint.
-  void hold_best(double score, Manifest manifest, ModelWriter model);
+  void hold_best(const Figures& figures, Manifest manifest, ModelWriter model);
 
   /// Records a worker or an actor that was given up. If the job goes on, it tells the user.
   void note_loss(int number, int rank, std::int64_t step, bool goes_on);
@@ -69,16 +69,20 @@ class Keeper {
  private:
   Seconds wall_seconds() const { return earlier_seconds_ + clock_.now() - launched_; }
   void in_background(std::function<void()> write);
-  std::function<void()> linker_of_best(double score);
+  std::function<void()> linker_of_best(const Figures& figures);
+  void recall_best();
   void check_writer();
+  void secure_folder();
   void write_metrics(const std::vector<Table>& tables);
   void complete(Summary& summary) const;
 
   Node& node_;
   Clock& clock_;
   const Config& config_;
+  Metric metric_;
   Console& console_;
   RunFolder& folder_;
+  const Venue& venue_;
   const std::vector<Table>& tables_;
   Seconds launched_;
   Seconds earlier_seconds_;
@@ -88,7 +92,9 @@ class Keeper {
   std::int64_t step_saved_;
   std::atomic<std::int64_t> step_on_disk_;
   std::optional<History::Best> best_;
-  std::function<void()> write_best_;  // If that is not on disk yet.
+  std::function<void()> write_best_;           // If that is not on disk yet.
+  std::atomic<bool> checkpoint_gone_ = false;  // These two, after the folder was removed.
+  std::atomic<bool> best_gone_ = false;
   std::vector<LostRank> lost_;
   std::optional<EventLog> events_;  // These two belong to the writer.
   bool metrics_failed_ = false;
@@ -103,6 +109,15 @@ void coordinate(Node& node, Coordinator& coordinator, std::vector<std::function<
   node.defer_interrupts();
   node.run({[&] { coordinator.open_folder(); }}, patience, "writing to --out");
   tasks.emplace_back([&] { summary = coordinator.run(); });
+  for (std::function<void()>& task : tasks) {
+    task = [work = std::move(task)] {
+      try {
+        work();
+      } catch (const InputError& error) {
+        throw Error(error.what());  // Bad input would tell the user that the folder is unchanged.
+      }
+    };
+  }
   try {
     node.run(tasks);
   } catch (const Error& error) {

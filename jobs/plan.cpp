@@ -99,6 +99,29 @@ Circumstances circumstances_of(const Plan& plan) {
       {plan.end.steps, plan.epochs ? plan.end.samples : 0}};
 }
 
+/// The figures that an evaluation can give.
+std::vector<std::string> measurable(const Plan& plan) {
+  if (plan.facts.test_rows == 0) return {"train_loss"};
+  if (!plan.classifies()) return {"test_mse", "test_loss", "train_loss"};
+  std::vector<std::string> names{"test_accuracy", "test_loss", "train_loss"};
+  if (plan.facts.problem.classes.size() == 2) names.emplace_back("test_auc");
+  return names;
+}
+
+Metric plan_metric(const Plan& plan) {
+  const std::vector<std::string> names = measurable(plan);
+  if (const std::string& asked = plan.config.metric; !asked.empty()) {
+    if (std::ranges::count(names, asked) > 0) return {asked};
+    throw InputError(
+        fmt::format("this run has no {}, for it has {}; choose --metric {}", asked,
+                    plan.facts.test_rows == 0 ? "no test data" : plan.facts.problem.describe(),
+                    format_list(names)));
+  }
+  if (names.front() != "test_accuracy") return {names.front()};
+  // A model can learn much and still name the commonest class for every row.
+  return plan.facts.imbalanced ? Metric{"test_loss"} : Metric{"test_accuracy", "test_loss"};
+}
+
 }  // namespace
 
 Plan::Plan(const Config& asked, Placement roles, Facts found)
@@ -123,6 +146,7 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
       end{config.steps.value_or(Milestone::kFar),
           epochs ? count_of(*epochs * static_cast<double>(rows)) : Milestone::kFar},
       method(config, circumstances_of(*this)),
+      metric(plan_metric(*this)),
       samples_between_evaluations(count_of(
           static_cast<double>(rows) *
           config.eval_every.value_or(std::ceil(span_of(*this) / kMostDefaultEvaluations)))),
@@ -138,7 +162,7 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
         "--tolerate-failures needs servers on ranks of their own, or a lost worker would take part "
         "of the model with it; launch several ranks, and give --servers a count");
   }
-  if (config.patience && facts.test_rows == 0) {
+  if (config.patience && facts.test_rows == 0 && config.metric.empty()) {
     throw InputError("--patience is measured on test data; add --test, or --validation-split 0.2");
   }
   if (config.target_accuracy && (!classifies() || facts.test_rows == 0)) {

@@ -7,6 +7,7 @@
 #include "drover/jobs/config.h"
 #include "drover/jobs/method.h"
 #include "drover/jobs/placement.h"
+#include "drover/jobs/run/metric.h"
 #include "drover/jobs/survey.h"
 #include "drover/ps/shard.h"
 #include "drover/ps/sharding.h"
@@ -49,6 +50,7 @@ struct Plan {
   std::optional<double> epochs;
   Milestone end;
   Method method;
+  Metric metric;
   std::int64_t samples_between_evaluations;
   Seconds report_period;
 
@@ -75,6 +77,8 @@ struct Plan {
   /// "235,146 parameters"
   std::string describe_model() const;
   bool classifies() const { return !facts.problem.classes.empty(); }
+  /// Whether each evaluation goes through the training data too.
+  bool tracks_train_loss() const { return config.target_loss || config.metric == "train_loss"; }
   double epochs_at(Progress progress) const;
   double fraction_at(Progress progress) const;
   /// Where that much of the run is done.

@@ -15,6 +15,8 @@ struct Reviews {
   /// It may block. The summary has the model's quality at that point.
   std::function<bool(std::size_t review, const Summary& so_far)> allows;
   bool need_train_loss = false;
+  /// Told, on any thread, if the run is failing for its folder and not for its settings.
+  std::function<void()> cannot_write;
 
   /// The first that lies ahead, or their count.
   std::size_t after(double share) const {

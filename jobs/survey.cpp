@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "drover/core/text.h"
 
 namespace drover {
@@ -28,12 +30,12 @@ namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, schema, data_memory, streams,
-                                   fingerprint, client_rows, spaces, warnings)
+                                   fingerprint, client_rows, test_labels, spaces, warnings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
-                                   fingerprint, mean_squared_label, mean_squared_row, table_limits,
-                                   positions, spaces, start)
+                                   imbalanced, fingerprint, mean_squared_label, mean_squared_row,
+                                   table_limits, positions, spaces, start)
 
 namespace {
 
@@ -61,6 +63,26 @@ std::vector<std::string> pool_warnings(const std::vector<Survey>& surveys) {
   for (const auto& [text, cases] : all)
     lines.push_back(cases > 0 ? text + ": " + format_count(cases) : text);
   return lines;
+}
+
+LabelCounts count_labels(const Dataset& data) {
+  LabelCounts counts;
+  data.for_each_block([&](const Dataset& block) {
+    for (const double label : block.labels) {
+      if (counts.size() <= Profile::kMaxClasses) ++counts[label];
+    }
+  });
+  return counts.size() <= Profile::kMaxClasses ? counts : LabelCounts();
+}
+
+bool is_imbalanced(const LabelCounts& counts) {
+  std::size_t most = 0;
+  std::size_t next = 0;
+  for (const auto& [label, rows] : counts) {
+    next = std::max(next, std::min(most, rows));
+    most = std::max(most, rows);
+  }
+  return most > 2 * next;
 }
 
 std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,

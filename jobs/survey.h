@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,14 @@
 // What ranks tell one another while a job starts.
 namespace drover {
 
+/// The rows of each label.
+using LabelCounts = std::map<double, std::size_t>;
+
+/// Empty if the labels are too many to be classes.
+LabelCounts count_labels(const Dataset& data);
+/// Whether the commonest label has over twice the rows of the next.
+bool is_imbalanced(const LabelCounts& counts);
+
 /// From each rank to rank 0.
 struct Survey {
   Machine machine;
@@ -26,6 +35,7 @@ struct Survey {
   bool streams = false;           ///< Its training rows are on disk.
   std::uint64_t fingerprint = 0;  ///< Of its training rows.
   std::map<std::uint32_t, std::size_t> client_rows;
+  LabelCounts test_labels;
   rl::Spaces spaces;  ///< From an actor.
   Warnings warnings;  ///< About its data.
 };
@@ -49,6 +59,7 @@ struct Facts {
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
   std::vector<std::size_t> client_rows;
   std::size_t test_rows = 0;
+  bool imbalanced = false;  ///< Of the test rows.
   std::uint64_t fingerprint = 0;
   double mean_squared_label = 0;
   double mean_squared_row = 0;          ///< Only for a linear regression.

@@ -72,6 +72,7 @@ class Job {
     auto [rows, survey] = surroundings_.cache != nullptr ? surroundings_.cache->load(config_, share)
                                                          : load_holding(config_, share);
     data_ = std::move(rows);
+    if (data_.test && !survey.test.labels.empty()) survey.test_labels = count_labels(*data_.test);
     survey.machine = machine;
     survey.gpus = std::move(gpus);
     return survey;
@@ -131,7 +132,9 @@ class Job {
         .positions = std::vector<std::int64_t>(clients > 0 ? clients : placement_.workers.size())};
     Profile train = surveys[placement_.workers.front()].train;
     Profile test = surveys[placement_.workers.front()].test;
+    LabelCounts test_labels;
     for (const int rank : placement_.workers) {
+      for (const auto& [label, rows] : surveys[rank].test_labels) test_labels[label] += rows;
       facts.fingerprint += surveys[rank].fingerprint;
       facts.rows.push_back(surveys[rank].train.rows);
       for (const auto& [client, rows] : surveys[rank].client_rows)
@@ -141,6 +144,7 @@ class Job {
       test += surveys[rank].test;
     }
     facts.test_rows = test.rows;
+    facts.imbalanced = is_imbalanced(test_labels);
     facts.mean_squared_label = train.squared_labels / static_cast<double>(train.rows);
     facts.mean_squared_row = train.squared_inputs / static_cast<double>(train.rows);
     facts.problem = pose_problem(config_.data.goal, train, config_.data.path, test,

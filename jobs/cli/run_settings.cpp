@@ -8,6 +8,7 @@
 
 #include "drover/jobs/cli/command_line.h"
 #include "drover/jobs/cli/train_conflicts.h"
+#include "drover/jobs/run/job_array.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/workers/data/source.h"
 #include "drover/workers/data/synthetic.h"
@@ -43,11 +44,21 @@ void check_initial_weights(const Config& launch) {
   }
 }
 
+/// For an environment of the form gym:FILE.py:ID.
+std::string with_absolute_file(const std::string& environment) {
+  const std::size_t begin = environment.find(':') + 1;
+  const std::size_t end = environment.rfind(".py:");
+  if (begin == 0 || end == std::string::npos || end <= begin) return environment;
+  const auto file = std::filesystem::absolute(environment.substr(begin, end - begin));
+  return environment.substr(0, begin) + file.lexically_normal().string() + environment.substr(end);
+}
+
 }  // namespace
 
 RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments) {
   Settings given = read_command_line(flags, arguments);
   if (given.contains("config")) add_config_file(flags, given);
+  if (given.contains("out")) given["out"] = expand_job_pattern(given["out"]);
   make_paths_absolute(flags, given);
 
   const Config launch = flags.configure(given);
@@ -77,6 +88,7 @@ void make_paths_absolute(const Flags& flags, Settings& settings) {
     if (flags.at(name).hint == "PATH" && !is_synthetic(text)) {
       text = absolute_pattern(text);
     }
+    if (name == "env") text = with_absolute_file(text);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "drover/jobs/cli/impala_flags.h"
 #include "drover/jobs/cli/run_settings.h"
 #include "drover/jobs/cli/train_flags.h"
+#include "drover/jobs/run/job_array.h"
 #include "drover/jobs/sweep/search.h"
 
 namespace drover {
@@ -15,8 +16,8 @@ namespace {
 using V = const Value&;
 
 void set_metric(Config& c, V v) {
-  if (std::ranges::count(sweep_metrics(), v.text()) == 0) v.refuse(format_list(sweep_metrics()));
-  c.sweep.metric = v.text();
+  c.metric = find_metric(v.text()).value_or("");
+  if (c.metric.empty()) v.refuse(format_list(metric_names()));
 }
 
 void set_halving(Config& c, V v) {
@@ -45,6 +46,20 @@ std::vector<double> rungs_of(const SweepRequest& request) {
   return rungs;
 }
 
+/// A sweep and its trials have one --metric, on whichever side of the -- it was given.
+void share_metric(const std::string& asked, Scoreboard& board) {
+  if (board.trials.front().flags.contains("metric"))
+    throw InputError("one --metric ranks all the trials, so it cannot vary");
+  const std::string theirs = find_metric(setting(board.common, "metric")).value_or(asked);
+  if (!asked.empty() && asked != theirs)
+    throw InputError("the sweep and its trials have one --metric; give it only once");
+  if (theirs.empty()) return;
+  if ((theirs == "mean_return") != (board.command == "impala"))
+    throw InputError(fmt::format("{} has no {}; leave --metric out", board.command, theirs));
+  board.metric = {theirs};
+  if (board.command == "train") board.common["metric"] = theirs;
+}
+
 }  // namespace
 
 const Flags& sweep_flags() {
@@ -63,9 +78,10 @@ const Flags& sweep_flags() {
          as_in_training("seed", "For the draws")}},
        {"How to judge",
         {{"metric", "NAME", "auto",
-          format_list(sweep_metrics()) + "; auto is the first that the trials have", set_metric},
+          "What ranks the trials, and chooses each one's best.h5; auto is that of train or impala",
+          set_metric},
          {"halving", "X", "3",
-          "At each rung, only the best 1/X of the trials so far go on; off runs all to their end",
+          "At each rung, only the best 1/X of the settings so far go on; off runs all to their end",
           set_halving},
          {"first-rung", "SHARE", "0.1", "Of a trial's length; each later rung is X times as far",
           [](Config& c, V v) {
@@ -109,7 +125,7 @@ Settings read_sweep_settings(const std::vector<std::string>& arguments) {
     throw InputError("--resume needs --out, the folder of the sweep to continue");
   if (given.contains("sample") != given.contains("trials"))
     throw InputError("--sample needs --trials N, the number of draws, and --trials needs --sample");
-  if (!chosen(given, "out")) given["out"] = new_run_folder();
+  given["out"] = chosen(given, "out") ? expand_job_pattern(given["out"]) : new_run_folder();
   return given;
 }
 
@@ -124,12 +140,9 @@ std::optional<Scoreboard> plan_sweep(const Config& config,
         "say what to try, as in --grid lr=0.1,0.01 or --sample lr=log:1e-4:1e-1 --trials 20");
 
   Scoreboard board{.command = arguments.end() - dashes > 1 ? dashes[1] : "",
-                   .metric = request.metric,
                    .reduction = request.reduction,
                    .rungs = rungs_of(request)};
   const Flags& flags = trial_flags(board.command);
-  if (!board.metric.empty() && (board.metric == "mean_return") != (board.command == "impala"))
-    throw InputError(fmt::format("{} has no {}; leave --metric out", board.command, board.metric));
   const auto settled = [&](Settings settings) {
     check_trial_flags(settings);
     make_paths_absolute(flags, settings);
@@ -138,9 +151,12 @@ std::optional<Scoreboard> plan_sweep(const Config& config,
     return settings;
   };
   board.common = settled(read_command_line(flags, {dashes + 2, arguments.end()}));
-  for (const Settings& own :
-       Search{request.grids, request.samples, request.draws, config.seed}.trials(flags))
-    board.trials.push_back({settled(own)});
+  if (const auto stored = config.resume ? Scoreboard::read(config.out) : std::nullopt)
+    board.seeds_share_draws = stored->seeds_share_draws;
+  const Search search{request.grids, request.samples, request.draws, config.seed,
+                      board.seeds_share_draws};
+  for (const Settings& own : search.trials(flags)) board.trials.push_back({settled(own)});
+  share_metric(config.metric, board);
   return board;
 }
 

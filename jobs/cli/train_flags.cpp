@@ -2,6 +2,7 @@
 
 #include "drover/jobs/cli/presets.h"
 #include "drover/jobs/cli/selection_flags.h"
+#include "drover/jobs/run/metric.h"
 #include "drover/optim/local_step_control.h"
 #include "drover/optim/optimizer.h"
 #include "drover/optim/row_optimizer.h"
@@ -252,7 +253,14 @@ FlagGroup stopping_flags() {
         [](Config& c, V v) { c.target_accuracy = v.fraction(); }, kGoal},
        {"target-loss", "X", "", "The objective on all the training data",
         [](Config& c, V v) { c.target_loss = v.non_negative(); }, kGoal},
-       {"patience", "N", "", "Evaluations in a row that do not beat the best, which best.h5 keeps",
+       {"metric", "NAME", "auto",
+        "What makes a model the best, which best.h5 keeps: accuracy, auc, loss or mse on the test "
+        "data, or train_loss; auto is accuracy, or the loss where that cannot decide",
+        [](Config& c, V v) {
+          c.metric = find_metric(v.text()).value_or("");
+          if (c.metric.empty()) v.refuse("accuracy, auc, loss, mse or train_loss");
+        }},
+       {"patience", "N", "", "Evaluations in a row that do not beat the best --metric",
         [](Config& c, V v) { c.patience = v.integer(1); }},
        {"max-time", "TIME", "", "Seconds or H:MM:SS from launch; then save, and exit with 75",
         [](Config& c, V v) { c.max_time = v.duration(0); }, kLaunch},

@@ -16,29 +16,29 @@ void any_text(Config& /*config*/, const Value& value) {
   value.text();
 }
 
-std::vector<RunRecord> read_runs(const std::vector<std::string>& paths, Console& console) {
+void require_some(const std::vector<std::string>& paths) {
   if (paths.empty()) throw InputError("name a run folder, or a checkpoint");
-  std::vector<RunRecord> runs(paths.begin(), paths.end());
-  for (const RunRecord& run : runs) {
-    if (run.warning) console.warn(*run.warning);
-  }
-  return runs;
 }
 
-std::optional<Scoreboard> sweep_at(const std::vector<std::string>& paths) {
-  return paths.size() == 1 ? Scoreboard::read(paths.front()) : std::nullopt;
+RunRecord read_run(const std::filesystem::path& path, Console& console) {
+  RunRecord run(path);
+  if (run.warning) console.warn(*run.warning);
+  return run;
 }
 
-/// As many as have colours of their own.
-std::vector<RunRecord> best_trials(const Scoreboard& board, const std::filesystem::path& folder) {
+/// The names of as many as have colours of their own. Each setting has one before any has two.
+std::vector<std::string> best_trials(const Scoreboard& board, const std::filesystem::path& folder) {
   constexpr std::size_t kMost = 8;
-  std::vector<RunRecord> runs;
-  for (const std::size_t trial : board.ranking()) {
-    const std::string name = Scoreboard::name_of(trial);
-    if (runs.size() < kMost && exists(RunFolder(folder / name).checkpoint()))
-      runs.emplace_back(folder / name).name = name;
+  const std::vector<Scoreboard::Result> ranking = board.ranking();
+  std::vector<std::string> names;
+  for (std::size_t place = 0; place < kMost; ++place) {
+    for (const Scoreboard::Result& result : ranking) {
+      if (place >= result.trials.size() || names.size() == kMost) continue;
+      const std::string name = Scoreboard::name_of(result.trials[place]);
+      if (exists(RunFolder(folder / name).checkpoint())) names.push_back(name);
+    }
   }
-  return runs;
+  return names;
 }
 
 }  // namespace
@@ -55,13 +55,14 @@ const Flags& inspect_flags() {
 std::string inspect(const std::vector<std::string>& arguments, Console& console) {
   std::vector<std::string> paths;
   const Settings given = read_command_line(inspect_flags(), arguments, &paths);
+  require_some(paths);
   if (paths.size() > 1) throw InputError("inspect takes one run; drover report compares several");
-  if (const std::optional<Scoreboard> board = sweep_at(paths)) {
+  if (const std::optional<Scoreboard> board = Scoreboard::read(paths.front())) {
     if (!given.contains("csv")) return describe_sweep(*board, board->trials.size());
     if (given.at("csv") != "trials") Value("csv", given.at("csv")).refuse("trials, for a sweep");
     return export_csv(*board);
   }
-  const RunRecord run = read_runs(paths, console).front();
+  const RunRecord run = read_run(paths.front(), console);
   return given.contains("csv") ? export_csv(run, given.at("csv")) : describe_run(run);
 }
 
@@ -81,11 +82,22 @@ std::string report(const std::vector<std::string>& arguments, Console& console) 
       page.extension() != ".htm") {  // So that no slip replaces a run's file.
     Value("out", page.string()).refuse("a name that ends in .html");
   }
-  if (const std::optional<Scoreboard> board = sweep_at(paths)) {
-    replace_file(page, write_report(best_trials(*board, paths.front()), ranked_table(*board)));
-  } else {
-    replace_file(page, write_report(read_runs(paths, console)));
+  require_some(paths);
+  std::vector<RunRecord> runs;
+  std::vector<SweepTable> sweeps;
+  for (const std::filesystem::path path : paths) {
+    const std::optional<Scoreboard> board = Scoreboard::read(path);
+    if (!board) {
+      runs.push_back(read_run(path, console));
+      continue;
+    }
+    sweeps.push_back({path.string(), ranked_table(*board)});
+    for (const std::string& name : best_trials(*board, path)) {
+      runs.push_back(read_run(path / name, console));
+      if (paths.size() == 1) runs.back().name = name;
+    }
   }
+  replace_file(page, write_report(runs, sweeps));
   return printable(page.string()) + '\n';
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 std::string advice_for_actors(const TimeSpent& time, const Layout& layout) {
   if (layout.selects) return "raise --participants, or add ranks (mpirun -n) and cores";
-  return fmt::format("add ranks (mpirun -n) and cores for more actors, or lower --learners{}",
+  return fmt::format("add ranks (mpirun -n) and cores for more actors{}{}",
+                     layout.learners > 1 ? ", or lower --learners" : "",
                      time.inference > time.environment
                          ? "; most of their time is inference, which a higher --envs-per-actor or "
                            "a smaller --model cuts"
@@ -17,8 +18,11 @@ std::string advice_for_actors(const TimeSpent& time, const Layout& layout) {
 }
 
 std::string advice_for_learner(const Layout& layout) {
-  return fmt::format("raise --learners{}, or use a smaller {}; more actors would only wait",
-                     layout.gpu ? ", use --math tf32" : " or --threads, use --device cuda",
+  return fmt::format("{}{}, or use a smaller {}; more actors would only wait",
+                     layout.spare_ranks ? "raise --learners" : "add ranks and raise --learners",
+                     !layout.gpu   ? " or --threads, use --device cuda"
+                     : layout.tf32 ? ""
+                                   : ", use --math tf32",
                      layout.screens ? "--frame-size or --model" : "--model");
 }
 

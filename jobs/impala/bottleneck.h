@@ -37,6 +37,9 @@ struct Layout {
   bool gpu = false;
   bool one_host = true;
   bool selects = false;
+  int learners = 1;
+  bool spare_ranks = true;  ///< Whether more learners need no more ranks.
+  bool tf32 = false;
 };
 
 /// Rollouts go round a closed loop, so some part of it is never idle. If neither end is, they are

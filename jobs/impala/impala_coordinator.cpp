@@ -32,7 +32,7 @@ ImpalaCoordinator::ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan,
       mailbox_(node_, Channel::coordinator),
       logbook_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
       rota_(node_, plan, logbook_, start_.selector),
-      keeper_(venue, config_, start_.manifest, logbook_.tables()),
+      keeper_(venue, config_, Logbook::metric(), start_.manifest, logbook_.tables()),
       last_news_(node_.clock().now()),
       last_heard_(plan.actors()) {}
 
@@ -178,7 +178,7 @@ void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
   Manifest manifest = start_.manifest;
   logbook_.save(manifest);
   rota_.save(manifest);
-  keeper_.save(std::move(manifest), writer_of(std::move(arrays)), logbook_.mean_return());
+  keeper_.save(std::move(manifest), writer_of(std::move(arrays)), logbook_.summary().figures());
 }
 
 ModelWriter ImpalaCoordinator::writer_of(ModelArrays arrays) const {
@@ -198,7 +198,10 @@ Summary ImpalaCoordinator::summarise(Status status) const {
        .gpu = play.gpu_learners > 0,
        .one_host = std::ranges::count(ranks, 0, &Location::host) == std::ssize(ranks),
        .selects =
-           plan_.participation && plan_.participation->participants < plan_.cast.actors.size()});
+           plan_.participation && plan_.participation->participants < plan_.cast.actors.size(),
+       .learners = plan_.learners(),
+       .spare_ranks = !plan_.cast.learners_act(),
+       .tf32 = config_.gpu.math == Math::tf32});
   return summary;
 }
 

@@ -291,6 +291,7 @@ Summary Logbook::summary() const {
           .train_seconds = train_seconds(),
           .servers = plan_.sharding.shards(),
           .play = play,
+          .metric = metric(),
           .out = plan_.config.out.string()};
 }
 

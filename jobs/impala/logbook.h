@@ -43,6 +43,7 @@ class Logbook {
   const std::vector<Table>& tables() const { return tables_; }
   /// All but the status, the wall time and the bottleneck.
   Summary summary() const;
+  static Metric metric() { return {"mean_return"}; }
   /// In this launch, by all the actors and by the learner that the others wait for.
   TimeSpent time_spent() const;
 

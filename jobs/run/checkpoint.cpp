@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "drover/core/arithmetic.h"
+#include "drover/core/files.h"
 #include "drover/core/hdf5.h"
 #include "drover/core/text.h"
 
@@ -142,7 +143,7 @@ void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
 
 void require_finite(std::span<const float> values, std::int64_t step) {
   if (all_finite(values)) return;
-  throw Error(
+  throw ContentError(
       fmt::format("the model is not finite at step {}, and was not saved; lower --lr", step));
 }
 

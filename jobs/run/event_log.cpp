@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefix = "events.out.tfevents.";
+constexpr std::string_view kSuffix = ".drover";
 
 std::string little_endian(std::uint64_t value, int bytes) {
   std::string text;
@@ -85,19 +86,20 @@ double wall_clock() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-std::vector<fs::path> files_in(const fs::path& folder) {
+}  // namespace
+
+std::vector<fs::path> EventLog::files_in(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().filename().string().starts_with(kPrefix)) files.push_back(entry.path());
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kPrefix) && name.ends_with(kSuffix)) files.push_back(entry.path());
   }
   return files;
 }
 
-}  // namespace
-
 EventLog::EventLog(const fs::path& folder, std::int64_t step)
-    : path_(folder / fmt::format("{}{:.6f}.drover", kPrefix, wall_clock())),
+    : path_(folder / fmt::format("{}{:.6f}{}", kPrefix, wall_clock(), kSuffix)),
       start_(files_in(folder).empty() ? -1 : static_cast<double>(step)) {
   constexpr std::uint64_t kStarted = 1;
   unwritten_ = record(wall_clock(), 0, field(kFileVersion, std::string("brain.Event:2"))) +
@@ -130,11 +132,6 @@ void EventLog::append(const std::vector<Table>& tables) {
   if (!file)
     throw Error(
         fmt::format("cannot write {}: {}", printable(path_.string()), system_message(errno)));
-}
-
-void EventLog::clear(const fs::path& folder) {
-  std::error_code ignored;
-  for (const fs::path& file : files_in(folder)) fs::remove(file, ignored);
 }
 
 }  // namespace drover

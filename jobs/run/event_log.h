@@ -20,7 +20,8 @@ class EventLog {
   /// Logs the rows that are new, of the tables that have one row to a step.
   void append(const std::vector<Table>& tables);
 
-  static void clear(const std::filesystem::path& folder);
+  /// Those that any launch wrote, and no other program's.
+  static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
 
  private:
   std::filesystem::path path_;

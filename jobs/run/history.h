@@ -7,6 +7,8 @@
 #include <optional>
 #include <utility>
 
+#include "drover/jobs/run/metric.h"
+
 namespace drover {
 
 /// The checkpoints that a run folder keeps beside its latest: the last few, and the best.
@@ -14,7 +16,8 @@ class History {
  public:
   struct Best {
     std::int64_t step;
-    double score;  ///< Higher is better.
+    Metric metric;  ///< The one that chose it.
+    Figures figures;
   };
 
   explicit History(std::filesystem::path run) : run_(std::move(run)) {}
@@ -23,9 +26,9 @@ class History {
   std::map<std::int64_t, std::filesystem::path, std::greater<>> files() const;
   /// Adds a checkpoint, and forgets all but the last `count` up to its step.
   void keep(const std::filesystem::path& checkpoint, std::int64_t step, std::size_t count) const;
-  void clear() const;
 
   std::filesystem::path best_file() const { return run_ / "best.h5"; }
+  std::filesystem::path best_note() const { return folder() / "best.json"; }
   std::optional<Best> best() const;
   /// Call it once that file is written.
   void note_best(const Best& best) const;
@@ -33,7 +36,6 @@ class History {
 
  private:
   std::filesystem::path folder() const { return run_ / "checkpoints"; }
-  std::filesystem::path best_note() const { return folder() / "best.json"; }
 
   std::filesystem::path run_;
 };

@@ -113,7 +113,9 @@ bool Lease::held() const {
 }
 
 void Lease::verify() const {
-  if (!held()) throw Error("another job has taken over the run folder, or it was removed");
+  if (!held())
+    throw Error(fmt::format("another job has taken over {}, or its files were removed",
+                            printable(path_.parent_path().string())));
 }
 
 }  // namespace drover

@@ -1,9 +1,6 @@
 #include "drover/jobs/run/run_folder.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <cerrno>
 
 #include "drover/core/files.h"
 #include "drover/core/text.h"
@@ -14,37 +11,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Whether there is anything of that name, be it a broken link.
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
+void write_tables(const fs::path& path, const std::vector<Table>& tables) {
+  hdf5::write_file(path, [&](const hdf5::Object& file) {
+    file.set("format_version", Manifest::kFormatVersion);
+    for (const Table& table : tables) table.write(file);
+  });
 }
 
 }  // namespace
 
-void RunFolder::refuse(const std::string& reason) const {
-  throw InputError(fmt::format("cannot write to --out {}: {}; choose another folder",
-                               printable(path_.string()), reason));
+RunFolder::Paths RunFolder::files() const {
+  Paths all{history_.best_file(), metrics(), damaged(), history_.best_note()};
+  for (const fs::path& file : EventLog::files_in(events())) all.push_back(file);
+  for (const auto& [step, file] : history_.files()) all.push_back(file);
+  all.push_back(checkpoint());
+  return all;
 }
 
-void RunFolder::check(bool may_hold_run, bool for_sweep) const {
-  fs::path nearest = fs::absolute(path_);
-  while (!is_there(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
-  std::error_code ignored;
-  if (!fs::is_directory(nearest, ignored)) refuse(printable(nearest.string()) + " is not a folder");
-  if (access(nearest.c_str(), W_OK | X_OK) != 0) refuse(system_message(errno));
-  if (!for_sweep && is_there(path_ / "sweep.json")) refuse("it holds a sweep");
-  if (!may_hold_run && (is_there(checkpoint()) || !history_.files().empty() ||
-                        is_there(metrics()) || is_there(summary()))) {
+void RunFolder::require_unused() const {
+  if (is_there(checkpoint()) || !history_.files().empty()) {
     throw InputError(
         fmt::format("--out {} already holds a run; add --resume to continue it or "
                     "--overwrite to replace it, or choose another folder",
-                    printable(path_.string())));
+                    printable(path().string())));
   }
-}
-
-void RunFolder::claim(const std::stop_token& stop) {
-  if (is_there(path_)) lease_.emplace(lock(), stop);
+  require_none_of(files(),
+                  "but no checkpoint.h5 to resume; give --overwrite to replace it, or choose "
+                  "another folder");
 }
 
 std::optional<StoredRun> RunFolder::find_run(Manifest (*read)(const fs::path&)) const {
@@ -85,52 +78,37 @@ std::optional<std::string> RunFolder::read_summary() const {
   return read_file(summary());
 }
 
-std::optional<std::string> RunFolder::holder() const {
-  const std::optional<std::string> text = read_file(lock());
-  return text ? std::optional(text->substr(0, text->find('\n'))) : std::nullopt;
-}
-
-void RunFolder::open(const fs::path& resumed, const std::stop_token& stop) {
-  std::error_code failure;
-  fs::create_directories(path_, failure);
-  if (failure) refuse(failure.message());
-  if (!lease_) {
-    claim(stop);
-    check(false);  // Another job may have made it meanwhile.
-  }
-  lease_.value().verify();
-  if (fs::remove(summary(), failure); failure) refuse(failure.message());
-
-  if (resumed.empty()) {
-    EventLog::clear(events());
-    return history_.clear();
-  }
-  if (resumed == checkpoint()) return;
-  fs::rename(checkpoint(), path_ / "checkpoint.h5.damaged", failure);
-  replace_with_copy(checkpoint(), resumed);
-}
-
-void RunFolder::write_checkpoint(const fs::path& path, const Manifest& manifest,
-                                 const ModelWriter& model, const std::vector<Table>& tables) const {
-  const auto checked_model = [&](const hdf5::Object& file) {
-    model(file);
-    lease_.value().verify();  // That may have taken long.
-  };
-  lease_.value().verify();
-  drover::write_checkpoint(path, manifest, checked_model, tables);
-}
-
-void RunFolder::write_metrics(const std::vector<Table>& tables) const {
-  lease_.value().verify();
-  hdf5::write_file(metrics(), [&](const hdf5::Object& file) {
-    file.set("format_version", Manifest::kFormatVersion);
-    for (const Table& table : tables) table.write(file);
+void RunFolder::start_run(const Manifest& manifest, const ModelWriter& model,
+                          const std::vector<Table>& tables, const std::stop_token& stop) {
+  if (make(stop)) require_unused();  // Another job may have made it meanwhile.
+  start(files(), [&](const fs::path& staging) {
+    const RunFolder first(staging);
+    drover::write_checkpoint(first.checkpoint(), manifest, model, tables);
+    first.history().keep(first.checkpoint(), manifest.progress.steps, 1);
+    write_tables(first.metrics(), tables);
   });
 }
 
-void RunFolder::write_summary(const Summary& ending) const {
-  lease_.value().verify();
-  replace_file(summary(), ending.json() + '\n');
+void RunFolder::resume_run(const fs::path& from, const std::vector<Table>& tables) {
+  resume([&] { write_metrics(tables); });
+  if (from == checkpoint()) return;
+  if (is_there(checkpoint())) move_file(checkpoint(), damaged());
+  replace_with_copy(checkpoint(), from);
+}
+
+void RunFolder::write_checkpoint(const fs::path& file, const Manifest& manifest,
+                                 const ModelWriter& model, const std::vector<Table>& tables) const {
+  const auto checked_model = [&](const hdf5::Object& root) {
+    model(root);
+    verify();  // That may have taken long.
+  };
+  verify();
+  drover::write_checkpoint(file, manifest, checked_model, tables);
+}
+
+void RunFolder::write_metrics(const std::vector<Table>& tables) const {
+  verify();
+  write_tables(metrics(), tables);
 }
 
 fs::path checkpoint_at(const fs::path& path) {

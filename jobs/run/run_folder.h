@@ -8,7 +8,7 @@
 
 #include "drover/jobs/run/checkpoint.h"
 #include "drover/jobs/run/history.h"
-#include "drover/jobs/run/lease.h"
+#include "drover/jobs/run/out_folder.h"
 #include "drover/jobs/run/summary.h"
 
 namespace drover {
@@ -21,48 +21,42 @@ struct StoredRun {
 };
 
 /// The files of one run, in --out.
-class RunFolder {
+class RunFolder : public OutFolder {
  public:
-  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)), history_(path_) {}
+  explicit RunFolder(const std::filesystem::path& folder) : OutFolder(folder), history_(folder) {}
 
-  std::filesystem::path checkpoint() const { return path_ / "checkpoint.h5"; }
+  std::filesystem::path checkpoint() const { return path() / "checkpoint.h5"; }
+  std::filesystem::path events() const { return path() / "tensorboard"; }
   const History& history() const { return history_; }
 
-  /// Refuses a folder that cannot be written, or that holds a run unless `may_hold_run`.
-  void check(bool may_hold_run, bool for_sweep = false) const;
-  /// Keeps other jobs out, if the folder exists. It makes none, so that a job which fails to start
-  /// leaves nothing behind.
-  void claim(const std::stop_token& stop);
   /// Nothing if there is no checkpoint. Throws if `read` finds none whole.
   std::optional<StoredRun> find_run(Manifest (*read)(const std::filesystem::path&)) const;
+  /// Refuses a folder in which a new run would replace anything.
+  void require_unused() const;
 
-  // These three give nothing if their file is missing or unreadable.
+  // These two give nothing if their file is missing or unreadable.
   std::optional<StoredMetrics> read_metrics() const;
   std::optional<std::string> read_summary() const;
-  /// The job that last claimed it and has not left, for people.
-  std::optional<std::string> holder() const;
 
-  std::filesystem::path events() const { return path_ / "tensorboard"; }
-
-  /// Makes the folder and claims it, and removes the summary of an earlier launch: no summary means
-  /// not ended. `resumed` becomes the latest checkpoint; if it is empty, the history is cleared.
-  void open(const std::filesystem::path& resumed, const std::stop_token& stop);
+  // One of these two opens the folder. If it throws an InputError, nothing has changed.
+  /// Writes the first checkpoint, and sets any earlier run aside.
+  void start_run(const Manifest& manifest, const ModelWriter& model,
+                 const std::vector<Table>& tables, const std::stop_token& stop);
+  /// Makes `from` the latest checkpoint.
+  void resume_run(const std::filesystem::path& from, const std::vector<Table>& tables);
 
   // These need the folder to be open.
-  void write_checkpoint(const std::filesystem::path& path, const Manifest& manifest,
+  void write_checkpoint(const std::filesystem::path& file, const Manifest& manifest,
                         const ModelWriter& model, const std::vector<Table>& tables) const;
   void write_metrics(const std::vector<Table>& tables) const;
-  void write_summary(const Summary& ending) const;
 
  private:
-  std::filesystem::path lock() const { return path_ / "lock"; }
-  std::filesystem::path metrics() const { return path_ / "metrics.h5"; }
-  std::filesystem::path summary() const { return path_ / "summary.json"; }
-  [[noreturn]] void refuse(const std::string& reason) const;
+  std::filesystem::path metrics() const { return path() / "metrics.h5"; }
+  std::filesystem::path damaged() const { return path() / "checkpoint.h5.damaged"; }
+  /// All that may be of the run, but for those of any OutFolder.
+  Paths files() const;
 
-  std::filesystem::path path_;
   History history_;
-  std::optional<Lease> lease_;
 };
 
 /// The checkpoint that a user named, by itself or by its run folder.

@@ -83,6 +83,22 @@ const char* status_name(Status status) {
   return kNames.at(static_cast<std::size_t>(status));
 }
 
+Figures Quality::figures() const {
+  Figures all;
+  for (const auto& [name, value] : {std::pair("train_loss", train_loss),
+                                    {"test_loss", test_loss},
+                                    {"test_accuracy", test_accuracy},
+                                    {"test_mse", test_mse},
+                                    {"test_auc", test_auc}}) {
+    if (value) all[name] = *value;
+  }
+  return all;
+}
+
+Figures PlaySummary::figures() const {
+  return mean_return ? Figures{{"mean_return", *mean_return}} : Figures();
+}
+
 std::string Summary::json() const {
   Json object{
       {"status", status_name(status)}, {"steps", progress.steps},
@@ -92,7 +108,9 @@ std::string Summary::json() const {
   object.update(play ? playing_keys(*this, *play) : supervised_keys(*this));
   object["lost"] = Json::parse(describe(lost));
   object["checkpoint_step"] = checkpoint_step;
+  object["metric"] = metric.name;
   object["best_step"] = best_step ? Json(*best_step) : Json();
+  object["best_score"] = or_null(best_score);
   object["servers"] = servers;
   object["out"] = out;
   if (status == Status::failed) object["error"] = error;

@@ -8,6 +8,7 @@
 #include "drover/core/clock.h"
 #include "drover/jobs/impala/bottleneck.h"
 #include "drover/jobs/run/checkpoint.h"
+#include "drover/jobs/run/metric.h"
 #include "drover/jobs/stragglers.h"
 #include "drover/optim/schedule.h"
 
@@ -23,6 +24,8 @@ struct Quality {
   std::optional<double> test_accuracy;
   std::optional<double> test_mse;
   std::optional<double> test_auc;
+
+  Figures figures() const;
 };
 
 /// One server's share of a table.
@@ -43,6 +46,8 @@ struct PlaySummary {
   int actors = 0;
   int gpu_learners = 0;
   std::optional<Bottleneck> bottleneck;  ///< Of this launch, if it trained.
+
+  Figures figures() const;
 };
 
 /// How a run ended. Counts and times include those of the launches that it resumed.
@@ -69,10 +74,13 @@ struct Summary {
   std::optional<PlaySummary> play;
   std::vector<LostRank> lost;
   std::int64_t checkpoint_step = 0;
+  Metric metric;  ///< It chose best.h5, which these two describe.
   std::optional<std::int64_t> best_step;
+  std::optional<double> best_score;
   std::string out;
   std::string error;  ///< If it failed.
 
+  Figures figures() const { return play ? play->figures() : quality.figures(); }
   /// One line.
   std::string json() const;
 };

@@ -20,6 +20,12 @@ std::size_t Table::index_of(const std::string& column) const {
   return std::ranges::find(columns_, column, &Column::name) - columns_.begin();
 }
 
+Figures Table::figures(std::size_t row) const {
+  Figures values;
+  for (std::size_t i = 0; i < columns_.size(); ++i) values[columns_[i].name] = rows_[row][i];
+  return values;
+}
+
 void Table::append(const std::map<std::string, double>& values) {
   Row& row = rows_.emplace_back(columns_.size(), std::numeric_limits<double>::quiet_NaN());
   row.back() = 1;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/core/hdf5.h"
+#include "drover/jobs/run/metric.h"
 
 namespace drover {
 
@@ -50,6 +51,9 @@ class Table {
   double at(std::size_t row, const std::string& column) const {
     return rows_[row][index_of(column)];
   }
+
+  /// One row's values, by column.
+  Figures figures(std::size_t row) const;
 
   /// A column that `values` lacks is NaN; a value that has no column is dropped.
   void append(const std::map<std::string, double>& values);

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "drover/core/background.h"
 #include "drover/jobs/config.h"
 #include "drover/jobs/console.h"
-#include "drover/jobs/run/lease.h"
+#include "drover/jobs/run/out_folder.h"
+#include "drover/jobs/sweep/halving.h"
+#include "drover/jobs/sweep/protocol.h"
 #include "drover/jobs/sweep/scoreboard.h"
 #include "drover/ps/node.h"
 
@@ -20,7 +24,7 @@ class Director final : public Role {
   struct Ending {
     Status status;
     std::string summary;
-    std::optional<Error> error;  ///< If no trial has a score.
+    std::optional<Error> error;  ///< If it failed.
   };
 
   /// Claims --out, and finds there any sweep to resume. It blocks, so make it in a task.
@@ -32,26 +36,42 @@ class Director final : public Role {
   /// Sets the groups to work. They are sent wire::EndSweep once all are idle for good.
   void begin();
   void handle(Message message) override;
+  /// Saves any news in the background, if it is time. Call it often, on the service thread.
+  void save();
 
   /// Writes the results. It blocks, and uses HDF5, so this rank must be running no trial.
   Ending conclude();
 
  private:
   void adopt(std::optional<Scoreboard> asked);
-  void clear_folder() const;
-  void employ(std::size_t group);
-  void save();
+  void open_folder();
+  /// Those of the sweep that is in the folder now.
+  OutFolder::Paths trial_folders() const;
+  OutFolder::Paths files() const;
+
+  void employ_idle_groups();
+  void release(const Halving::Released& trials);
+  void end_trial(const wire::TrialEnded& ended, Standing standing);
+  void announce(std::size_t trial) const;
+  std::optional<Error> failure() const;
+  void write_results(const std::string& summary) const;
 
   Node& node_;
   Console& console_;
   const Config& config_;
   std::vector<std::vector<int>> groups_;
   Seconds launched_;
-  std::optional<Lease> lease_;
+  OutFolder folder_;
   Scoreboard board_;
+  bool resumed_ = false;
+  std::optional<Halving> halving_;
   std::deque<std::size_t> waiting_;
-  std::size_t idle_ = 0;
-  std::size_t refused_ = 0;  // Trials that failed for their flags or their input.
+  std::map<std::size_t, bool> running_;  // For each such trial, whether it was told to halt.
+  std::deque<std::size_t> idle_groups_;
+  std::size_t refused_ = 0;                // Trials that failed for their flags or their input.
+  std::optional<std::string> disk_fault_;  // After the first, no trial is begun.
+  bool unsaved_ = false;
+  std::atomic<Seconds> next_save_ = 0;
   Background writer_;
 };
 

@@ -36,6 +36,7 @@ struct TrialEnded {
   std::size_t trial;
   std::size_t group;
   bool bad_input;
+  bool disk_fault;  ///< It failed because its folder could not be written.
 };
 
 }  // namespace drover::wire

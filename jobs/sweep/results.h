@@ -10,10 +10,10 @@ namespace drover {
 
 // What a sweep has found, for people and for scripts.
 
-/// A heading, and then a row for each trial, best first.
+/// A heading, and then a row for each setting, best first.
 std::vector<std::vector<std::string>> ranked_table(const Scoreboard& board);
 
-/// The same at full precision, for a spreadsheet.
+/// A row for each trial, at full precision, for a spreadsheet.
 std::string export_csv(const Scoreboard& board);
 
 /// That table, why trials failed, and how to run the best one again.

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <tuple>
 
 #include "drover/core/error.h"
 #include "drover/core/files.h"
@@ -18,10 +18,13 @@ NLOHMANN_JSON_SERIALIZE_ENUM(State, {{State::waiting, "waiting"},
                                      {State::completed, "completed"},
                                      {State::stopped, "stopped"},
                                      {State::interrupted, "interrupted"},
+                                     {State::paused, "paused"},
                                      {State::failed, "failed"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Standing, state, figures, steps, samples, seconds, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metric, name, tie_break)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Standing, state, figures, metric, steps, samples,
+                                                seconds, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoreboard::Trial, flags, standing, at_rungs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoreboard, command, common, metric, reduction, rungs, trials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoreboard, command, common, reduction, rungs, trials)
 
 namespace {
 
@@ -29,27 +32,76 @@ std::string text_of(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-}  // namespace
-
-const std::vector<std::string>& sweep_metrics() {
-  static const std::vector<std::string> names{"mean_return", "test_accuracy", "test_mse",
-                                              "test_loss",   "test_auc",      "train_loss"};
-  return names;
+Scoreboard board_from(const nlohmann::json& stored) {
+  auto board = stored.get<Scoreboard>();
+  board.metric = {stored.at("metric"), stored.value("tie_break", "")};
+  board.seeds_share_draws = stored.value("seeds_share_draws", false);
+  return board;
 }
 
-Standing Standing::of(const Summary& summary) {
-  Standing standing{.state = summary.status == Status::failed        ? State::failed
-                             : summary.status == Status::interrupted ? State::interrupted
-                                                                     : State::completed,
-                    .steps = summary.progress.steps,
-                    .samples = summary.progress.samples,
-                    .seconds = summary.train_seconds,
-                    .error = summary.error};
-  const nlohmann::json keys = nlohmann::json::parse(summary.json());
-  for (const std::string& name : sweep_metrics()) {
-    if (keys.contains(name) && keys[name].is_number()) standing.figures[name] = keys[name];
+/// The mean of each figure, over the trials that have a score.
+Figures mean_figures(const Scoreboard& board, const Scoreboard::Replicates& trials) {
+  Figures means;
+  Figures counts;
+  for (const std::size_t trial : trials) {
+    if (!board.score(trial)) continue;
+    for (const auto& [name, value] : board.trials[trial].standing.figures) {
+      means[name] += value;
+      counts[name] += 1;
+    }
   }
-  return standing;
+  for (auto& [name, sum] : means) sum /= counts[name];
+  return means;
+}
+
+State state_of(const Scoreboard& board, const Scoreboard::Replicates& trials) {
+  State state = State::completed;
+  for (const std::size_t trial : trials)
+    state = std::max(state, board.trials[trial].standing.state);
+  return state;
+}
+
+/// The lesser comes first.
+auto rank_of(const Scoreboard& board, const Scoreboard::Replicates& trials) {
+  const State state = state_of(board, trials);
+  std::ptrdiff_t rungs = 0;
+  for (const std::size_t trial : trials)
+    rungs = std::max(rungs, std::ssize(board.trials[trial].at_rungs));
+  const std::optional<Metric::Merit> merit = board.metric.merit(mean_figures(board, trials));
+  const auto [score, tie_break] = merit.value_or(Metric::Merit());
+  return std::tuple(state, !merit, state == State::completed ? 0 : -rungs, -score, -tie_break,
+                    trials);
+}
+
+Scoreboard::Result result_of(const Scoreboard& board, Scoreboard::Replicates trials) {
+  std::ranges::sort(trials, {}, [&](std::size_t trial) { return rank_of(board, {trial}); });
+  Scoreboard::Result result{.trials = trials,
+                            .state = state_of(board, trials),
+                            .mean = board.metric.score(mean_figures(board, trials))};
+  double squares = 0;
+  for (const std::size_t trial : trials) {
+    const std::optional<double> score = board.score(trial);
+    if (!score) continue;
+    ++result.scored;
+    squares += std::pow(*score - result.mean.value_or(0), 2);
+  }
+  if (result.scored > 1)
+    result.deviation = std::sqrt(squares / static_cast<double>(result.scored - 1));
+  return result;
+}
+
+}  // namespace
+
+Standing Standing::of(const Summary& summary) {
+  return {.state = summary.status == Status::failed        ? State::failed
+                   : summary.status == Status::interrupted ? State::interrupted
+                                                           : State::completed,
+          .figures = summary.figures(),
+          .metric = summary.metric,
+          .steps = summary.progress.steps,
+          .samples = summary.progress.samples,
+          .seconds = summary.train_seconds,
+          .error = summary.error};
 }
 
 Standing Standing::from_json(std::string_view text) {
@@ -60,75 +112,62 @@ std::string Standing::json() const {
   return text_of(*this);
 }
 
-std::string Standing::state_name() const {
+std::string state_name(State state) {
   return nlohmann::json(state).get<std::string>();
 }
 
-double Scoreboard::merit(double score) const {
-  return metric.ends_with("loss") || metric.ends_with("mse") ? -score : score;
-}
-
 void Scoreboard::note(std::size_t trial, Standing standing) {
-  for (const std::string& name : sweep_metrics()) {
-    if (metric.empty() && standing.figures.contains(name)) metric = name;
-  }
+  if (metric.name.empty() && standing.metric.score(standing.figures)) metric = standing.metric;
   Standing& known = trials.at(trial).standing;
-  if (known.state == State::stopped && standing.state == State::interrupted) {
-    standing.state = State::stopped;
+  const bool halted = known.state == State::stopped || known.state == State::paused;
+  if (halted && standing.state == State::interrupted) {
+    standing.state = known.state;
     standing.figures.merge(known.figures);
   }
   known = std::move(standing);
 }
 
-bool Scoreboard::review(std::size_t trial, std::size_t rung, const Standing& standing) {
-  note(trial, standing);
-  Trial& reviewed = trials[trial];
-  reviewed.standing.state = State::interrupted;  // As it will be, if nothing more is heard.
-  const std::optional<double> own = score(trial);
-  // A trial that passed before it was resumed passes again.
-  if (!own || !reviewed.at_rungs.emplace(rung, *own).second) return true;
-
-  double reached = 0;
-  double better = 0;
-  for (const Trial& other : trials) {
-    const auto theirs = other.at_rungs.find(rung);
-    if (theirs == other.at_rungs.end()) continue;
-    reached += 1;
-    better += merit(theirs->second) > merit(*own) ? 1 : 0;
-  }
-  if (better < reached / reduction) return true;
-  reviewed.standing.state = State::stopped;
-  return false;
-}
-
 std::optional<double> Scoreboard::score(std::size_t trial) const {
   const Standing& standing = trials.at(trial).standing;
-  if (standing.state == State::failed || !standing.figures.contains(metric)) return std::nullopt;
-  return standing.figures.at(metric);
+  return standing.state == State::failed ? std::nullopt : metric.score(standing.figures);
 }
 
-std::vector<std::size_t> Scoreboard::ranking() const {
-  std::vector<std::size_t> order(trials.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t number) {
-    const Trial& trial = trials[number];
-    const std::optional<double> known = score(number);
-    return std::tuple(trial.standing.state, !known,
-                      trial.standing.state == State::completed ? 0 : -std::ssize(trial.at_rungs),
-                      -merit(known.value_or(0)));
-  });
-  return order;
+std::vector<Scoreboard::Replicates> Scoreboard::settings() const {
+  std::vector<Replicates> all;
+  std::map<Settings, std::size_t> places;
+  for (std::size_t trial = 0; trial < trials.size(); ++trial) {
+    Settings flags = trials[trial].flags;
+    const std::size_t place =
+        flags.erase("seed") > 0 ? places.emplace(flags, all.size()).first->second : all.size();
+    if (place == all.size()) all.emplace_back();
+    all[place].push_back(trial);
+  }
+  return all;
 }
 
-std::optional<std::size_t> Scoreboard::best() const {
-  const std::vector<std::size_t> order = ranking();
-  const auto scored =
-      std::ranges::find_if(order, [&](std::size_t trial) { return score(trial).has_value(); });
-  return scored == order.end() ? std::nullopt : std::optional(*scored);
+std::vector<Scoreboard::Result> Scoreboard::ranking() const {
+  std::vector<decltype(rank_of(*this, {}))> ranks;
+  for (const Replicates& setting : settings()) ranks.push_back(rank_of(*this, setting));
+  std::ranges::sort(ranks);
+  std::vector<Result> results;
+  results.reserve(ranks.size());
+  for (const auto& rank : ranks) results.push_back(result_of(*this, std::get<Replicates>(rank)));
+  return results;
+}
+
+std::optional<Scoreboard::Result> Scoreboard::best() const {
+  for (const Result& result : ranking()) {
+    if (result.mean) return result;
+  }
+  return std::nullopt;
 }
 
 std::size_t Scoreboard::count(State state) const {
   return std::ranges::count(trials, state, [](const Trial& trial) { return trial.standing.state; });
+}
+
+bool Scoreboard::finished() const {
+  return std::ranges::all_of(trials, &Standing::ended, &Trial::standing);
 }
 
 Settings Scoreboard::flags_of(std::size_t trial) const {
@@ -146,7 +185,7 @@ std::optional<Scoreboard> Scoreboard::read(const std::filesystem::path& folder) 
   if (!text) return std::nullopt;
   try {
     const nlohmann::json stored = nlohmann::json::parse(*text);
-    if (stored.at("format_version") <= kFormatVersion) return stored.get<Scoreboard>();
+    if (stored.at("format_version") <= kFormatVersion) return board_from(stored);
   } catch (const nlohmann::json::exception&) {
     throw InputError(file_in(folder).string(),
                      "it is damaged; its trials can still be read and resumed one by one");
@@ -155,11 +194,14 @@ std::optional<Scoreboard> Scoreboard::read(const std::filesystem::path& folder) 
 }
 
 Scoreboard Scoreboard::from_json(std::string_view text) {
-  return nlohmann::json::parse(text).get<Scoreboard>();
+  return board_from(nlohmann::json::parse(text));
 }
 
 std::string Scoreboard::json() const {
   nlohmann::json stored = *this;
+  stored["metric"] = metric.name;
+  stored["tie_break"] = metric.tie_break;
+  stored["seeds_share_draws"] = seeds_share_draws;
   stored["format_version"] = kFormatVersion;
   return text_of(stored) + '\n';
 }

@@ -13,15 +13,14 @@
 
 namespace drover {
 
-/// The figures that trials can be ranked by. Unless one is named, it is the first that they have.
-const std::vector<std::string>& sweep_metrics();
-
 /// How a trial stands.
 struct Standing {
-  enum class State : std::uint8_t { completed, stopped, interrupted, failed, waiting };
+  /// A paused trial waits at a rung for its setting's other seeds.
+  enum class State : std::uint8_t { completed, stopped, interrupted, paused, failed, waiting };
 
   State state = State::waiting;
-  std::map<std::string, double> figures;  ///< By metric.
+  Figures figures;
+  Metric metric;  ///< By which it judges itself.
   std::int64_t steps = 0;
   std::int64_t samples = 0;
   Seconds seconds = 0;
@@ -30,8 +29,10 @@ struct Standing {
   static Standing of(const Summary& summary);
   static Standing from_json(std::string_view text);
   std::string json() const;
-  std::string state_name() const;
+  bool ended() const { return state <= State::stopped || state == State::failed; }
 };
+
+std::string state_name(Standing::State state);
 
 /// All that a sweep knows: what it tries, and how far each trial has come.
 struct Scoreboard {
@@ -43,23 +44,36 @@ struct Scoreboard {
     std::map<std::size_t, double> at_rungs;  ///< Its score at each that it has reached.
   };
 
+  /// The trials of one setting: those whose flags differ only in their seed.
+  using Replicates = std::vector<std::size_t>;
+
+  /// How a setting stands.
+  struct Result {
+    Replicates trials;       ///< The best first.
+    Standing::State state;   ///< The least finished of theirs.
+    std::size_t scored = 0;  ///< Those that have a score, which these two describe.
+    std::optional<double> mean;
+    std::optional<double> deviation;  ///< The sample's standard deviation.
+  };
+
   std::string command;  ///< train or impala.
   Settings common;      ///< The flags of every trial.
-  std::string metric;   ///< Empty until a trial has a figure.
+  Metric metric;        ///< Unless one was named, that of the first trial to have a score.
   double reduction = 0;
   std::vector<double> rungs;  ///< Shares of a trial's length; none without halving.
   std::vector<Trial> trials;
+  bool seeds_share_draws = true;  ///< See Search.
 
-  /// Asynchronous successive halving (Li et al., 2020), in the form that stops trials: one goes on
-  /// if it is among the best 1 / `reduction` of those that have reached the rung so far.
-  bool review(std::size_t trial, std::size_t rung, const Standing& standing);
   void note(std::size_t trial, Standing standing);
 
   std::optional<double> score(std::size_t trial) const;
+  /// In the order of their first trials.
+  std::vector<Replicates> settings() const;
   /// Those that ran to their end come first, and then those that came furthest.
-  std::vector<std::size_t> ranking() const;
-  std::optional<std::size_t> best() const;
+  std::vector<Result> ranking() const;
+  std::optional<Result> best() const;
   std::size_t count(Standing::State state) const;
+  bool finished() const;
 
   Settings flags_of(std::size_t trial) const;
   /// Its folder's, within the sweep's.
@@ -72,10 +86,6 @@ struct Scoreboard {
   static std::optional<Scoreboard> read(const std::filesystem::path& folder);
   static Scoreboard from_json(std::string_view text);
   std::string json() const;
-
- private:
-  /// A score for which higher is better.
-  double merit(double score) const;
 };
 
 }  // namespace drover

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -129,7 +130,14 @@ std::vector<Settings> Search::trials(const Flags& flags) const {
     const Axis axis = axis_of("sample", samples[number]);
     const auto sample = axis.distribution();
     Random random(stream_key(seed, Purpose::sweep, number));
-    for (Settings& trial : all) trial[axis.name()] = sample(random);
+    std::map<std::pair<std::size_t, Settings>, std::string> drawn;  // By draw and setting.
+    for (std::size_t trial = 0; trial < all.size(); ++trial) {
+      Settings point = points[trial % points.size()];
+      if (point.erase("seed") == 0 || !seeds_share_draws) drawn.clear();
+      const auto [value, is_new] = drawn.try_emplace({trial / points.size(), std::move(point)});
+      if (is_new) value->second = sample(random);
+      all[trial][axis.name()] = value->second;
+    }
   }
   return all;
 }

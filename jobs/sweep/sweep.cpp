@@ -51,15 +51,14 @@ class Sweep final : Role {
   }
 
   void run(const std::vector<std::string>& arguments, SweepOutcome& outcome) {
-    std::optional<Director> director;
     if (node_.rank() == 0) {
       node_.run({[&] {
-                  director.emplace(node_, surroundings_.console, config_,
-                                   plan_sweep(config_, arguments), groups_);
+                  director_.emplace(node_, surroundings_.console, config_,
+                                    plan_sweep(config_, arguments), groups_);
                 }},
                 kPatienceWithDisk, "opening --out");
     }
-    share_rules(director ? director->board() : Scoreboard());
+    share_rules(director_ ? director_->board() : Scoreboard());
     tenancy_ = find_tenancy();
     const std::vector<int> cores = affinity_of(0);
     const bool enough_cores = tenancy_.cores.count > 1 && cores.size() >= tenancy_.cores.count;
@@ -72,19 +71,19 @@ class Sweep final : Role {
                                   groups_[group_].begin()));
 
     std::optional<Node::Hosting> directing;
-    if (director) {
+    if (director_) {
       node_.defer_interrupts();
-      directing.emplace(node_, Channel::coordinator, *director);
-      director->begin();
+      directing.emplace(node_, Channel::coordinator, *director_);
+      director_->begin();
     }
-    while (node_.serve_until([&] { return ended_ || next_; }) && !ended_) {
+    while (await_trial()) {
       const auto [trial, flags] = std::exchange(next_, std::nullopt).value();
       run_trial(trial, flags);
     }
-    if (!director || config_.dry_run) return;
+    if (!director_ || config_.dry_run) return;
 
     Director::Ending ending{};
-    node_.run({[&] { ending = director->conclude(); }}, kPatienceWithDisk, "writing to --out");
+    node_.run({[&] { ending = director_->conclude(); }}, kPatienceWithDisk, "writing to --out");
     outcome.summary = ending.summary;
     outcome.interrupted = ending.status == Status::interrupted;
     if (ending.error) throw Error(*ending.error);
@@ -92,6 +91,21 @@ class Sweep final : Role {
 
  private:
   static constexpr Seconds kPatienceWithDisk = 3600;
+
+  /// Returns false once the sweep has ended.
+  bool await_trial() {
+    constexpr Seconds kSavePeriod = 0.1;
+    const auto has_order = [&] { return ended_ || next_; };
+    while (!node_.serve_until(has_order, director_ ? node_.clock().now() + kSavePeriod : kNever)) {
+      if (director_) director_->save();
+    }
+    return !ended_;
+  }
+
+  void serve_during_trial() {
+    node_.serve_pending();
+    if (director_) director_->save();
+  }
 
   bool leads_group() const { return groups_[group_].front() == node_.rank(); }
 
@@ -132,14 +146,17 @@ class Sweep final : Role {
     const auto allows = [&](std::size_t rung, const Summary& so_far) {
       return ask_director({trial, rung}, so_far);
     };
+    std::atomic<bool> disk_fault = false;
+    const Reviews reviews{rules_.rungs, allows, rules_.metric.name == "train_loss",
+                          [&] { disk_fault = true; }};
     const Outcome outcome = runner_.run(rules_.command, flags,
                                         {console,
                                          stopped,
                                          surroundings_.abandon,
                                          "",
-                                         {[&] { node_.serve_pending(); }, period},
+                                         {[&] { serve_during_trial(); }, period},
                                          tenancy_,
-                                         {rules_.rungs, allows, rules_.metric == "train_loss"},
+                                         reviews,
                                          &cache_});
 
     const std::optional<Error>& error = outcome.error;
@@ -155,7 +172,9 @@ class Sweep final : Role {
       standing.error = error->what();
       console.say(fmt::format("error: {}", error->what()));
     }
-    node_.send(0, wire::TrialEnded{trial, group_, error && error->kind() == ErrorKind::bad_input},
+    node_.send(0,
+               wire::TrialEnded{trial, group_, error && error->kind() == ErrorKind::bad_input,
+                                error && disk_fault},
                node_.transport().copy_of(standing.json()));
   }
 
@@ -188,7 +207,8 @@ class Sweep final : Role {
   TrialRunner& runner_;
   RankGroups groups_;
   std::size_t group_ = 0;
-  Scoreboard rules_;  // Without its trials.
+  std::optional<Director> director_;  // On rank 0.
+  Scoreboard rules_;                  // Without its trials.
   Tenancy tenancy_;
   HoldingCache cache_;
   std::optional<std::pair<std::size_t, Settings>> next_;

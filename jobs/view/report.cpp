@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <iterator>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "drover/jobs/view/chart.h"
 
@@ -34,30 +35,31 @@ text{font-size:12px;fill:currentColor;opacity:.75}.grid{stroke:#8884}
 )";
 
 struct Curve {
-  const char* title;
-  const char* table;
-  const char* column;
-};
-
-constexpr std::array kCurves{
-    Curve{"Mean return of the last 100 episodes", "rl", "mean_return"},
-    Curve{"Test accuracy", "eval", "test_accuracy"},
-    Curve{"Test mean squared error", "eval", "test_mse"},
-    Curve{"Training loss", "train", "loss"},
-    Curve{"Test loss", "eval", "test_loss"},
-    Curve{"Samples a second", "train", "samples_per_second"},
-    Curve{"Environment steps trained a second", "rl", "trained_per_second"},
-    Curve{"Staleness, in updates", "train", "staleness"},
-    Curve{"Policy lag, in updates", "rl", "policy_lag"},
-    Curve{"Rollouts in the queue", "rl", "queue_depth"},
-    Curve{"Entropy of the policy", "train", "entropy"},
-    Curve{"Step size", "train", "lr"},
+  std::string title;
+  std::string table;
+  std::string column;
 };
 
 constexpr std::string_view kTime = "seconds of training";
 
 std::string label(const RunRecord& run, std::size_t index) {
   return fmt::format(R"(<i style="background:{}"></i>{})", colour(index), escape_html(run.name));
+}
+
+/// Among the runs of one command.
+std::set<std::string> flags_that_differ(std::span<const RunRecord> runs, bool policies) {
+  std::set<std::string> names;
+  const Settings* first = nullptr;
+  for (const RunRecord& run : runs) {
+    if (run.is_policy() != policies) continue;
+    if (first == nullptr) first = &run.manifest.settings;
+    Settings unshared;
+    std::ranges::set_symmetric_difference(*first, run.manifest.settings,
+                                          std::inserter(unshared, unshared.end()));
+    for (const auto& [name, value] : unshared) names.insert(name);
+  }
+  names.erase("out");
+  return names;
 }
 
 /// A column for each run: its facts, and the flags in which the runs differ.
@@ -74,14 +76,12 @@ std::string comparison(std::span<const RunRecord> runs) {
     head += "<th>" + label(runs[run], run);
     for (const auto& [name, value] : runs[run].facts()) add(name, run, value);
   }
-  for (std::size_t run = 0; run < runs.size(); ++run) {
-    for (const auto& flag : runs[run].manifest.settings) {
-      const auto differs = [&](const RunRecord& other) {
-        return other.is_policy() == runs[run].is_policy() &&
-               setting(other.manifest.settings, flag.first) != flag.second;
-      };
-      if (flag.first != "out" && std::ranges::any_of(runs, differs))
-        add("--" + flag.first, run, flag.second);
+  for (const bool policies : {false, true}) {
+    const std::set<std::string> shown = flags_that_differ(runs, policies);
+    for (std::size_t run = 0; run < runs.size(); ++run) {
+      for (const auto& [name, value] : runs[run].manifest.settings) {
+        if (runs[run].is_policy() == policies && shown.contains(name)) add("--" + name, run, value);
+      }
     }
   }
 
@@ -94,21 +94,43 @@ std::string comparison(std::span<const RunRecord> runs) {
                      body);
 }
 
-std::string ranking(const std::vector<std::vector<std::string>>& trials) {
-  if (trials.empty()) return "";
+std::string ranking(const SweepTable& sweep) {
   std::string rows;
-  for (const std::vector<std::string>& row : trials) {
+  for (const std::vector<std::string>& row : sweep.rows) {
     rows += "\n<tr>";
     for (const std::string& cell : row)
-      rows += (&row == &trials.front() ? "<th>" : "<td>") + escape_html(cell);
+      rows += (&row == &sweep.rows.front() ? "<th>" : "<td>") + escape_html(cell);
   }
-  return fmt::format(R"(<div class="wide trials"><table>{}</table></div><h2>The best trials</h2>)",
-                     rows);
+  return fmt::format(R"(<h2>{}</h2><div class="wide trials"><table>{}</table></div>)",
+                     escape_html(sweep.name), rows);
+}
+
+/// Every figure that the runs were scored by, and first those that chose their best models.
+std::vector<Curve> score_curves(std::span<const RunRecord> runs) {
+  std::vector<std::string> names = metric_names();
+  std::ranges::stable_partition(names, [&](const std::string& name) {
+    return std::ranges::any_of(
+        runs, [&](const RunRecord& run) { return run.best && run.best->metric.name == name; });
+  });
+  std::vector<Curve> all;
+  all.reserve(names.size());
+  for (const std::string& name : names)
+    all.push_back({metric_title(name), name == "mean_return" ? "rl" : "eval", name});
+  return all;
 }
 
 std::string curves(std::span<const RunRecord> runs) {
+  std::vector<Curve> all = score_curves(runs);
+  all.insert(all.end(), {{"Training loss", "train", "loss"},
+                         {"Samples a second", "train", "samples_per_second"},
+                         {"Environment steps trained a second", "rl", "trained_per_second"},
+                         {"Staleness, in updates", "train", "staleness"},
+                         {"Policy lag, in updates", "rl", "policy_lag"},
+                         {"Rollouts in the queue", "rl", "queue_depth"},
+                         {"Entropy of the policy", "train", "entropy"},
+                         {"Step size", "train", "lr"}});
   std::string figures;
-  for (const Curve& curve : kCurves) {
+  for (const Curve& curve : all) {
     std::vector<Series> series;
     for (const RunRecord& run : runs) {
       series.push_back({run.name, series.size(), run.column(curve.table, "seconds"),
@@ -163,10 +185,11 @@ std::string details(const RunRecord& run) {
 
 }  // namespace
 
-std::string write_report(std::span<const RunRecord> runs,
-                         const std::vector<std::vector<std::string>>& trials) {
-  std::string page = fmt::format("{}{}{}\n<h2>Curves</h2><section>{}</section>\n", kHead,
-                                 ranking(trials), comparison(runs), curves(runs));
+std::string write_report(std::span<const RunRecord> runs, std::span<const SweepTable> sweeps) {
+  std::string page(kHead);
+  for (const SweepTable& sweep : sweeps) page += ranking(sweep);
+  if (!sweeps.empty()) page += "<h2>The best trials, and any other runs</h2>";
+  page += fmt::format("{}\n<h2>Curves</h2><section>{}</section>\n", comparison(runs), curves(runs));
   for (std::size_t run = 0; run < runs.size(); ++run) {
     page += fmt::format("<h2>{}</h2><section>{}</section>\n", label(runs[run], run),
                         details(runs[run]));

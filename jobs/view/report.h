@@ -8,8 +8,13 @@
 
 namespace drover {
 
+/// A sweep's settings, as a heading and then rows.
+struct SweepTable {
+  std::string name;
+  std::vector<std::vector<std::string>> rows;
+};
+
 /// One HTML page that needs nothing else, and runs no script.
-std::string write_report(std::span<const RunRecord> runs,
-                         const std::vector<std::vector<std::string>>& trials = {});
+std::string write_report(std::span<const RunRecord> runs, std::span<const SweepTable> sweeps);
 
 }  // namespace drover

@@ -1,6 +1,7 @@
 #include "drover/jobs/view/run_record.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +9,8 @@
 
 #include "drover/core/files.h"
 #include "drover/core/text.h"
+#include "drover/jobs/cli/train_conflicts.h"
+#include "drover/jobs/cli/train_flags.h"
 #include "drover/jobs/impala/bottleneck.h"
 #include "drover/jobs/run/run_folder.h"
 
@@ -23,20 +26,50 @@ double total(std::span<const double> values) {
   return std::reduce(values.begin(), values.end());
 }
 
+/// Whether drover train would take the run's flags with this one changed.
+bool could_use(const RunRecord& run, const std::string& flag, const std::string& value) {
+  const Settings change{{flag, value}};
+  try {
+    refuse_conflicts(change,
+                     train_flags().configure(train_flags().inherit(change, run.manifest.settings)));
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 std::string limit_of_training(const RunRecord& run) {
   const double waiting = total(run.column("workers", "wait_seconds"));
   const double busy = 1 - waiting / (waiting + total(run.column("workers", "compute_seconds")));
   if (std::isnan(busy)) return "";
-  const std::string sync = setting(run.manifest.settings, "sync");
-  const bool straggles =
-      sync != "async" && !run.summary.value("stragglers", nlohmann::json()).empty();
-  const char* verdict =
-      straggles ? "stragglers ({}): use --sync async, or --select oort with fewer --participants"
-      : busy >= kSaturated ? "workers ({}): add ranks or cores, or use --device cuda"
-      : sync == "allreduce"
-          ? "network ({}): raise --batch or --local-steps"
-          : "servers or network ({}): add --servers, or raise --batch or --local-steps";
-  return fmt::format(fmt::runtime(verdict), fmt::format("workers {:.0f}% busy", 100 * busy));
+  const Settings& flags = run.manifest.settings;
+  const std::string sync = setting(flags, "sync");
+  const bool alone = std::ranges::all_of(run.column("workers", "worker"), std::logical_not());
+
+  std::string limit;
+  std::vector<std::string> advice;
+  const auto advise = [&](bool applies, const char* text) {
+    if (applies) advice.emplace_back(text);
+  };
+  if (sync != "async" && !run.summary.value("stragglers", nlohmann::json()).empty()) {
+    limit = "stragglers";
+    advise(could_use(run, "sync", "async"), "use --sync async");
+    advise(could_use(run, "select", "oort"), "use --select oort with fewer --participants");
+  } else if (busy >= kSaturated) {
+    limit = "workers";
+    advise(true, "add ranks or cores");
+    // A table's step is mostly lookups, which a GPU does not speed up.
+    advise(setting(flags, "weights") != "table" && setting(flags, "device") != "cuda" &&
+               run.summary.value("gpu_workers", nlohmann::json(0)) == 0,
+           "use --device cuda");
+  } else {
+    limit = alone ? "updates" : sync == "allreduce" ? "network" : "servers or network";
+    advise(!alone && could_use(run, "servers", "2"), "add --servers");
+    advise(setting(flags, "batch") != "all", "raise --batch");
+    advise(could_use(run, "local-steps", "2"), "raise --local-steps");
+  }
+  return fmt::format("{} (workers {:.0f}% busy){}{}", limit, 100 * busy, advice.empty() ? "" : ": ",
+                     fmt::join(advice, ", or "));
 }
 
 std::string limit_of_play(const RunRecord& run) {
@@ -67,6 +100,7 @@ RunRecord::RunRecord(const std::filesystem::path& where) : name(where.string()) 
   if (!run) return;
 
   warning = run->warning;
+  best = folder.history().best();
   if (nlohmann::json stored =
           nlohmann::json::parse(folder.read_summary().value_or(""), nullptr, false);
       stored.is_object()) {
@@ -115,6 +149,14 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                    format_figure(samples), unit, format_figure(seconds))},
       {"throughput",
        seconds > 0 ? fmt::format("{} {} a second", format_figure(samples / seconds), unit) : ""}};
+  if (const std::optional<double> score = best ? best->metric.score(best->figures) : std::nullopt) {
+    const std::string& metric = best->metric.name;
+    all.emplace_back("metric", metric);
+    all.emplace_back("best",
+                     fmt::format("{} at step {}", format_figure(*score), format_count(best->step)));
+    if (const std::optional<double> last = latest(is_policy() ? "rl" : "eval", metric))
+      all.emplace_back("last", format_figure(*last));
+  }
   for (const auto& [table, figure] : {std::pair("train", "loss"),
                                       {"eval", "train_loss"},
                                       {"eval", "test_loss"},

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "drover/jobs/run/checkpoint.h"
+#include "drover/jobs/run/history.h"
 
 namespace drover {
 
@@ -24,6 +25,7 @@ struct RunRecord {
   StoredMetrics metrics;  ///< A folder's may be later than its checkpoint.
   nlohmann::json summary = nlohmann::json::object();  ///< Empty until a launch has ended.
   std::string state;
+  std::optional<History::Best> best;  ///< What a folder's best.h5 holds.
 
   bool is_policy() const { return !manifest.spaces.empty(); }
   /// Empty if there is none.

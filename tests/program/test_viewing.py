@@ -28,6 +28,8 @@ from harness import (
 
 HOSTILE = "<script>\"a\"&'b'\x1b[31m"
 
+FM = ("--data", "synthetic:sparse,rows=900,features=5000", "--model", "fm:8")
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
@@ -83,6 +85,25 @@ def test_inspect_describes_a_run_and_its_tensors(runs):
     assert re.search(r"state +one checkpoint", inspect(runs / "mlp/best.h5").stdout)
     assert re.search(r"mean_return +\d.*bottleneck +\w+: ", inspect(runs / "pole").stdout, re.S)
     assert "\x1b" not in inspect(runs / HOSTILE).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "ranks", "waits", "advice"),
+    [
+        (TOY, 3, True, "add --servers, or raise --batch, or raise --local-steps"),
+        (TOY, None, True, "raise --batch, or raise --local-steps"),
+        ((*TOY, "--sync", "allreduce", "--batch", "all"), 2, True, "raise --local-steps"),
+        (FM, 3, True, "add --servers, or raise --batch"),
+        ((*TOY, "--device", "cpu"), None, False, "add ranks or cores, or use --device cuda"),
+        (FM, None, False, "add ranks or cores"),
+    ],
+)
+def test_advice_holds_only_what_the_run_can_use(tmp_path, flags, ranks, waits, advice):
+    train(tmp_path, "--steps", 50, "--sync", "bsp", *flags, ranks=ranks)
+    with h5py.File(tmp_path / "metrics.h5", "r+") as file:
+        file["workers/wait_seconds"][:], file["workers/compute_seconds"][:] = waits, not waits
+    (tmp_path / "summary.json").unlink()  # It may name stragglers.
+    assert f"busy): {advice}\n" in inspect(tmp_path).stdout
 
 
 FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/checkpoint.h5"))
@@ -142,6 +163,15 @@ def test_a_report_overlays_runs_and_draws_their_values(runs, tmp_path):
     rows = table(runs / "mlp", "eval")
     assert np.corrcoef(drawn[:, 0], rows["seconds"])[0, 1] > 0.999
     assert np.corrcoef(drawn[:, 1], rows["test_loss"])[0, 1] < -0.999  # Pixels count downwards.
+
+
+def test_one_report_holds_sweeps_and_runs(runs, tmp_path):
+    for name in ("a", "b"):
+        flags = ("--grid", "lr=0.1,0.01", "--", "train", *TOY, "--steps", 5)
+        run(command("sweep", "--out", tmp_path / name, *flags))
+    page = report(tmp_path / "page.html", tmp_path / "a", runs / "mlp", tmp_path / "b")
+    assert page.tags.count("table") == 3 and len(page.figures["Test loss"]) == 5
+    assert all(str(tmp_path / name) in page.text for name in ("a/trial-000", "b/trial-001"))
 
 
 def test_users_text_stays_text_in_a_report(runs, tmp_path):
