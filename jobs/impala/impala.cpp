@@ -1,6 +1,7 @@
 #include "drover/jobs/impala/impala.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <functional>
 #include <memory>
@@ -97,9 +98,23 @@ class ImpalaJob {
 
     console_.say(plan.brief(ranks, allotment.notices));
     for (const std::string& warning : allotment.warnings) console_.warn(warning);
+    if (stored_) warn_of_other_arguments(stored_->manifest.settings);
     if (stored_)
       console_.say(
           fmt::format("resuming at step {}, with new episodes", format_count(facts.start.steps)));
+  }
+
+  /// They may be meant, as in a curriculum.
+  void warn_of_other_arguments(const Settings& stored) const {
+    const auto arguments = [](const Settings& settings) {
+      const std::string text = setting(settings, "env-args");
+      return nlohmann::json::parse(text.empty() ? "{}" : text, nullptr, false);
+    };
+    if (arguments(stored) == arguments(config_.settings)) return;
+    console_.warn(fmt::format(
+        "the run was trained with --env-args {}, and goes on with {}; its mean return and best.h5 "
+        "will mix the two, unless you start another --out with --init-from",
+        printable(arguments(stored).dump()), printable(arguments(config_.settings).dump())));
   }
 
   static void require_same_run(const Manifest& stored, const ImpalaPlan& plan) {

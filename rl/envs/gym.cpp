@@ -2,10 +2,12 @@
 #include "drover/rl/envs/gym.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 #include "drover/core/child.h"
 #include "drover/core/machine.h"
@@ -42,6 +44,14 @@ std::unique_ptr<Child> start_python(const EnvironmentOptions& options) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}; give --python one that has gymnasium", error.what()));
   }
+}
+
+/// A traceback keeps its lines and their indentation.
+std::string printable_lines(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(printable(line));
+  return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
 /// JSON has no infinity, so the host writes bounds as text.
@@ -157,7 +167,7 @@ class GymEnvironments final : public Environments {
     std::string text(head.length, '\0');
     child_->read(text);
     if (head.verdict == 0) return text;
-    throw Error(fmt::format("{}: {}", name_, printable(text)),
+    throw Error(fmt::format("{}: {}", name_, printable_lines(text)),
                 head.verdict == 1 ? ErrorKind::bad_input : ErrorKind::failure);
   }
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.util
 import json
 import mmap
 import os
@@ -18,6 +19,7 @@ import socket
 import struct
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 try:
@@ -41,7 +43,7 @@ class RefusalError(Exception):
 class Game:
     """One environment, with its observations as plain arrays."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, atari: bool = False) -> None:
         self.env = env
         self.rate = float(env.metadata.get("render_fps") or 30)
         self.seen, self.told = env.observation_space, env.action_space
@@ -68,6 +70,7 @@ class Game:
             self.shape = (*shape[1:], shape[0])
         elif len(shape) in (2, 3) and min(shape[:2]) >= SMALLEST_IMAGE:
             self.shape = (*shape, 1)[:3]
+        self.atari_screen = atari and self.bytes and self.shape[2:] in ((1,), (3,))
 
     def write(self, observation: Any, frame: Any) -> None:
         values = (
@@ -99,13 +102,16 @@ class Game:
 
 
 class AtariGame(Game):
-    """The usual preprocessing (Mnih et al., 2015), but for the resizing, which the actor does."""
+    """The usual preprocessing (Mnih et al., 2015), but for the resizing, which the actor does.
+
+    It drives the emulator itself, past any wrapper, so it is only for the games as ALE has them.
+    """
 
     REPEATS = 4
     MOST_NOOPS = 30
 
     def __init__(self, env: Any) -> None:
-        super().__init__(env)
+        super().__init__(env, atari=True)
         self.ale = env.unwrapped.ale
         self.actions = env.unwrapped._action_set
         self.shape = (*self.ale.getScreenDims(), 1)
@@ -139,11 +145,24 @@ class AtariGame(Game):
         return self.ale.getScreenRGB()
 
 
-def is_atari(name: str) -> bool:
-    """Also has the module that defines the environment register it."""
-    module, _, name = name.rpartition(":")
-    if module:
-        importlib.import_module(module)
+def import_file(path: Path) -> None:
+    """As `python FILE` would find its neighbours, but under its own name."""
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if not (path.is_file() and spec and spec.loader):
+        raise RefusalError(f"there is no Python file {path}; check the path, on every host")
+    sys.path.insert(0, str(path.parent))
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    spec.loader.exec_module(module)
+
+
+def register(name: str) -> str:
+    """Has the module or the file that defines the environment register it, and returns its ID."""
+    source, _, name = name.rpartition(":")
+    if source.endswith(".py") or "/" in source:
+        import_file(Path(source))
+    elif source:
+        importlib.import_module(source)
     if name not in gym.registry:
         try:
             ale = importlib.import_module("ale_py")
@@ -151,15 +170,32 @@ def is_atari(name: str) -> bool:
         except ModuleNotFoundError:
             if name.startswith("ALE/") or "NoFrameskip" in name:
                 raise
-    return any(
-        name in (known, known.rpartition("-v")[0]) and str(spec.entry_point).startswith("ale_py")
-        for known, spec in gym.registry.items()
+    return name
+
+
+def atari_spec(name: str) -> Any:
+    """Its registration, if it is an Atari game. With no version, that is the latest."""
+    specs = [s for known, s in gym.registry.items() if name in (known, known.rpartition("-v")[0])]
+    spec = max(specs, key=lambda s: s.version or 0, default=None)
+    return spec if spec and str(spec.entry_point).startswith("ale_py") else None
+
+
+def is_stock_game(spec: Any, arguments: dict[str, Any]) -> bool:
+    """Whether the usual preprocessing would leave out nothing that was asked for."""
+    asked = {**spec.kwargs, **arguments}
+    return (
+        asked.get("obs_type") != "ram"
+        and not asked.get("continuous")
+        and spec.kwargs.get("frameskip", 4) in (1, 4, (2, 5))
+        and spec.max_episode_steps is None
+        and not getattr(spec, "additional_wrappers", ())
     )
 
 
-def make_game(request: dict[str, Any]) -> Game:
-    name, arguments = request["id"], json.loads(request["arguments"] or "{}")
-    if is_atari(name) and arguments.get("obs_type") != "ram" and not arguments.get("continuous"):
+def make_game(name: str, request: dict[str, Any]) -> Game:
+    arguments = json.loads(request["arguments"] or "{}")
+    atari = atari_spec(name)
+    if atari and is_stock_game(atari, arguments):
         if arguments.keys() & {"frameskip", "max_episode_steps"}:
             raise RefusalError(
                 "Atari's preprocessing takes the place of frameskip and max_episode_steps; leave "
@@ -168,7 +204,7 @@ def make_game(request: dict[str, Any]) -> Game:
         return AtariGame(gym.make(name, frameskip=1, **arguments))
     if request["watched"]:
         arguments["render_mode"] = "rgb_array"
-    return Game(gym.make(name, **arguments))
+    return Game(gym.make(name, **arguments), bool(atari) and not arguments.get("continuous"))
 
 
 class Host:
@@ -185,11 +221,13 @@ class Host:
         if MISSING:
             raise MISSING
         try:
+            name = register(request["id"])
             for _ in range(request["count"]):
-                self.games.append(make_game(request))
+                self.games.append(make_game(name, request))
         except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
             raise RefusalError(
-                f"{error} For one of your own, write gym:MODULE:ID; Atari needs ale-py. "
+                f"{error} For one of your own, write gym:FILE.py:ID or gym:MODULE:ID; "
+                "Atari needs ale-py. "
                 "Gymnasium knows " + ", ".join(list(gym.registry)[:60])
             ) from None
 
@@ -230,7 +268,7 @@ class Host:
             "choices": int(game.told.n) if discrete else 0,
             "low": [repr(float(bound)) for bound in low],
             "high": [repr(float(bound)) for bound in high],
-            "atari": isinstance(game, AtariGame),
+            "atari": game.atari_screen,
             "rate": game.rate,
             "size": size,
             "offsets": {name: place[0] for name, place in layout.items()},
@@ -275,9 +313,10 @@ def explain(error: BaseException) -> tuple[str, int]:
             f"{sys.executable} lacks a package ({error}); install {package} there with pip, add "
             "its folder to PYTHONPATH, or give --python one that has it"
         ), BAD_INPUT
-    frames = traceback.extract_tb(error.__traceback__)
-    calls = [f"{frame.filename}:{frame.lineno}" for frame in reversed(frames[-3:])]
-    return f"{type(error).__name__}: {error} (at {', from '.join(calls)})", FAILED
+    trace = traceback.TracebackException.from_exception(error)
+    where = f"{trace.stack[-1].filename}:{trace.stack[-1].lineno}"
+    whole = "".join(trace.format()).rstrip()
+    return f"{type(error).__name__}: {error} (at {where})\n{whole}", FAILED
 
 
 def main(link: socket.socket) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import WrapperSpec
 
 SPACES = {
     "box": spaces.Box(-1, 1, (1,)),
@@ -25,14 +26,19 @@ SPACES = {
 
 
 class Probe(gym.Env):
-    """Pays 1 a step for 5 steps, less the miss if it is to aim. It may misbehave at step `at`."""
+    """Pays 1 a step for 5 steps, less the miss if it is to aim. It may misbehave at step `at`.
+
+    `naps` are pairs of a step and the seconds that it takes.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
 
-    def __init__(self, sees="box", does="offset", fault=None, at=0, ends=False, render_mode=None):
+    def __init__(
+        self, sees="box", does="offset", fault=None, at=0, ends=False, naps=(), render_mode=None
+    ):
         self.observation_space, self.action_space = SPACES[sees], SPACES[does]
         self.fault, self.at, self.ends, self.render_mode = fault, at, ends, render_mode
-        self.steps = 0
+        self.steps, self.naps = 0, dict(naps)
         print("this must not reach standard output")
         assert not [name for name in os.environ if name.startswith(("OMPI_", "PMIX_"))]
         if folder := os.environ.get("PROBE_PIDS"):
@@ -51,6 +57,8 @@ class Probe(gym.Env):
     def step(self, action):
         assert action in self.action_space
         self.steps, self.age = self.steps + 1, self.age + 1
+        if self.steps in self.naps:
+            time.sleep(self.naps[self.steps])
         aims = self.action_space is SPACES["torque"]
         reward = 1 - abs(action[0] - 20 - 5 * self.seen[0]) / 5 if aims else 1
         if self.fault and self.steps == self.at:
@@ -60,6 +68,11 @@ class Probe(gym.Env):
     def misbehave(self):
         if self.fault == "raise":
             raise KeyError("the \x1b[31mlever")
+        if self.fault == "cause":
+            try:
+                {}["joint"]
+            except KeyError as error:
+                raise RuntimeError("it blew up") from error
         if self.fault == "crash":
             os.kill(os.getpid(), signal.SIGSEGV)
         if self.fault == "exit":
@@ -75,4 +88,18 @@ class Probe(gym.Env):
         return np.full((4, 6, 3), self.age, np.uint8)
 
 
+class PayOne(gym.RewardWrapper):
+    def reward(self, reward):
+        return 1
+
+
 gym.register("Probe-v0", Probe, disable_env_checker=True)
+PONG = {"entry_point": "ale_py.env:AtariEnv", "kwargs": {"game": "pong"}}
+gym.register("ShortPong-v0", **PONG, max_episode_steps=20)
+gym.register(
+    "PaidPong-v0",
+    **PONG,
+    max_episode_steps=20,
+    additional_wrappers=(WrapperSpec("PayOne", "own_environments:PayOne", {}),),
+)
+gym.register("RamPong-v0", "ale_py.env:AtariEnv", kwargs={"game": "pong", "obs_type": "ram"})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -88,11 +89,48 @@ def test_atari_has_the_standard_frames(tmp_path):
     assert -21 <= played["mean_return"] < -15 and 700 < played["mean_length"] < 1500
 
 
+@pytest.mark.parametrize(("name", "total"), [("ShortPong", 0), ("PaidPong", 20)])
+def test_an_atari_id_keeps_its_own_time_limit_and_wrappers(tmp_path, name, total):
+    result = impala(tmp_path, "--env", f"gym:own_environments:{name}-v0", *SMALL, "--steps", 1)
+    assert "observations of 4x84x84 bytes" in result.stderr
+    played = run(command("evaluate", "--checkpoint", tmp_path, "--episodes", 1)).summary
+    assert (played["mean_return"], played["mean_length"]) == (total, 20)
+
+
+def test_an_atari_id_keeps_its_own_observations(tmp_path):
+    flags = ("--env", "gym:own_environments:RamPong-v0", *SMALL, "--dry-run")
+    assert "observations of 128 bytes" in impala(tmp_path, *flags).stderr
+
+
+def test_a_file_is_imported_and_found_again_from_another_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    (tmp_path / "my envs").mkdir()
+    shutil.copy(Path(__file__).with_name("own_environments.py"), tmp_path / "my envs")
+    (tmp_path / "my envs/first-try.py").write_text("import own_environments")
+    impala("run", "--env", "gym:my envs/first-try.py:Probe-v0", *SMALL, "--steps", 2, cwd=tmp_path)
+    assert impala(tmp_path / "run", "--resume", "--steps", 3).summary["steps"] == 3
+
+
+def test_a_resume_with_other_arguments_says_so(tmp_path):
+    impala(tmp_path, *probe(at=1, ends=True), "--steps", 2)
+    assert "warning" not in impala(tmp_path, "--resume", *probe(ends=True, at=1)).stderr
+    notice = impala(tmp_path, "--resume", *probe(ends=False), "--steps", 3).stderr
+    assert 'trained with --env-args {"at":1,"ends":true}, and goes on with {"ends":false}' in notice
+
+
+def test_an_exception_is_shown_with_its_whole_traceback_and_its_cause(tmp_path):
+    error = impala(tmp_path, *probe(fault="cause", at=3), ranks=2, status=1).error
+    assert "RuntimeError: it blew up (at " in error.splitlines()[0]
+    for part in ("\nKeyError: 'joint'\n", "direct cause", '\n    {}["joint"]\n', "in step\n"):
+        assert part in error
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         (("--env", "gym:CartPol-v1"), "Gymnasium knows CartPole-v0, CartPole-v1"),
         (("--env", "gym:absent:Thing-v0"), "No module named 'absent'"),
+        (("--env", "gym:/absent/envs.py:Thing-v0"), "there is no Python file /absent/envs.py"),
         (("--env", "gym:CartPole-v1", "--python", "/absent"), "give --python one that has"),
         (("--env", "gym:CartPole-v1", "--frame-size", 42), "is for grey or colour screens"),
         (("--env", "gym:ALE/Pong-v5", "--env-args", '{"frameskip": 2}'), "takes the place of"),
@@ -146,7 +184,8 @@ def test_one_that_hangs_meets_the_stall_timeout(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGKILL])
 def test_a_hung_child_neither_delays_a_stop_nor_outlives_a_kill(tmp_path, number):
-    flags = (*probe(fault=1e4, at=50), "--checkpoint-every", 0.05)
+    # The ninth update is the last. It comes just after a checkpoint, and must still reach one.
+    flags = (*probe(fault=1e4, at=50, naps=[(36, 0.2), (41, 0.004)]), "--checkpoint-every", 0.05)
     with started(command("impala", "--out", tmp_path, *flags, ranks=2)) as job:
         wait_for(lambda: saved_step(tmp_path) == 9)
         os.kill(rank_pids(job)[1], number)
