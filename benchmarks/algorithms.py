@@ -64,7 +64,7 @@ def oaa_against_momentum(name: str, problem: str) -> None:
 
 
 def local_steps_on_regression() -> None:
-    flags = f"--data {dataset('regression')} --model linear --no-bias"
+    flags = f"--data {dataset('regression')} --model linear --no-bias --standardise no"
     heading("100 rounds on 4 workers", "Best `--lr`", "Loss above the optimum", "Rows", "Seconds")
     for name, grid in (
         ("mllib-sgd", (0.05, 0.1, 0.15, 0.2, 0.3)),

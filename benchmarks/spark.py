@@ -18,7 +18,8 @@ OPTIMUM = 0.501071
 
 def drover(flags: str) -> Trained:
     problem = (
-        f"--data {dataset('regression')} --model linear --no-bias --target-loss {1.01 * OPTIMUM}"
+        f"--data {dataset('regression')} --model linear --no-bias --standardise no"
+        f" --target-loss {1.01 * OPTIMUM}"
     )
     return train(3, f"{problem} {flags}", may_diverge=True)
 

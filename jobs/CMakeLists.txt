@@ -8,6 +8,7 @@ drover_library(jobs
   cli/commands.cpp
   cli/cpu_needs.cpp
   cli/doctor_flags.cpp
+  cli/fine_tuning.cpp
   cli/flags.cpp
   cli/impala_flags.cpp
   cli/launcher.cpp
@@ -57,6 +58,7 @@ drover_library(jobs
   participation.cpp
   placement.cpp
   plan.cpp
+  pretrained.cpp
   run/checkpoint.cpp
   run/event_log.cpp
   run/history.cpp
@@ -68,10 +70,12 @@ drover_library(jobs
   run/run_folder.cpp
   run/selection_record.cpp
   run/settings.cpp
+  run/state_dict.cpp
   run/summary.cpp
   run/table.cpp
   run/table_file.cpp
   run/tensors.cpp
+  run/weights_file.cpp
   server_role.cpp
   starting_point.cpp
   station.cpp

@@ -110,6 +110,19 @@ std::string describe_updates(const Plan& plan) {
   return text;
 }
 
+std::string describe_fine_tuning(const Plan& plan) {
+  const Config& config = plan.config;
+  std::vector<std::string> parts;
+  if (!config.init_from.empty()) parts.push_back("from " + printable(config.init_from.string()));
+  if (config.new_head) parts.emplace_back("a new output layer");
+  if (plan.model && !plan.model->architecture().frozen.empty())
+    parts.push_back(
+        fmt::format("frozen layers {}", fmt::join(plan.model->architecture().frozen, ", ")));
+  if (!config.init_from.empty() && !config.data.standardise)
+    parts.emplace_back("the data is not standardised");
+  return parts.empty() ? "" : fmt::format("weights  {}\n", fmt::join(parts, "; "));
+}
+
 std::string describe_traffic(const Plan& plan, const Footprint& footprint) {
   if (plan.table) {
     const std::size_t row = plan.table->width() * sizeof(float);
@@ -143,12 +156,15 @@ std::string brief(const Plan& plan, const Footprint& footprint, const std::vecto
                   counted(std::ssize(hosts), "host"), rank_table(plan, footprint, ranks, surveys));
   for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
   text += describe_groups(plan);
-  text += fmt::format("data     {} and {}; {}\n", counted(plan.rows, "training row"),
+  const auto validation_rows = static_cast<std::int64_t>(plan.facts.validation_rows);
+  text += fmt::format("data     {}{} and {}; {}\n", counted(plan.rows, "training row"),
+                      validation_rows > 0 ? ", " + counted(validation_rows, "validation row") : "",
                       counted(static_cast<std::int64_t>(plan.facts.test_rows), "test row"),
                       plan.facts.problem.describe());
   if (!plan.facts.problem.schema.empty())
     text += fmt::format("columns  {}\n", plan.facts.problem.schema.describe());
   text += fmt::format("model    {}; {}\n", printable(config.model), plan.describe_model());
+  text += describe_fine_tuning(plan);
   text += describe_updates(plan);
   if (config.dry_run) {
     text += fmt::format("memory   about {} in all{}\n",

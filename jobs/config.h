@@ -50,10 +50,14 @@ struct SweepRequest {
 struct Config {
   Source data;
   Source test;
+  Source validation;
   std::string model;
   Goal goal = Goal::automatic;
   bool bias = true;
   Weights weights = Weights::automatic;
+  std::optional<double> dropout;
+  std::vector<std::string> frozen;
+  bool new_head = false;
 
   std::string algorithm;
   OptimizerOptions optimizer;

@@ -77,8 +77,11 @@ Status Coordinator::conduct() {
   const Status status = train();
   save(Occasion::last);  // First, for there may be little time.
   if (status == Status::failed) throw Error(describe(switchboard_.full_table().value()));
-  return meets_target(evaluate(true)) && status == Status::completed ? Status::target_reached
-                                                                     : status;
+  const Quality quality = evaluate(true);
+  if (const auto warning = evaluator_.compare_with_mean(quality);
+      warning && status != Status::interrupted)
+    console_.warn(*warning);
+  return meets_target(quality) && status == Status::completed ? Status::target_reached : status;
 }
 
 Status Coordinator::train() {
@@ -172,7 +175,9 @@ Quality Coordinator::evaluate(bool training_rows_too) {
 }
 
 bool Coordinator::meets_target(const Quality& quality) const {
-  return (config_.target_accuracy && quality.test_accuracy >= config_.target_accuracy) ||
+  const Metric accuracy{plan_.facts.validation_rows > 0 ? "validation_accuracy" : "test_accuracy"};
+  return (config_.target_accuracy &&
+          accuracy.score(quality.figures()) >= config_.target_accuracy) ||
          (config_.target_loss && quality.train_loss && *quality.train_loss <= *config_.target_loss);
 }
 

@@ -18,9 +18,10 @@ void Evaluator::calibrate() {
   Ranking unused;
   const double first = score(Rows::one_batch, unused).train.mean_loss();
   // A resumed model may be nearly perfect, so the loss of knowing nothing counts too.
-  const double ignorant = plan_.classifies()
-                              ? std::log(static_cast<double>(plan_.facts.problem.classes.size()))
-                              : plan_.facts.mean_squared_label / 2;
+  const double ignorant =
+      plan_.classifies()
+          ? std::log(static_cast<double>(plan_.facts.problem.classes.size()))
+          : plan_.facts.train_targets.mean_square_about(plan_.facts.problem.target.mean) / 2;
   starting_loss_ = std::fmax(first, ignorant);
 }
 
@@ -73,7 +74,40 @@ Quality Evaluator::evaluate(bool training_rows_too, std::int64_t step) {
       quality.test_mse = 2 * test.mean_loss();
     }
   }
+  if (plan_.facts.validation_rows > 0) quality.validation = validate();
   return quality;
+}
+
+Figures Evaluator::validate() {
+  Ranking ranking;
+  const Score sums = score(Rows::validation, ranking).test;
+  if (std::cmp_not_equal(sums.rows, plan_.facts.validation_rows)) return {};
+  Figures figures{{"validation_loss", sums.mean_loss()}};
+  if (const std::optional<double> auc = ranking.auc()) figures["validation_auc"] = *auc;
+  if (plan_.classifies()) {
+    figures["validation_accuracy"] = sums.accuracy();
+  } else {
+    figures["validation_mse"] = 2 * sums.mean_loss();
+  }
+  return figures;
+}
+
+std::optional<std::string> Evaluator::compare_with_mean(const Quality& quality) const {
+  constexpr double kTolerance = 1.01;  // A model that has learnt nothing ties with the mean.
+  const Facts& facts = plan_.facts;
+  const bool tested = quality.test_mse.has_value();
+  if (plan_.classifies() || !(tested || quality.train_loss)) return std::nullopt;
+  const double mse = tested ? *quality.test_mse : 2 * quality.train_loss.value_or(0);
+  const double baseline = (tested ? facts.test_targets : facts.train_targets)
+                              .mean_square_about(facts.train_targets.mean());
+  if (mse <= kTolerance * baseline || baseline == 0) return std::nullopt;
+  return fmt::format(
+      "the model is worse than always predicting the mean: its mean squared error on the {} data "
+      "is {:.4g}, and the mean's is {:.4g}; {}",
+      tested ? "test" : "training", mse, baseline,
+      tested && 2 * quality.train_loss.value_or(mse) < facts.train_targets.variance()
+          ? "it fits the training data, so stop earlier with --patience, or add --l2"
+          : "train for longer, or try another --lr");
 }
 
 void Evaluator::check_one_batch(std::int64_t step) {

@@ -23,7 +23,11 @@ class Evaluator {
   /// Takes a report of training. One outlier does not end a run; a few bad reports in a row do.
   void watch(const Score& score, std::int64_t step);
 
+  /// A warning, for a regression that is worse than predicting the mean of the training targets.
+  std::optional<std::string> compare_with_mean(const Quality& quality) const;
+
  private:
+  Figures validate();
   wire::Evaluation score(wire::Evaluate::Rows rows, Ranking& ranking);
   Norms norms_of_table();
   bool runaway(const Score& score) const;

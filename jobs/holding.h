@@ -17,6 +17,11 @@ struct Holding {
 
 Holding load_holding(const Config& config, Share share);
 
+/// Decides what is to be learnt from the profiles of all workers' rows, and refuses data that does
+/// not suit it.
+Problem decide_problem(const Config& config, const Profiles& data, const Schema& schema,
+                       Console& console);
+
 /// Keeps a worker's rows from one job to the next, which need not load them if it wants the same.
 class HoldingCache {
  public:
@@ -26,6 +31,7 @@ class HoldingCache {
   struct Request {
     Source train;
     Source test;
+    Source validation;
     Partition partition;
     std::size_t worker;
     std::size_t workers;

@@ -47,13 +47,15 @@ std::vector<Table> make_tables(const Plan& plan) {
   if (plan.tracks_train_loss() || plan.facts.test_rows == 0) {
     eval.push_back({"train_loss", "loss", kReal, Merge::last});
   }
-  if (plan.facts.test_rows > 0) {
-    eval.push_back({"test_loss", "loss", kReal, Merge::last});
-    eval.push_back(plan.classifies() ? Column{"test_accuracy", "fraction", kReal, Merge::last}
-                                     : Column{"test_mse", "target squared", kReal, Merge::last});
+  const auto add_scores = [&](const std::string& rows) {
+    eval.push_back({rows + "_loss", "loss", kReal, Merge::last});
+    eval.push_back(plan.classifies() ? Column{rows + "_accuracy", "fraction", kReal, Merge::last}
+                                     : Column{rows + "_mse", "target squared", kReal, Merge::last});
     if (plan.facts.problem.classes.size() == 2)
-      eval.push_back({"test_auc", "fraction", kReal, Merge::last});
-  }
+      eval.push_back({rows + "_auc", "fraction", kReal, Merge::last});
+  };
+  if (plan.facts.test_rows > 0) add_scores("test");
+  if (plan.facts.validation_rows > 0) add_scores("validation");
   const std::size_t most = plan.config.max_metric_rows;
   std::vector<Table> tables{
       {"train", train, most},
@@ -190,6 +192,7 @@ void Journal::note(const Quality& quality) {
     row[name] = *value;
     line += fmt::format("  {} {:<#7.4g}", name, *value);
   };
+  for (const auto& [name, value] : quality.validation) add(name, value);
   add("test_loss", quality.test_loss);
   add("test_accuracy", quality.test_accuracy);
   add("test_auc", quality.test_auc);
@@ -251,6 +254,7 @@ Summary Journal::summary() const {
       .gpu_workers = plan_.workers() - static_cast<int>(std::ranges::count(
                                            plan_.facts.hardware.gpus, "", &GpuInfo::uuid)),
       .metric = plan_.metric,
+      .has_validation = plan_.facts.validation_rows > 0,
       .out = plan_.config.out.string()};
   const Table& train = tables_[kTrain];
   double pushes = 0;

@@ -6,6 +6,7 @@
 
 #include "drover/core/files.h"
 #include "drover/core/text.h"
+#include "drover/jobs/pretrained.h"
 
 namespace drover {
 namespace {
@@ -35,7 +36,7 @@ std::optional<StoredRun> claim_run(const Venue& venue, const Config& config) {
   if (!config.dry_run) write_folder(venue, [&] { folder.claim(venue.node.stop_token()); });
   std::optional<StoredRun> run = config.resume ? folder.find_run(verify_checkpoint) : std::nullopt;
   if (!run && !config.overwrite) folder.require_unused();
-  if (!config.init_from.empty()) verify_checkpoint(checkpoint_at(config.init_from));
+  if (!config.init_from.empty()) pretrained_manifest(config.init_from, verify_checkpoint);
   if (run && run->warning) venue.console.warn(*run->warning);
   return run;
 }
@@ -217,6 +218,7 @@ void Keeper::complete(Summary& summary) const {
   summary.metric = metric_;
   if (const std::optional<History::Best> best = folder_.history().best()) {
     summary.best_step = best->step;
+    summary.best_figures = best->figures;
     summary.best_score = metric_.score(best->figures);
   }
 }

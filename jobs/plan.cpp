@@ -77,6 +77,12 @@ std::optional<TableModel> design_table(const Config& config, const Problem& prob
   return TableModel::design(config.model, problem, config.bias);
 }
 
+Model design_model(const Config& config, const Problem& problem) {
+  Model model(design(config.model, problem, config.bias));
+  model.freeze(config.frozen);
+  return model;
+}
+
 std::optional<double> plan_epochs(const Config& config, double batches_per_epoch) {
   if (config.epochs || config.steps) return config.epochs;
   return std::max(kDefaultEpochs, std::ceil(kFewestDefaultSteps / batches_per_epoch));
@@ -108,10 +114,12 @@ std::vector<std::string> measurable(const Plan& plan) {
   return names;
 }
 
-Metric plan_metric(const Plan& plan) {
+Metric choose_metric(const Plan& plan) {
   const std::vector<std::string> names = measurable(plan);
   if (const std::string& asked = plan.config.metric; !asked.empty()) {
-    if (std::ranges::count(names, asked) > 0) return {asked};
+    for (const std::string& name : names) {
+      if (asked == name || asked == on_validation(name)) return {name};
+    }
     throw InputError(
         fmt::format("this run has no {}, for it has {}; choose --metric {}", asked,
                     plan.facts.test_rows == 0 ? "no test data" : plan.facts.problem.describe(),
@@ -120,6 +128,13 @@ Metric plan_metric(const Plan& plan) {
   if (names.front() != "test_accuracy") return {names.front()};
   // A model can learn much and still name the commonest class for every row.
   return plan.facts.imbalanced ? Metric{"test_loss"} : Metric{"test_accuracy", "test_loss"};
+}
+
+/// Test rows choose the model only if there are no validation rows.
+Metric plan_metric(const Plan& plan) {
+  Metric metric = choose_metric(plan);
+  if (plan.facts.validation_rows == 0) return metric;
+  return {on_validation(metric.name), on_validation(metric.tie_break)};
 }
 
 }  // namespace
@@ -131,8 +146,7 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
       groups(facts.hardware.groups),
       replicated(is_replicated(config, placement, facts)),
       table(design_table(config, facts.problem)),
-      model(table ? std::nullopt
-                  : std::optional(Model(design(config.model, facts.problem, config.bias)))),
+      model(table ? std::nullopt : std::optional(design_model(config, facts.problem))),
       sharding(model ? model->size() : 0,
                replicated ? std::vector{placement.workers.front()} : placement.servers),
       rows(static_cast<std::int64_t>(std::reduce(facts.rows.begin(), facts.rows.end()))),
@@ -152,6 +166,8 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
           config.eval_every.value_or(std::ceil(span_of(*this) / kMostDefaultEvaluations)))),
       // However many workers there are, the coordinator hears a few thousand reports a second.
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {
+  if (model) method.learning.trainable = model->trainable();
+  if (method.local) method.local->trainable = method.learning.trainable;
   for (const Slowdown& spell : config.slowdowns) {
     if (spell.worker < workers()) continue;
     throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",

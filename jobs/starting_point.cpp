@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "drover/core/text.h"
+#include "drover/jobs/pretrained.h"
 #include "drover/jobs/run/sameness.h"
 #include "drover/jobs/run/selection_record.h"
 #include "drover/jobs/run/table_file.h"
@@ -37,15 +38,15 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
   const Problem& problem = plan.facts.problem;
   same.require("data", describe_data(stored.rows, stored.problem),
                describe_data(plan.rows, problem));
-  same.require("set of labels", fmt::format("{}", stored.problem.classes),
-               fmt::format("{}", problem.classes));
   if (stored.fingerprint &&
       static_cast<std::uint64_t>(*stored.fingerprint) != plan.facts.fingerprint) {
-    throw InputError(
-        fmt::format("cannot resume {}: its data was {}, and the rows of {} have other values; use "
-                    "the same, or start another --out with --init-from",
-                    printable(plan.config.out.string()),
-                    printable(setting(stored.settings, "data")), printable(plan.config.data.path)));
+    throw InputError(fmt::format(
+        "cannot resume {}: its data was {}, and the rows of {} have other values{}; use "
+        "the same, or start another --out with --init-from",
+        printable(plan.config.out.string()), printable(setting(stored.settings, "data")),
+        printable(plan.config.data.path),
+        plan.config.data.holdout.by_place() ? ", or others are held out, as in another order"
+                                            : ""));
   }
 
   const ModelLabel label = label_of(plan);
@@ -92,41 +93,6 @@ std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& sto
 
 namespace {
 
-/// Refuses an --init-from that does not fit a run with this manifest.
-void require_fitting_weights(const Config& config, const Manifest& wanted) {
-  if (config.init_from.empty()) return;
-  const Manifest source = read_manifest(checkpoint_at(config.init_from));
-  const auto require = [&](std::string_view what, const std::string& has,
-                           const std::string& needs) {
-    if (has == needs) return;
-    throw InputError(
-        fmt::format("cannot start from {}: its {} is {}, but this run has {}; use the same",
-                    printable(config.init_from.string()), what, printable(has), printable(needs)));
-  };
-  const bool table = setting(wanted.settings, "weights") == "table";
-  if (!table && !source.model.torch.empty()) {
-    require("model", source.model.torch, wanted.model.torch);
-  } else {
-    require("model", source.model.layers, wanted.model.layers);
-  }
-  const auto columns = [](const Schema& schema) {
-    std::string text;
-    for (const Schema::Column& column : schema.columns) {
-      if (column.role != Schema::Role::ignored)
-        text += fmt::format("{}{}; ", column.name, column.words);
-    }
-    return text;
-  };
-  require("list of columns", columns(source.problem.schema), columns(wanted.problem.schema));
-  require("set of labels", fmt::format("{}", source.problem.classes),
-          fmt::format("{}", wanted.problem.classes));
-  if (setting(wanted.settings, "optimizer") == "ftrl") {
-    throw InputError(
-        "ftrl derives every weight from its own state, so it cannot start from --init-from; use "
-        "--optimizer adagrad");
-  }
-}
-
 /// A launch's last checkpoint is saved before its last evaluation, so only metrics.h5 has that.
 void add_last_evaluation(StoredMetrics& metrics, const RunFolder& folder, std::int64_t step) {
   StoredMetrics later = folder.read_metrics().value_or(StoredMetrics());
@@ -146,7 +112,8 @@ void add_last_evaluation(StoredMetrics& metrics, const RunFolder& folder, std::i
 
 void StartingPoint::read(const Config& config, const Model* model, std::size_t size,
                          const std::function<void(std::span<float>)>& initialise) {
-  require_fitting_weights(config, manifest);
+  const bool pretrained = !resumed() && !config.init_from.empty();
+  if (pretrained) require_fitting_model(config, manifest);
   if (resumed()) {
     metrics = read_metrics(resumed_from);
     add_last_evaluation(metrics, RunFolder(config.out), manifest.progress.steps);
@@ -159,13 +126,10 @@ void StartingPoint::read(const Config& config, const Model* model, std::size_t s
     read_checkpoint(resumed_from, [&](const hdf5::Object& file) {
       read_arrays(file, *model, manifest.state_names, arrays);
     });
-  } else if (!config.init_from.empty()) {
-    read_checkpoint(checkpoint_at(config.init_from), [&](const hdf5::Object& file) {
-      read_tensors(file.open("model"), *model, arrays[0]);
-    });
-  } else {
-    initialise(arrays[0]);
+    return;
   }
+  initialise(arrays[0]);
+  if (pretrained) read_pretrained(config, *model, arrays[0]);
 }
 
 StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRun>& run) {
@@ -175,6 +139,8 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRu
   manifest.settings = plan.settings();
   manifest.problem = plan.facts.problem;
   manifest.rows = plan.rows;
+  const Holdout& holdout = plan.config.data.holdout;
+  manifest.split = !holdout.any() ? "" : holdout.by_contents ? "contents" : "place";
   manifest.fingerprint = static_cast<std::int64_t>(plan.facts.fingerprint);
   manifest.model = label_of(plan);
   manifest.state_names = plan.method.state_names;

@@ -16,8 +16,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, reques
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory, bus_id, near_cores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, visible, why_none, has_nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels,
-                                   squared_labels, squared_inputs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, origin, sum, squares)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels, targets,
+                                   channels, squared_inputs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profiles, train, test, validation)
 void to_json(nlohmann::json& text, const Schema& schema) {
   text = schema.json();
 }
@@ -25,17 +28,19 @@ void from_json(const nlohmann::json& text, Schema& schema) {
   schema = Schema::from_json(text.get<std::string>());
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema, target, channels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inheritance, found, problem, split_by_contents)
 namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, train, test, schema, data_memory, streams,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, profiles, schema, data_memory, streams,
                                    fingerprint, client_rows, test_labels, spaces, warnings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
-                                   imbalanced, fingerprint, mean_squared_label, mean_squared_row,
-                                   table_limits, positions, spaces, start)
+                                   imbalanced, fingerprint, validation_rows, train_targets,
+                                   test_targets, mean_squared_row, table_limits, positions, spaces,
+                                   start)
 
 namespace {
 
@@ -99,6 +104,16 @@ Facts share_facts(Rendezvous& rendezvous, const Facts& facts) {
 
 std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers) {
   return decode<std::vector<double>>(rendezvous.broadcast(encode(numbers)));
+}
+
+Inheritance share_inheritance(Rendezvous& rendezvous, const Inheritance& inheritance) {
+  return decode<Inheritance>(rendezvous.broadcast(encode(inheritance)));
+}
+
+void report_warnings(Rendezvous& rendezvous, const Warnings& mine, Console& console) {
+  for (const std::string& warning :
+       pool_warnings(gather_surveys(rendezvous, {.warnings = mine}, "counting what it ignored")))
+    console.warn(warning);
 }
 
 std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "drover/core/machine.h"
+#include "drover/jobs/console.h"
 #include "drover/jobs/gpus.h"
 #include "drover/optim/schedule.h"
 #include "drover/ps/rendezvous.h"
@@ -24,20 +25,26 @@ LabelCounts count_labels(const Dataset& data);
 /// Whether the commonest label has over twice the rows of the next.
 bool is_imbalanced(const LabelCounts& counts);
 
+/// What a run takes over from the checkpoint that it resumes, or starts from.
+struct Inheritance {
+  bool found = false;
+  Problem problem;
+  bool split_by_contents = false;
+};
+
 /// From each rank to rank 0.
 struct Survey {
   Machine machine;
   GpuSurvey gpus;  ///< Only workers have these.
-  Profile train;
-  Profile test;
+  Profiles profiles;
   Schema schema;  ///< From the first worker.
   double data_memory = 0;
   bool streams = false;           ///< Its training rows are on disk.
   std::uint64_t fingerprint = 0;  ///< Of its training rows.
   std::map<std::uint32_t, std::size_t> client_rows;
-  LabelCounts test_labels;
-  rl::Spaces spaces;  ///< From an actor.
-  Warnings warnings;  ///< About its data.
+  LabelCounts test_labels;  ///< Of the validation rows, if there are any.
+  rl::Spaces spaces;        ///< From an actor.
+  Warnings warnings;        ///< About its data.
 };
 
 /// The ranks' warnings, each once, with its total.
@@ -59,9 +66,11 @@ struct Facts {
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
   std::vector<std::size_t> client_rows;
   std::size_t test_rows = 0;
-  bool imbalanced = false;  ///< Of the test rows.
+  std::size_t validation_rows = 0;
+  bool imbalanced = false;  ///< Of the rows that choose the model.
   std::uint64_t fingerprint = 0;
-  double mean_squared_label = 0;
+  Moments train_targets;
+  Moments test_targets;
   double mean_squared_row = 0;          ///< Only for a linear regression.
   std::vector<double> table_limits;     ///< Bytes, by shard.
   std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
@@ -77,6 +86,9 @@ std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
 /// Both give rank 0's.
 Facts share_facts(Rendezvous& rendezvous, const Facts& facts);
 std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers);
+Inheritance share_inheritance(Rendezvous& rendezvous, const Inheritance& inheritance);
+/// Prints all ranks' on rank 0.
+void report_warnings(Rendezvous& rendezvous, const Warnings& mine, Console& console);
 /// All ranks', on every rank.
 std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,
                                      std::string_view activity);

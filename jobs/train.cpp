@@ -13,6 +13,7 @@
 #include "drover/jobs/holding.h"
 #include "drover/jobs/memory.h"
 #include "drover/jobs/message_peers.h"
+#include "drover/jobs/pretrained.h"
 #include "drover/jobs/server_role.h"
 #include "drover/jobs/weights_form.h"
 #include "drover/jobs/worker_role.h"
@@ -25,21 +26,25 @@ namespace {
 /// tasks.
 class Job {
  public:
-  Job(Node& node, const Config& config, const Surroundings& surroundings)
+  Job(Node& node, Config config, const Surroundings& surroundings)
       : node_(node),
-        config_(config),
+        config_(std::move(config)),
         surroundings_(surroundings),
-        folder_(config.out),
+        folder_(config_.out),
         venue_{node, surroundings.console, folder_, node.clock().now(), surroundings.reviews},
-        rendezvous_(node, config.stall_timeout),
-        placement_(config.consistency.sync == Sync::allreduce
+        rendezvous_(node, config_.stall_timeout),
+        placement_(config_.consistency.sync == Sync::allreduce
                        ? workers_only(node.size())
-                       : place_ranks(config.servers, node.transport().locations())),
+                       : place_ranks(config_.servers, node.transport().locations())),
         worker_(placement_.worker_of(node.rank())) {}
 
   void run(std::optional<Summary>& summary) {
     const Machine machine = surroundings_.tenancy.confine(probe_machine());
     memory_ = share_memory(node_, rendezvous_, placement_.workers, machine);
+    Inheritance inheritance;
+    if (leads())
+      node_.run({[&] { inheritance = open_run(); }}, config_.stall_timeout, "opening --out");
+    inherit(share_inheritance(rendezvous_, inheritance));
     Survey mine;
     {
       MessagePeers peers(node_, placement_.workers);
@@ -55,15 +60,33 @@ class Job {
  private:
   bool leads() const { return node_.rank() == 0; }
 
+  /// On rank 0, before any data is read.
+  Inheritance open_run() {
+    stored_ = claim_run(venue_, config_);
+    const SelectionRequest& selection = config_.selection;
+    if (!selection.profiles.empty())  // Refuses a bad file.
+      client_speeds(selection.profiles, selection.partition.clients, 0);
+
+    std::optional<Manifest> source;
+    if (stored_) {
+      source = stored_->manifest;
+    } else if (!config_.init_from.empty()) {
+      source = pretrained_manifest(config_.init_from, read_manifest);
+    }
+    if (!source || !source->spaces.empty()) return {};
+    // Other labels would give the rows other hashes, so there is no split to keep.
+    return {true, source->problem, source->split == "contents" && !config_.new_head};
+  }
+
+  void inherit(Inheritance inheritance) {
+    if (!inheritance.found) return;
+    config_.data.known = std::move(inheritance.problem);
+    config_.data.new_labels = config_.new_head;
+    config_.data.holdout.by_contents = inheritance.split_by_contents;
+  }
+
   /// Reads this rank's part of the input.
   Survey load(const Machine& machine, Peers& peers) {
-    if (leads()) {
-      stored_ = claim_run(venue_, config_);
-      const SelectionRequest& selection =
-          config_.selection;  // Refuses a bad file before the data is read.
-      if (!selection.profiles.empty())
-        client_speeds(selection.profiles, selection.partition.clients, 0);
-    }
     if (!worker_) return {machine};
     GpuSurvey gpus = surroundings_.tenancy.confine(survey_gpus(config_.gpu.device));
     Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(), memory_,
@@ -72,7 +95,6 @@ class Job {
     auto [rows, survey] = surroundings_.cache != nullptr ? surroundings_.cache->load(config_, share)
                                                          : load_holding(config_, share);
     data_ = std::move(rows);
-    if (data_.test && !survey.test.labels.empty()) survey.test_labels = count_labels(*data_.test);
     survey.machine = machine;
     survey.gpus = std::move(gpus);
     return survey;
@@ -130,26 +152,26 @@ class Job {
     Facts facts{
         .client_rows = std::vector<std::size_t>(clients),
         .positions = std::vector<std::int64_t>(clients > 0 ? clients : placement_.workers.size())};
-    Profile train = surveys[placement_.workers.front()].train;
-    Profile test = surveys[placement_.workers.front()].test;
+    const Survey& first = surveys[placement_.workers.front()];
+    Profiles data = first.profiles;
     LabelCounts test_labels;
     for (const int rank : placement_.workers) {
       for (const auto& [label, rows] : surveys[rank].test_labels) test_labels[label] += rows;
       facts.fingerprint += surveys[rank].fingerprint;
-      facts.rows.push_back(surveys[rank].train.rows);
+      facts.rows.push_back(surveys[rank].profiles.train.rows);
       for (const auto& [client, rows] : surveys[rank].client_rows)
         facts.client_rows.at(client) = rows;
-      if (rank == placement_.workers.front()) continue;
-      train += surveys[rank].train;
-      test += surveys[rank].test;
+      if (rank != placement_.workers.front()) data += surveys[rank].profiles;
     }
-    facts.test_rows = test.rows;
+    facts.problem = decide_problem(config_, data, first.schema, surroundings_.console);
+    facts.test_rows = data.test.rows;
+    facts.validation_rows = data.validation.rows;
     facts.imbalanced = is_imbalanced(test_labels);
-    facts.mean_squared_label = train.squared_labels / static_cast<double>(train.rows);
-    facts.mean_squared_row = train.squared_inputs / static_cast<double>(train.rows);
-    facts.problem = pose_problem(config_.data.goal, train, config_.data.path, test,
-                                 config_.test.path.empty() ? config_.data.path : config_.test.path,
-                                 surveys[placement_.workers.front()].schema);
+    facts.train_targets = data.train.targets;
+    facts.test_targets = data.test.targets;
+    facts.mean_squared_row = facts.problem.channels.empty()
+                                 ? data.train.squared_inputs / static_cast<double>(data.train.rows)
+                                 : static_cast<double>(facts.problem.shape.size());
     return facts;
   }
 
@@ -192,7 +214,7 @@ class Job {
   }
 
   Node& node_;
-  const Config& config_;
+  Config config_;
   const Surroundings& surroundings_;
   RunFolder folder_;
   Venue venue_;

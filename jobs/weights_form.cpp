@@ -33,6 +33,7 @@ std::optional<std::string_view> obstacle_to_table(const Config& config) {
   if (config.consistency.sync == Sync::allreduce) {
     return "--sync allreduce has no servers to hold one; use --sync bsp";
   }
+  if (!config.frozen.empty()) return "a table has no layer to --freeze; leave that out";
   if (config.local.any()) return "local steps need a copy of the whole model; leave them out";
   if (config.selection.partition.clients > 0)
     return "logical clients' results are kept whole; leave --clients out";
@@ -59,6 +60,10 @@ void refuse_if_blocked(const Config& config, const std::string& demand) {
 
 void require_possible_weights(const Config& config) {
   if (const auto demand = demand_for_table(config)) refuse_if_blocked(config, *demand);
+}
+
+bool table_is_possible(const Config& config) {
+  return !obstacle_to_table(config);
 }
 
 bool uses_table(const Config& config, const Problem& problem) {

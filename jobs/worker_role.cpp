@@ -39,7 +39,7 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
     Splits data =
         load_splits(config.data, config.test,
                     {static_cast<std::size_t>(owner), plan.placement.workers.size(), memory, stop},
-                    config.selection.partition);
+                    config.selection.partition, config.validation);
     if (data.train.rows() == plan.facts.rows.at(owner)) return data;
     throw Error(fmt::format(
         "{} has changed since the job began, so a lost worker's rows cannot be taken over",
@@ -50,6 +50,7 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
   heir.budget = memory_budget(plan.config.data, memory);
   Collector train(plan.config.data.path, heir);
   Collector test(plan.config.data.path, heir);
+  Collector validation(plan.config.data.path, heir);
   const auto inherit = [&](Collector& mine, const Dataset& theirs, bool all) {
     if (theirs.rows() == 0) return;
     mine.add_those(theirs, [&, row = std::size_t{0}](const Dataset&, std::size_t) mutable {
@@ -60,10 +61,11 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
     const Splits theirs = load(owner);
     inherit(train, theirs.train, owner == worker);
     if (theirs.test) inherit(test, *theirs.test, owner == worker);
+    if (theirs.validation) inherit(validation, *theirs.validation, owner == worker);
   };
   take_from(worker);
   std::ranges::for_each(lost, take_from);
-  return {std::move(train).finish(), std::move(test).finish()};
+  return {std::move(train).finish(), std::move(test).finish(), {}, std::move(validation).finish()};
 }
 
 }  // namespace

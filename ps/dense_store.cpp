@@ -29,7 +29,8 @@ DenseStore::DenseStore(Node& node, Options options)
     : node_(node),
       options_(std::move(options)),
       device_(make_cpu_device(1)),
-      shard_(*device_, options_.sharding.range_of(options_.shard).size(), options_.learning),
+      shard_(*device_, options_.sharding.range_of(options_.shard).size(), options_.learning,
+             options_.sharding.range_of(options_.shard).begin),
       coasting_(1 / (1 - Optimizer(options_.learning.optimizer).momentum()) - 1) {
   sum_.reserve(shard_.size());  // It costs no pages if every push is applied alone.
 }

@@ -2,7 +2,7 @@
 
 namespace drover {
 
-Shard::Shard(Device& device, std::size_t size, const Learning& learning)
+Shard::Shard(Device& device, std::size_t size, const Learning& learning, std::size_t offset)
     : device_(device),
       size_(size),
       learning_(learning),
@@ -10,6 +10,11 @@ Shard::Shard(Device& device, std::size_t size, const Learning& learning)
       state_count_(optimizer_.state_names().size()),
       arrays_(device, (1 + state_count_) * size) {
   if (learning.lookahead > 0) moved_ = {device, size};
+  if (learning.trainable.empty()) trainable_ = {{0, size}};
+  for (const Range range : learning.trainable) {
+    const Range part = Range{offset, offset + size}.overlap(range);
+    if (part.size() > 0) trainable_.push_back({part.begin - offset, part.end - offset});
+  }
 }
 
 void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples,
@@ -24,13 +29,17 @@ void Shard::apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::
   step({.gradient = gradient, .verdict = verdict}, samples);
 }
 
-void Shard::step(Update update, std::int64_t samples) {
-  update.weights = array(0);
-  update.moved = moved_.span();
+void Shard::step(const Update& whole, std::int64_t samples) {
+  Update update = whole;
   update.lr = learning_.schedule.after(progress_);
   update.step = progress_.steps + 1;
-  for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = array(1 + i);
-  optimizer_.apply(device_, update);
+  for (const Range part : trainable_) {
+    update.weights = part.of(array(0));
+    update.gradient = part.of(whole.gradient);
+    if (!moved().empty()) update.moved = part.of(moved_.span());
+    for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = part.of(array(1 + i));
+    optimizer_.apply(device_, update);
+  }
   progress_ = {progress_.steps + 1, progress_.samples + samples};
 }
 

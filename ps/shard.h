@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "drover/core/device_array.h"
 #include "drover/optim/optimizer.h"
@@ -16,12 +17,15 @@ struct Learning {
   double clip_norm = 0;  ///< 0 for no clipping.
   /// Readers get the weights that momentum will reach in this many times their staleness.
   double lookahead = 0;
+  /// The parts of the model that steps change. If there are none, all of it.
+  std::vector<Range> trainable;
 };
 
 /// A range of the weights, with the optimizer's state for it, on a device.
 class Shard {
  public:
-  Shard(Device& device, std::size_t size, const Learning& learning);
+  /// It starts at `offset` in the model.
+  Shard(Device& device, std::size_t size, const Learning& learning, std::size_t offset = 0);
 
   std::size_t size() const { return size_; }
   Progress progress() const { return progress_; }
@@ -42,12 +46,13 @@ class Shard {
   void save(std::span<float> image) const;
 
  private:
-  void step(Update update, std::int64_t samples);
+  void step(const Update& whole, std::int64_t samples);
   Floats array(std::size_t index) const { return arrays_.span().subspan(index * size_, size_); }
 
   Device& device_;
   std::size_t size_;
   Learning learning_;
+  std::vector<Range> trainable_;  // Within the shard.
   Optimizer optimizer_;
   std::size_t state_count_;
   DeviceArray<float> arrays_;

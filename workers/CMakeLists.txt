@@ -8,6 +8,7 @@ drover_library(workers
   data/data_file.cpp
   data/dataset.cpp
   data/formats.cpp
+  data/holdout.cpp
   data/idx.cpp
   data/idx_folder.cpp
   data/input_file.cpp
@@ -25,6 +26,7 @@ drover_library(workers
   data/tabular/draft.cpp
   data/tabular/encoding.cpp
   data/tabular/records.cpp
+  data/tabular/reuse.cpp
   data/tabular/schema.cpp
   data/tabular/spelling.cpp
   data/tabular/text_rows.cpp

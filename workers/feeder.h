@@ -32,9 +32,11 @@ class Feeder : Immovable {
   Batch shuffled(std::optional<std::uint64_t> key, Range positions, Range among);
 
  private:
+  Device& device_;
   Deck deck_;
 
   DeviceArray<float> dense_batch_;
+  DeviceArray<float> mean_, inverse_scale_;  // Of each value in a row, if rows are standardised.
   Mirror<const std::uint32_t> order_;
   std::optional<DeviceRows> resident_;
   std::optional<RowStream> stream_;

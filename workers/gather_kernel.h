@@ -21,4 +21,16 @@ struct GatherKernel {
   }
 };
 
+/// batch[i, j] = (batch[i, j] - mean[j]) * inverse_scale[j]
+struct StandardiseKernel {
+  float* batch;
+  const float* mean;
+  const float* inverse_scale;
+  std::size_t width;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i, std::size_t j) const {
+    batch[i * width + j] = (batch[i * width + j] - mean[j]) * inverse_scale[j];
+  }
+};
+
 }  // namespace drover

@@ -22,7 +22,7 @@ struct Grant {
 /// Has an idle worker score its rows at the servers' weights. Answered with Evaluation.
 struct Evaluate {
   static constexpr Kind kKind{Channel::worker, 1};
-  enum class Rows : std::uint8_t { one_batch, test, all };
+  enum class Rows : std::uint8_t { one_batch, test, all, validation };
   Rows rows;  ///< The one batch is of training rows. An interrupt cuts the others short.
 };
 
@@ -111,7 +111,7 @@ struct Evaluation {
   static constexpr Kind kKind{Channel::coordinator, 17};
   std::int64_t worker;
   Score train;
-  Score test;
+  Score test;   ///< Or of the validation rows, if those were asked for.
   Norms norms;  ///< Of the weights, from a worker that holds them all and scores all its rows.
 };
 

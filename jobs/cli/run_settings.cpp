@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "drover/jobs/cli/command_line.h"
+#include "drover/jobs/cli/fine_tuning.h"
 #include "drover/jobs/cli/train_conflicts.h"
 #include "drover/jobs/run/job_array.h"
 #include "drover/jobs/run/run_folder.h"
@@ -73,8 +74,13 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
   const std::optional<StoredRun> run =
       launch.resume ? RunFolder(launch.out).find_run(glance_at_checkpoint) : std::nullopt;
   const Settings stored = run ? run->manifest.settings : Settings();
-  if (run) given.erase("init-from");  // It has been done.
-  if (given.contains("init-from")) check_initial_weights(launch);
+  if (run) {
+    given.erase("init-from"), given.erase("new-head");  // It has been done.
+    require_same_scaling(given, stored);
+  } else if (given.contains("init-from")) {
+    check_initial_weights(launch);
+    inherit_model(flags, given);
+  }
   if (!stored.empty() && stored.contains("env") != (flags.find("env") != nullptr)) {
     throw InputError(
         fmt::format("cannot resume {}: it is a run of drover {}; use that, or another --out",

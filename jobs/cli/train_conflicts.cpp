@@ -21,8 +21,17 @@ void check_data(const Config& config) {
             "--data is required; to try Drover without any, use --data synthetic:classification");
   refuse_if(!config.test.labels.empty() && config.test.path.empty(),
             "--test-labels needs --test, the samples that they label");
-  refuse_if(config.data.validation_share > 0 && !config.test.path.empty(),
-            "--validation-split makes test data, and --test gives it; leave one out");
+  refuse_if(!config.validation.labels.empty() && config.validation.path.empty(),
+            "--validation-labels needs --validation, the samples that they label");
+  const Holdout& holdout = config.data.holdout;
+  refuse_if(holdout.validation > 0 && !config.validation.path.empty(),
+            "--validation-split makes validation data, and --validation gives it; leave one out");
+  refuse_if(holdout.test > 0 && !config.test.path.empty(),
+            "--test-split makes test data, and --test gives it; leave one out");
+  refuse_if(holdout.validation + holdout.test >= 1,
+            "--validation-split and --test-split leave no training rows; lower them");
+  refuse_if(config.new_head && config.init_from.empty(),
+            "--new-head replaces the output layer of --init-from; add that, or leave it out");
   refuse_if(config.data.max_memory && config.selection.partition.clients > 0,
             "--max-data-memory cannot go with --clients, whose turns need their rows at once; "
             "leave out one or the other");

@@ -90,9 +90,21 @@ FlagGroup data_flags() {
         [](Config& c, V v) { c.data.labels = v.text(); }},
        {"test-labels", "PATH", "", "Likewise for --test",
         [](Config& c, V v) { c.test.labels = v.text(); }},
+       {"validation", "PATH", "",
+        "Validation data, which chooses the best model so that the test data only scores it",
+        [](Config& c, V v) { c.validation.path = v.text(); }},
+       {"validation-labels", "PATH", "", "As --labels, for --validation",
+        [](Config& c, V v) { c.validation.labels = v.text(); }},
        {"validation-split", "X", "",
-        "Without --test, hold out about this share of the rows as test data",
-        [](Config& c, V v) { c.data.validation_share = v.below_one(); }},
+        "Hold out this share of the rows as validation data; without other test data, they are "
+        "that",
+        [](Config& c, V v) { c.data.holdout.validation = v.below_one(); }},
+       {"test-split", "X", "", "Hold out this share of the rows as test data",
+        [](Config& c, V v) { c.data.holdout.test = v.below_one(); }},
+       {"standardise", "yes|no", "auto",
+        "Scale numeric targets, columns and float images by the training rows; auto is yes, or "
+        "what --init-from was trained with",
+        [](Config& c, V v) { c.data.standardise = v.boolean(); }},
        {"format", "NAME", "auto", format_list(formats().names()) + "; auto goes by the contents",
         [](Config& c, V v) { c.data.format = v.choice(formats()); }},
        {"bytes", "KIND", "auto",
@@ -154,6 +166,26 @@ FlagGroup column_flags() {
               if (!v.is("point") && !v.is("comma")) v.refuse("point or comma");
               c.data.table.decimal_mark = v.is("point") ? '.' : ',';
             }}}};
+}
+
+FlagGroup fine_tuning_flags() {
+  return {
+      "Fine-tuning",
+      {{"init-from", "PATH", "",
+        "Start a new run from this checkpoint or run folder, with its model and scaling; or from "
+        "a safetensors or HDF5 file of weights with PyTorch's names",
+        [](Config& c, V v) { c.init_from = v.text(); }, kLaunch},
+       {"new-head", "", "off", "Replace its output layer with a new one, for other labels",
+        [](Config& c, V v) { c.new_head = v.boolean(); }, kLaunch},
+       {"freeze", "LIST", "none",
+        "Layers that keep their weights: their numbers, as in 0,2; or body, for all but the last",
+        [](Config& c, V v) {
+          if (!v.is("none")) c.frozen = split(v.text(), ',');
+        }},
+       {"dropout", "X", "",
+        "The rate of the model's dropout layers; one that has none gets them after its hidden "
+        "layers",
+        [](Config& c, V v) { c.dropout = v.below_one(); }}}};
 }
 
 FlagGroup optimizer_flags() {
@@ -249,7 +281,7 @@ FlagGroup stopping_flags() {
         [](Config& c, V v) { c.epochs = v.positive(); }, kGoal},
        {"steps", "N", "", "Updates of the model: pushes, or rounds under bsp and allreduce",
         [](Config& c, V v) { c.steps = v.integer(1); }, kGoal},
-       {"target-accuracy", "X", "", "A fraction, on the test data",
+       {"target-accuracy", "X", "", "A fraction, on the validation data or else the test data",
         [](Config& c, V v) { c.target_accuracy = v.fraction(); }, kGoal},
        {"target-loss", "X", "", "The objective on all the training data",
         [](Config& c, V v) { c.target_loss = v.non_negative(); }, kGoal},
@@ -335,9 +367,6 @@ FlagGroup output_flags() {
         [](Config& c, V v) { c.resume = v.boolean(); }, kLaunch},
        {"overwrite", "", "off", "Replace the run in --out",
         [](Config& c, V v) { c.overwrite = v.boolean(); }, kLaunch},
-       {"init-from", "PATH", "",
-        "Start a new run from the weights of this checkpoint, or run folder",
-        [](Config& c, V v) { c.init_from = v.text(); }, kLaunch},
        {"checkpoint-every", "TIME", "60",
         "Between checkpoints; with 0, only the first and the last",
         [](Config& c, V v) { c.checkpoint_every = v.duration(0); }},
@@ -363,9 +392,9 @@ FlagGroup output_flags() {
 }  // namespace
 
 const Flags& train_flags() {
-  static const Flags flags({data_flags(), column_flags(), optimizer_flags(), push_flags(),
-                            stopping_flags(), cluster_flags(), selection_flags(), oort_flags(),
-                            output_flags()});
+  static const Flags flags({data_flags(), column_flags(), fine_tuning_flags(), optimizer_flags(),
+                            push_flags(), stopping_flags(), cluster_flags(), selection_flags(),
+                            oort_flags(), output_flags()});
   return flags;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "drover/jobs/cli/fine_tuning.h"
 #include "drover/jobs/cli/presets.h"
 #include "drover/jobs/cli/run_settings.h"
 #include "drover/jobs/cli/train_conflicts.h"
@@ -41,6 +42,7 @@ Settings read_train_settings(const std::vector<std::string>& arguments) {
         printable(given.at("out"))));
   }
   add_preset(settings);
+  apply_dropout(flags, settings);
   refuse_conflicts(given, flags.configure(settings));
   return settings;
 }

@@ -28,7 +28,8 @@ cuda::KernelTable all_kernels() {
   using namespace layers;
   cuda::KernelTable table;
   for_each_rule(AddRule{table});
-  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>>(table);
+  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>,
+                    StandardiseKernel>(table);
   cuda::add_kernels<LossKernel<SquaredError>, LossKernel<BinaryCrossEntropy>,
                     LossKernel<SoftmaxCrossEntropy>>(table);
   cuda::add_kernels<ActivateKernel<ReluFunction>, ChainKernel<ReluFunction>>(table);

@@ -39,11 +39,25 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   group.set("train_rows", manifest.rows);
   if (!problem.schema.empty()) group.set("schema", problem.schema.json());
   if (manifest.fingerprint) group.set("fingerprint", *manifest.fingerprint);
+  if (!manifest.split.empty()) group.set("split", manifest.split);
   if (!manifest.spaces.empty()) group.set("spaces", manifest.spaces);
   group.write<std::int64_t>(
       "input_shape", shape.is_image ? Integers{n(shape.channels), n(shape.height), n(shape.width)}
                                     : Integers{n(shape.size())});
   group.write<double>("classes", problem.classes);
+  if (problem.classes.empty() && manifest.spaces.empty()) {
+    group.set("target_mean", problem.target.mean);
+    group.set("target_scale", problem.target.scale);
+  }
+  if (problem.channels.empty()) return;
+  std::vector<double> means;
+  std::vector<double> scales;
+  for (const Scaling& channel : problem.channels) {
+    means.push_back(channel.mean);
+    scales.push_back(channel.scale);
+  }
+  group.write<double>("channel_mean", means);
+  group.write<double>("channel_scale", scales);
 }
 
 Table::Contents read_control(const hdf5::Object& file) {
@@ -63,6 +77,24 @@ std::vector<LostRank> read_lost(const hdf5::Object& progress) {
   }
 }
 
+void read_scaling(const hdf5::Object& group, Problem& problem) {
+  problem.target = group.has_attribute("target_mean") ? Scaling{group.get<double>("target_mean"),
+                                                                group.get<double>("target_scale")}
+                                                      : problem.schema.label().scaling();
+  if (group.has("channel_mean")) {
+    const std::vector<double> means = group.open("channel_mean").read<double>();
+    const std::vector<double> scales = group.open("channel_scale").read<double>();
+    if (means.size() != problem.shape.channels || scales.size() != means.size() ||
+        problem.storage != Storage::floats)
+      throw Error("its scaling does not fit its data");
+    for (std::size_t i = 0; i < means.size(); ++i)
+      problem.channels.push_back({means[i], scales[i]});
+  }
+  const auto sound = [](Scaling s) { return std::isfinite(s.mean + s.scale) && s.scale > 0; };
+  if (!sound(problem.target) || !std::ranges::all_of(problem.channels, sound))
+    throw Error("its scaling is malformed");
+}
+
 Problem read_problem(const hdf5::Object& group) {
   const Integers stored = group.open("input_shape").read<std::int64_t>();
   const std::vector<std::size_t> extents(stored.begin(), stored.end());
@@ -76,6 +108,7 @@ Problem read_problem(const hdf5::Object& group) {
       group.open("classes").read<double>()};
   if (group.has_attribute("schema"))
     problem.schema = Schema::from_json(group.get<std::string>("schema"));
+  read_scaling(group, problem);
   return problem;
 }
 
@@ -191,6 +224,7 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .fingerprint = data.has_attribute("fingerprint")
                            ? std::optional(data.get<std::int64_t>("fingerprint"))
                            : std::nullopt,
+        .split = data.has_attribute("split") ? data.get<std::string>("split") : "",
         .spaces = data.has_attribute("spaces") ? data.get<std::string>("spaces") : "",
         .model = {model.get<std::string>("torch"), model.get<std::string>("layers"),
                   model.get<std::string>("loss")},
@@ -201,6 +235,9 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .lost = read_lost(progress),
         .train_seconds = progress.get<double>("train_seconds"),
         .wall_seconds = progress.get<double>("wall_seconds")};
+    if (file.get<std::int64_t>("format_version") == 1 &&
+        parse_real(setting(manifest.settings, "validation-split")) > 0)
+      manifest.split = "contents";
     if (manifest.positions.empty() || std::min({manifest.progress.steps, manifest.progress.samples,
                                                 std::ranges::min(manifest.positions)}) < 0) {
       throw Error("its counts are malformed");

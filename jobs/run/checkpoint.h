@@ -38,12 +38,13 @@ std::string describe(const std::vector<LostRank>& lost);
 
 /// Everything in a checkpoint but its arrays and its metrics. docs/files.md has the layout.
 struct Manifest {
-  static constexpr std::int64_t kFormatVersion = 1;
+  static constexpr std::int64_t kFormatVersion = 2;
 
   Settings settings;
   Problem problem;
   std::int64_t rows = 0;
   std::optional<std::int64_t> fingerprint;  ///< Of those rows.
+  std::string split;   ///< What held-out rows were chosen by: "place", "contents", or empty.
   std::string spaces;  ///< Of the environment that a policy is for; empty for a supervised model.
   ModelLabel model;
   std::vector<std::string> state_names;

@@ -20,6 +20,10 @@ constexpr std::array kKnown{
     Known{"test_mse", "Test mean squared error", true},
     Known{"test_loss", "Test loss", true},
     Known{"test_auc", "Test area under the ROC curve", false},
+    Known{"validation_accuracy", "Validation accuracy", false},
+    Known{"validation_mse", "Validation mean squared error", true},
+    Known{"validation_loss", "Validation loss", true},
+    Known{"validation_auc", "Validation area under the ROC curve", false},
     Known{"train_loss", "Objective on all the training data", true},
 };
 
@@ -44,6 +48,11 @@ std::optional<std::string> find_metric(std::string_view text) {
     if (name == text || name == std::string("test_").append(text)) return name;
   }
   return std::nullopt;
+}
+
+std::string on_validation(std::string_view name) {
+  return name.starts_with("test_") ? std::string("validation").append(name.substr(name.find('_')))
+                                   : std::string(name);
 }
 
 std::string metric_title(std::string_view name) {

@@ -17,6 +17,8 @@ using Figures = std::map<std::string, double, std::less<>>;
 const std::vector<std::string>& metric_names();
 /// The figure that --metric `text` means, which may leave out its "test_".
 std::optional<std::string> find_metric(std::string_view text);
+/// The like figure on the validation data, for one on the test data; any other is itself.
+std::string on_validation(std::string_view name);
 /// For a heading, as in "Test accuracy".
 std::string metric_title(std::string_view name);
 

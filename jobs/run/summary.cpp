@@ -38,6 +38,11 @@ Json supervised_keys(const Summary& summary) {
       {"gpu_workers", summary.gpu_workers},
   };
   if (summary.classes == 2) object["test_auc"] = or_null(quality.test_auc);
+  for (const char* name : {"test_loss", "test_accuracy", "test_mse", "test_auc"}) {
+    if (!summary.has_validation || !object.contains(name)) continue;
+    object[on_validation(name)] = or_null(Metric{on_validation(name)}.score(quality.validation));
+    object[std::string("best_") + name] = or_null(Metric{name}.score(summary.best_figures));
+  }
   if (summary.virtual_seconds) object["virtual_seconds"] = *summary.virtual_seconds;
   object["stragglers"] = Json::array();
   for (const Straggler& s : summary.stragglers) {
@@ -84,7 +89,7 @@ const char* status_name(Status status) {
 }
 
 Figures Quality::figures() const {
-  Figures all;
+  Figures all = validation;
   for (const auto& [name, value] : {std::pair("train_loss", train_loss),
                                     {"test_loss", test_loss},
                                     {"test_accuracy", test_accuracy},

@@ -24,6 +24,7 @@ struct Quality {
   std::optional<double> test_accuracy;
   std::optional<double> test_mse;
   std::optional<double> test_auc;
+  Figures validation;  ///< The like of those four, if there are validation rows.
 
   Figures figures() const;
 };
@@ -74,9 +75,11 @@ struct Summary {
   std::optional<PlaySummary> play;
   std::vector<LostRank> lost;
   std::int64_t checkpoint_step = 0;
-  Metric metric;  ///< It chose best.h5, which these two describe.
+  Metric metric;  ///< It chose best.h5, which these three describe.
   std::optional<std::int64_t> best_step;
   std::optional<double> best_score;
+  Figures best_figures;
+  bool has_validation = false;
   std::string out;
   std::string error;  ///< If it failed.
 

@@ -30,7 +30,8 @@ bool continues(const Scoreboard& asked, const Scoreboard& stored) {
   return asked.command == stored.command &&
          shared_flags(asked.common) == shared_flags(stored.common) && asked.rungs == stored.rungs &&
          asked.reduction == stored.reduction &&
-         (asked.metric.name.empty() || asked.metric.name == stored.metric.name) &&
+         (asked.metric.name.empty() ||
+          on_validation(asked.metric.name) == on_validation(stored.metric.name)) &&
          std::ranges::mismatch(stored.trials, asked.trials, {}, flags, flags).in1 ==
              stored.trials.end();
 }

@@ -117,7 +117,12 @@ std::string state_name(State state) {
 }
 
 void Scoreboard::note(std::size_t trial, Standing standing) {
-  if (metric.name.empty() && standing.metric.score(standing.figures)) metric = standing.metric;
+  // Only a trial knows whether it has validation data, which then ranks it in place of test data.
+  const std::string& own = standing.metric.name;
+  const bool renamed = own != metric.name &&
+                       (own == on_validation(metric.name) || on_validation(own) == metric.name);
+  if ((metric.name.empty() || renamed) && standing.metric.score(standing.figures))
+    metric = standing.metric;
   Standing& known = trials.at(trial).standing;
   const bool halted = known.state == State::stopped || known.state == State::paused;
   if (halted && standing.state == State::interrupted) {

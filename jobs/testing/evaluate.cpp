@@ -50,8 +50,9 @@ class Evaluation {
           count_predictions(model_->interpret(*station.device, outputs, targets.size()), targets,
                             confusion);
       };
-      score = model_->score(*station.device, std::move(data_), visit, node_.stop_token());
+      score = model_->score(*station.device, std::move(data_), visit, share_);
     });
+    report_warnings(rendezvous_, warnings_, surroundings_.console);
     const std::span<const Ranking::Bin> bins = ranking.bins();
     const std::vector<Json> parts = gather({score, std::vector(bins.begin(), bins.end()),
                                             model_->manifest().progress.steps, confusion});
@@ -84,11 +85,10 @@ class Evaluation {
     // Those who can be chosen are the logical clients, or else the ranks.
     Partition partition = config_.selection.partition;
     if (config_.testing.chooses() && partition.clients == 0) partition.clients = node_.size();
-    data_ =
-        load_split(config_.data, config_.split.value_or(has_test ? Split::test : Split::train),
-                   {static_cast<std::size_t>(node_.rank()), static_cast<std::size_t>(node_.size()),
-                    survey.machine.free_memory, node_.stop_token()},
-                   problem().schema, partition);
+    share_.memory = survey.machine.free_memory;
+    data_ = load_split(model_->reading(config_.data),
+                       config_.split.value_or(has_test ? Split::test : Split::train), share_,
+                       problem().schema, partition);
     const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
     if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
     return survey;
@@ -198,6 +198,11 @@ class Evaluation {
   const Surroundings& surroundings_;
   Rendezvous rendezvous_;
 
+  Warnings warnings_;
+  Share share_{.index = static_cast<std::size_t>(node_.rank()),
+               .count = static_cast<std::size_t>(node_.size()),
+               .stop = node_.stop_token(),
+               .warnings = &warnings_};
   std::optional<SavedModel> model_;
   Dataset data_;
   nlohmann::ordered_json selection_ = nlohmann::ordered_json::object();

@@ -35,6 +35,7 @@ class Predictor {
                              "predicting"),
           all);
     }
+    report_warnings(rendezvous_, warnings_, surroundings_.console);
     if (node_.rank() > 0) return "";
     if (config_.out.empty()) return all.text();
     in_task("writing to --out", [&] { all.write(config_.out); });
@@ -58,24 +59,23 @@ class Predictor {
     return {probe_machine(), survey_gpus(config_.gpu.device)};
   }
 
-  void predict_share(const std::string& path, Device& device, Predictions& share) const {
+  void predict_share(const std::string& path, Device& device, Predictions& mine) {
     const SavedModel& model = model_.value();
     const Problem& problem = model.manifest().problem;
-    Source source = config_.data;
+    Source source = model.reading(config_.data);
     source.path = path;
     source.labelled = false;
+    share_.memory = probe_machine().free_memory;
     Dataset data = load_split(
         source, config_.split.value_or(brings_test_split(source) ? Split::test : Split::train),
-        {static_cast<std::size_t>(node_.rank()), static_cast<std::size_t>(node_.size()),
-         probe_machine().free_memory, node_.stop_token(), nullptr, true},
-        problem.schema);
+        share_, problem.schema);
     if (data.rows() == 0) return;
     check_test(problem, {data.storage, data.shape}, path);
 
     const auto keep = [&](ConstFloats outputs, std::span<const float> targets) {
-      share.add(model.interpret(device, outputs, targets.size()));
+      mine.add(model.interpret(device, outputs, targets.size()));
     };
-    model.score(device, std::move(data), keep, node_.stop_token());
+    model.score(device, std::move(data), keep, share_);
   }
 
   /// Rows were dealt in turn.
@@ -95,6 +95,12 @@ class Predictor {
   Config config_;
   const Surroundings& surroundings_;
   Rendezvous rendezvous_;
+  Warnings warnings_;
+  Share share_{.index = static_cast<std::size_t>(node_.rank()),
+               .count = static_cast<std::size_t>(node_.size()),
+               .stop = node_.stop_token(),
+               .by_rows = true,
+               .warnings = &warnings_};
   std::optional<SavedModel> model_;
   std::vector<std::string> paths_;
 };

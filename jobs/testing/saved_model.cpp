@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "drover/core/text.h"
 #include "drover/jobs/cli/flags.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/run/table_file.h"
@@ -27,6 +28,9 @@ void in_batches(std::size_t rows, const std::stop_token& stop, const Each& visit
   }
 }
 
+/// The first float of a row, before its weights.
+constexpr float kNotSaved = 1, kSaved = 2;
+
 /// Sets the weights of those rows that `wanted` has.
 void fill_from(const hdf5::Object& file, const TableModel& model, RowTable& wanted) {
   const TableLayout weights_only{.model = model};
@@ -39,7 +43,9 @@ void fill_from(const hdf5::Object& file, const TableModel& model, RowTable& want
     rows.resize(chunk.keys.size());
     wanted.find(chunk.keys, rows);
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      if (rows[i] != nullptr) std::copy_n(&chunk.rows[i * floats], floats, rows[i]);
+      if (rows[i] == nullptr) continue;
+      std::copy_n(&chunk.rows[i * floats], floats, rows[i]);
+      rows[i][0] = kSaved;
     }
   }
 }
@@ -61,6 +67,12 @@ void SavedModel::read(const std::function<void(const hdf5::Object&)>& visit) con
   });
 }
 
+Source SavedModel::reading(Source source) const {
+  const std::string version = setting(manifest_.settings, "reader-version");
+  source.table.reader_version = static_cast<int>(parse_integer(version).value_or(1));
+  return source;
+}
+
 double SavedModel::bytes() const {
   std::size_t floats = 0;
   if (is_table()) {
@@ -75,10 +87,10 @@ double SavedModel::bytes() const {
 }
 
 Score SavedModel::score(Device& device, Dataset data, const Visit& visit,
-                        const std::stop_token& stop) const {
+                        const Share& share) const {
   if (data.rows() == 0) return {};
-  const Score sums = is_table() ? score_table(device, std::move(data), visit, stop)
-                                : score_dense(device, std::move(data), visit, stop);
+  const Score sums = is_table() ? score_table(device, std::move(data), visit, share)
+                                : score_dense(device, std::move(data), visit, share);
   return sums.times(manifest_.problem.loss_unit());
 }
 
@@ -95,7 +107,7 @@ std::vector<double> SavedModel::interpret(Device& device, ConstFloats outputs,
   for (std::size_t row = 0, width = raw.size() / rows; row < rows; ++row) {
     const std::span<const float> logits = std::span(raw).subspan(row * width, width);
     if (problem.classes.empty()) {
-      values.push_back(problem.schema.label().mean + problem.schema.label().scale * logits[0]);
+      values.push_back(problem.target.restored(logits[0]));
       continue;
     }
     if (width == 1) values.push_back(0);  // The one logit is that of the second class.
@@ -110,13 +122,14 @@ std::vector<double> SavedModel::interpret(Device& device, ConstFloats outputs,
 }
 
 Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
-                              const std::stop_token& stop) const {
+                              const Share& share) const {
   Network network(device, design(model_, manifest_.problem, bias_), kBatch);
   std::vector<float> flat(network.model().size());
   read([&](const hdf5::Object& file) { read_tensors(file.open("model"), network.model(), flat); });
   const Mirror<float> weights(device, flat);
+  count_features_beyond(manifest_.problem.shape.size(), data, share);
   Feeder feeder(device, std::move(data), manifest_.problem, kBatch);
-  in_batches(feeder.rows(), stop, [&](Range rows) {
+  in_batches(feeder.rows(), share.stop, [&](Range rows) {
     network.evaluate(weights.on_device(), feeder.in_order(rows));
     visit(network.outputs(), feeder.targets_at(rows));
   });
@@ -124,7 +137,7 @@ Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
 }
 
 Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
-                              const std::stop_token& stop) const {
+                              const Share& share) const {
   const TableModel model = TableModel::design(model_, manifest_.problem, bias_);
   const std::size_t width = model.width();
 
@@ -137,16 +150,20 @@ Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
   std::vector<float*> found(bounds.entries);
   const auto look_up = [&](Range rows) {
     batch.assemble(deck.deal(rows));
-    table.find_or_add(batch.keys().keys(), found, [](Key, float* row) { row[0] = 1; });
+    table.find_or_add(batch.keys().keys(), found, [](Key, float* row) { row[0] = kNotSaved; });
     return batch.keys().keys().size();
   };
-  in_batches(deck.rows(), stop, look_up);
+  in_batches(deck.rows(), share.stop, look_up);
   read([&](const hdf5::Object& file) { fill_from(file, model, table); });
+  count_ignored_features(deck.data(), share, [&](Key key) {
+    table.find({&key, 1}, std::span(found).first(1));
+    return found[0][0] == kNotSaved;
+  });
 
   TableNetwork network(device, model, bounds);
   std::vector<float> gathered(bounds.entries * width);
   const Mirror<float> weights(device, gathered);
-  in_batches(deck.rows(), stop, [&](Range rows) {
+  in_batches(deck.rows(), share.stop, [&](Range rows) {
     const std::size_t keys = look_up(rows);
     for (std::size_t i = 0; i < keys; ++i) std::copy_n(found[i] + 1, width, &gathered[i * width]);
     weights.upload(keys * width);

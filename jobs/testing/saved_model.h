@@ -3,12 +3,11 @@
 #include <filesystem>
 #include <functional>
 #include <span>
-#include <stop_token>
 #include <string>
 
 #include "drover/core/device.h"
 #include "drover/jobs/run/checkpoint.h"
-#include "drover/workers/data/dataset.h"
+#include "drover/workers/data/source.h"
 #include "drover/workers/nn/score.h"
 
 namespace drover {
@@ -24,21 +23,22 @@ class SavedModel {
 
   const Manifest& manifest() const { return manifest_; }
   bool is_table() const { return setting(manifest_.settings, "weights") == "table"; }
+  /// The source, to be read as the training data was.
+  Source reading(Source source) const;
   /// Of its weights.
   double bytes() const;
 
-  /// Of a table it holds only the keys that the rows have.
-  Score score(Device& device, Dataset data, const Visit& visit, const std::stop_token& stop) const;
+  /// Of a table it holds only the keys that the rows have. It counts the features that have no
+  /// weight among the share's warnings.
+  Score score(Device& device, Dataset data, const Visit& visit, const Share& share) const;
 
   /// For each row of a batch, the probability of each class; or else the target, in the user's
   /// units.
   std::vector<double> interpret(Device& device, ConstFloats outputs, std::size_t rows) const;
 
  private:
-  Score score_dense(Device& device, Dataset data, const Visit& visit,
-                    const std::stop_token& stop) const;
-  Score score_table(Device& device, Dataset data, const Visit& visit,
-                    const std::stop_token& stop) const;
+  Score score_dense(Device& device, Dataset data, const Visit& visit, const Share& share) const;
+  Score score_table(Device& device, Dataset data, const Visit& visit, const Share& share) const;
   void read(const std::function<void(const hdf5::Object& file)>& visit) const;
 
   std::filesystem::path path_;

@@ -159,6 +159,10 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
   }
   for (const auto& [table, figure] : {std::pair("train", "loss"),
                                       {"eval", "train_loss"},
+                                      {"eval", "validation_loss"},
+                                      {"eval", "validation_accuracy"},
+                                      {"eval", "validation_auc"},
+                                      {"eval", "validation_mse"},
                                       {"eval", "test_loss"},
                                       {"eval", "test_accuracy"},
                                       {"eval", "test_auc"},

@@ -45,7 +45,7 @@ class Problem:
         return w - local
 
     def train(self, flags, ranks=WORKERS + 1):
-        common = ("--data", self.data, "--model", "linear", "--batch", "all")
+        common = ("--data", self.data, "--model", "linear", "--standardise", "no", "--batch", "all")
         self.summary = train(self.out, *common, *flags.split(), ranks=ranks).summary
         stored = weights(self.out)
         return np.append(stored["0.weight"], stored["0.bias"])
@@ -246,7 +246,7 @@ def test_what_compression_holds_back_is_clipped_too(tmp_path):
         1,
         "--no-bias",
     )
-    train(tmp_path / "run", *flags, "--steps", 20, "--compress", "topk:0.03")
+    train(tmp_path / "run", *flags, "--standardise", "no", "--steps", 20, "--compress", "topk:0.03")
     assert 15 < np.linalg.norm(weights(tmp_path / "run")["0.weight"]) <= 20
 
 

@@ -19,6 +19,7 @@ from harness import (
     train,
     write_libsvm,
 )
+from test_scaling import fields
 
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
 COMMON = ("--batch", 25, "--epochs", 2, "--optimizer", "nesterov", "--clip-norm", 1, "--threads", 1)
@@ -280,8 +281,23 @@ def test_a_gradient_that_is_not_finite_names_its_worker(tmp_path, ranks, flags, 
     x, y = np.ones((30, 2)), np.ones(30)
     x[13], y[13] = 1e30, 1e30
     flags = ("--data", write_libsvm(tmp_path / "data", x, y), "--model", "linear", *flags.split())
+    flags += ("--standardise", "no")
     error = on_gpus(tmp_path / "run", *flags, ranks=ranks, status=1)[0].error
     assert re.search(rf"the gradient of worker {worker} \(.*\) at step 1 is not finite", error)
+
+
+@pytest.mark.parametrize("flags", ["--sync allreduce", "--sync bsp --local-steps 2"])
+def test_fine_tuning_on_standardised_images(tmp_path, flags):
+    data = (*fields(tmp_path, 60)[2], "--validation-split", 0.2, "--test-split", 0.2)
+    train(tmp_path / "old", *data, "--model", "conv:3:3,relu,dense:5,tanh", "--steps", 3)
+    flags = (*data, *COMMON, *flags.split(), "--l2", 0.1)
+    flags += ("--init-from", tmp_path / "old", "--freeze", 3)
+    on_cpu = train(tmp_path / "cpu", *flags, "--device", "cpu", ranks=3).summary
+    on_gpu = on_gpus(tmp_path / "gpu", *flags, ranks=3)[0].summary
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+    assert on_gpu["validation_mse"] == pytest.approx(on_cpu["validation_mse"], rel=1e-3)
+    old, new = (state_bits(tmp_path / name) for name in ("old", "gpu"))
+    assert new["model/3.weight"] == old["model/3.weight"]
 
 
 def test_doctor_checks_the_gpus():

@@ -34,7 +34,7 @@ def test_the_run_folder(tmp_path):
     }
     assert stored_config(tmp_path).items() >= {"model": "mlp:16", "lr": 0.002, "batch": 128}.items()
     with h5py.File(tmp_path / "checkpoint.h5") as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         assert list(file["data/classes"]) == [0, 1, 2]
         assert file["optimizer/exp_avg_sq/2.weight"].shape == (3, 16)
     with h5py.File(tmp_path / "metrics.h5") as file:

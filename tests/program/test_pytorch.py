@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 import reference
-from harness import FASHION_MNIST, ROOT, run, train, weights, write_idx
+from harness import FASHION_MNIST, ROOT, command, run, train, weights, write_idx
 
 MODELS = {
     "mlp:256,128": """nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(),
@@ -64,3 +64,51 @@ def test_residual_blocks_take_pytorchs_step(tmp_path):
     run([os.environ["TORCH_PYTHON"], "-c", snippet() + STEP], cwd=tmp_path)
     for name, values in np.load(tmp_path / "stepped.npz").items():
         np.testing.assert_allclose(weights(tmp_path / "stepped")[name], values, atol=1e-5)
+
+
+SAVE = """
+import h5py, json, numpy as np, struct, sys, torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(2, 5, 3, padding=1)
+        self.fc1, self.fc2 = nn.Linear(45, 7), nn.Linear(7, 3)
+
+    def forward(self, x):
+        return self.fc2(self.fc1(nn.functional.max_pool2d(self.conv(x).relu(), 2).flatten(1)).tanh())
+
+torch.manual_seed(0)
+x = torch.randn(20, 2, 6, 6) + 2
+np.save("x.npy", x.numpy())
+np.save("y.npy", np.arange(20) % 3)
+types = {"F64": torch.double, "F32": torch.float, "F16": torch.half, "BF16": torch.bfloat16}
+for kind, dtype in types.items():
+    model, header, body = Net().to(dtype), {}, b""
+    for name, tensor in model.state_dict().items():
+        raw = tensor.view(torch.uint8).numpy().tobytes()
+        offsets = [len(body), len(body) + len(raw)]
+        header[name] = {"dtype": kind, "shape": tensor.shape, "data_offsets": offsets}
+        body += raw
+    text = json.dumps(header).encode()
+    open(kind, "wb").write(struct.pack("<Q", len(text)) + text + body)
+    np.save(kind + ".npy", model.float()(x).softmax(1).detach().numpy())
+with h5py.File("HDF5", "w") as file:
+    file.update({name: tensor.numpy() for name, tensor in model.state_dict().items()})
+np.save("HDF5.npy", np.load("BF16.npy"))
+torch.save(model.state_dict(), "model.pt")
+"""
+
+
+def test_pytorchs_weights_predict_the_same(tmp_path):
+    run([os.environ["TORCH_PYTHON"], "-c", SAVE], cwd=tmp_path)
+    data, out = ("--data", tmp_path / "x.npy"), tmp_path / "run"
+    flags = (*data, "--labels", tmp_path / "y.npy", "--steps", 1, "--lr", 0, "--overwrite")
+    flags += ("--model", "conv:5:3:pad=1,relu,maxpool:2,dense:7,tanh")
+    for kind in ("F64", "F32", "F16", "BF16", "HDF5"):
+        train(out, *flags, "--init-from", tmp_path / kind)
+        lines = run(command("predict", "--checkpoint", out, *data, "--probabilities")).stdout
+        wanted = np.load(tmp_path / f"{kind}.npy")
+        np.testing.assert_allclose(np.loadtxt(lines.splitlines()), wanted, atol=1e-6)
+    assert "safetensors" in train(out, *flags, "--init-from", tmp_path / "model.pt", status=2).error

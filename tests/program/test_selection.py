@@ -31,6 +31,8 @@ def one_file_each(folder, sizes):
         "files",
         "--model",
         "linear",
+        "--standardise",
+        "no",
         "--batch",
         "all",
     )

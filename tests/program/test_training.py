@@ -1,5 +1,6 @@
 """What is learnt, against NumPy."""
 
+import h5py
 import numpy as np
 import pytest
 import reference
@@ -14,15 +15,18 @@ def regression_file(folder, rows):
 
 
 def linear_weights(out):
+    """In the target's own units."""
     stored = weights(out)
-    return np.append(stored["0.weight"], stored["0.bias"])
+    with h5py.File(out / "checkpoint.h5") as file:
+        mean, scale = (file["data"].attrs[f"target_{name}"] for name in ("mean", "scale"))
+    return np.append(scale * stored["0.weight"], mean + scale * stored["0.bias"])
 
 
 @pytest.mark.parametrize(("ranks", "servers"), [(None, 1), (4, 1), (3, "colocated")])
 def test_full_batch_bsp_is_gradient_descent(tmp_path, ranks, servers):
     x, y, data = regression_file(tmp_path, 23)
     flags = "--model linear --sync bsp --batch 99 --optimizer nesterov --momentum 0.5 --lr 0.3"
-    flags += " --schedule cosine --warmup 3 --steps 12 --l2 0.1 --clip-norm 2"
+    flags += " --schedule cosine --warmup 3 --steps 12 --l2 0.1 --clip-norm 2 --standardise no"
     summary = train(
         tmp_path / "run", "--data", data, "--servers", servers, *flags.split(), ranks=ranks
     ).summary
@@ -159,7 +163,7 @@ def test_64_ranks(tmp_path, sync):
     summary = train(tmp_path / "run", "--data", data, *flags.split(), ranks=64).summary
     assert (summary["workers"], summary["samples"]) == (60, 20 * 600)
 
-    w = np.zeros(5)
+    w = np.append(np.zeros(4), y.mean())  # Zeros predict the mean.
     for _ in range(20):
         w -= 0.3 * x.T @ (x @ w - y) / len(y)
     tolerance = 1e-5 if sync == "bsp" else 0.1

@@ -112,6 +112,7 @@ Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
     copy(upper_columns, picked.upper_columns);
     picked.labels.push_back(labels[row]);
     if (!owners.empty()) picked.owners.push_back(owners[row]);
+    if (!sides.empty()) picked.sides.push_back(sides[row]);
     if (storage == Storage::sparse) picked.starts.push_back(picked.values.size());
   }
   return picked;
@@ -132,6 +133,7 @@ void Dataset::append(const Dataset& more) {
   extend(bytes, more.bytes);
   extend(labels, more.labels);
   extend(owners, more.owners);
+  extend(sides, more.sides);
   shape.channels = std::max(shape.channels, more.shape.channels);
 }
 
@@ -151,6 +153,13 @@ void Dataset::set_width(std::size_t width) {
   upper_columns = {};
   columns.resize(kept);
   values.resize(kept);
+}
+
+void Dataset::fit_width() {
+  if (storage != Storage::sparse) return;
+  const std::uint64_t widest = std::exchange(shape.channels, 0);
+  for (std::size_t entry = 0; entry < columns.size(); ++entry)
+    shape.channels = std::max(shape.channels, std::min(column(entry), widest - 1) + 1);
 }
 
 void Share::require_room(std::string_view source, std::size_t rows, double bytes) const {

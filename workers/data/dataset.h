@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "drover/core/range.h"
+#include "drover/workers/data/holdout.h"
 #include "drover/workers/data/partition.h"
 #include "drover/workers/shape.h"
 
@@ -47,6 +49,7 @@ struct Dataset {
   Shape shape;
   std::vector<double> labels;         ///< The user's own, one for each row.
   std::vector<std::uint32_t> owners;  ///< Of each row, unless the partition is plain.
+  std::vector<Side> sides;            ///< Of each row, until those that are held out are set apart.
 
   std::vector<std::uint8_t> bytes;
   std::vector<float> values;
@@ -72,8 +75,8 @@ struct Dataset {
   template <class Self, class Visit>
   static void for_each_array(Self& data, const Visit& visit) {
     const auto all = [&](auto&... arrays) { (visit(arrays), ...); };
-    all(data.labels, data.owners, data.bytes, data.values, data.columns, data.upper_columns,
-        data.starts);
+    all(data.labels, data.owners, data.sides, data.bytes, data.values, data.columns,
+        data.upper_columns, data.starts);
   }
   /// Where a row lies in `bytes`, or in `values` and `columns`.
   Range span_of(std::size_t row) const {
@@ -118,6 +121,8 @@ struct Dataset {
   double memory_of(std::size_t row) const;
   /// Makes sparse rows `width` wide. A feature beyond that has no weight, and is dropped.
   void set_width(std::size_t width);
+  /// Makes sparse rows in memory just as wide as their features need.
+  void fit_width();
 
  private:
   void add_upper_half(std::uint64_t index);
@@ -138,18 +143,25 @@ struct Share {
   Collector* collector = nullptr;
   Peers* peers = nullptr;  ///< Without them, it does by itself what they could have divided.
   Warnings* warnings = nullptr;
+  Holdout holdout;
 
   void warn(const std::string& text, std::int64_t cases = 0) const {
     if (warnings != nullptr) (*warnings)[text] += cases;
   }
 
   bool owns(std::size_t row) const { return row % count == index; }
-  /// Whether this worker keeps a row, whose owner it then notes in `data`.
-  bool claims(std::size_t row, double label, Dataset& data) const {
-    if (dealer == nullptr) return owns(row);
-    const std::uint32_t owner = dealer->owner_of(row, label);
-    if (owns(owner)) data.owners.push_back(owner);
-    return owns(owner);
+  /// Whether this worker keeps a row, whose owner and side it then notes in `data`. `place` stands
+  /// for the row's number in choosing the side.
+  bool claims(std::size_t row, double label, Dataset& data,
+              std::optional<std::uint64_t> place = {}) const {
+    const std::size_t owner = dealer == nullptr ? row : dealer->owner_of(row, label);
+    if (!owns(owner)) return false;
+    if (dealer != nullptr) data.owners.push_back(static_cast<std::uint32_t>(owner));
+    note_side(place.value_or(row), data);
+    return true;
+  }
+  void note_side(std::uint64_t place, Dataset& data) const {
+    if (holdout.by_place()) data.sides.push_back(holdout.side_of(place));
   }
   std::size_t rows_of(std::size_t total) const {
     return total > index ? ceil_div(total - index, count) : 0;

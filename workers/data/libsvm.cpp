@@ -48,6 +48,10 @@ bool fits_float(double value) {
 constexpr std::uint64_t kEndless = std::numeric_limits<std::uint64_t>::max();
 constexpr std::uint64_t kWidest = std::numeric_limits<std::int64_t>::max();
 
+/// A little less than one read, so that its last line usually comes with it. It also decides which
+/// rows are held out, so saved runs depend on it.
+constexpr std::size_t kBlock = 15 << 16;
+
 /// Appends lines to a Dataset.
 class Parser {
  public:
@@ -59,10 +63,14 @@ class Parser {
   /// The next line that starts before `end` and holds a row, without its comment.
   std::optional<std::string_view> next_row(std::uint64_t end = kEndless) {
     while (lines_.offset() < end) {
+      const std::uint64_t block_start = lines_.offset() / kBlock * kBlock;
       const std::optional<std::string_view> line = lines_.next();
       if (!line) break;
       const std::string_view row = trim(line->substr(0, line->find('#')));
-      if (!row.empty()) return row;
+      if (row.empty()) continue;
+      place_ = std::max(next_place_, block_start);
+      next_place_ = place_ + 1;
+      return row;
     }
     return std::nullopt;
   }
@@ -95,6 +103,8 @@ class Parser {
     data_.values.reserve(entries);
   }
 
+  /// Numbers the last row without the rows of earlier blocks, which a worker may not have read.
+  std::uint64_t place() const { return place_; }
   bool labelled() const { return labelled_; }
   LineReader& lines() { return lines_; }
   Dataset& data() { return data_; }
@@ -193,6 +203,7 @@ class Parser {
   bool labelled_;
   LineReader lines_;
   Dataset data_;
+  std::uint64_t place_ = 0, next_place_ = 0;
   bool in_order_ = true;  // Of the row so far.
   std::uint64_t least_next_ = 0;
   std::vector<Pair> pairs_;
@@ -216,9 +227,12 @@ std::size_t read_rows(Parser& parser, const std::string& path, std::uint64_t end
   for (; const std::optional<std::string_view> row = parser.next_row(end); ++rows) {
     throw_if_stopped(share.stop);
     try {
-      if (!keep_all &&
-          !share.claims(rows, share.dealer != nullptr ? parser.label_of(*row) : 0, parser.data()))
+      if (keep_all) {
+        share.note_side(parser.place(), parser.data());
+      } else if (!share.claims(rows, share.dealer != nullptr ? parser.label_of(*row) : 0,
+                               parser.data(), parser.place())) {
         continue;
+      }
       parser.append(*row);
     } catch (const InputError&) {
       if (share.count > 1)
@@ -230,8 +244,6 @@ std::size_t read_rows(Parser& parser, const std::string& path, std::uint64_t end
   return rows;
 }
 
-/// A little less than one read, so that its last line usually comes with it.
-constexpr std::size_t kBlock = LineReader::kBuffer / 16 * 15;
 /// With fewer, a file that is sorted by label would give a worker too few of the classes.
 constexpr std::size_t kFewestBlocksEach = 16;
 
@@ -239,7 +251,11 @@ void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size
                      const Share& share) {
   const std::size_t each = ceil_div(size, kBlock * share.count);
   for (std::size_t turn = 0; turn < each; ++turn) {
-    const Range block = even_part(size, each * share.count, turn * share.count + share.index);
+    const std::size_t number = turn * share.count + share.index;
+    const Range block = share.holdout.by_place()
+                            ? Range{0, size}.overlap({number * kBlock, (number + 1) * kBlock})
+                            : even_part(size, each * share.count, number);
+    if (block.size() == 0) break;
     parser.lines().skip_to(block.begin);
     read_rows(parser, path, block.end, share, true);
     if (turn > 0) continue;

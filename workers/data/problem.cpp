@@ -64,6 +64,22 @@ std::vector<double> classes_of(const Profile& train, const std::string& name) {
 
 }  // namespace
 
+void count_ignored_features(const Dataset& data, const Share& share,
+                            const std::function<bool(std::uint64_t)>& is_ignored) {
+  std::int64_t ignored = 0;
+  data.for_each_block([&](const Dataset& block) {
+    for (std::size_t entry = 0; entry < block.columns.size(); ++entry)
+      ignored += is_ignored(block.column(entry)) ? 1 : 0;
+  });
+  if (ignored > 0)
+    share.warn("values of features that the model has no weight for were ignored", ignored);
+}
+
+void count_features_beyond(std::size_t width, const Dataset& data, const Share& share) {
+  if (data.storage == Storage::sparse && data.shape.size() > width)
+    count_ignored_features(data, share, [=](std::uint64_t index) { return index >= width; });
+}
+
 void check_test(const Problem& problem, const Profile& test, const std::string& name) {
   if (test.storage != problem.storage ||
       (test.storage != Storage::sparse && test.shape != problem.shape)) {
@@ -75,7 +91,7 @@ void check_test(const Problem& problem, const Profile& test, const std::string& 
   for (const double label : test.labels) {
     if (std::ranges::binary_search(problem.classes, label)) continue;
     throw InputError(name, fmt::format("its label {} is not among the training data's ({}); give "
-                                       "both files the same labels",
+                                       "both files the same labels, or fine-tune with --new-head",
                                        label, list_labels(problem)));
   }
 }
@@ -87,7 +103,7 @@ Profile Profile::of(const Dataset& data, Goal goal) {
     return whole;
   }
   Profile profile{data.storage, data.shape, data.rows()};
-  for (const double label : data.labels) profile.squared_labels += label * label;
+  for (const double label : data.labels) profile.targets.add(label);
   if (goal == Goal::regression) {
     profile.squared_inputs =
         sum_of_squares(data.values) + kByteScale * kByteScale * sum_of_squares(data.bytes);
@@ -114,18 +130,39 @@ Profile& Profile::operator+=(const Profile& other) {
   }
   shape.channels = std::max(shape.channels, other.shape.channels);
   rows += other.rows;
-  squared_labels += other.squared_labels;
+  targets += other.targets;
+  channels.resize(std::max(channels.size(), other.channels.size()));
+  for (std::size_t i = 0; i < other.channels.size(); ++i) channels[i] += other.channels[i];
   squared_inputs += other.squared_inputs;
+  add_labels(other);
+  return *this;
+}
+
+void Profile::add_labels(const Profile& other) {
   whole_labels = whole_labels && other.whole_labels;
   if (labels.size() <= kMaxClasses) labels.insert(other.labels.begin(), other.labels.end());
-  return *this;
+}
+
+std::vector<Moments> channel_moments(const Dataset& data) {
+  std::vector<Moments> channels(data.shape.channels);
+  data.for_each_block([&](const Dataset& block) {
+    for (auto value = block.values.begin(); value != block.values.end();) {
+      for (Moments& channel : channels) channel.add(*value++);
+    }
+  });
+  return channels;
+}
+
+void Problem::standardise(const Profile& train, bool centred) {
+  if (!schema.empty()) return;
+  if (classes.empty()) target = train.targets.scaling(centred);
+  for (const Moments& channel : train.channels) channels.push_back(channel.scaling(centred));
 }
 
 std::vector<float> Problem::targets(const std::vector<double>& labels) const {
   std::vector<float> result(labels.size());
-  const Schema::Column& column = schema.label();
   std::ranges::transform(labels, result.begin(), [&](double label) {
-    if (classes.empty()) return static_cast<float>(column.standardised(label));
+    if (classes.empty()) return static_cast<float>(target.standardised(label));
     // Rows that are only to be predicted have any label, and get some class.
     return static_cast<float>(std::lower_bound(classes.begin(), classes.end() - 1, label) -
                               classes.begin());
@@ -152,7 +189,7 @@ Problem pose_problem(Goal goal, const Profile& train, const std::string& train_n
   if (train.shape.size() == 0) {
     throw InputError(train_name, "it has labels but no features; write them as index:value");
   }
-  Problem problem{train.storage, train.shape, {}, schema};
+  Problem problem{train.storage, train.shape, {}, schema, schema.label().scaling()};
   if (schema.empty() ? is_classification(goal, train, train_name) : !schema.numeric_target)
     problem.classes = classes_of(train, train_name);
   // A rare class may have been held out altogether.

@@ -17,6 +17,7 @@
 #include "drover/workers/data/input_file.h"
 #include "drover/workers/data/synthetic.h"
 #include "drover/workers/data/tabular/census.h"
+#include "drover/workers/data/tabular/reuse.h"
 
 namespace drover {
 namespace {
@@ -123,6 +124,7 @@ void collect_glob(const Source& source, Split split, const Share& share, const S
     if (!part || (one_each && ((!share.owns(i) && (read_any || share.index < paths.size())) ||
                                is_empty(paths[i]))))
       continue;
+    part->holdout = share.holdout.in_file(paths[i]);
     Dataset data = load_file(source, paths[i], split, *part, schema, true);
     if (!share.collector->matches(data)) {
       throw InputError(paths[i],
@@ -161,8 +163,11 @@ Dataset load(const Source& source, Split split, Share share, const Schema& schem
 
 Findings survey_table(const Source& source, const Share& share) {
   const std::vector<std::string> paths = files_of(source.path);
-  if (is_synthetic(source.path) || is_folder(source.path) ||
-      !DataFile(source, paths.front(), Split::train).is_table()) {
+  const bool has_columns = source.known
+                               ? !source.known->schema.empty()
+                               : !is_synthetic(source.path) && !is_folder(source.path) &&
+                                     DataFile(source, paths.front(), Split::train).is_table();
+  if (!has_columns) {
     const TableOptions& table = source.table;
     if (table.label_column.empty() && table.ignored.empty() && table.text_columns.empty())
       return {};
@@ -173,24 +178,54 @@ Findings survey_table(const Source& source, const Share& share) {
   const auto open = [&](const std::string& path) {
     return DataFile(source, path, Split::train).rows();
   };
-  return take_census(paths, open, source.table, source.goal, share);
+  const auto census = [&](const TableOptions& options) {
+    Findings found = take_census(paths, open, options, source.goal, share);
+    if (source.standardise) return found;
+    found.schema.drop_scaling();
+    return Findings{std::move(found.schema)};
+  };
+  if (!source.known) return census(source.table);
+
+  const Schema& schema = source.known->schema;
+  if (is_synthetic(source.path) || is_folder(source.path)) return {schema};
+  const std::string& path = paths.front();
+  const std::unique_ptr<TableRows> rows = open(path);
+  require_same_roles(schema, *rows, path, source.table, source.new_labels);
+  if (!source.new_labels) return {schema};
+  const TableOptions options = options_for_new_label(schema, *rows, path, source.table);
+  return {with_label_of(schema, census(options).schema)};
 }
 
-/// By each row's hash, so that the split does not depend on the workers, and no row has a twin
-/// across it.
-void hold_out(Splits& splits, const Source& source, const Share& share) {
-  const auto rows_that_are = [&](bool held_out) {
-    Collector collector(source.path, share);
-    collector.add_those(splits.train, [&](const Dataset& block, std::size_t row) {
-      return (unit_float(block.fingerprint_of(row)) < source.validation_share) == held_out;
-    });
-    return std::move(collector).finish();
-  };
-  splits.test = rows_that_are(true);
-  splits.train = rows_that_are(false);
+/// The rows of one side.
+Dataset set_apart(const Dataset& rows, Side side, const Source& source, const Share& share) {
+  const Holdout& holdout = source.holdout;
+  Collector collector(source.path, share);
+  rows.for_each_block([&](const Dataset& block) {
+    throw_if_stopped(share.stop);
+    std::vector<std::uint32_t> chosen;
+    for (std::uint32_t row = 0; row < block.rows(); ++row) {
+      if (side == (holdout.by_contents ? holdout.side_at(unit_float(block.fingerprint_of(row)))
+                                       : block.sides.at(row)))
+        chosen.push_back(row);
+    }
+    Dataset part = block.pick(chosen);
+    part.sides = {};
+    part.fit_width();  // A feature that only held-out rows have must not widen the model.
+    collector.add(std::move(part));
+  });
+  return std::move(collector).finish();
+}
+
+std::shared_ptr<const Dataset> shared(std::optional<Dataset> rows) {
+  return rows ? std::make_shared<Dataset>(std::move(*rows)) : nullptr;
 }
 
 }  // namespace
+
+SharedSplits::SharedSplits(Splits splits)
+    : train(shared(std::move(splits.train))),
+      test(shared(std::move(splits.test))),
+      validation(shared(std::move(splits.validation))) {}
 
 double memory_budget(const Source& source, double memory) {
   return source.max_memory.value_or(0.45 * memory);  // An array that grows is there twice.
@@ -232,26 +267,36 @@ bool brings_test_split(const Source& source) {
          (is_folder(source.path) && find_images(source.path, Split::test));
 }
 
-Splits load_splits(const Source& train, const Source& test, Share share,
-                   const Partition& partition) {
+Splits load_splits(const Source& train, const Source& test, Share share, const Partition& partition,
+                   const Source& validation) {
   if (partition.clients == 0) share.budget = memory_budget(train, share.memory);
+  share.holdout = train.holdout;
+  if (is_glob(train.path)) share.holdout.glob = train.path;
   Findings found = survey_table(train, share);
   if (!partition.plain()) found.rows.reset();
   Splits splits{found.rows ? std::move(*found.rows)
                            : load_split(train, Split::train, share, found.schema, partition),
                 std::nullopt, found.schema};
-  if (test.path.empty() && train.validation_share > 0) {
-    hold_out(splits, train, share);
-    return splits;
-  }
+
+  share.holdout = {};
+  if (train.holdout.validation > 0)
+    splits.validation = set_apart(splits.train, Side::validation, train, share);
+  if (train.holdout.test > 0) splits.test = set_apart(splits.train, Side::test, train, share);
+  if (train.holdout.any()) splits.train = set_apart(splits.train, Side::train, train, share);
+
   share.memory -= splits.train.memory();
   share.budget = std::max(share.budget - splits.train.memory(), share.budget / 8);
+  const auto load_named = [&](const Source& named) {
+    return load({named.path, named.labels, train.format, train.table}, Split::test, share,
+                splits.schema);
+  };
+  if (!validation.path.empty()) splits.validation = load_named(validation);
   if (!test.path.empty()) {
-    splits.test = load({test.path, test.labels, train.format, train.table}, Split::test, share,
-                       splits.schema);
-  } else if (brings_test_split(train)) {
+    splits.test = load_named(test);
+  } else if (!train.holdout.any() && brings_test_split(train)) {
     splits.test = load({train.path, test.labels}, Split::test, share, splits.schema);
   }
+  if (!splits.test) std::swap(splits.test, splits.validation);
   return splits;
 }
 

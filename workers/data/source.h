@@ -20,9 +20,13 @@ struct Source {
   std::optional<Format> format;  ///< Otherwise it is told from the contents.
   TableOptions table;
   Goal goal = Goal::automatic;  ///< These two are for training data.
-  double validation_share = 0;
+  Holdout holdout;
   std::optional<double> max_memory;  ///< Bytes of rows that a worker holds; more go to disk.
   bool labelled = true;              ///< If not, labels may be absent, and are all read as 0.
+  bool standardise = true;
+  /// That of the checkpoint which a run starts from. The data is then read to suit it,
+  std::optional<Problem> known;
+  bool new_labels = false;  ///< except perhaps for its labels.
 
   bool operator==(const Source&) const = default;
 };
@@ -31,24 +35,25 @@ struct Splits {
   Dataset train;
   std::optional<Dataset> test;
   Schema schema;
+  std::optional<Dataset> validation;  ///< Only beside test rows.
 };
 
 /// Rows that several jobs may train on in turn.
 struct SharedSplits {
   std::shared_ptr<const Dataset> train;
-  std::shared_ptr<const Dataset> test;  ///< Null if there are none.
+  std::shared_ptr<const Dataset> test;  ///< These two are null if there are none.
+  std::shared_ptr<const Dataset> validation;
 
   SharedSplits() = default;
-  SharedSplits(Splits splits)  // NOLINT(google-explicit-constructor)
-      : train(std::make_shared<Dataset>(std::move(splits.train))),
-        test(splits.test ? std::make_shared<Dataset>(std::move(*splits.test)) : nullptr) {}
+  SharedSplits(Splits splits);  // NOLINT(google-explicit-constructor)
 };
 
-/// Loads one worker's share of both splits. If `test` is not named, a share of the training rows is
-/// held out if that was asked for, or else a folder or synthetic data supplies its own.
+/// Loads one worker's share of each split. Test and validation rows are named, or held out of the
+/// training data; if nothing is held out, a folder or synthetic data supplies its own test rows.
+/// Validation rows that have no test rows beside them become the test rows.
 /// The partition is that of the training rows. Logical clients' rows lie together, in their order.
 Splits load_splits(const Source& train, const Source& test, Share share,
-                   const Partition& partition = {});
+                   const Partition& partition = {}, const Source& validation = {});
 
 /// The bytes of rows that a worker with that much memory holds, before they go to disk.
 double memory_budget(const Source& source, double memory);

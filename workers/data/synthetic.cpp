@@ -137,7 +137,7 @@ Dataset make_synthetic(const std::string& name, Split split, const Share& share)
   for (std::size_t row = dealt ? 0 : share.index; row < rows; row += dealt ? 1 : share.count) {
     throw_if_stopped(share.stop);
     Dataset trial;
-    if (!dealt || share.claims(row, append(row, trial), data))
+    if (share.claims(row, dealt ? append(row, trial) : 0, data))
       data.labels.push_back(append(row, data));
     share.relieve(name, data);
   }

@@ -37,6 +37,10 @@ DenseLearner::DenseLearner(const Node& node, Device& device, SharedSplits data, 
   if (data.test) {
     test_.emplace(device, std::move(data.test), options_.problem, options_.itinerary.max_rows());
   }
+  if (data.validation) {
+    validation_.emplace(device, std::move(data.validation), options_.problem,
+                        options_.itinerary.max_rows());
+  }
   if (options_.local) local_.emplace(device, exchange->gradient().size(), *options_.local);
   exchange_ = std::move(exchange);
 }
@@ -144,9 +148,12 @@ wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows, Ranking& rank
   exchange_->peek();
   wire::Evaluation result{};
   if (rows == Rows::all) result.norms = measure(device_, exchange_->weights());
-  if (rows != Rows::test) result.train = score(train_, rows == Rows::one_batch);
-  if (rows != Rows::one_batch && test_) {
-    result.test = score(*test_, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+  if (rows == Rows::all || rows == Rows::one_batch)
+    result.train = score(train_, rows == Rows::one_batch);
+  std::optional<Feeder>& held_out = rows == Rows::validation ? validation_ : test_;
+  if (rows != Rows::one_batch && held_out) {
+    result.test =
+        score(*held_out, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
   }
   return result;
 }

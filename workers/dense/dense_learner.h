@@ -74,6 +74,7 @@ class DenseLearner final : public Learner {
   Network network_;
   Feeder train_;
   std::optional<Feeder> test_;
+  std::optional<Feeder> validation_;
   std::optional<LocalDescent> local_;
   Buckets buckets_;
   Batch batch_;

@@ -11,6 +11,7 @@ LocalDescent::LocalDescent(Device& device, std::size_t size, const Options& opti
       gradient_(device, size),
       squared_norm_(device, 1),
       verdict_(device, 1) {
+  if (options_.trainable.empty()) options_.trainable = {{0, size}};
   const Verdict unclipped{.gradient_scale = 1};
   device.upload(std::span(&unclipped, 1), verdict_.span());
 }
@@ -21,6 +22,9 @@ void LocalDescent::begin(ConstFloats origin, Floats distance, Progress progress)
   lr_ = static_cast<float>(options_.schedule.after(progress));
   at_origin_ = true;
   device_.zero(distance);
+  if (options_.trainable.front().size() == origin.size()) return;
+  device_.zero(weights_.span());  // Steps will write only those that are not frozen.
+  device_.for_each(origin.size(), AddKernel{weights_.span().address(), origin.address(), 1});
 }
 
 void LocalDescent::step() {
@@ -29,11 +33,14 @@ void LocalDescent::step() {
     device_.for_each(1, JudgeKernel{squared_norm_.span().address(), verdict_.span().address(),
                                     options_.clip_norm, 0});
   }
-  device_.for_each(
-      distance_.size(),
-      LocalStepKernel{origin_.address(), gradient().address(), distance_.address(),
-                      weights_.span().address(), verdict_.span().address(), lr_,
-                      static_cast<float>(options_.l2), static_cast<float>(options_.proximal)});
+  for (const Range part : options_.trainable) {
+    device_.for_each(
+        part.size(),
+        LocalStepKernel{part.of(origin_).address(), part.of(gradient()).address(),
+                        part.of(distance_).address(), part.of(weights_.span()).address(),
+                        verdict_.span().address(), lr_, static_cast<float>(options_.l2),
+                        static_cast<float>(options_.proximal)});
+  }
   at_origin_ = false;
 }
 

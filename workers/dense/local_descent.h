@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "drover/core/device_array.h"
 #include "drover/optim/schedule.h"
 #include "drover/optim/update.h"
@@ -16,6 +18,7 @@ class LocalDescent {
     double l2 = 0;
     double proximal = 0;
     double clip_norm = 0;
+    std::vector<Range> trainable;  ///< As in Learning.
   };
 
   LocalDescent(Device& device, std::size_t size, const Options& options);

@@ -97,6 +97,33 @@ Goal goal_of(std::string_view model) {
   return model == "linear" ? Goal::regression : Goal::classification;
 }
 
+std::string with_dropout(std::string_view model, double rate) {
+  const Layers layers = expand(model);
+  const bool has_dropout = std::ranges::count(layers, "dropout", name_of) > 0;
+  if (!has_dropout && rate == 0) return std::string(model);
+
+  const std::string dropout = fmt::format("dropout:{}", rate);
+  Layers changed;
+  bool hidden = false;
+  for (const std::string& layer : layers) {
+    if (!has_dropout && hidden && name_of(layer) == "dense") changed.push_back(dropout);
+    changed.push_back(name_of(layer) == "dropout" ? dropout : layer);
+    hidden = hidden || layer != "flatten";
+  }
+  if (!has_dropout && hidden && name_of(layers.back()) != "dense") changed.push_back(dropout);
+  if (std::ranges::count(changed, dropout) == 0)
+    throw InputError(
+        fmt::format("{} has no hidden layer for --dropout; leave it out", quote(model)));
+  return fmt::format("{}", fmt::join(changed, ","));
+}
+
+std::string with_any_outputs(std::string_view model) {
+  Layers layers = expand(model);
+  if (layers.empty() || name_of(layers.back()) != "dense") return std::string(model);
+  layers.back() = "dense";
+  return fmt::format("{}", fmt::join(layers, ","));
+}
+
 LossKind loss_for(std::string_view model, const Problem& problem) {
   if (problem.classes.empty()) return LossKind::squared_error;
   return (model == "logistic" || factors_of(model)) && problem.classes.size() == 2

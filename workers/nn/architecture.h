@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,7 @@ struct Architecture {
   std::vector<std::string> layers;
   LossKind loss = LossKind::cross_entropy;
   bool bias = true;
+  std::set<std::size_t> frozen;  ///< Places in `layers` whose weights do not learn.
 };
 
 /// Whether a --model is linear, logistic or softmax.
@@ -28,6 +30,12 @@ LossKind loss_for(std::string_view model, const Problem& problem);
 
 /// Checks what can be checked of a --model without data, and returns the goal that it implies.
 Goal goal_of(std::string_view model);
+
+/// The --model with that rate in its dropout layers. If it has none, it gets one before each dense
+/// layer that takes a hidden layer's output.
+std::string with_dropout(std::string_view model, double rate);
+/// The --model without any width that it gives its output layer.
+std::string with_any_outputs(std::string_view model);
 
 /// Fits a --model to its input: expands its name, flattens images, and adds the output layer.
 Architecture assemble(std::string_view model, const Shape& input, std::size_t outputs, bool bias);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "drover/core/error.h"
 #include "drover/core/random.h"
 #include "drover/core/text.h"
 
@@ -86,6 +87,38 @@ std::string Model::torch() const {
   std::vector<std::string> modules(stages_.size());
   for (const Stage& stage : stages_) modules[stage.place] = stage.layer->torch();
   return fmt::format("nn.Sequential({})", fmt::join(modules, ", "));
+}
+
+void Model::freeze(const std::vector<std::string>& layers) {
+  std::set<std::size_t> weighted;
+  std::vector<std::string> choices;
+  for (const Stage& stage : stages_) {
+    if (stage.weights.size() == 0) continue;
+    weighted.insert(stage.place);
+    choices.push_back(fmt::format("{} ({})", stage.place, architecture_.layers[stage.place]));
+  }
+  for (const std::string& name : layers) {
+    const auto place = static_cast<std::size_t>(parse_integer(name).value_or(-1));
+    if (name == "body" && weighted.size() > 1) {
+      architecture_.frozen.insert(weighted.begin(), std::prev(weighted.end()));
+    } else if (weighted.contains(place)) {
+      architecture_.frozen.insert(place);
+    } else {
+      throw InputError(fmt::format("--freeze names {}, but the layers that have weights are {}",
+                                   quote(name), fmt::join(choices, ", ")));
+    }
+  }
+  if (architecture_.frozen == weighted)
+    throw InputError("--freeze names every layer that has weights; leave one to train");
+}
+
+std::vector<Range> Model::trainable() const {
+  std::vector<Range> parts;
+  if (architecture_.frozen.empty()) return parts;
+  for (const Stage& stage : stages_) {
+    if (stage.weights.size() > 0 && !is_frozen(stage)) parts.push_back(stage.extent());
+  }
+  return parts;
 }
 
 void Model::initialise(std::uint64_t seed, std::span<float> flat) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -21,6 +22,9 @@ class Model {
     Range bias;
     std::size_t place =
         0;  ///< In the architecture, whose order may differ where that changes no result.
+
+    /// Of its weights and its bias together.
+    Range extent() const { return {weights.begin, std::max(weights.end, bias.end)}; }
   };
 
   explicit Model(Architecture architecture);
@@ -36,6 +40,12 @@ class Model {
   double working_memory(std::size_t rows, int threads) const;
   /// The equal torch.nn.Sequential, as Python source.
   std::string torch() const;
+
+  /// Takes the layers as --freeze names them: by their numbers, or as `body`.
+  void freeze(const std::vector<std::string>& layers);
+  bool is_frozen(const Stage& stage) const { return architecture_.frozen.contains(stage.place); }
+  /// The parts of the flat vector that are not frozen; none if no layer is.
+  std::vector<Range> trainable() const;
 
   /// Fills a zeroed flat vector with the weights to start from.
   void initialise(std::uint64_t seed, std::span<float> flat) const;

@@ -20,10 +20,11 @@ Sequential::Sequential(Device& device, Architecture architecture, std::size_t ma
   }
   for (DeviceArray<float>& grad : grads_) grad = {device, max_rows * widest};
   passes_.reserve(stages.size());
-  // Layers before the first with weights have nothing to learn.
-  while (!with_input_grad && stages[first_to_differentiate_].weights.size() == 0) {
-    ++first_to_differentiate_;
-  }
+  // Layers before the first that learns need no gradient.
+  const auto learns = [&](const Model::Stage& stage) {
+    return stage.weights.size() > 0 && !model_.is_frozen(stage);
+  };
+  while (!with_input_grad && !learns(stages[first_to_differentiate_])) ++first_to_differentiate_;
 }
 
 ConstFloats Sequential::forward(ConstFloats weights, const Input& input) {
@@ -55,11 +56,16 @@ void Sequential::backward(Floats gradient, const Finished& finished) {
     const bool needs_dx = with_input_grad_ || index > first_to_differentiate_;
     const Floats dx = grads_[spare].span().first(needs_dx ? pass.input.size() : 0);
     stage.layer->backward(pass, {dy, dx, stage.weights.of(gradient), stage.bias.of(gradient)});
+    if (model_.is_frozen(stage)) device_.zero(stage.extent().of(gradient));
     if (finished && stage.weights.size() > 0) finished(stage.weights.begin);
     dy = dx;
     spare = 1 - spare;
   }
   input_grad_ = dy;
+  const std::size_t frozen_below = model_.stages()[first_to_differentiate_].weights.begin;
+  if (frozen_below == 0) return;
+  device_.zero(gradient.first(frozen_below));
+  if (finished) finished(0);
 }
 
 Buckets::Buckets(const Model& model, std::size_t size) {

@@ -35,7 +35,7 @@ class Sequential {
   ConstFloats forward(ConstFloats weights, const Input& input);
   /// Where a loss puts its gradient with respect to those outputs.
   Floats output_grad() const { return grads_[0].span().first(outputs().size()); }
-  /// Overwrites `gradient` with what follows from that.
+  /// Overwrites `gradient` with what follows from that, and with zeros for frozen layers.
   void backward(Floats gradient, const Finished& finished = {});
 
   /// Of the last batch.

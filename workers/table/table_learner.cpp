@@ -11,6 +11,7 @@ BatchBounds bounds_for(const SharedSplits& data, std::size_t batch) {
   BatchBounds bounds;
   bounds.include(*data.train, std::max(batch, TableLearner::kFewestToEvaluate));
   if (data.test) bounds.include(*data.test, TableLearner::kFewestToEvaluate);
+  if (data.validation) bounds.include(*data.validation, TableLearner::kFewestToEvaluate);
   return bounds;
 }
 
@@ -32,6 +33,7 @@ TableLearner::TableLearner(const Node& node, Device& device, SharedSplits data, 
       weights_(device, host_weights_),
       gradient_(device, host_gradient_) {
   if (data.test) test_.emplace(std::move(data.test), options_.problem);
+  if (data.validation) validation_.emplace(std::move(data.validation), options_.problem);
 }
 
 void TableLearner::prepare(const Stint& stint) {
@@ -80,9 +82,12 @@ void TableLearner::push(bool /*more*/) {
 wire::Evaluation TableLearner::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
   using Rows = wire::Evaluate::Rows;
   wire::Evaluation result{};
-  if (rows != Rows::test) result.train = score(train_, rows == Rows::one_batch);
-  if (rows != Rows::one_batch && test_) {
-    result.test = score(*test_, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+  if (rows == Rows::all || rows == Rows::one_batch)
+    result.train = score(train_, rows == Rows::one_batch);
+  std::optional<Deck>& held_out = rows == Rows::validation ? validation_ : test_;
+  if (rows != Rows::one_batch && held_out) {
+    result.test =
+        score(*held_out, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
   }
   return result;
 }

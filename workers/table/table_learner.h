@@ -63,6 +63,7 @@ class TableLearner final : public Learner {
   BatchBounds bounds_;
   Deck train_;
   std::optional<Deck> test_;
+  std::optional<Deck> validation_;
   TableNetwork network_;
   Fetch current_;
   Fetch next_;  // It stays in flight between grants.

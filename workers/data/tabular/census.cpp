@@ -29,40 +29,39 @@ std::string place_of(const Cell& cell, const TableRows& rows) {
   return fmt::format("{}: {}", printable(rows.where()), quote(cell.text));
 }
 
-/// All that one column holds.
+/// All that one column holds. Every row has a say in what kind of column it is, but only training
+/// rows in its scaling and in the words that get an input.
 struct Contents {
   std::size_t most_distinct = kFewValues;  // Past these, counting stops.
   std::size_t most_words = kMostWords;
   bool all_text = false;
 
   std::size_t numbers = 0, texts = 0, missing = 0;
-  double first = 0, sum = 0,
-         squares = 0;  // The sums are of differences from the first, to keep digits.
   bool whole = true;
   std::set<double> distinct;
   Vocabulary words, words_for_missing;
+  Moments trained_numbers;
+  std::vector<bool> trained_words;       // By their numbers in `words`.
   std::string first_text, first_number;  // As they were written, and where.
 
   /// Returns the cell as a Draft keeps it.
-  double add(const Cell& cell, const TableRows& rows) {
-    if (cell.is != Cell::Is::number || all_text) return add_other(cell, rows);
+  double add(const Cell& cell, const TableRows& rows, bool trained) {
+    if (cell.is != Cell::Is::number || all_text) return add_other(cell, rows, trained);
     const double x = cell.number;
     if (numbers++ == 0 || std::abs(x) > kLargest) note_number(cell, rows);
-    sum += x - first;
-    squares += (x - first) * (x - first);
+    if (trained) trained_numbers.add(x);
     if (whole && distinct.size() <= most_distinct) distinct.insert(x);
     whole = whole && x == std::floor(x);
     return x;
   }
 
   [[gnu::cold]] void note_number(const Cell& cell, const TableRows& rows) {
-    first = cell.number;
     first_number = place_of(cell, rows);
-    if (std::abs(first) > kLargest)
+    if (std::abs(cell.number) > kLargest)
       throw InputError(first_number + " is too large a number; mend or remove it");
   }
 
-  double add_other(const Cell& cell, const TableRows& rows) {
+  double add_other(const Cell& cell, const TableRows& rows, bool trained) {
     if (cell.is == Cell::Is::missing) {
       ++missing;
       if (!cell.text.empty() && words_for_missing.size() < kFewValues)
@@ -72,6 +71,10 @@ struct Contents {
     if (texts++ == 0) first_text = place_of(cell, rows);
     std::optional<std::size_t> word = words.find(cell.text);
     if (!word && words.size() <= most_words) word = words.add(as_utf8(cell.text));
+    if (word && trained) {
+      trained_words.resize(words.size());
+      trained_words[*word] = true;
+    }
     return static_cast<double>(word.value_or(0));  // A column with more words is refused.
   }
 
@@ -81,22 +84,24 @@ struct Contents {
     return sorted;
   }
 
+  std::vector<std::string> sorted_trained_words() const {
+    std::vector<std::string> sorted;
+    for (std::size_t word = 0; word < trained_words.size(); ++word) {
+      if (trained_words[word]) sorted.push_back(words.words()[word]);
+    }
+    std::ranges::sort(sorted);
+    return sorted;
+  }
+
   bool looks_like_classes() const {
     return missing == 0 && (numbers == 0 ? words.size() <= kFewValues
                                          : texts == 0 && whole && distinct.size() <= kFewValues);
   }
 
-  /// Rounded, so that the order of the rows seldom shows in them.
   void standardise(Schema::Column& column) const {
-    const auto count = static_cast<double>(std::max<std::size_t>(numbers, 1));
-    const double deviation =
-        std::sqrt(std::max(0.0, squares / count - sum * sum / (count * count)));
-    const int exponent = deviation > 0 ? std::ilogb(deviation) - 20 : 0;
-    const auto rounded = [&](double x) {
-      return std::ldexp(std::round(std::ldexp(x, -exponent)), exponent);
-    };
-    column.mean = deviation > 0 ? rounded(first + sum / count) : first;
-    column.scale = deviation > 0 ? rounded(deviation) : 1;
+    const Scaling scaling = trained_numbers.scaling();
+    column.mean = scaling.mean;
+    column.scale = scaling.scale;
   }
 };
 
@@ -140,14 +145,16 @@ class Census {
                            : std::optional(places.size()));
     }
     std::vector<double> kept(places.size());
-    for (; rows.next(); ++rows_) {
+    const Holdout holdout = share_.holdout.in_file(path);
+    for (std::size_t row = 0; rows.next(); ++row, ++rows_) {
       throw_if_stopped(share_.stop);
       const std::span<const Cell> cells = rows.cells();
+      const bool trained = holdout.side_of(row) == Side::train;
       for (std::size_t i = 0; i < places.size(); ++i) {
         if (const std::optional<std::size_t> place = places[i])
-          kept[i] = contents_[i].add(cells[*place], rows);
+          kept[i] = contents_[i].add(cells[*place], rows, trained);
       }
-      if (draft_) draft_->offer(rows_, kept);
+      if (draft_) draft_->offer(row, kept, holdout);
     }
   }
 
@@ -216,7 +223,7 @@ class Census {
 
   void refuse_respelling(std::size_t i, const std::string& path) const {
     const auto twins =
-        contents_[i].all_text ? std::nullopt : find_respelling(schema_.columns[i].words);
+        contents_[i].all_text ? std::nullopt : find_respelling(contents_[i].sorted_words());
     if (!twins) return;
     throw InputError(path,
                      fmt::format("{} holds both {} and {}; spell them alike or, if they do differ, "
@@ -228,6 +235,10 @@ class Census {
     const Contents& contents = contents_[i];
     Schema::Column& column = schema_.columns[i];
     schema_.missing_cells += contents.missing;
+    if (contents.trained_numbers.count == 0 && contents.trained_words.empty()) {
+      column.role = Role::ignored;  // Only held-out rows fill it.
+      return;
+    }
     if (contents.texts == 0) return contents.standardise(column);
 
     const std::size_t words = contents.words.size();
@@ -241,7 +252,7 @@ class Census {
               words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words)));
     }
     column.role = Role::text;
-    column.words = contents.sorted_words();
+    column.words = contents.sorted_trained_words();
   }
 
   void settle_label(std::size_t i, Goal goal) {

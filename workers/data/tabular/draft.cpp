@@ -2,24 +2,29 @@
 
 #include <cmath>
 
+#include "drover/workers/data/tabular/encoding.h"
+
 namespace drover {
 namespace {
 
-/// For each word as the census numbered it, its place among the schema's.
-std::vector<std::size_t> places_of(const Vocabulary& seen, const std::vector<std::string>& sorted) {
-  std::vector<std::size_t> places;
-  for (const std::string& word : seen.words())
-    places.push_back(std::ranges::lower_bound(sorted, word) - sorted.begin());
+using Places = std::vector<std::optional<std::size_t>>;
+
+/// For each word as the census numbered it, its place among the schema's, if it has one.
+Places places_of(const Vocabulary& seen, const std::vector<std::string>& words) {
+  const Vocabulary known(words);
+  Places places;
+  for (const std::string& word : seen.words()) places.push_back(known.find(word));
   return places;
 }
 
 }  // namespace
 
-void Draft::offer(std::size_t row, std::span<const double> cells) {
+void Draft::offer(std::size_t row, std::span<const double> cells, const Holdout& holdout) {
   constexpr std::size_t kChunk = 1 << 17;
   if (given_up_ || !share_.owns(row)) return;
   given_up_ = static_cast<double>(++rows_ * cells.size_bytes()) > room();
   if (given_up_) return chunks_.clear();
+  if (share_.holdout.by_place()) sides_.push_back(holdout.side_of(row));
   if (chunks_.empty() || chunks_.back().size() >= kChunk)
     chunks_.emplace_back().reserve(kChunk + cells.size());
   chunks_.back().insert(chunks_.back().end(), cells.begin(), cells.end());
@@ -31,11 +36,13 @@ std::optional<Dataset> Draft::encode(const Schema& schema,
   if (given_up_ ||
       static_cast<double>(rows_ * (width * sizeof(float) + Dataset::kBytesPerRow)) > room())
     return std::nullopt;
-  std::vector<std::vector<std::size_t>> places;
+  std::vector<Places> places;
   for (const Schema::Column& column : schema.columns)
     places.push_back(places_of(vocabularies[places.size()], column.words));
 
   Dataset data{Storage::floats, {width}};
+  data.sides = std::move(sides_);
+  std::vector<std::int64_t> new_words(places.size());
   data.values.reserve(rows_ * width);
   for (; !chunks_.empty(); chunks_.pop_front()) {
     const std::vector<double>& cells = chunks_.front();
@@ -46,19 +53,25 @@ std::optional<Dataset> Draft::encode(const Schema& schema,
       for (std::size_t i = 0; i < places.size(); ++i, ++cell) {
         const Schema::Column& column = schema.columns[i];
         const bool missing = std::isnan(*cell);
-        const auto place = [&] { return places[i][static_cast<std::size_t>(*cell)]; };
+        const std::optional<std::size_t> word = missing || column.words.empty()
+                                                    ? std::nullopt
+                                                    : places[i][static_cast<std::size_t>(*cell)];
         if (column.role == Schema::Role::number) {
-          *next++ = missing ? 0 : static_cast<float>(column.standardised(*cell));
+          const double value = missing ? column.missing : column.standardised(*cell);
+          if (std::abs(value) > kLargestInput) return std::nullopt;
+          *next++ = static_cast<float>(value);
         } else if (column.role == Schema::Role::text) {
-          if (!missing) next[place()] = 1;
+          if (word) next[*word] = 1;
+          new_words[i] += word || missing ? 0 : 1;
           next += column.words.size();
         } else if (column.role == Schema::Role::label) {
           if (missing) return std::nullopt;
-          data.labels.push_back(column.words.empty() ? *cell + 0.0 : static_cast<double>(place()));
+          data.labels.push_back(word ? static_cast<double>(*word) : *cell + 0.0);
         }
       }
     }
   }
+  warn_of_new_words(schema, new_words, share_);
   return data;
 }
 

@@ -19,9 +19,9 @@ class Draft {
   explicit Draft(const Share& share) : share_(share) {}
 
   /// Keeps the row if it is the share's. It gives up once they outgrow the share's memory.
-  void offer(std::size_t row, std::span<const double> cells);
+  void offer(std::size_t row, std::span<const double> cells, const Holdout& holdout);
 
-  /// What encode_rows would give. Nothing if it gave up, or a label needs more than its number.
+  /// What encode_rows would give. Nothing if it gave up, or a cell needs more than its number.
   std::optional<Dataset> encode(const Schema& schema, std::span<const Vocabulary> vocabularies) &&;
 
  private:
@@ -29,6 +29,7 @@ class Draft {
 
   const Share& share_;
   std::deque<std::vector<double>> chunks_;  // Each is freed as soon as it is encoded.
+  std::vector<Side> sides_;
   std::size_t rows_ = 0;
   bool given_up_ = false;
 };

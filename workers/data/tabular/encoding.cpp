@@ -1,9 +1,11 @@
 #include "drover/workers/data/tabular/encoding.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
@@ -19,13 +21,32 @@ std::optional<std::size_t> place_among(const Vocabulary& words, std::string_view
   return place || text.empty() ? place : words.find(as_utf8(text));
 }
 
+void warn_of_new_columns(const TableRows& rows, const Schema& schema, const Share& share) {
+  constexpr std::size_t kMostListed = 5;
+  if (!schema.has_header) return;
+  std::set<std::string> known{""};
+  for (const Schema::Column& column : schema.columns) known.insert(plain_name(column.name));
+  std::vector<std::string> others;
+  for (const std::string& name : rows.names()) {
+    if (!known.contains(plain_name(name))) others.push_back(quote(name));
+  }
+  if (others.empty()) return;
+  if (others.size() > kMostListed + 1) {
+    others[kMostListed] = fmt::format("and {} more", others.size() - kMostListed);
+    others.resize(kMostListed + 1);
+  }
+  share.warn(fmt::format("columns that the model does not take were ignored: {}",
+                         fmt::join(others, ", ")));
+}
+
 class Encoder {
  public:
   Encoder(const TableRows& rows, const std::string& path, const Schema& schema, bool labelled)
       : rows_(rows),
         schema_(schema),
         places_(match_columns(schema, rows, path, labelled)),
-        label_(&schema.label() - schema.columns.data()) {
+        label_(&schema.label() - schema.columns.data()),
+        new_words_(places_.size()) {
     for (const Schema::Column& column : schema.columns) words_.emplace_back(column.words);
   }
 
@@ -39,29 +60,37 @@ class Encoder {
     if (cell.is == Cell::Is::missing)
       refuse(cell, label_, "is no label; fill it in, or remove the row");
     if (classes.size() > 0)
-      refuse(cell, label_, "is not among the training data's labels; give both files the same");
+      refuse(cell, label_,
+             "is not among the training data's labels; give both files the same, or fine-tune with "
+             "--new-head");
     return number(cell, label_) + 0.0;  // -0 is 0.
   }
 
   /// Writes into zeros.
-  void inputs(std::span<const Cell> cells, float* row) const {
+  void inputs(std::span<const Cell> cells, float* row) {
     for (std::size_t i = 0; i < places_.size(); ++i) {
       const std::optional<std::size_t> place = places_[i];
       if (!place || i == label_) continue;
       const Schema::Column& column = schema_.columns[i];
       const Cell& cell = cells[*place];
       if (column.role == Schema::Role::text) {
-        if (const std::optional<std::size_t> index = place_among(words_[i], cell.text))
+        if (const std::optional<std::size_t> index = place_among(words_[i], cell.text)) {
           row[*index] = 1;
+        } else if (cell.is != Cell::Is::missing) {
+          ++new_words_[i];
+        }
         row += column.words.size();
         continue;
       }
-      const double value = cell.is == Cell::Is::missing ? 0 : column.standardised(number(cell, i));
-      if (std::abs(value) > 1e30)
+      const double value =
+          cell.is == Cell::Is::missing ? column.missing : column.standardised(number(cell, i));
+      if (std::abs(value) > kLargestInput)
         refuse(cell, i, "is too far from the training data; mend or remove it");
       *row++ = static_cast<float>(value);
     }
   }
+
+  std::span<const std::int64_t> new_words() const { return new_words_; }
 
  private:
   double number(const Cell& cell, std::size_t column) const {
@@ -79,14 +108,24 @@ class Encoder {
   const Schema& schema_;
   std::vector<std::optional<std::size_t>> places_;
   std::size_t label_;
-  std::vector<Vocabulary> words_;  // By column.
+  std::vector<Vocabulary> words_;  // These two are by column.
+  std::vector<std::int64_t> new_words_;
 };
 
 }  // namespace
 
+void warn_of_new_words(const Schema& schema, std::span<const std::int64_t> counts,
+                       const Share& share) {
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] == 0) continue;
+    share.warn(fmt::format("words in {} that training never saw were ignored", schema.title_of(i)),
+               counts[i]);
+  }
+}
+
 Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& schema,
                     const Share& share, bool labelled) {
-  const Encoder encoder(rows, path, schema, labelled);
+  Encoder encoder(rows, path, schema, labelled);
   const std::size_t width = schema.inputs();
   Dataset data{Storage::floats, {width}};
 
@@ -101,6 +140,8 @@ Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& sche
     encoder.inputs(cells, &data.values[data.values.size() - width]);
     share.relieve(path, data);
   }
+  warn_of_new_columns(rows, schema, share);
+  warn_of_new_words(schema, encoder.new_words(), share);
   return data;
 }
 

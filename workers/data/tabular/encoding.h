@@ -8,6 +8,13 @@
 
 namespace drover {
 
+/// Once standardised. Past this, a model's sums could overflow.
+inline constexpr double kLargestInput = 1e30;
+
+/// `counts` are of the cells in each column whose words have no input.
+void warn_of_new_words(const Schema& schema, std::span<const std::int64_t> counts,
+                       const Share& share);
+
 /// A worker's share of a table, as a model's inputs. Without `labelled`, every label is 0.
 Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& schema,
                     const Share& share, bool labelled);

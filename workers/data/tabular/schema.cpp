@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
@@ -16,7 +17,15 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Schema::Role, {{Schema::Role::ignored, "ignored"},
                                             {Schema::Role::number, "number"},
                                             {Schema::Role::text, "text"},
                                             {Schema::Role::label, "label"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema::Column, name, role, mean, scale, words)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schema::Column, name, role, mean, scale, words,
+                                                missing)
+
+void Schema::drop_scaling() {
+  for (Column& column : columns) {
+    column.missing = std::exchange(column.mean, 0);
+    column.scale = 1;
+  }
+}
 
 const Schema::Column& Schema::label() const {
   static const Column plain{.role = Role::label};
@@ -47,9 +56,13 @@ std::string Schema::describe() const {
     return fmt::format("{}", fmt::join(titles, ", "));
   };
   const auto count = [&](Role role) { return std::ranges::count(columns, role, &Column::role); };
-  std::string text = fmt::format("{} with {} header; the label is {}; {} of numbers, standardised",
-                                 counted(std::ssize(columns), "column"), has_header ? "a" : "no",
-                                 list(Role::label), count(Role::number));
+  const bool scaled = std::ranges::any_of(columns, [](const Column& column) {
+    return column.role == Role::number && column.scaling() != Scaling();
+  });
+  std::string text =
+      fmt::format("{} with {} header; the label is {}; {} of numbers{}",
+                  counted(std::ssize(columns), "column"), has_header ? "a" : "no",
+                  list(Role::label), count(Role::number), scaled ? ", standardised" : "");
   if (count(Role::text) > 0)
     text += fmt::format("; {} of text, one-hot ({})", count(Role::text), list(Role::text));
   if (count(Role::ignored) > 0)

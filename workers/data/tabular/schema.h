@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "drover/workers/data/scaling.h"
+
 namespace drover {
 
 /// How a table's columns become a model's inputs and target. It is learnt from the training rows,
@@ -16,13 +18,15 @@ struct Schema {
   struct Column {
     std::string name;  ///< Empty without a header.
     Role role = Role::number;
-    /// A number enters as (x - mean) / scale, and a missing one as 0. So does a numeric target.
+    /// A number enters as (x - mean) / scale, and so does a numeric target.
     double mean = 0;
     double scale = 1;
     /// Rising. Text enters as a 1 in the place of its word; a label that is text, as that place.
     std::vector<std::string> words;
+    double missing = 0;  ///< What a missing number enters as: the place of the column's mean.
 
-    double standardised(double x) const { return (x - mean) / scale; }
+    Scaling scaling() const { return {mean, scale}; }
+    double standardised(double x) const { return scaling().standardised(x); }
     bool operator==(const Column&) const = default;
   };
 
@@ -33,6 +37,9 @@ struct Schema {
 
   bool operator==(const Schema&) const = default;
   bool empty() const { return columns.empty(); }
+
+  /// Has numbers enter as they are.
+  void drop_scaling();
 
   /// For an empty schema, a column that changes nothing.
   const Column& label() const;
