@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <hdf5.h>
 
+#include <array>
+#include <bit>
 #include <cstdlib>
 #include <functional>
 #include <numeric>
@@ -77,19 +79,66 @@ Handle type_of() {
   }
 }
 
-/// Where `count` values lie in memory, and in a dataset from slice `first`.
-std::pair<Handle, Handle> select_rows(hid_t dataset, const Dimensions& dimensions,
-                                      std::size_t first, std::size_t count) {
-  std::vector<hsize_t> start(dimensions.size());
-  std::vector<hsize_t> extents(dimensions.begin(), dimensions.end());
-  start.at(0) = first;
-  extents[0] =
-      count / std::reduce(extents.begin() + 1, extents.end(), hsize_t{1}, std::multiplies());
+/// Where a block lies in memory, and in a dataset.
+std::pair<Handle, Handle> select_block(hid_t dataset, const Dimensions& first,
+                                       const Dimensions& dimensions) {
+  const std::vector<hsize_t> start(first.begin(), first.end());
+  const std::vector<hsize_t> extents(dimensions.begin(), dimensions.end());
   Handle file(H5Dget_space(dataset));
   check(H5Sselect_hyperslab(file.id(), H5S_SELECT_SET, start.data(), nullptr, extents.data(),
                             nullptr));
   return {Handle(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr)),
           std::move(file)};
+}
+
+/// Likewise for `count` values, from slice `first`.
+std::pair<Handle, Handle> select_rows(hid_t dataset, Dimensions extents, std::size_t first,
+                                      std::size_t count) {
+  Dimensions start(extents.size());
+  start.at(0) = first;
+  extents[0] =
+      count / std::reduce(extents.begin() + 1, extents.end(), std::size_t{1}, std::multiplies());
+  return select_block(dataset, start, extents);
+}
+
+/// Empty unless it is one of NumPy's plain numbers. Enumerations and bits, which is how h5py and
+/// PyTables store booleans, count as integers.
+std::string numpy_name(hid_t type) {
+  const H5T_class_t kind = H5Tget_class(type);
+  const std::size_t bytes = H5Tget_size(type);
+  if (bytes == 1 && kind == H5T_BITFIELD) return "|b1";
+  if (kind == H5T_ENUM) {
+    const std::string name = numpy_name(Handle(H5Tget_super(type)).id());
+    return name.ends_with("u1") ? "|b1" : name;
+  }
+  if ((kind != H5T_INTEGER && kind != H5T_FLOAT) || !std::has_single_bit(bytes) || bytes > 8 ||
+      H5Tget_precision(type) != 8 * bytes)
+    return "";
+  const std::size_t ieee_bias = bytes == 2 ? 15 : bytes == 4 ? 127 : 1023;
+  if (kind == H5T_FLOAT && H5Tget_ebias(type) != ieee_bias) return "";
+  const char letter = kind == H5T_FLOAT ? 'f' : H5Tget_sign(type) == H5T_SGN_NONE ? 'u' : 'i';
+  return fmt::format("{}{}{}", H5Tget_order(type) == H5T_ORDER_BE ? '>' : '<', letter, bytes);
+}
+
+/// The dataset's own type if NumPy has it, and otherwise double for any other number.
+Handle block_type(hid_t dataset) {
+  Handle type(H5Dget_type(dataset));
+  const H5T_class_t kind = H5Tget_class(type.id());
+  if ((kind == H5T_INTEGER || kind == H5T_FLOAT) && numpy_name(type.id()).empty())
+    return type_of<double>();
+  return type;
+}
+
+std::string find_missing_filter(hid_t properties) {
+  for (int i = 0; i < check(H5Pget_nfilters(properties)); ++i) {
+    std::array<char, 64> name{};
+    const H5Z_filter_t filter = check(H5Pget_filter2(properties, i, nullptr, nullptr, nullptr,
+                                                     name.size() - 1, name.data(), nullptr));
+    if (H5Zfilter_avail(filter) > 0) continue;
+    constexpr H5Z_filter_t kLzf = 32000;
+    return filter == kLzf ? "LZF" : name[0] != 0 ? name.data() : std::to_string(filter);
+  }
+  return "";
 }
 
 Handle file_access() {
@@ -180,10 +229,29 @@ Dimensions Object::dimensions() const {
   return {extents.begin(), extents.end()};
 }
 
-bool Object::holds_bytes() const {
-  const Handle type(H5Dget_type(handle_->id()));
-  return H5Tget_class(type.id()) == H5T_INTEGER && H5Tget_size(type.id()) == 1 &&
-         H5Tget_sign(type.id()) == H5T_SGN_NONE;
+bool Object::is_dataset() const {
+  return H5Iget_type(handle_->id()) == H5I_DATASET;
+}
+
+Storage Object::storage() const {
+  const Handle properties(H5Dget_create_plist(handle_->id()));
+  Storage storage{numpy_name(block_type(handle_->id()).id())};
+  const H5D_layout_t layout = H5Pget_layout(properties.id());
+  if (layout == H5D_CHUNKED) {
+    std::vector<hsize_t> chunk(dimensions().size());
+    check(H5Pget_chunk(properties.id(), static_cast<int>(chunk.size()), chunk.data()));
+    storage.chunk.assign(chunk.begin(), chunk.end());
+    storage.missing_filter = find_missing_filter(properties.id());
+  }
+  const bool elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(properties.id()) > 0;
+  storage.written = elsewhere || H5Dget_storage_size(handle_->id()) > 0;
+  return storage;
+}
+
+void Object::read_block(const Dimensions& start, const Dimensions& extents, std::byte* into) const {
+  const auto [memory, file] = select_block(handle_->id(), start, extents);
+  check(H5Dread(handle_->id(), block_type(handle_->id()).id(), memory.id(), file.id(), H5P_DEFAULT,
+                into));
 }
 
 template <class T>
@@ -222,6 +290,12 @@ T Object::get(const std::string& name) const {
     throw Error(fmt::format("the attribute {} is not a single value", quote(name)));
   }
   if constexpr (std::is_same_v<T, std::string>) {
+    if (const Handle type(H5Aget_type(attribute.id()));
+        H5Tget_class(type.id()) == H5T_STRING && H5Tis_variable_str(type.id()) == 0) {
+      std::string fixed(H5Tget_size(type.id()), '\0');  // As netCDF and MATLAB write text.
+      check(H5Aread(attribute.id(), type.id(), fixed.data()));
+      return fixed.substr(0, fixed.find('\0'));
+    }
     char* text = nullptr;
     check(H5Aread(attribute.id(), type_of<T>().id(), &text));
     const std::unique_ptr<char, decltype(&H5free_memory)> owner(text, H5free_memory);
@@ -231,6 +305,14 @@ T Object::get(const std::string& name) const {
     check(H5Aread(attribute.id(), type_of<T>().id(), &value));
     return value;
   }
+}
+
+std::vector<double> Object::get_numbers(const std::string& name) const {
+  const Handle attribute(H5Aopen(handle_->id(), name.c_str(), H5P_DEFAULT));
+  const Handle space(H5Aget_space(attribute.id()));
+  std::vector<double> values(check(H5Sget_simple_extent_npoints(space.id())));
+  if (!values.empty()) check(H5Aread(attribute.id(), type_of<double>().id(), values.data()));
+  return values;
 }
 
 void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill) {
@@ -275,7 +357,6 @@ template void Object::write_rows(std::size_t, std::span<const float>) const;
 template void Object::write_rows(std::size_t, std::span<const std::uint64_t>) const;
 template void Object::read_rows(std::size_t, std::span<float>) const;
 template void Object::read_rows(std::size_t, std::span<std::uint64_t>) const;
-template void Object::read_rows(std::size_t, std::span<double>) const;
 template std::vector<float> Object::read() const;
 template std::vector<double> Object::read() const;
 template std::vector<std::int64_t> Object::read() const;

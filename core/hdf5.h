@@ -18,6 +18,15 @@ using Dimensions = std::vector<std::size_t>;
 
 class Handle;
 
+/// How a dataset is stored.
+struct Storage {
+  /// What `read_block` gives, by NumPy's name for it, such as "<f4". Empty unless it holds numbers.
+  std::string type;
+  Dimensions chunk;            ///< Empty if it has none.
+  std::string missing_filter;  ///< One that it needs, and this library lacks.
+  bool written = true;         ///< Whether any of it was.
+};
+
 /// A file, a group or a dataset.
 class Object {
  public:
@@ -37,9 +46,12 @@ class Object {
   template <class T>
   Object create(const std::string& name, const Dimensions& dimensions) const;
 
+  bool is_dataset() const;
   /// Of a dataset.
   Dimensions dimensions() const;
-  bool holds_bytes() const;
+  Storage storage() const;
+  /// Values as they are stored, with no conversion unless their type is an unusual one.
+  void read_block(const Dimensions& start, const Dimensions& extents, std::byte* into) const;
   template <class T>
   std::vector<T> read() const;
   /// Whole slices along its first dimension, from slice `first`.
@@ -53,6 +65,7 @@ class Object {
   void set(const std::string& name, const T& value) const;
   template <class T>
   T get(const std::string& name) const;
+  std::vector<double> get_numbers(const std::string& name) const;
 
  private:
   std::shared_ptr<const Handle> handle_;

@@ -1,13 +1,19 @@
 drover_library(workers
   data/arrays/array_file.cpp
+  data/arrays/byte_source.cpp
   data/arrays/hdf5_array.cpp
   data/arrays/npy.cpp
+  data/arrays/npz.cpp
+  data/arrays/number_type.cpp
+  data/arrays/row_reader.cpp
   data/arrays/samples.cpp
   data/collector.cpp
   data/csv.cpp
   data/data_file.cpp
   data/dataset.cpp
+  data/foreign_formats.cpp
   data/formats.cpp
+  data/globs.cpp
   data/holdout.cpp
   data/idx.cpp
   data/idx_folder.cpp
@@ -22,9 +28,12 @@ drover_library(workers
   data/tabular/cell.cpp
   data/tabular/census.cpp
   data/tabular/columns.cpp
+  data/tabular/contents.cpp
   data/tabular/dialect.cpp
   data/tabular/draft.cpp
   data/tabular/encoding.cpp
+  data/tabular/header.cpp
+  data/tabular/labelled_rows.cpp
   data/tabular/records.cpp
   data/tabular/reuse.cpp
   data/tabular/schema.cpp

@@ -208,7 +208,9 @@ def main() -> int:
             step.limit *= args.patience
             start = time.monotonic()
             status, detail = run(step, args.out / f"{step.stage}.log")
-            outcomes.append(Outcome(step.stage, step.name, status, time.monotonic() - start, detail))
+            outcomes.append(
+                Outcome(step.stage, step.name, status, time.monotonic() - start, detail)
+            )
             lines.append(str(outcomes[-1]))
             print(lines[-1], flush=True)
             # After every step, in case the machine is taken away.

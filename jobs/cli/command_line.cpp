@@ -9,6 +9,7 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/input_file.h"
+#include "drover/workers/data/tabular/cell.h"
 
 namespace drover {
 namespace {
@@ -67,6 +68,16 @@ std::string bare_value(std::string_view text) {
   return std::string(trim(text.substr(0, std::min(text.find(" #"), text.find("\t#")))));
 }
 
+/// With plain spaces for the invisible ones that come with text from a web page, up to any quote.
+std::string with_plain_spaces(std::string_view text) {
+  std::string line(text);
+  for (const std::string_view space : {"\u00a0", "\u202f", "\u200b", "\ufeff"}) {
+    for (std::size_t at = 0; (at = line.find(space, at)) < line.find_first_of("\"'");)
+      line.replace(at, space.size(), " ");
+  }
+  return line;
+}
+
 /// Reads "name = value", or "--name value" as it stands on a command line.
 void read_setting(const Flags& flags, std::string_view line, Settings& settings) {
   if (line.starts_with("--")) line.remove_prefix(2);
@@ -75,6 +86,7 @@ void read_setting(const Flags& flags, std::string_view line, Settings& settings)
   if (name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0) {
     throw InputError(fmt::format("{} is not a setting; write lines like lr = 0.01", quote(line)));
   }
+  name = plain_name(name);
   std::ranges::replace(name, '_', '-');
   std::string_view rest = trim(line.substr(end));
   const bool bare_name = rest.empty() || rest.starts_with('#');
@@ -121,7 +133,8 @@ Settings read_config_file(const Flags& flags, const std::string& path) {
   Settings settings;
   LineReader lines(path);
   while (const std::optional<std::string_view> raw = lines.next()) {
-    const std::string_view line = trim(*raw);
+    const std::string plain = with_plain_spaces(*raw);
+    const std::string_view line = trim(plain);
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
     try {
       read_setting(flags, line, settings);

@@ -70,6 +70,8 @@ void SavedModel::read(const std::function<void(const hdf5::Object&)>& visit) con
 Source SavedModel::reading(Source source) const {
   const std::string version = setting(manifest_.settings, "reader-version");
   source.table.reader_version = static_cast<int>(parse_integer(version).value_or(1));
+  if (setting(manifest_.settings, "bytes") == "numbers")
+    source.table.bytes = TableOptions::Bytes::numbers;
   return source;
 }
 

@@ -2,9 +2,9 @@
 //
 // With HANG_IF set, a sync never returns while the file of that name exists.
 //
-// With FAIL_UNDER set to a folder, it counts the changes there: each new folder, each rename, and the
-// first write to each file, or with EVERY_WRITE each write. Those from number FAIL_FROM to FAIL_TO
-// find the disk full, or with FAIL_BY_KILL kill the process. It says so on standard error.
+// With FAIL_UNDER set to a folder, it counts the changes there: each new folder, each rename, and
+// the first write to each file, or with EVERY_WRITE each write. Those from number FAIL_FROM to
+// FAIL_TO find the disk full, or with FAIL_BY_KILL kill the process. It says so on standard error.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>

@@ -107,7 +107,7 @@ TEST_CASE("a bad LIBSVM file is refused with its line and token") {
            {"1 1:1e39\n", "f:1: \"1:1e39\" is not finite"},
            {"1 -1:1\n", "f:1: \"-1:1\" has an index outside"},
            {"1 18446744073709551616:1\n", "has an index outside"},
-           {"1 3:1 2:1 3:2\n", "f:1: \"3:\" appears twice"},
+           {"1 3:3e38 2:1 3:3e38\n", "f:1: \"3:\" sums to more"},
            {"BZh91AY", "unpack it with bunzip2"},
            {"1\0 \0"s, "UTF-16"}}) {
     const std::string path = scratch.write("f", contents);

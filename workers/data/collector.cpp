@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "drover/core/error.h"
 #include "drover/workers/data/spool.h"
@@ -29,8 +30,10 @@ bool Collector::matches(const Dataset& rows) const {
 void Collector::add(Dataset rows) {
   if (!matches(rows))
     throw InputError(source_, "its files hold rows of different kinds or shapes; narrow the glob");
+  // Rows that are bound for the disk go there before an array is made for both.
+  if (held_ && held_->memory() + rows.memory() > share_.budget) spill(false);
   if (held_) {
-    held_->append(rows);
+    held_->append(std::exchange(rows, {}));
   } else {
     held_ = std::move(rows);
   }

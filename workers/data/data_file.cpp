@@ -4,27 +4,25 @@
 
 #include <utility>
 
-#include "drover/workers/data/arrays/samples.h"
+#include "drover/workers/data/globs.h"
 #include "drover/workers/data/idx.h"
 #include "drover/workers/data/idx_folder.h"
 #include "drover/workers/data/libsvm.h"
+#include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/encoding.h"
+#include "drover/workers/data/tabular/labelled_rows.h"
 #include "drover/workers/data/tabular/text_rows.h"
 
 namespace drover {
 namespace {
 
-std::unique_ptr<ArrayFile> open_array(const std::string& name, Format format) {
+std::unique_ptr<ArrayFile> open_array(const std::string& name, Format format,
+                                      const TableOptions& options) {
   if (format == Format::npy) return open_npy(name);
-  if (format == Format::hdf5) return open_hdf5_array(name);
+  if (format == Format::hdf5) return open_hdf5_array(name, options.reader_version > 1);
   throw InputError(name,
-                   "the labels of an array must be an array too: a .npy file, or FILE.h5:/DATASET");
-}
-
-LabelledArray open_arrays(const std::string& path, Format format, const Source& source) {
-  const bool labelled = source.labelled && !source.labels.empty();
-  return {open_array(path, format),
-          labelled ? open_array(source.labels, format_of(source.labels)) : nullptr};
+                   "the labels of an array must be an array too: a .npy file, FILE.npz:NAME or "
+                   "FILE.h5:/DATASET");
 }
 
 }  // namespace
@@ -40,17 +38,40 @@ DataFile::DataFile(const Source& source, std::string path, Split split)
   }
 }
 
-bool DataFile::is_table() const {
-  return is_array() ? drover::is_table(*open_array(path_, format_))
-                    : format_ == Format::csv || format_ == Format::tsv;
+std::string DataFile::labels() const {
+  if (!source_.labelled || source_.labels.empty()) return "";
+  return is_glob(source_.path) ? counterpart(path_, source_.path, source_.labels) : source_.labels;
 }
 
-std::unique_ptr<TableRows> DataFile::rows() const {
-  if (is_array()) return rows_of(open_arrays(path_, format_, source_));
+LabelledArray DataFile::arrays() const {
+  const std::string name = labels();
+  return {open_array(path_, format_, source_.table),
+          name.empty() ? nullptr : open_array(name, format_of(name), source_.table)};
+}
+
+bool DataFile::is_table(const Share& share) const {
+  if (!is_array()) return format_ == Format::csv || format_ == Format::tsv;
+  const std::unique_ptr<ArrayFile> array = open_array(path_, format_, source_.table);
+  if (!drover::is_table(*array, source_.table)) return false;
+  if (array->holds_bytes() && source_.table.bytes == TableOptions::Bytes::automatic) {
+    share.warn(
+        "the array's bytes are read as a table of numbers; if they are pixels, add --bytes pixels, "
+        "which takes a quarter of the memory");
+  }
+  if (source_.labels.empty() && array->row_size() > array->rows()) {
+    share.warn(
+        "the array has more columns than rows; if it is transposed, as MATLAB and Julia save "
+        "arrays, save it with a row for each sample");
+  }
+  return true;
+}
+
+std::unique_ptr<TableRows> DataFile::rows(const Share& share) const {
+  if (is_array()) return rows_of(arrays(), share);
   if (!is_table())
     throw InputError(path_,
                      "it is not a table, as the other data is; check the path, or narrow the glob");
-  return open_text_rows(path_, source_.table,
+  return open_text_rows(path_, source_.table, share,
                         format_ == Format::tsv ? std::optional('\t') : std::nullopt);
 }
 
@@ -58,16 +79,21 @@ Dataset DataFile::read(const Schema& schema, const Share& share, bool may_be_emp
   if (!schema.empty()) {
     // A table of one column has no separator to know it by.
     const bool text = format_ == Format::libsvm && !source_.format && schema.columns.size() == 2;
-    return encode_rows(*(text ? open_text_rows(path_, source_.table) : rows()), path_, schema,
-                       share, source_.labelled);
+    std::unique_ptr<TableRows> table =
+        text ? open_text_rows(path_, source_.table, share) : rows(share);
+    if (source_.labelled && source_.table.skip_unlabelled) {
+      const std::size_t label = place_of_label(schema, *table, path_);
+      table = only_labelled(std::move(table), label, share);
+    }
+    return encode_rows(*table, path_, schema, share, source_.labelled);
   }
   if (format_ == Format::libsvm) return read_libsvm(path_, share, may_be_empty, source_.labelled);
   if (format_ == Format::idx) {
     return read_idx(path_,
                     !source_.labelled        ? ""
                     : source_.labels.empty() ? find_labels(path_, split_)
-                                             : source_.labels,
-                    share);
+                                             : labels(),
+                    share, source_.table.bytes != TableOptions::Bytes::numbers);
   }
   if (!is_array())
     throw InputError(path_,
@@ -76,7 +102,7 @@ Dataset DataFile::read(const Schema& schema, const Share& share, bool may_be_emp
     throw InputError(path_, fmt::format("its samples need their labels; name them with {}",
                                         split_ == Split::train ? "--labels" : "--test-labels"));
   }
-  return read_images(open_arrays(path_, format_, source_), share);
+  return read_images(arrays(), source_.table, share);
 }
 
 }  // namespace drover

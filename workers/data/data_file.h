@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "drover/workers/data/arrays/samples.h"
 #include "drover/workers/data/source.h"
 
 namespace drover {
@@ -12,13 +13,17 @@ class DataFile {
  public:
   DataFile(const Source& source, std::string path, Split split);
 
-  /// Whether it has columns to make a schema of.
-  bool is_table() const;
-  std::unique_ptr<TableRows> rows() const;
+  /// Whether it has columns to make a schema of. The share is warned of what that takes for
+  /// granted.
+  bool is_table(const Share& share = {}) const;
+  std::unique_ptr<TableRows> rows(const Share& share) const;
   Dataset read(const Schema& schema, const Share& share, bool may_be_empty) const;
 
  private:
   bool is_array() const { return format_ == Format::npy || format_ == Format::hdf5; }
+  /// The name of its labels, if they were named and are wanted.
+  std::string labels() const;
+  LabelledArray arrays() const;
 
   const Source& source_;
   std::string path_;

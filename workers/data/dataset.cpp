@@ -16,6 +16,22 @@
 #include "drover/workers/data/spool.h"
 
 namespace drover {
+namespace {
+
+constexpr double kSlack = 1.02;
+
+/// An array that doubled by itself could take three times the room, with its old copy. Here each
+/// grows just before it is full, and at the last straight to its part of the room.
+void grow_within(double room, Dataset& data) {
+  Dataset::for_each_array(data, [&](auto& array) {
+    if (array.capacity() - array.size() >= array.size() / 128) return;
+    const double most = kSlack * room / data.memory();
+    array.reserve(
+        static_cast<std::size_t>((most < 4 ? most : 2) * static_cast<double>(array.size())));
+  });
+}
+
+}  // namespace
 
 Dataset Dataset::block(std::size_t number) const {
   Dataset rows = spooled.file->read(number);
@@ -102,6 +118,17 @@ void Dataset::add_upper_half(std::uint64_t index) {
 Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
   Dataset picked{storage, shape};
   if (storage == Storage::sparse) picked.starts = {0};
+  std::size_t entries = 0;
+  for (const std::uint32_t row : chosen) entries += span_of(row).size();
+  const auto reserve_like = [&](const auto& from, auto& to) {
+    to.reserve(from.empty() ? 0 : entries);
+  };
+  reserve_like(bytes, picked.bytes);
+  reserve_like(values, picked.values);
+  reserve_like(columns, picked.columns);
+  reserve_like(upper_columns, picked.upper_columns);
+  picked.labels.reserve(chosen.size());
+
   for (const std::uint32_t row : chosen) {
     const auto copy = [span = span_of(row)](const auto& from, auto& to) {
       if (!from.empty()) to.insert(to.end(), from.data() + span.begin, from.data() + span.end);
@@ -179,8 +206,15 @@ double Share::room() const {
   return collector != nullptr ? collector->room() : memory;
 }
 
+void Share::reserve(std::size_t rows, Dataset& data) const {
+  const double most = std::clamp(room() / data.memory_of(0) + 1, 0.0, static_cast<double>(rows));
+  const auto values =
+      static_cast<std::size_t>(kSlack * most * static_cast<double>(data.shape.size()));
+  data.storage == Storage::bytes ? data.bytes.reserve(values) : data.values.reserve(values);
+}
+
 void Share::relieve(std::string_view source, Dataset& data) const {
-  if (data.memory() <= room()) return;
+  if (data.memory() <= room()) return grow_within(room(), data);
   if (collector == nullptr) return require_room(source, data.rows(), data.memory());
   collector->add(std::exchange(data, data.pick({})));
 }

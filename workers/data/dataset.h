@@ -170,7 +170,10 @@ struct Share {
   void require_room(std::string_view source, std::size_t rows, double bytes) const;
   /// The bytes that a reader may pile up.
   double room() const;
-  /// A reader calls it after each row. It takes the rows so far, if they have outgrown that.
+  /// Makes room in dense data for so many rows, or for as many as may pile up.
+  void reserve(std::size_t rows, Dataset& data) const;
+  /// A reader calls it after each row. It takes the rows so far, if they have outgrown that room,
+  /// and otherwise keeps their arrays from growing past it.
   void relieve(std::string_view source, Dataset& data) const;
 };
 

@@ -4,7 +4,9 @@
 #include <array>
 #include <sstream>
 
+#include "drover/core/error.h"
 #include "drover/workers/data/arrays/array_file.h"
+#include "drover/workers/data/foreign_formats.h"
 #include "drover/workers/data/idx.h"
 #include "drover/workers/data/input_file.h"
 
@@ -55,12 +57,19 @@ const Registry<Format>& formats() {
 }
 
 Format format_of(const std::string& name) {
-  if (file_of(name) != name) return Format::hdf5;
-  std::array<char, 8> start{};
-  InputFile(name).read(std::as_writable_bytes(std::span(start)));
-  const std::string_view signature(start.data(), start.size());
-  if (signature.starts_with("\x89HDF")) return Format::hdf5;
-  if (signature.starts_with("\x93NUMPY")) return Format::npy;
+  const std::string path = file_of(name);
+  // HDF5's signature may follow a block of the user's, which MATLAB makes 512 bytes long.
+  std::array<char, 4096 + 8> bytes{};
+  InputFile(path).read(std::as_writable_bytes(std::span(bytes)));
+  const std::string_view start(bytes.data(), bytes.size());
+  if (start.starts_with("\x93NUMPY") || start.starts_with("PK\3\4")) return Format::npy;
+  for (const std::size_t offset : {0, 512, 1024, 2048, 4096}) {
+    if (start.substr(offset).starts_with("\x89HDF\r\n")) return Format::hdf5;
+  }
+  if (path != name) {
+    if (const auto advice = signed_format(start)) throw InputError(path, *advice);
+    return Format::hdf5;
+  }
   return is_idx_file(name) ? Format::idx : format_of_text(name);
 }
 

@@ -132,7 +132,7 @@ bool is_idx_file(const std::string& path) {
 }
 
 Dataset read_idx(const std::string& samples_path, const std::string& labels_path,
-                 const Share& share) {
+                 const Share& share, bool bytes_are_pixels) {
   IdxFile samples(samples_path);
   std::optional<IdxFile> labels;
   if (!labels_path.empty()) labels.emplace(labels_path);
@@ -143,14 +143,13 @@ Dataset read_idx(const std::string& samples_path, const std::string& labels_path
                                labels->rows(), printable(samples_path), samples.rows()));
   }
 
-  Dataset data{samples.holds_bytes() ? Storage::bytes : Storage::floats, samples.shape()};
+  const bool pixels = samples.holds_bytes() && bytes_are_pixels;
+  Dataset data{pixels ? Storage::bytes : Storage::floats, samples.shape()};
   const std::size_t rows = share.rows_of(samples.rows());
   const std::size_t width = data.shape.size();
-  const double value_bytes = samples.holds_bytes() ? 1 : sizeof(float);
+  const double value_bytes = pixels ? 1 : sizeof(float);
   share.require_room(samples_path, rows, static_cast<double>(rows * width) * value_bytes);
-  const auto expected = static_cast<std::size_t>(
-      std::clamp(share.room() / value_bytes, 0.0, static_cast<double>(rows * width)));
-  samples.holds_bytes() ? data.bytes.reserve(expected) : data.values.reserve(expected);
+  share.reserve(rows, data);
 
   for (std::size_t row = 0; row < samples.rows(); ++row) {
     throw_if_stopped(share.stop);
@@ -159,7 +158,7 @@ Dataset read_idx(const std::string& samples_path, const std::string& labels_path
     const double label = labels ? labels->value(0) : 0;
     if (!share.claims(row, label, data)) continue;
     data.labels.push_back(label);
-    if (samples.holds_bytes()) {
+    if (pixels) {
       data.bytes.insert(data.bytes.end(), raw, raw + width);
     } else {
       for (std::size_t i = 0; i < width; ++i)

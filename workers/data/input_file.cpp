@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -12,11 +11,10 @@
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
+#include "drover/workers/data/foreign_formats.h"
 
 namespace drover {
 namespace {
-
-using namespace std::string_view_literals;
 
 gzFile open_regular(const std::string& path) {
   std::error_code failure;
@@ -33,24 +31,6 @@ gzFile open_regular(const std::string& path) {
   while (size > 0 && size % buffer == 0) ++buffer;
   gzbuffer(file, buffer);
   return file;
-}
-
-/// Why a file that starts so is not text that can be read.
-std::optional<std::string_view> foreign_format(std::string_view start) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSignatures{{
-      {"BZh", "this is a bzip2 file; unpack it with bunzip2"},
-      {"\xfd\x37zXZ", "this is an xz file; unpack it with unxz"},
-      {"\x28\xb5\x2f\xfd", "this is a zstd file; unpack it with unzstd"},
-      {"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack or export the data"},
-      {"\x1f\x8b", "this file was compressed twice; unpack it once with gunzip"},
-      {"\x89HDF", "this is an HDF5 file, where text was expected"},
-      {"\x93NUMPY", "this is a NumPy file, where text was expected"},
-  }};
-  for (const auto& [signature, advice] : kSignatures) {
-    if (start.starts_with(signature)) return advice;
-  }
-  if (start.substr(0, 1024).find('\0') == std::string_view::npos) return std::nullopt;
-  return "this is binary data, or UTF-16 without a byte-order mark; save it as UTF-8 text"sv;
 }
 
 }  // namespace
@@ -115,7 +95,7 @@ LineReader::LineReader(std::string path)
     read_ = 0;
     refill();
   }
-  if (const auto advice = foreign_format(unread_)) throw InputError(file_.path(), *advice);
+  if (const auto advice = binary_format(unread_)) throw InputError(file_.path(), *advice);
   if (unread_.starts_with("\xef\xbb\xbf")) unread_.remove_prefix(3);
   const std::size_t first_end = unread_.find_first_of("\r\n");
   const std::size_t after = unread_.find_first_not_of('\r', first_end);

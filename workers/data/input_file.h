@@ -30,7 +30,7 @@ class InputFile {
   /// A piece at a time, so that a header's claims cost no memory that the file does not back.
   /// Returns false if the file ends first.
   bool append_to(std::vector<std::byte>& buffer, std::size_t bytes);
-  /// Its length, unless it is compressed. Only then may it seek.
+  /// Its length, unless it is compressed. Only then is a seek quick.
   std::optional<std::uint64_t> plain_size() const;
   void seek(std::uint64_t offset);
 

@@ -11,6 +11,7 @@
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
+#include "drover/workers/data/foreign_formats.h"
 #include "drover/workers/data/input_file.h"
 
 namespace drover {
@@ -70,7 +71,7 @@ class Parser {
       if (row.empty()) continue;
       place_ = std::max(next_place_, block_start);
       next_place_ = place_ + 1;
-      return row;
+      return row_ = row;
     }
     return std::nullopt;
   }
@@ -105,12 +106,15 @@ class Parser {
 
   /// Numbers the last row without the rows of earlier blocks, which a worker may not have read.
   std::uint64_t place() const { return place_; }
+  std::int64_t repeats() const { return repeats_; }
   bool labelled() const { return labelled_; }
   LineReader& lines() { return lines_; }
   Dataset& data() { return data_; }
 
  private:
   [[noreturn]] void refuse(std::string_view word, std::string_view problem) const {
+    const std::optional<std::string_view> format = sparse_format(row_);
+    if (format && *format != kPlainLibsvm) throw InputError(path_, lines_.line_number(), *format);
     throw InputError(path_, lines_.line_number(), fmt::format("{} {}", quote(word), problem));
   }
 
@@ -177,7 +181,7 @@ class Parser {
     data_.shape.channels = std::max(data_.shape.channels, std::min(index, kWidest - 1) + 1);
   }
 
-  /// Makes the order of the pairs irrelevant, and finds an index that is repeated.
+  /// Makes the order of the pairs irrelevant, and sums those of one index.
   void sort_row() {
     least_next_ = 0;
     if (std::exchange(in_order_, true)) return;
@@ -187,14 +191,27 @@ class Parser {
       pairs_.emplace_back(data_.column(entry), data_.values[entry]);
     }
     std::ranges::sort(pairs_);
-    if (const auto twice = std::ranges::adjacent_find(pairs_, {}, &Pair::first);
-        twice != pairs_.end()) {
-      refuse(fmt::format("{}:", twice->first), "appears twice in the row; keep one");
-    }
+    sum_repeats();
     data_.columns.resize(first);
     data_.values.resize(first);
     if (!data_.upper_columns.empty()) data_.upper_columns.resize(first);
     for (const auto& [index, value] : pairs_) data_.add_entry(index, value);
+  }
+
+  /// Hashed features collide, and their values then add up.
+  void sum_repeats() {
+    auto last = pairs_.begin();
+    for (auto pair = last + 1; pair != pairs_.end(); ++pair) {
+      if (pair->first != last->first) {
+        *++last = *pair;
+        continue;
+      }
+      last->second += pair->second;
+      ++repeats_;
+      if (!std::isfinite(last->second))
+        refuse(fmt::format("{}:", last->first), "sums to more than a 32-bit float holds; mend it");
+    }
+    pairs_.erase(last + 1, pairs_.end());
   }
 
   using Pair = std::pair<std::uint64_t, float>;
@@ -203,10 +220,12 @@ class Parser {
   bool labelled_;
   LineReader lines_;
   Dataset data_;
+  std::string_view row_;  // The last.
   std::uint64_t place_ = 0, next_place_ = 0;
   bool in_order_ = true;  // Of the row so far.
   std::uint64_t least_next_ = 0;
   std::vector<Pair> pairs_;
+  std::int64_t repeats_ = 0;
 };
 
 /// Each worker parses only its own rows. Before one complains, it looks for an earlier fault in
@@ -277,6 +296,9 @@ Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_emp
     if (rows == 0 && !may_be_empty)
       throw InputError(path, "the file is empty, or holds only comments");
   }
+  if (parser.repeats() > 0)
+    share.warn("indices that were repeated within a row, whose values were summed",
+               parser.repeats());
   return std::move(parser.data());
 }
 

@@ -1,7 +1,6 @@
 #include "drover/workers/data/source.h"
 
 #include <fmt/format.h>
-#include <glob.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -13,8 +12,10 @@
 #include "drover/workers/data/arrays/array_file.h"
 #include "drover/workers/data/collector.h"
 #include "drover/workers/data/data_file.h"
+#include "drover/workers/data/globs.h"
 #include "drover/workers/data/idx_folder.h"
 #include "drover/workers/data/input_file.h"
+#include "drover/workers/data/peers.h"
 #include "drover/workers/data/synthetic.h"
 #include "drover/workers/data/tabular/census.h"
 #include "drover/workers/data/tabular/reuse.h"
@@ -37,35 +38,8 @@ Dataset load_file(const Source& source, const std::string& path, Split split, co
   return make_synthetic(path, split, share);
 }
 
-bool is_folder(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
 bool is_empty(const std::string& path) {
-  std::error_code ignored;
-  return fs::file_size(path, ignored) == 0;
-}
-
-/// A file that has such a name is itself.
-bool is_glob(const std::string& path) {
-  std::error_code ignored;
-  return path.find_first_of("*?[") != std::string::npos && !is_synthetic(path) &&
-         !fs::exists(file_of(path), ignored);
-}
-
-/// In an order that does not depend on the locale.
-std::vector<std::string> expand(const std::string& pattern) {
-  glob_t found{};
-  glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found);  // NOLINT(concurrency-mt-unsafe): no ~user.
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  if (paths.empty()) throw InputError(pattern, "no file matches; check the pattern, on every host");
-  std::erase_if(paths, is_folder);
-  if (std::ranges::all_of(paths, is_empty))
-    throw InputError(pattern, "it matches only folders and empty files");
-  std::ranges::sort(paths);
-  return paths;
+  return size_of_file(path) == 0;
 }
 
 void require_file_each(const std::string& name, std::size_t files, const Share& share) {
@@ -83,11 +57,9 @@ void require_file_each(const std::string& name, std::size_t files, const Share& 
 /// If there are many for each worker, or none could be read in part anyway. But the shares must be
 /// alike, for an asynchronous worker goes round its rows however few they are.
 bool deals_whole_files(const std::vector<std::string>& paths, std::size_t workers) {
-  if (paths.size() < (InputFile(paths[0]).plain_size() ? 4 : 1) * workers) return false;
+  if (paths.size() < (InputFile(file_of(paths[0])).plain_size() ? 4 : 1) * workers) return false;
   std::vector<double> bytes(workers);
-  std::error_code ignored;
-  for (std::size_t i = 0; i < paths.size(); ++i)
-    bytes[i % workers] += static_cast<double>(fs::file_size(paths[i], ignored));
+  for (std::size_t i = 0; i < paths.size(); ++i) bytes[i % workers] += size_of_file(paths[i]);
   return std::ranges::max(bytes) <= 1.25 * std::ranges::min(bytes);
 }
 
@@ -105,10 +77,6 @@ std::optional<Share> part_of_file(std::size_t number, bool whole_files, Share sh
 }
 
 void collect_glob(const Source& source, Split split, const Share& share, const Schema& schema) {
-  if (!source.labels.empty()) {
-    throw InputError(source.path,
-                     "one labels file cannot serve a glob; keep each beside its samples");
-  }
   std::vector<std::string> paths = expand(source.path);
   require_file_each(source.path, paths.size(), share);
   const bool one_each =
@@ -165,8 +133,8 @@ Findings survey_table(const Source& source, const Share& share) {
   const std::vector<std::string> paths = files_of(source.path);
   const bool has_columns = source.known
                                ? !source.known->schema.empty()
-                               : !is_synthetic(source.path) && !is_folder(source.path) &&
-                                     DataFile(source, paths.front(), Split::train).is_table();
+                               : !is_synthetic(source.path) && !is_folder(paths.front()) &&
+                                     DataFile(source, paths.front(), Split::train).is_table(share);
   if (!has_columns) {
     const TableOptions& table = source.table;
     if (table.label_column.empty() && table.ignored.empty() && table.text_columns.empty())
@@ -176,7 +144,7 @@ Findings survey_table(const Source& source, const Share& share) {
                      "add --format csv");
   }
   const auto open = [&](const std::string& path) {
-    return DataFile(source, path, Split::train).rows();
+    return DataFile(source, path, Split::train).rows(share);
   };
   const auto census = [&](const TableOptions& options) {
     Findings found = take_census(paths, open, options, source.goal, share);
@@ -187,13 +155,31 @@ Findings survey_table(const Source& source, const Share& share) {
   if (!source.known) return census(source.table);
 
   const Schema& schema = source.known->schema;
-  if (is_synthetic(source.path) || is_folder(source.path)) return {schema};
+  if (is_synthetic(source.path) || is_folder(paths.front())) return {schema};
   const std::string& path = paths.front();
   const std::unique_ptr<TableRows> rows = open(path);
   require_same_roles(schema, *rows, path, source.table, source.new_labels);
   if (!source.new_labels) return {schema};
   const TableOptions options = options_for_new_label(schema, *rows, path, source.table);
   return {with_label_of(schema, census(options).schema)};
+}
+
+/// Masks and small counts are saved as bytes too, and would vanish if they were divided by 255.
+void warn_of_dark_pixels(const Dataset& rows, const Share& share) {
+  constexpr std::uint8_t kDark = 32;
+  const auto is_dark = [](std::uint8_t pixel) { return pixel < kDark; };
+  bool dark = rows.storage == Storage::bytes;
+  if (dark) {
+    dark = rows.on_disk() ? std::ranges::all_of(rows.block(0).bytes, is_dark)
+                          : std::ranges::all_of(rows.bytes, is_dark);
+  }
+  double all_dark = dark || rows.rows() == 0 ? 1 : 0;
+  if (share.peers != nullptr) all_dark = share.peers->least(all_dark);
+  if (!dark || all_dark == 0) return;
+  share.warn(
+      fmt::format("the bytes were taken for pixels and divided by 255, but none reaches {}; "
+                  "if they are masks or counts, add --bytes numbers",
+                  kDark));
 }
 
 /// The rows of one side.
@@ -253,7 +239,8 @@ std::vector<std::string> files_of(const std::string& path) {
 }
 
 std::string absolute_pattern(const std::string& path) {
-  if (!is_glob(path) || fs::path(path).is_absolute()) return fs::absolute(path).string();
+  if (is_folder(path) || !is_glob(path) || fs::path(path).is_absolute())
+    return fs::absolute(path).string();
   std::string pattern;
   for (const char c : fs::current_path().string()) {
     if (contains("*?[\\", {&c, 1})) pattern += '\\';
@@ -271,12 +258,16 @@ Splits load_splits(const Source& train, const Source& test, Share share, const P
                    const Source& validation) {
   if (partition.clients == 0) share.budget = memory_budget(train, share.memory);
   share.holdout = train.holdout;
-  if (is_glob(train.path)) share.holdout.glob = train.path;
+  if (is_glob(train.path))
+    share.holdout.glob = is_folder(train.path) ? (fs::path(train.path) / "*").string() : train.path;
   Findings found = survey_table(train, share);
   if (!partition.plain()) found.rows.reset();
   Splits splits{found.rows ? std::move(*found.rows)
                            : load_split(train, Split::train, share, found.schema, partition),
                 std::nullopt, found.schema};
+
+  if (train.table.bytes == TableOptions::Bytes::automatic && !train.known)
+    warn_of_dark_pixels(splits.train, share);
 
   share.holdout = {};
   if (train.holdout.validation > 0)

@@ -127,7 +127,11 @@ Dataset make_synthetic(const std::string& name, Split split, const Share& share)
   const std::size_t mine = share.rows_of(rows);
   share.require_room(name, mine, static_cast<double>(mine) * (recipe.row_bytes + 20));
   Dataset data{recipe.storage, recipe.shape};
-  if (recipe.storage == Storage::sparse) data.starts = {0};
+  if (recipe.storage == Storage::sparse) {
+    data.starts = {0};
+  } else {
+    share.reserve(mine, data);
+  }
   const Truth truth{stream_key(seed, Purpose::synthetic)};
   const auto append = [&](std::size_t row, Dataset& to) {
     Random random(stream_key(seed, Purpose::synthetic, split == Split::train ? 1 : 2, row));

@@ -1,45 +1,17 @@
 // NumPy's .npy: a signature, a Python dictionary that describes the array, and its values.
-#include <Eigen/Core>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/arrays/array_file.h"
-#include "drover/workers/data/input_file.h"
+#include "drover/workers/data/arrays/byte_source.h"
 
 namespace drover {
 namespace {
-
-template <class Value>
-double decode(const std::byte* bytes) {
-  Value value;
-  std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
-  return static_cast<double>(value);
-}
-
-struct NumberType {
-  std::string_view code;
-  std::size_t bytes;
-  double (*decode)(const std::byte*);
-};
-
-template <class Value>
-constexpr NumberType number_type(std::string_view code) {
-  return {code, sizeof(Value), decode<Value>};
-}
-
-constexpr std::array kNumberTypes{
-    number_type<std::uint8_t>("b1"),  number_type<std::uint8_t>("u1"),
-    number_type<std::uint16_t>("u2"), number_type<std::uint32_t>("u4"),
-    number_type<std::uint64_t>("u8"), number_type<std::int8_t>("i1"),
-    number_type<std::int16_t>("i2"),  number_type<std::int32_t>("i4"),
-    number_type<std::int64_t>("i8"),  number_type<Eigen::half>("f2"),
-    number_type<float>("f4"),         number_type<double>("f8")};
 
 /// What follows 'key': in the dictionary.
 std::string_view value_of(std::string_view header, std::string_view key) {
@@ -47,54 +19,81 @@ std::string_view value_of(std::string_view header, std::string_view key) {
   return found == std::string_view::npos ? "" : trim(header.substr(found + key.size() + 3));
 }
 
+template <std::size_t kBytes>
+void copy_strided(std::span<const std::byte> from, std::byte* to, std::size_t stride) {
+  for (std::size_t i = 0; i < from.size() / kBytes; ++i)
+    std::memcpy(to + i * stride, &from[i * kBytes], kBytes);
+}
+
 class NpyFile final : public ArrayFile {
  public:
-  explicit NpyFile(const std::string& path) : ArrayFile(path), file_(path) {
+  NpyFile(const std::string& name, std::unique_ptr<ByteSource> source)
+      : ArrayFile(name), source_(std::move(source)) {
     const std::string header = read_header();
-    const std::string_view type = value_of(header, "descr");
-    const auto* found = std::ranges::find_if(kNumberTypes, [&](const NumberType& one) {
-      return type.size() > 4 && type.substr(2, 2) == one.code && type[4] == '\'';
-    });
-    if (found == kNumberTypes.end()) {
-      throw InputError(
-          path, fmt::format("it holds {}, not plain numbers; save it with astype(float), or as CSV",
-                            quote(type.substr(0, type.find(',')))));
-    }
-    type_ = *found;
-    swapped_ = type[1] == (std::endian::native == std::endian::little ? '>' : '<');
-    describe(read_shape(value_of(header, "shape")), type_.code == "u1");
-    by_columns_ = value_of(header, "fortran_order").starts_with("True") && extents().size() > 1;
+    describe(read_shape(value_of(header, "shape")), read_type(value_of(header, "descr")));
+    const std::size_t row_bytes = row_size() * type().bytes;
+    if (rows() > (source_->size() - start_) / row_bytes) refuse_cut();
+    end_ = start_ + rows() * row_bytes;
+    if (!source_->compressed()) require_end();
+
+    const bool by_columns = value_of(header, "fortran_order").starts_with("True") && row_size() > 1;
+    // A column is read a page at a time, unless so many rows would be much of the array.
+    constexpr std::size_t kPage = 4096;
+    const std::size_t column_rows =
+        source_->compressed() ? rows() : std::min(kPage / type().bytes, rows() / 32 + 1);
+    set_layout({{rows(), row_size()},
+                by_columns ? Extents{column_rows, 1} : Extents{1, row_size()},
+                source_->compressed(),
+                by_columns});
   }
 
-  std::span<const double> next_row() override {
-    if (!by_columns_ || next_ == 0) fill(row_size(), by_columns_ ? rows() : 1);
-    row_.resize(row_size());
-    for (std::size_t i = 0; i < row_.size(); ++i)
-      row_[i] = type_.decode(&raw_[(by_columns_ ? place_by_columns(i) : i) * type_.bytes]);
-    std::array<std::byte, 1> extra{};
-    if (++next_ == rows() && file_.read(extra) > 0)
-      throw InputError(name(), "the file is longer than its header says; save one array in it");
-    return row_;
+  void read(const Extents& start, const Extents& extents, std::byte* into) override {
+    const std::size_t bytes = type().bytes;
+    if (!layout().fortran_order)
+      return read_values(start[0] * row_size(), {into, extents[0] * row_size() * bytes});
+
+    const auto copy = bytes == 1   ? copy_strided<1>
+                      : bytes == 2 ? copy_strided<2>
+                      : bytes == 4 ? copy_strided<4>
+                                   : copy_strided<8>;
+    column_.resize(extents[0] * bytes);
+    for (std::size_t j = 0; j < extents[1]; ++j) {
+      read_values((start[1] + j) * rows() + start[0], column_);
+      copy(column_, into + j * bytes, extents[1] * bytes);
+    }
   }
 
  private:
   std::string read_header() {
     std::array<char, 8> start{};
     std::array<std::uint8_t, 4> length{};
-    file_.read(std::as_writable_bytes(std::span(start)));
+    const auto take = [&](auto values) {
+      const std::size_t bytes = source_->read(start_, std::as_writable_bytes(values));
+      start_ += bytes;
+      return bytes == values.size();
+    };
+    take(std::span(start));
     if (std::string_view(start.data(), 6) != "\x93NUMPY")
       throw InputError(name(), "this is not a NumPy file");
-    file_.read(std::as_writable_bytes(std::span(length).first(start[6] == 1 ? 2 : 4)));
+    take(std::span(length).first(start[6] == 1 ? 2 : 4));
     std::string header(length[0] + 256 * length[1], '\0');
-    if (length[2] + length[3] > 0 ||
-        file_.read(std::as_writable_bytes(std::span(header))) < header.size()) {
+    if (length[2] + length[3] > 0 || !take(std::span(header)))
       throw InputError(name(), "its header is cut off or damaged; save it again");
-    }
     return header;
   }
 
-  std::vector<std::size_t> read_shape(std::string_view tuple) const {
-    std::vector<std::size_t> shape;
+  NumberType read_type(std::string_view text) const {
+    if (text.size() > 4 && text[4] == '\'') {
+      if (const std::optional<NumberType> found = NumberType::named(text.substr(1, 3)))
+        return *found;
+    }
+    throw InputError(
+        name(), fmt::format("it holds {}, not plain numbers; save it with astype(float), or as CSV",
+                            quote(text.substr(0, text.find(',')))));
+  }
+
+  Extents read_shape(std::string_view tuple) const {
+    Extents shape;
     for (const std::string& item :
          split(tuple.substr(0, tuple.find(')')).substr(tuple.starts_with('(') ? 1 : 0), ',')) {
       const std::int64_t extent = parse_integer(item.substr(0, item.find('L'))).value_or(-1);
@@ -105,38 +104,43 @@ class NpyFile final : public ArrayFile {
     return shape;
   }
 
-  void fill(std::size_t values, std::size_t times) {
-    raw_.clear();
-    for (std::size_t time = 0; time < times; ++time) {
-      if (!file_.append_to(raw_, values * type_.bytes))
-        throw InputError(name(), "the file is cut off; save or fetch it again");
-    }
-    for (std::size_t at = 0; swapped_ && at < raw_.size(); at += type_.bytes)
-      std::ranges::reverse(std::span(raw_).subspan(at, type_.bytes));
+  void read_values(std::size_t first, std::span<std::byte> into) {
+    const std::uint64_t offset = start_ + first * type().bytes;
+    if (source_->read(offset, into) < into.size()) refuse_cut();
+    if (offset + into.size() == end_) require_end();
   }
 
-  /// In Fortran's order the first index is the fastest, so the whole array is in `raw_`.
-  std::size_t place_by_columns(std::size_t within_row) const {
-    std::size_t place = 0;
-    for (std::size_t axis = extents().size(); --axis > 0; within_row /= extents()[axis]) {
-      place = place * extents()[axis] + within_row % extents()[axis];
-    }
-    return place * rows() + next_;
+  void require_end() {
+    std::array<std::byte, 1> extra{};
+    if (source_->read(end_, extra) > 0)
+      throw InputError(name(), "the file is longer than its header says; save one array in it");
   }
 
-  InputFile file_;
-  NumberType type_{};
-  bool swapped_ = false;
-  bool by_columns_ = false;
-  std::size_t next_ = 0;
-  std::vector<std::byte> raw_;
-  std::vector<double> row_;
+  [[noreturn]] void refuse_cut() const {
+    throw InputError(name(), "the file is cut off; save or fetch it again");
+  }
+
+  std::unique_ptr<ByteSource> source_;
+  std::uint64_t start_ = 0;  // Of the values.
+  std::uint64_t end_ = 0;
+  std::vector<std::byte> column_;
 };
 
 }  // namespace
 
-std::unique_ptr<ArrayFile> open_npy(const std::string& path) {
-  return std::make_unique<NpyFile>(path);
+std::unique_ptr<ArrayFile> open_npy(const std::string& name) {
+  const std::string path = file_of(name);
+  std::unique_ptr<ByteSource> source = open_bytes(path);
+  std::array<char, 2> start{};
+  source->read(0, std::as_writable_bytes(std::span(start)));
+  if (start == std::array{'P', 'K'}) {
+    if (source->compressed())
+      throw InputError(path, "this is a gzipped zip archive; unpack it once with gunzip");
+    source = open_npz_member(path, member_of(name));
+  } else if (path != name) {
+    throw InputError(name, "a .npy file holds only one array; leave out the name after the colon");
+  }
+  return std::make_unique<NpyFile>(name, std::move(source));
 }
 
 }  // namespace drover

@@ -17,13 +17,12 @@ struct LabelledArray {
 };
 
 /// Whether its rows are features to standardise, rather than images or pixels.
-inline bool is_table(const ArrayFile& samples) {
-  return samples.extents().size() <= 2 && !samples.holds_bytes();
-}
+bool is_table(const ArrayFile& samples, const TableOptions& options);
 
-std::unique_ptr<TableRows> rows_of(LabelledArray array);
+/// It refuses at once an array that is too large for the share.
+std::unique_ptr<TableRows> rows_of(LabelledArray array, const Share& share);
 
 /// For an array that is not a table. Without labels, every label is 0.
-Dataset read_images(const LabelledArray& array, const Share& share);
+Dataset read_images(const LabelledArray& array, const TableOptions& options, const Share& share);
 
 }  // namespace drover

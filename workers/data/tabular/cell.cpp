@@ -82,6 +82,15 @@ std::optional<double> parse_shown_number(std::string_view text, char decimal_mar
   return number ? std::optional(factor * *number / (percent ? 100 : 1)) : std::nullopt;
 }
 
+std::optional<double> parse_fortran_number(std::string_view text) {
+  const std::size_t letter = text.find_first_of("Dd");
+  if (letter == std::string_view::npos || text.find_first_of(".+-", 1) == std::string_view::npos)
+    return std::nullopt;
+  std::string plain(text);
+  plain[letter] = 'e';
+  return parse_real(plain);
+}
+
 std::optional<char> decimal_mark_of(std::string_view text) {
   if (text.find_first_of(".,") == std::string_view::npos) return std::nullopt;
   const bool point = parse_shown_number(text, '.').has_value();
@@ -104,6 +113,11 @@ std::string plain_name(std::string_view name) {
   std::string plain(name);
   std::ranges::transform(plain, plain.begin(), plain_letter);
   return plain;
+}
+
+bool names_a_label(std::string_view name) {
+  const std::string plain = plain_name(name);
+  return plain == "label" || plain == "target" || plain == "class";
 }
 
 }  // namespace drover

@@ -21,6 +21,9 @@ bool means_missing(std::string_view text);
 /// As spreadsheets show one: perhaps with thousands marked, a currency, or a percent sign.
 std::optional<double> parse_shown_number(std::string_view text, char decimal_mark);
 
+/// With D before its exponent, as in 3.4D-01. It needs a point or a sign there, for 12d4 is an id.
+std::optional<double> parse_fortran_number(std::string_view text);
+
 /// The mark under which alone `text` is a number, if there is one.
 std::optional<char> decimal_mark_of(std::string_view text);
 
@@ -32,5 +35,8 @@ std::string as_utf8(std::string_view text);
 
 /// In lower case, with underscores for spaces and dashes.
 std::string plain_name(std::string_view name);
+
+/// Whether it is label, target or class. A column named y may well be an input, beside x and z.
+bool names_a_label(std::string_view name);
 
 }  // namespace drover

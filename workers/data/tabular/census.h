@@ -20,8 +20,8 @@ struct Findings {
   std::optional<Dataset> rows;  ///< The share's, encoded, if they could be kept on the way.
 };
 
-/// Reads all the training rows, and decides what each column is. Every worker does so by itself,
-/// and finds the same, however many there are.
+/// Reads all the training rows, and decides what each column is. Every worker finds the same,
+/// however many there are: by itself or, for an array, with its peers.
 Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
                      const TableOptions& options, Goal goal, const Share& share);
 

@@ -80,6 +80,12 @@ Places match_columns(const Schema& schema, const TableRows& rows, const std::str
   return places;
 }
 
+std::size_t place_of_label(const Schema& schema, const TableRows& rows, const std::string& path) {
+  return match_columns(schema, rows, path, true)
+      .at(&schema.label() - schema.columns.data())
+      .value();
+}
+
 std::size_t find_column(const Schema& schema, const std::string& name, std::string_view flag) {
   std::vector<std::string> names;
   names.reserve(schema.columns.size());

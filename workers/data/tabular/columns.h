@@ -16,6 +16,9 @@ namespace drover {
 std::vector<std::optional<std::size_t>> match_columns(const Schema& schema, const TableRows& rows,
                                                       const std::string& path, bool label_needed);
 
+/// Where the table has the schema's label.
+std::size_t place_of_label(const Schema& schema, const TableRows& rows, const std::string& path);
+
 /// A column that the user named with `flag`.
 std::size_t find_column(const Schema& schema, const std::string& name, std::string_view flag);
 

@@ -21,6 +21,6 @@ struct Dialect {
 
 /// From the file's first few hundred records.
 Dialect find_dialect(const std::string& path, const TableOptions& options,
-                     std::optional<char> separator);
+                     std::optional<char> separator, const Share& share);
 
 }  // namespace drover

@@ -10,6 +10,7 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/tabular/columns.h"
+#include "drover/workers/data/tabular/spelling.h"
 #include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {
@@ -58,7 +59,8 @@ class Encoder {
     if (const std::optional<std::size_t> index = place_among(classes, cell.text))
       return static_cast<double>(*index);
     if (cell.is == Cell::Is::missing)
-      refuse(cell, label_, "is no label; fill it in, or remove the row");
+      refuse(cell, label_, "is no label; fill it in, or add --skip-unlabelled");
+    if (classes.size() > 0) refuse_respelling(cell);
     if (classes.size() > 0)
       refuse(cell, label_,
              "is not among the training data's labels; give both files the same, or fine-tune with "
@@ -99,6 +101,16 @@ class Encoder {
     return cell.number;
   }
 
+  void refuse_respelling(const Cell& label) const {
+    for (const std::string& word : words_[label_].words()) {
+      if (const std::optional<Respelling> twins = find_respelling({word, as_utf8(label.text)})) {
+        refuse(label, label_,
+               fmt::format("differs from the training data's label {} only in {}; spell them alike",
+                           quote(word), twins->difference));
+      }
+    }
+  }
+
   [[noreturn]] void refuse(const Cell& cell, std::size_t column, std::string_view problem) const {
     throw InputError(rows_.where(), fmt::format("{} in {} {}", quote(cell.text),
                                                 schema_.title_of(column), problem));
@@ -128,6 +140,7 @@ Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& sche
   Encoder encoder(rows, path, schema, labelled);
   const std::size_t width = schema.inputs();
   Dataset data{Storage::floats, {width}};
+  if (share.dealer == nullptr) rows.restrict_to(share);
 
   for (std::size_t row = 0; rows.next(); ++row) {
     throw_if_stopped(share.stop);

@@ -47,21 +47,34 @@ std::u32string accents_blurred(const std::u32string& form) {
   return blurred;
 }
 
+/// Of two words with one plain form.
+std::string_view difference_of(const std::string& first, const std::string& second) {
+  const std::u32string one = characters_of(first);
+  const std::u32string other = characters_of(second);
+  const auto [a, b] = std::ranges::mismatch(one, other);
+  const char32_t greater = std::max(a == one.end() ? 0 : *a, b == other.end() ? 0 : *b);
+  return greater == '.'                    ? "a final full stop"
+         : greater > 0xff00                ? "the width of their letters"
+         : greater > 'z' || greater == ' ' ? "a non-breaking space"
+                                           : "upper and lower case";
+}
+
 }  // namespace
 
-std::optional<std::pair<std::string, std::string>> find_respelling(
-    const std::vector<std::string>& words) {
+std::optional<Respelling> find_respelling(const std::vector<std::string>& words) {
   std::map<std::u32string, std::string> seen;
   std::array<std::map<std::u32string, std::string>, 2> by_encoding;
   for (const std::string& word : words) {
     const std::u32string form = plain_form(word);
     // Single letters are codes, whose case may well matter.
     if (const auto [first, is_new] = seen.emplace(form, word); !is_new && form.size() > 1)
-      return std::pair(first->second, word);
+      return Respelling{first->second, word, difference_of(first->second, word)};
     const std::size_t apart = std::ranges::any_of(form, is_accent) ? 1 : 0;
     const std::u32string blurred = accents_blurred(form);
-    if (by_encoding.at(1 - apart).contains(blurred))
-      return std::pair(by_encoding.at(1 - apart)[blurred], word);
+    if (by_encoding.at(1 - apart).contains(blurred)) {
+      return Respelling{by_encoding.at(1 - apart)[blurred], word,
+                        "how Unicode spells an accent: within its letter (NFC) or after it (NFD)"};
+    }
     by_encoding.at(apart).emplace(blurred, word);
   }
   return std::nullopt;

@@ -32,9 +32,11 @@ const char* read_long_number(const char* next, const char* end, char mark, doubl
 
 class TextRows final : public TableRows {
  public:
-  TextRows(const std::string& path, const TableOptions& options, std::optional<char> separator)
+  TextRows(const std::string& path, const TableOptions& options, const Share& share,
+           std::optional<char> separator)
       : path_(path),
-        dialect_(find_dialect(path, options, separator)),
+        version_(options.reader_version),
+        dialect_(find_dialect(path, options, separator, share)),
         records_(path, dialect_.separator),
         cells_(dialect_.width) {}
 
@@ -124,6 +126,9 @@ class TextRows final : public TableRows {
     }
     std::optional<double> number = mark == '.' ? parse_real(text) : std::nullopt;
     if (!number) number = parse_shown_number(text, mark.value_or('.'));
+    if (!number && version_ > 1) number = parse_fortran_number(text);
+    // What overflows, as 12e45678 does, is more likely an id than a gap.
+    if (number && version_ > 1 && std::isinf(*number) && text.back() <= '9') number.reset();
     if (number)
       return {std::isfinite(*number) ? Cell::Is::number : Cell::Is::missing, *number, text};
     return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
@@ -140,6 +145,7 @@ class TextRows final : public TableRows {
   }
 
   std::string path_;
+  int version_;
   Dialect dialect_;
   Records records_;
   std::string_view record_;
@@ -151,8 +157,8 @@ class TextRows final : public TableRows {
 }  // namespace
 
 std::unique_ptr<TableRows> open_text_rows(const std::string& path, const TableOptions& options,
-                                          std::optional<char> separator) {
-  return std::make_unique<TextRows>(path, options, separator);
+                                          const Share& share, std::optional<char> separator) {
+  return std::make_unique<TextRows>(path, options, share, separator);
 }
 
 }  // namespace drover

@@ -10,6 +10,6 @@ namespace drover {
 
 /// A CSV or TSV file, as people and spreadsheets save one. Without a separator, it finds out.
 std::unique_ptr<TableRows> open_text_rows(const std::string& path, const TableOptions& options,
-                                          std::optional<char> separator = {});
+                                          const Share& share, std::optional<char> separator = {});
 
 }  // namespace drover
