@@ -55,7 +55,7 @@ def compare(title: str, x: np.ndarray, chunks: Chunks, path: Path, pairs: int) -
     ]
     row(
         title,
-        " × ".join(f"{extent:,}" for extent in shape) + (", h5py's own" if chunks is True else ""),
+        " x ".join(f"{extent:,}" for extent in shape) + (", h5py's own" if chunks is True else ""),
         f"{median(theirs for theirs, _, _ in times):.2f}",
         spread(one / theirs for theirs, one, _ in times),
         spread(four / one for _, one, four in times),

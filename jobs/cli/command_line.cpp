@@ -1,5 +1,6 @@
 #include "drover/jobs/cli/command_line.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/program_options.hpp>
 #include <fmt/format.h>
 
@@ -26,8 +27,7 @@ po::options_description describe(const Flags& flags) {
         section.add_options()(flag.name.c_str(), flag.help.c_str());
         continue;
       }
-      const std::string help =
-          flag.help + (flag.fallback.empty() ? "" : " [default: " + flag.fallback + "]");
+      const std::string help = flag.help + flag.default_note();
       section.add_options()(flag.name.c_str(), po::value<std::string>()->value_name(flag.hint),
                             help.c_str());
     }
@@ -50,7 +50,7 @@ std::vector<po::option> tokenise(const Flags& flags, const std::vector<std::stri
         .run()
         .options;
   } catch (const po::error& error) {
-    throw InputError(printable(error.what()) + "; --help shows what each flag takes");
+    throw InputError(printable(error.what()) + "; --help all shows what each flag takes");
   }
 }
 
@@ -70,12 +70,11 @@ std::string bare_value(std::string_view text) {
 
 /// With plain spaces for the invisible ones that come with text from a web page, up to any quote.
 std::string with_plain_spaces(std::string_view text) {
-  std::string line(text);
-  for (const std::string_view space : {"\u00a0", "\u202f", "\u200b", "\ufeff"}) {
-    for (std::size_t at = 0; (at = line.find(space, at)) < line.find_first_of("\"'");)
-      line.replace(at, space.size(), " ");
-  }
-  return line;
+  std::string head(text.substr(0, text.find_first_of("\"'")));
+  const std::string_view quoted = text.substr(head.size());
+  for (const char* space : {"\u00a0", "\u202f", "\u200b", "\ufeff"})
+    boost::replace_all(head, space, " ");
+  return head.append(quoted);
 }
 
 /// Reads "name = value", or "--name value" as it stands on a command line.

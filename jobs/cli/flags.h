@@ -64,6 +64,11 @@ struct Flag {
   void (*apply)(Config& config, const Value& value);
   OnResume on_resume = OnResume::kept;
   bool repeats = false;  ///< Its values are then the lines of its setting.
+
+  /// To follow its help.
+  std::string default_note() const {
+    return hint.empty() || fallback.empty() ? "" : " [default: " + fallback + "]";
+  }
 };
 
 struct FlagGroup {

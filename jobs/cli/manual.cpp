@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
+
 #include "drover/core/gpu.h"
 #include "drover/core/hdf5.h"
 #include "drover/core/mpi.h"
+#include "drover/core/text.h"
 #include "drover/jobs/cli/command_line.h"
 #include "drover/jobs/cli/commands.h"
+#include "drover/workers/data/tabular/cell.h"
 
 namespace drover {
 namespace {
@@ -34,6 +38,61 @@ _drover() {{
 }}
 complete -o default -F _drover drover
 )";
+
+struct CommonFlag {
+  std::string_view command, name, gist;
+};
+
+constexpr auto kCommonFlags = std::to_array<CommonFlag>(
+    {{"train", "data", "Training data: CSV, LIBSVM, IDX, .npy or FILE.h5:/NAME"},
+     {"train", "label-column", "The column of a table to predict"},
+     {"train", "validation-split", "Hold out this share of the rows"},
+     {"train", "test", "Test data"},
+     {"train", "model", "linear, logistic, mlp:W,W..., cnn"},
+     {"train", "optimizer", "adam, sgd, adagrad and others"},
+     {"train", "lr", "The peak step size"},
+     {"train", "batch", "Rows in each worker's batch"},
+     {"train", "epochs", "Passes over the data"},
+     {"train", "sync", "async, ssp, bsp or allreduce"},
+     {"train", "device", "cpu or cuda"},
+     {"train", "out", "The run folder"},
+     {"train", "resume", "Continue the run in --out"},
+     {"train", "dry-run", "Check the job, and show its layout"},
+     {"impala", "env", "cartpole, pong, or gym:ID"},
+     {"impala", "model", "shallow, deep, or mlp:W,W..."},
+     {"impala", "lr", "The peak step size"},
+     {"impala", "batch", "Trajectories in each learner's batch"},
+     {"impala", "steps", "Stop after this many updates"},
+     {"impala", "target-return", "Stop at this mean return"},
+     {"impala", "learners", "Ranks that learn; the rest act"},
+     {"impala", "device", "cpu or cuda"},
+     {"impala", "out", "The run folder"},
+     {"impala", "resume", "Continue the run in --out"}});
+
+/// Empty for a command with so few flags that all are common.
+std::string describe_common_flags(std::string_view command) {
+  std::string text;
+  for (const CommonFlag& common : kCommonFlags) {
+    if (common.command != command) continue;
+    const Flag& flag = commands().at(command).flags().at(common.name);
+    text += fmt::format("  {:<24}{}{}\n", fmt::format("--{} {}", flag.name, flag.hint), common.gist,
+                        flag.default_note());
+  }
+  return text.empty() ? "" : "\nCommon flags:\n" + text;
+}
+
+std::string list_topics(std::string_view command) {
+  std::string text = fmt::format(
+      "\nFor a topic's flags, give a word of it, as in drover {} --help stop; or --help all:\n ",
+      command);
+  for (const FlagGroup& group : commands().at(command).flags().groups()) {
+    const std::string_view title = std::string_view(group.title).substr(0, group.title.find(" ("));
+    if (text.size() - text.rfind('\n') + title.size() > 78) text += "\n ";
+    text += fmt::format(" {};", title);
+  }
+  text.back() = '\n';
+  return text;
+}
 
 std::string synopsis(std::string_view name) {
   const Command& command = commands().at(name);
@@ -62,9 +121,19 @@ std::string usage() {
       list, kExamples);
 }
 
-std::string help(std::string_view command) {
-  return fmt::format("Usage: {}\n{}", synopsis(command),
-                     describe_flags(commands().at(command).flags()));
+std::string help(std::string_view command, std::string_view topic, bool one_screen) {
+  const Flags& flags = commands().at(command).flags();
+  const std::string usage = fmt::format("Usage: {}\n", synopsis(command));
+  std::vector<FlagGroup> chosen;
+  for (const FlagGroup& group : flags.groups()) {
+    if (!topic.empty() && plain_name(group.title).find(plain_name(topic)) != std::string::npos)
+      chosen.push_back(group);
+  }
+  if (!chosen.empty()) return usage + describe_flags(Flags(std::move(chosen)));
+  const std::string common = describe_common_flags(command);
+  if (common.empty()) return usage + describe_flags(flags);
+  return usage + common + list_topics(command) +
+         (one_screen && topic != "all" ? "" : describe_flags(flags));
 }
 
 std::string version() {
@@ -86,10 +155,8 @@ std::string man_page() {
     for (const FlagGroup& group : command.flags().groups()) {
       page += fmt::format(".SS {}\n", roff(group.title));
       for (const Flag& flag : group.flags) {
-        const bool has_default = !flag.hint.empty() && !flag.fallback.empty();
-        page +=
-            fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", roff("--" + flag.name), roff(flag.hint),
-                        roff(flag.help + (has_default ? " [default: " + flag.fallback + "]" : "")));
+        page += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", roff("--" + flag.name),
+                            roff(flag.hint), roff(flag.help + flag.default_note()));
       }
     }
   }

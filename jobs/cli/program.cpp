@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
@@ -110,14 +111,16 @@ ExitStatus view(const Command& command, const Arguments& arguments) {
 }
 
 /// What to print instead of running, if the command asks only for that.
-std::optional<std::string> information(const Arguments& command) {
+std::optional<std::string> information(const Arguments& command, bool on_terminal) {
   const auto given = [&](std::string_view word) { return std::ranges::count(command, word) > 0; };
   if (given("--version")) return version();
   if (command[1] == "--man-page") return man_page();
   if (command[1] == "--completion") return bash_completion();
   if (!given("--help") && !given("-h") && command[1] != "help") return std::nullopt;
+  const auto asked = std::ranges::find(command, "--help");
+  const std::string topic = command.end() - asked > 1 ? asked[1] : "";
   for (const std::string& name : command) {
-    if (commands().contains(name)) return help(name);
+    if (commands().contains(name)) return help(name, topic, on_terminal);
   }
   return usage();
 }
@@ -127,7 +130,9 @@ ExitStatus run(const Arguments& command) {
   if (command.size() < 2) {
     return refuse(launcher, InputError(fmt::format("a command is required\n\n{}", trim(usage()))));
   }
-  if (const std::optional<std::string> text = information(command)) {
+  // mpirun may give its ranks a terminal, wherever its own output goes.
+  const bool on_terminal = launcher.kind == Launcher::Kind::none && isatty(STDOUT_FILENO) != 0;
+  if (const std::optional<std::string> text = information(command, on_terminal)) {
     if (launcher.task == 0) std::cout << *text;
     return kDone;
   }

@@ -1,6 +1,7 @@
 """The command line, --config and --help."""
 
 import re
+import sys
 
 import pytest
 from harness import ROOT, TOY, command, run, stored_config, train
@@ -89,3 +90,15 @@ def test_help_is_grouped_with_defaults_and_the_docs_use_real_flags():
         (ROOT / "docs" / page).read_text() for page in ("training.md", "data.md", "files.md")
     )
     assert set(re.findall(r"`(--[a-z0-9-]+)", manual)) <= known
+
+
+@pytest.mark.parametrize("name", ["train", "impala"])
+def test_on_a_terminal_help_fits_one_screen_and_the_rest_is_by_topic(name):
+    def shown(*words):
+        terminal = "import pty, sys; pty.spawn(sys.argv[1:])"
+        return run([sys.executable, "-c", terminal, *command(name, "--help", *words)]).stdout
+
+    screen, whole = shown(), run(command(name, "--help")).stdout
+    assert len(screen.splitlines()) <= 23 and "--out DIR" in screen and "When to stop;" in screen
+    assert whole.startswith(screen) and shown("all") == whole
+    assert "--max-time" in shown("stop") and "--lr" not in shown("stop")
