@@ -6,7 +6,7 @@
 namespace drover {
 
 /// How this process's MPI reaches other ranks. MPI has no call for that, so it is read off the
-/// components that stayed loaded, and the devices that were opened.
+/// memory that it has mapped, and the ports and devices that it has opened.
 struct Fabric {
   std::string transport;
   bool has_fast_port = false;  ///< An InfiniBand or Omni-Path port is up,

@@ -7,6 +7,8 @@
 #include <map>
 
 #include "drover/jobs/hardware.h"
+#include "drover/jobs/memory.h"
+#include "drover/jobs/placement.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/station.h"
 #include "drover/jobs/testing/confusion.h"
@@ -35,6 +37,8 @@ class Evaluation {
         rendezvous_(node, config_.stall_timeout) {}
 
   std::string run() {
+    share_.memory =
+        share_memory(node_, rendezvous_, workers_only(node_.size()).workers, probe_machine());
     Survey mine;
     in_task("loading its data", [&] { mine = load(); });
     const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
@@ -85,7 +89,6 @@ class Evaluation {
     // Those who can be chosen are the logical clients, or else the ranks.
     Partition partition = config_.selection.partition;
     if (config_.testing.chooses() && partition.clients == 0) partition.clients = node_.size();
-    share_.memory = survey.machine.free_memory;
     data_ = load_split(model_->reading(config_.data),
                        config_.split.value_or(has_test ? Split::test : Split::train), share_,
                        problem().schema, partition);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "drover/jobs/memory.h"
+#include "drover/jobs/placement.h"
 #include "drover/jobs/run/run_folder.h"
 #include "drover/jobs/station.h"
 #include "drover/jobs/testing/predictions.h"
@@ -20,6 +22,8 @@ class Predictor {
         rendezvous_(node, config_.stall_timeout) {}
 
   std::string run() {
+    share_.memory =
+        share_memory(node_, rendezvous_, workers_only(node_.size()).workers, probe_machine());
     Survey mine;
     in_task("loading the model", [&] { mine = load(); });
     const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
@@ -65,7 +69,6 @@ class Predictor {
     Source source = model.reading(config_.data);
     source.path = path;
     source.labelled = false;
-    share_.memory = probe_machine().free_memory;
     Dataset data = load_split(
         source, config_.split.value_or(brings_test_split(source) ? Split::test : Split::train),
         share_, problem.schema);

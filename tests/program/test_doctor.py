@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import DROVER, TOY, command, run, train
+from harness import DROVER, OPEN_MPI, TOY, command, run, train
 
 
 def test_alone():
@@ -19,6 +19,15 @@ def test_under_mpirun(shared):
     lines = run(command("doctor", "--shared-memory", shared, "--device", "cpu", ranks=3)).stdout
     assert [line.split()[0] for line in lines.splitlines()[2:7]] == [*"012", "allreduce", "push,"]
     assert "through MPI" in lines and lines.count("iB/s") == 2
+    assert all("shared memory" in line for line in lines.splitlines()[2:5])
+
+
+@pytest.mark.skipif(not OPEN_MPI, reason="it chooses Open MPI's transport")
+@pytest.mark.parametrize(("btl", "shown"), [("self,tcp", "TCP"), ("self,vader", "shared memory")])
+def test_it_names_the_transport_that_mpi_was_given(btl, shown):
+    env = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": btl}
+    lines = run(command("doctor", "--device", "cpu", ranks=2), env=env).stdout.splitlines()
+    assert [line.rsplit("  ", 1)[1] for line in lines[2:4]] == [shown, shown]
 
 
 def test_it_takes_only_its_own_flags():

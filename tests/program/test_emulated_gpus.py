@@ -300,6 +300,10 @@ def test_fine_tuning_on_standardised_images(tmp_path, flags):
     assert new["model/3.weight"] == old["model/3.weight"]
 
 
+def test_doctor_alone_starts_and_ends_nccl():
+    assert "NCCL starts, sums and ends" in run(command("doctor"), env=GPUS).stdout
+
+
 def test_doctor_checks_the_gpus():
     report = run(command("doctor", ranks=3), env=GPUS).stdout
     assert len(set(re.findall(r"GPU-\w+", report))) == 3

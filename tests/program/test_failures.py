@@ -16,6 +16,7 @@ from harness import (
     command,
     finish,
     impala,
+    needs_open_mpi_4,
     rank_pids,
     saved_step,
     started,
@@ -116,6 +117,7 @@ def check_went_on(out, result, normal, victim):
 @pytest.mark.parametrize("windows", ["on", "off"])
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("sync", MODES)
+@needs_open_mpi_4
 def test_a_tolerant_run_goes_on_without_a_worker(tmp_path, normal, sync, fault, windows):
     flags = (*JOB, *SLOW, "--sync", sync, "--shared-memory", windows)
     victim = 2 + MODES.index(sync)
@@ -125,6 +127,7 @@ def test_a_tolerant_run_goes_on_without_a_worker(tmp_path, normal, sync, fault, 
 
 @pytest.mark.parametrize("windows", ["on", "off"])
 @pytest.mark.parametrize("sync", MODES)
+@needs_open_mpi_4
 def test_a_worker_that_thaws_after_it_was_given_up_leaves_quietly(tmp_path, normal, sync, windows):
     def thaw(pid):
         def taken_over():
@@ -157,6 +160,7 @@ def test_without_tolerance_the_job_ends_and_resumes(tmp_path, normal, sync, faul
 
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("fault", FAULTS)
+@needs_open_mpi_4
 def test_a_lost_server_ends_even_a_tolerant_job(tmp_path, fault, victim):
     result = strike(tmp_path, "train", (*JOB, *SLOW), 5, victim, FAULTS[fault], tolerant=True)
     assert re.match(rf"rank {victim} on \S+ has been silent", result.error)
@@ -164,6 +168,7 @@ def test_a_lost_server_ends_even_a_tolerant_job(tmp_path, fault, victim):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("select", ["all", "oort"])
+@needs_open_mpi_4
 def test_impala_goes_on_without_an_actor(tmp_path, fault, select):
     summary = strike(
         tmp_path, "impala", (*POLE, "--select", select), 4, 2, FAULTS[fault], tolerant=True
@@ -188,6 +193,7 @@ def test_without_tolerance_a_frozen_actor_ends_impala_with_a_checkpoint(tmp_path
         (("--servers", "colocated"), "needs servers on ranks of their own"),
     ],
 )
+@needs_open_mpi_4
 def test_tolerance_is_refused_where_it_cannot_work(tmp_path, flags, reason):
     assert reason in train(tmp_path, *TOY, "--tolerate-failures", *flags, ranks=3, status=2).error
 

@@ -10,11 +10,13 @@ import time
 import numpy as np
 import pytest
 from harness import (
+    OPEN_MPI,
     TOY,
     alive,
     children,
     command,
     datasets,
+    descendants,
     run,
     saved_step,
     started,
@@ -59,7 +61,7 @@ def test_every_file_opens_and_the_resume_finishes(tmp_path, seed):
         if rng.random() < 0.85:
             wait_for(out.exists)
         time.sleep(0.5 * rng.random() ** 2)
-        ranks = children(job.pid)
+        ranks = children(job.pid) if OPEN_MPI else descendants(job.pid)
         victims = rng.choice([[job.pid], [job.pid, *ranks], ranks[:1], ranks[:1], ranks[-1:]])
         for pid in victims or [job.pid]:
             with contextlib.suppress(ProcessLookupError):

@@ -11,6 +11,7 @@ import pytest
 from harness import (
     DROVER,
     MPIEXEC,
+    OPEN_MPI,
     TOY,
     command,
     finish,
@@ -22,7 +23,12 @@ from harness import (
     wait_for,
 )
 
-CORES = sorted(os.sched_getaffinity(0))
+
+def core_of(cpu):
+    return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+
+
+CORES = sorted({core_of(cpu): cpu for cpu in os.sched_getaffinity(0)}.values())  # A CPU of each.
 needs_two_cores = pytest.mark.skipif(len(CORES) < 2, reason="needs two cores")
 
 
@@ -83,7 +89,7 @@ def test_a_binding_that_starves_a_worker_is_named_with_its_cure(tmp_path):
     [
         (
             {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"},
-            "srun --mpi=pmix -n 4",
+            f"srun --mpi={'pmix' if OPEN_MPI else 'pmi2'} -n 4",
         ),
         ({"PMI_SIZE": "4", "PMI_RANK": "0"}, "mpirun -n 4"),
     ],

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from harness import DROVER, MPIEXEC, ROOT, TOY, check_same_model, run, state_bit
 OWN_TEST = """
 add_executable(users_program users_program.cpp)
 target_link_libraries(users_program PRIVATE drover::drover)
+add_library(as_library SHARED users_program.cpp)
+target_link_libraries(as_library PRIVATE drover::drover)
 """
 EXACT = ("--data", "synthetic:classification,rows=203,classes=3", "--epochs", 2, "--batch", 25)
 DEVICES = [{}]
@@ -73,6 +76,11 @@ def test_the_man_page_and_completion_have_every_flag(prefix):
     assert complete("sw") == {"sweep"}
     assert complete("sweep", "--grid", "lr=1", "--", "impala", "--unr") == {"--unroll"}
     assert complete("train", "--data", "") == set()  # Which leaves it to file names.
+
+
+def test_it_links_into_a_shared_library(programs):
+    load = "import ctypes, sys; print(hasattr(ctypes.CDLL(sys.argv[1]), 'main'))"
+    assert run([sys.executable, "-c", load, programs / "libas_library.so"]).stdout == "True\n"
 
 
 def test_own_model(tmp_path, programs):

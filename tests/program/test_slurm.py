@@ -3,12 +3,27 @@
 import json
 import os
 import re
+import shlex
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
-from harness import DROVER, ROOT, TOY, run, saved_step, state_bits, table, train, wait_for
+from harness import (
+    DROVER,
+    MPIEXEC,
+    OPEN_MPI,
+    ROOT,
+    TOY,
+    needs_open_mpi_4,
+    run,
+    saved_step,
+    state_bits,
+    table,
+    train,
+    wait_for,
+)
 
 pytestmark = pytest.mark.skipif(
     "SLURM_CONF" not in os.environ, reason="needs tests/support/slurm.sh"
@@ -30,15 +45,17 @@ BSP = (
 LONG = (*BSP, "--steps", 1500, "--slowdown", "0:100")
 ENDLESS = (*BSP, "--epochs", 1e7, "--slowdown", "0:20")
 LAUNCHERS = ["srun", "mpirun"]
+PLUGIN = "pmix" if OPEN_MPI else "pmi2"
 
 
 class Job:
-    def __init__(self, folder, *flags, script="cpu", options=(), **env):
-        self.out, self.log = folder / "a run", folder / "log"
+    def __init__(self, folder, *flags, script="cpu", options=(), out="a run", **env):
+        self.out, self.log = folder / out, folder / "log"
         shape = ("--nodes=1", "--ntasks-per-node=3", "--cpus-per-task=1", *options)
         argv = ["sbatch", "--parsable", f"--output={self.log}", *shape]
         argv += [ROOT / f"jobs/slurm/{script}.sbatch", "--out", self.out, *flags]
-        self.id = run(list(map(str, argv)), env={"DROVER": DROVER, **env}).stdout.strip()
+        env = {"DROVER": DROVER, "DROVER_MPIRUN": MPIEXEC, **env}
+        self.id = run(list(map(str, argv)), env=env).stdout.strip()
 
     def __getitem__(self, field):
         time.sleep(0.05)
@@ -53,7 +70,8 @@ class Job:
         assert saved_step(self.out) > step, self.log.read_text()
 
     def rank(self, number):
-        marks = {f"PMIX_RANK={number}".encode(), f"SLURM_JOB_ID={self.id}".encode()}
+        name = "PMIX_RANK" if OPEN_MPI else "PMI_RANK"
+        marks = {f"{name}={number}".encode(), f"SLURM_JOB_ID={self.id}".encode()}
         for process in Path("/proc").glob("[0-9]*"):
             if (process / "exe").exists() and marks <= set(
                 (process / "environ").read_bytes().split(b"\0")
@@ -135,6 +153,7 @@ def test_impala_is_requeued_until_it_is_done(tmp_path):
     assert "resuming at step" in job.finish() and job.summary["steps"] == 600
 
 
+@needs_open_mpi_4
 def test_a_tolerant_job_outlives_a_worker(tmp_path):
     job = Job(tmp_path, *LONG, "--tolerate-failures", "--timeout", 3)
     job.await_step(0)
@@ -143,24 +162,87 @@ def test_a_tolerant_job_outlives_a_worker(tmp_path):
     assert job["Restarts"] == "0" and job.summary["lost"][0]["rank"] == 1
 
 
+def roles(log):
+    """Each rank's host and first role."""
+    return " ".join(
+        map(":".join, re.findall(r"^ +\d+ +(one|two) +(?:coordinator, )?(\w+)", log, re.M))
+    )
+
+
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_servers_get_nodes_of_their_own_beside_emulated_gpus(tmp_path, launcher):
+@pytest.mark.parametrize(
+    ("server_nodes", "layout"),
+    [
+        ("", "one:server one:worker one:worker two:server two:worker two:worker"),
+        ("1", "one:server one:server two:worker two:worker"),
+    ],
+)
+def test_every_gpu_has_a_worker_unless_its_node_serves(tmp_path, launcher, server_nodes, layout):
     module = os.environ.get("EMULATED_MODULE")
-    options = ("--nodes=2", "--ntasks-per-node=2", "--gpus-per-node=2")
-    flags = (*TOY, "--steps", 5, *(() if module else ("--device", "cpu")))
     job = Job(
         tmp_path,
-        *flags,
+        *(*TOY, "--steps", 5, *(() if module else ("--device", "cpu"))),
         script="gpu",
-        options=options,
+        options=("--nodes=2", "--ntasks-per-node=2", "--gpus-per-node=2"),
         DROVER_LAUNCHER=launcher,
         DROVER_CUDA_MODULE=module or "",
+        DROVER_SERVER_NODES=server_nodes,
     )
-    log = job.finish()
-    assert re.search(
-        r"0 +one +coordinator, server 0.*\n +1 +two +worker 0.*\n +2 +two +worker 1", log
-    )
-    assert job.summary["gpu_workers"] == (2 if module else 0)
+    assert roles(job.finish()) == layout
+    assert job.summary["gpu_workers"] == (layout.count("worker") if module else 0)
+
+
+def test_a_learner_is_left_cores_that_no_actor_takes(tmp_path):
+    flags = ("--env", "cartpole", "--steps", 5, "--device", "cpu")
+    options = ("--nodes=2", "--ntasks-per-node=4")
+    job = Job(tmp_path, *flags, script="impala", options=options, DROVER_LEARNER_CORES="3")
+    assert roles(job.finish()) == "one:learner one:actor" + 4 * " two:actor"
+
+
+@pytest.mark.parametrize("plugin", ["none", PLUGIN])
+def test_commands_typed_into_an_interactive_shell_run_alone(tmp_path, plugin):
+    lines = [[DROVER, "doctor"], [DROVER, "train", "--out", tmp_path / "run", *TOY, "--steps", "3"]]
+    typed = " && ".join(shlex.join(map(str, line)) for line in lines) + "; exit\n"
+    (tmp_path / "typed").write_text(typed)
+    terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])"]
+    shell = ["srun", f"--mpi={plugin}", "-n", "2", "--pty", "bash", "--norc", "-i"]
+    with open(tmp_path / "typed") as keys:
+        screen = run(terminal + shell, stdin=keys).stdout
+    assert "All checks passed." in screen and saved_step(tmp_path / "run") == 3, screen
+
+
+@pytest.mark.parametrize("plugin", ["none", "pmi2" if OPEN_MPI else "pmix"])
+def test_the_wrong_plugin_is_answered_with_a_line_that_works(tmp_path, plugin):
+    words = [DROVER, "train", "--out", tmp_path / "a run", *TOY, "--steps", "3"]
+    failed = run(["srun", f"--mpi={plugin}", "-n", "2", *words], status=None)
+    assert failed.status != 0 and not (tmp_path / "a run").exists()
+    line = re.search(rf"^  (.*srun --mpi={PLUGIN} .*)$", failed.stderr, re.M)[1]
+    assert run(["sh", "-c", line]).summary["workers"] == 1
+
+
+def test_each_task_of_a_job_array_has_its_own_run(tmp_path):
+    job = Job(tmp_path, *TOY, "--steps", 3, options=("--array=1-3",), out="task-%a")
+    wait_for(lambda: not run(["squeue", "--noheader", "--jobs", job.id]).stdout)
+    assert [saved_step(tmp_path / f"task-{task}") for task in (1, 2, 3)] == [3, 3, 3]
+
+
+def in_cgroup(mebibytes, *flags, status=0):
+    """Five ranks of one step, which share a memory limit as the tasks of a node do."""
+    limit = [ROOT / "tests/support/cgroup.sh", mebibytes << 20, MPIEXEC, "-n", 5, DROVER]
+    argv = ["salloc", "--quiet", "--nodelist=one", "--ntasks=5", *limit, "train", *flags]
+    return run(list(map(str, argv)), status)
+
+
+def test_workers_that_share_a_memory_limit_stream_what_would_pass_it(tmp_path):
+    data = "synthetic:classification,features=500,rows=240000"  # 458 MiB.
+    result = in_cgroup(400, "--data", data, "--model", "logistic", "--epochs", 1, "--out", tmp_path)
+    assert "streams from disk" in result.stderr
+    assert (result.summary["status"], result.summary["workers"]) == ("completed", 4)
+
+
+def test_a_model_beyond_the_memory_limit_is_refused_with_what_to_ask_for(tmp_path):
+    error = in_cgroup(400, *TOY, "--model", "mlp:6000,6000", "--out", tmp_path, status=2).error
+    assert "--mem=" in error
 
 
 def test_bad_flags_are_not_requeued_and_a_run_without_progress_is_given_up(tmp_path):
@@ -181,6 +263,7 @@ def test_a_launcher_that_lingers_is_ended_and_its_status_ignored(tmp_path):
     assert "ending the launcher" in job.finish()
 
 
+@needs_open_mpi_4
 def test_a_frozen_rank_0_that_the_launcher_waits_for_is_restarted(tmp_path):
     job = Job(tmp_path, *LONG, "--tolerate-failures", DROVER_SILENCE="4")
     job.await_step(0)
