@@ -180,7 +180,7 @@ TEST_CASE("labels pose a problem") {
 
 TEST_CASE("a shuffled pass holds each row once, scaled" * doctest::test_suite("device")) {
   const auto device = make_device();
-  Dataset data{Storage::bytes, {1}, std::vector<double>(50), {}, std::vector<std::uint8_t>(50)};
+  Dataset data{Storage::bytes, {1}, std::vector<double>(50), {}, {}, std::vector<std::uint8_t>(50)};
   std::iota(data.bytes.begin(), data.bytes.end(), 0);
   Feeder feeder(*device, data, {data.storage, data.shape}, 25);
   const auto pass = [&](std::uint64_t key) {
