@@ -23,7 +23,7 @@ def fields(folder, rows=200):
     return x, y, ("--data", folder / "x.npy", "--labels", folder / "y.npy")
 
 
-@pytest.mark.parametrize("flags", ["linear", "linear --weights table", "mlp:16", "fm:2"])
+@pytest.mark.parametrize("flags", ["linear", "linear --weights table", "mlp:16 --lr 0.03", "fm:2"])
 def test_a_libsvm_target_is_fitted_at_any_scale(tmp_path, flags):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 4)).round(3)

@@ -103,7 +103,7 @@ Score TableLearner::score(Deck& deck, bool one_batch, Ranking* ranking) {
     if (ranking != nullptr) ranking->add(device_, outputs, hand.own_targets());
     if (one_batch || node_.interrupted()) break;
   }
-  return network_.take_score();
+  return take_score();
 }
 
 }  // namespace drover

@@ -39,7 +39,7 @@ class TableLearner final : public Learner {
   void compute(const Stint& stint, const std::function<bool()>& go_on) override;
   void push(bool more) override;
   void discard() override {}
-  Score take_score() override { return network_.take_score(); }
+  Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
   std::optional<Error> fault() override { return std::nullopt; }
   Traffic take_traffic() override { return client_.take_traffic(); }
   std::span<float> residual() override { return {}; }
