@@ -160,6 +160,8 @@ FlagGroup actor_selection_flags() {
 FlagGroup output_flags() {
   FlagGroup group = train_flags().groups().back();
   std::erase_if(group.flags, [](const Flag& flag) { return flag.name == "eval-every"; });
+  group.flags.push_back(as_in_training(
+      "init-from", "Start a new run from the policy in this checkpoint or run folder"));
   return group;
 }
 
