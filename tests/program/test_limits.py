@@ -26,6 +26,15 @@ def test_a_model_beyond_the_address_space_limit(tmp_path):
     assert "too large for memory" in error
 
 
+@pytest.mark.parametrize(
+    "flags", ["--dry-run", "--steps 2", "--steps 2 --validation-split 0.1 --test-split 0.1"]
+)
+def test_data_beyond_the_address_space_limit_streams(tmp_path, flags):
+    data = ("--data", "synthetic:classification,features=900,rows=156000", "--model", "logistic")
+    small = limit(resource.RLIMIT_AS, 800_000 * 1024)
+    assert "streams from disk" in train(tmp_path, *data, *flags.split(), preexec_fn=small).stderr
+
+
 def test_a_checkpoint_that_cannot_be_written(tmp_path):
     flags = (*TOY, "--model", "mlp:900,900", "--steps", 2)
     small_files = limit(resource.RLIMIT_FSIZE, 5 * 2**20)

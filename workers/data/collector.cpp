@@ -19,6 +19,20 @@ double block_bytes(double budget) {
 
 }  // namespace
 
+void grow_within(double room, Dataset& data, double coming) {
+  const double held = data.memory();
+  if (held == 0) return;
+  const double needed = 1 + std::max(coming / held, 1.0 / 128);
+  const double most = kRoomSlack * room / held;
+  const double growth = most < 4 * needed ? most : 2 * needed;
+  Dataset::for_each_array(data, [&](auto& array) {
+    const auto times = [&](double factor) {
+      return static_cast<std::size_t>(factor * static_cast<double>(array.size()));
+    };
+    if (array.capacity() < times(needed)) array.reserve(times(growth));
+  });
+}
+
 Collector::Collector(std::string source, const Share& share)
     : source_(std::move(source)), share_(share), room_(std::min(share.memory, share.budget)) {}
 
@@ -33,6 +47,7 @@ void Collector::add(Dataset rows) {
   // Rows that are bound for the disk go there before an array is made for both.
   if (held_ && held_->memory() + rows.memory() > share_.budget) spill(false);
   if (held_) {
+    grow_within(std::min(share_.memory, share_.budget), *held_, rows.memory());
     held_->append(std::exchange(rows, {}));
   } else {
     held_ = std::move(rows);

@@ -9,6 +9,13 @@
 
 namespace drover {
 
+/// Arrays get a little more than their part of the room, for rows differ in length.
+inline constexpr double kRoomSlack = 1.02;
+
+/// An array that doubled by itself could take three times the room, with its old copy. Here each
+/// grows just before `coming` more bytes would fill it, and at the last straight to its part.
+void grow_within(double room, Dataset& data, double coming = 0);
+
 /// Gathers a worker's rows as they are read: in memory while they are within a budget, and in a
 /// Spool once they are not.
 class Collector {

@@ -16,22 +16,6 @@
 #include "drover/workers/data/spool.h"
 
 namespace drover {
-namespace {
-
-constexpr double kSlack = 1.02;
-
-/// An array that doubled by itself could take three times the room, with its old copy. Here each
-/// grows just before it is full, and at the last straight to its part of the room.
-void grow_within(double room, Dataset& data) {
-  Dataset::for_each_array(data, [&](auto& array) {
-    if (array.capacity() - array.size() >= array.size() / 128) return;
-    const double most = kSlack * room / data.memory();
-    array.reserve(
-        static_cast<std::size_t>((most < 4 ? most : 2) * static_cast<double>(array.size())));
-  });
-}
-
-}  // namespace
 
 Dataset Dataset::block(std::size_t number) const {
   Dataset rows = spooled.file->read(number);
@@ -209,7 +193,7 @@ double Share::room() const {
 void Share::reserve(std::size_t rows, Dataset& data) const {
   const double most = std::clamp(room() / data.memory_of(0) + 1, 0.0, static_cast<double>(rows));
   const auto values =
-      static_cast<std::size_t>(kSlack * most * static_cast<double>(data.shape.size()));
+      static_cast<std::size_t>(kRoomSlack * most * static_cast<double>(data.shape.size()));
   data.storage == Storage::bytes ? data.bytes.reserve(values) : data.values.reserve(values);
 }
 

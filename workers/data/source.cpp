@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <numeric>
+#include <utility>
 
 #include "drover/core/error.h"
 #include "drover/core/random.h"
@@ -270,18 +271,27 @@ Splits load_splits(const Source& train, const Source& test, Share share, const P
     warn_of_dark_pixels(splits.train, share);
 
   share.holdout = {};
-  if (train.holdout.validation > 0)
-    splits.validation = set_apart(splits.train, Side::validation, train, share);
-  if (train.holdout.test > 0) splits.test = set_apart(splits.train, Side::test, train, share);
-  if (train.holdout.any()) splits.train = set_apart(splits.train, Side::train, train, share);
+  // The other rows get what the training rows leave of the budget.
+  const auto deduct = [&, least = share.budget / 8](const Dataset& rows) {
+    share.memory -= rows.memory();
+    share.budget = std::max(share.budget - rows.memory(), least);
+  };
+  std::optional<Dataset> all;
+  if (train.holdout.any())
+    all = std::exchange(splits.train, set_apart(splits.train, Side::train, train, share));
+  deduct(splits.train);
+  if (all) {
+    const auto hold_out = [&](Side side) { return set_apart(*all, side, train, share); };
+    if (train.holdout.validation > 0) deduct(splits.validation.emplace(hold_out(Side::validation)));
+    if (train.holdout.test > 0) deduct(splits.test.emplace(hold_out(Side::test)));
+    all.reset();
+  }
 
-  share.memory -= splits.train.memory();
-  share.budget = std::max(share.budget - splits.train.memory(), share.budget / 8);
   const auto load_named = [&](const Source& named) {
     return load({named.path, named.labels, train.format, train.table}, Split::test, share,
                 splits.schema);
   };
-  if (!validation.path.empty()) splits.validation = load_named(validation);
+  if (!validation.path.empty()) deduct(splits.validation.emplace(load_named(validation)));
   if (!test.path.empty()) {
     splits.test = load_named(test);
   } else if (!train.holdout.any() && brings_test_split(train)) {
