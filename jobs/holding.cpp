@@ -7,6 +7,7 @@
 
 #include "drover/core/text.h"
 #include "drover/workers/data/peers.h"
+#include "drover/workers/data/tabular/contents.h"
 
 namespace drover {
 
@@ -35,6 +36,14 @@ Problem pose_afresh(const Config& config, const Profiles& data, const Schema& sc
   if (source.holdout.any() && config.validation.path.empty()) whole.add_labels(data.validation);
   Problem problem = pose_problem(source.goal, whole, source.path, {}, "", schema);
   if (needs_scaling(source, schema)) problem.standardise(data.train, config.bias);
+
+  // A table's census says the same, with the column's name.
+  if (schema.empty() && source.goal == Goal::automatic && !is_synthetic(source.path) &&
+      problem.classes.size() > Contents::kFewValues) {
+    console.warn(
+        "the many whole numbers among the labels were taken for classes; if they are amounts, add "
+        "--task regression");
+  }
 
   const auto unseen = [&](double label) { return !data.train.labels.contains(label); };
   const auto first = std::ranges::find_if(problem.classes, unseen);

@@ -98,26 +98,20 @@ StateDict open_safetensors(const fs::path& path) {
   return tensors;
 }
 
-bool is_dataset(const hdf5::Object& object) {
-  try {
-    object.dimensions();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 void add_tensors(const hdf5::Object& group, const std::string& prefix, StateDict& tensors) {
   constexpr std::ptrdiff_t kDeepest = 16;  // Links can form a cycle.
   if (std::ranges::count(prefix, '.') > kDeepest) throw Error("its groups are nested too deeply");
   for (const std::string& member : group.members()) {
     const hdf5::Object object = group.open(member);
     const std::string name = prefix + member;
-    if (!is_dataset(object)) {
+    if (!object.is_dataset()) {
       add_tensors(object, name + '.', tensors);
       continue;
     }
-    tensors[name] = {object.dimensions(), [=] { return object.read<float>(); }};
+    tensors[name] = {object.dimensions(), [=] {
+                       if (object.storage().type.find('f') == std::string::npos) refuse_type(name);
+                       return object.read<float>();
+                     }};
   }
 }
 

@@ -68,18 +68,8 @@ def test_a_gradient_that_is_not_finite_is_never_applied(tmp_path, sync):
     x[5] = 3e38  # A row of worker 1.
     data = write_libsvm(tmp_path / "data", x, 100 + np.arange(8))
     out = tmp_path / "run"
-    flags = (
-        "--data",
-        data,
-        "--model",
-        "linear",
-        "--standardise",
-        "no",
-        "--servers",
-        2,
-        "--sync",
-        sync,
-    )
+    flags = ("--data", data, "--model", "linear", "--standardise", "no")
+    flags += ("--servers", 2, "--sync", sync)
     result = train(out, *flags, ranks=4, status=1)
     assert "the gradient of worker 1 (rank 3 on " in result.error and " at step " in result.error
     assert "The last good checkpoint, of step 0" in result.error

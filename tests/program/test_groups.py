@@ -74,17 +74,7 @@ def test_the_member_whose_gradient_is_not_finite_is_named(tmp_path, ranks, flags
     x, y = np.ones((30, 2)), np.ones(30)
     x[13], y[13] = 1e30, 1e30  # Worker 1's.
     data = write_libsvm(tmp_path / "data", x, y)
-    flags = (
-        "--data",
-        data,
-        "--model",
-        "linear",
-        "--standardise",
-        "no",
-        "--batch",
-        1,
-        *flags.split(),
-    )
+    flags = ("--data", data, *f"--model linear --standardise no --batch 1 {flags}".split())
     error = train(tmp_path / "run", *flags, ranks=ranks, status=1).error
     assert "the gradient of worker 1 (" in error and "was not applied" in error
     assert json.loads((tmp_path / "run/summary.json").read_text())["steps"] < 10

@@ -69,8 +69,10 @@ def test_other_headers_that_are_one_cell_short(tmp_path, clean):
         {"header": "target, a, b, c", "delimiter": ","},
         {"header": "target,a,b,c", "delimiter": ",", "comments": "#"},
         {"header": "# three more words\ntarget a b c", "comments": ""},
+        {"header": "target a b c\nK m s kg\n--------"},
+        {"header": "target a b c", "comments": "% "},
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_numpys_header(tmp_path, clean, options):
     np.savetxt(tmp_path / "a.dat", numbers(), "%.3f", **options)
@@ -92,9 +94,15 @@ def test_a_guessed_label_is_a_warning(tmp_path):
     assert "warning: column 4 was taken" in learnt(tmp_path, path, "--model", "linear")[1]
 
 
-def test_counts_as_labels_bring_advice(tmp_path):
-    counts = np.random.default_rng(0).poisson(40, 600)
-    path = write(tmp_path / "a.csv", zip(numbers(600)[:, 1], counts), "a,target")
+@pytest.mark.parametrize("form", ["csv", "libsvm"])
+def test_counts_as_labels_bring_advice(tmp_path, form):
+    x, counts = numbers(600)[:, 1:2], np.random.default_rng(0).poisson(40, 600)
+    path = tmp_path / "data"
+    if form == "csv":
+        write(path, zip(x[:, 0], counts), "a,target")
+    else:
+        write_libsvm(path, x, counts)
+    assert "taken for classes; if they are amounts, add --task" in learnt(tmp_path, path)[1]
     assert "--task regression" in learnt(tmp_path, path, "--validation-split", 0.2)[1]
     assert "--task" not in learnt(tmp_path, path, "--task", "regression")[1]
 
@@ -131,6 +139,11 @@ def test_a_column_of_words_of_which_some_look_like_numbers(tmp_path, words):
     assert bits == wanted and "--text-columns" in said
 
 
+def test_numbers_in_a_notation_that_is_not_read_are_shown(tmp_path):
+    rows = [[f"{i}.5{'-' if i % 3 else ''}", i % 2] for i in range(60)]
+    assert 'such as "1.5-"' in refusal(tmp_path, write(tmp_path / "a.csv", rows, "a,label"))
+
+
 def test_a_first_row_whose_words_recur_is_no_header(tmp_path):
     rows = [[20 + i, "none", "not given", "not given", "- 900."] for i in range(40)]
     for row in rows[::5]:
@@ -164,6 +177,10 @@ def test_two_spellings_are_refused_with_their_difference(tmp_path, word, cause):
         (b"1 1:0.5 2:1\n0 1:2 2:1\n", ("--format", "csv"), "data:1: this is LIBSVM"),
         (b"1,4 1:0.5 2:1\n2,3 1:2 2:1\n", (), "data:1: this is LIBSVM with several labels"),
         (b"1 1:0.5\n2,3 1:2\n", (), "data:2: this is LIBSVM with several labels"),
+        (b"1, 4 1:0.5\n2, 3 1:2\n", (), "data:1: this is LIBSVM with several labels"),
+        (b"%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5\n", (), "Matrix Market"),
+        (b"a|b|label\n1|2|0\n", (), "is separated by |"),
+        (b'{ "a": 1, "y": 0 }\n{ "a": 2, "y": 1 }\n', (), "data:1: this is JSON"),
         (b"1 0:7:1 1:11:1\n", (), "data:1: this is libffm"),
         (b'{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n', (), "data:1: this is JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", (), "PNG"),
@@ -172,7 +189,7 @@ def test_two_spellings_are_refused_with_their_difference(tmp_path, word, cause):
         (b"about 1.5,2,0\n2.5,1,1\n3.5,4,0\n", (), "data:1: this could be a header or a row"),
         (b"a,y\n1,0\n1e200,1\n", (), '"1e200" is too large'),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_other_formats_are_refused_by_name(tmp_path, contents, flags, words):
     (tmp_path / "data").write_bytes(contents)

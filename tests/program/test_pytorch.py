@@ -77,7 +77,8 @@ class Net(nn.Module):
         self.fc1, self.fc2 = nn.Linear(45, 7), nn.Linear(7, 3)
 
     def forward(self, x):
-        return self.fc2(self.fc1(nn.functional.max_pool2d(self.conv(x).relu(), 2).flatten(1)).tanh())
+        x = nn.functional.max_pool2d(self.conv(x).relu(), 2)
+        return self.fc2(self.fc1(x.flatten(1)).tanh())
 
 torch.manual_seed(0)
 x = torch.randn(20, 2, 6, 6) + 2

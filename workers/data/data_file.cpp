@@ -99,8 +99,10 @@ Dataset DataFile::read(const Schema& schema, const Share& share, bool may_be_emp
     throw InputError(path_,
                      "it is a table, but the training data was not; give it in the same format");
   if (source_.labelled && source_.labels.empty()) {
-    throw InputError(path_, fmt::format("its samples need their labels; name them with {}",
-                                        split_ == Split::train ? "--labels" : "--test-labels"));
+    throw InputError(
+        path_,
+        fmt::format("its samples need their labels; name them with {}",
+                    split_ == Split::train ? "--labels" : "--test-labels or --validation-labels"));
   }
   return read_images(arrays(), source_.table, share);
 }

@@ -1,5 +1,7 @@
 #include "drover/workers/data/foreign_formats.h"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include <algorithm>
 #include <array>
 #include <string>
@@ -30,6 +32,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"PAR1\x15", "this is a Parquet file; export it as CSV"},
     {"ARROW1\0"sv, "this is an Arrow or Feather file; export it as CSV"},
     {"SQLite format 3", "this is an SQLite database; export a table as CSV"},
+    {"%%MatrixMarket", "this is a Matrix Market file; convert it to LIBSVM"},
     {"%PDF-", "this is a PDF; export the data as CSV"},
     {"\x89PNG", "this is a PNG picture; put the pictures in one .npy or HDF5 array"},
     {"\xff\xd8\xff", "this is a JPEG picture; put the pictures in one .npy or HDF5 array"},
@@ -45,6 +48,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
 std::vector<std::string> words_of(std::string_view line) {
   std::string spaced(line);
   std::ranges::replace(spaced, '\t', ' ');
+  boost::replace_all(spaced, ", ", ",");  // So that a list of labels is one word.
   std::vector<std::string> words = split(spaced, ' ');
   std::erase(words, "");
   return words;
@@ -75,7 +79,9 @@ std::optional<std::string_view> binary_format(std::string_view start) {
 std::optional<std::string_view> sparse_format(std::string_view line) {
   constexpr std::size_t kEnough = 1024;
   line = trim(line.substr(0, line.size() > kEnough ? line.find_last_of(" \t", kEnough) : kEnough));
-  if (line.starts_with("{\"")) return "this is JSON, which is not read; export it as CSV";
+  if (const std::size_t key = line.find_first_not_of("[{ ");
+      key < line.size() && line[key] == '"' && line.find('{') < key)
+    return "this is JSON, which is not read; export it as CSV";
 
   if (const std::size_t bar = line.find('|'); bar != std::string_view::npos) {
     const std::string_view before = trim(line.substr(0, bar));

@@ -127,6 +127,7 @@ class Parser {
              "is not a label; a LIBSVM line is one number with a decimal point, then "
              "index:value pairs, separated by spaces");
     }
+    if (has(word, "|")) refuse(word, "is separated by |; save the table with commas or tabs");
     if (has(word, ":")) refuse(word, "stands where the label should; start the line with one");
     refuse(word, "is not a numeric label; give each class a number, or start a comment with #");
   }

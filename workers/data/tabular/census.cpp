@@ -297,12 +297,17 @@ class Census {
     const std::size_t words = contents.words.size();
     if (words > kMostWords ||
         (words > kFewValues && 2 * words > contents.texts && !named_as_text_[i])) {
+      // If they are numbers in a notation that is not read, the example shows it.
+      const std::vector<std::string>& all = contents.words.words();
+      const auto odd =
+          std::ranges::find_if(all, [](const auto& word) { return !parse_real(word); });
       throw InputError(
-          path,
-          fmt::format(
-              "{} holds {} different texts, as names or dates would; add it to --ignore-columns",
-              schema_.title_of(i),
-              words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words)));
+          path, fmt::format(
+                    "{} holds {} different texts, as names or dates would, such as {}; add it to "
+                    "--ignore-columns",
+                    schema_.title_of(i),
+                    words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words),
+                    quote(odd != all.end() ? *odd : all.front())));
     }
     column.role = Role::text;
     column.words = contents.sorted_trained_words();

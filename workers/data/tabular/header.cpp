@@ -50,7 +50,8 @@ class HeaderFinder {
     const Sampled* above = rows.size() < sample.size() ? rows.data() - 1 : nullptr;
     const bool looks_above = above != nullptr && options_.reader_version > 1 && fits &&
                              options_.header.value_or(true) && !stands_out(rows);
-    if (looks_above && (read_commented_header(*above) || read_short_header(*above, rows)))
+    const Rows preamble = sample.first(sample.size() - rows.size());
+    if (looks_above && (read_commented_header(preamble) || read_short_header(*above, rows)))
       return rows;
     if (!(options_.header ? *options_.header : fits && has_header(rows))) {
       if (looks_above && !is_comment(*above)) warn(*above, "this was skipped, as a title");
@@ -158,24 +159,35 @@ class HeaderFinder {
                      "this could be a header or a row; add --header yes or --header no");
   }
 
-  /// As numpy.savetxt writes one, with whatever separator its caller typed.
-  bool read_commented_header(const Sampled& above) {
-    if (!above.record.starts_with('#')) return false;
-    const std::string_view text = std::string_view(above.record).substr(1);
+  /// As numpy.savetxt writes one, with whatever separator its caller typed. Empty unless the line
+  /// is a comment with a name for each column.
+  Cells names_in_comment(const Sampled& line) const {
+    if (!line.record.starts_with('#') && !line.record.starts_with('%')) return {};
+    const std::string_view text = std::string_view(line.record).substr(1);
     std::vector<std::string_view> views;
     std::string scratch;
     for (const char separator : {dialect_.separator, ',', ' '}) {
       if (!split_record(text, separator, views, scratch) || views.size() != dialect_.width)
         continue;
-      const Cells names(views.begin(), views.end());
+      Cells names(views.begin(), views.end());
       const bool distinct = std::set(names.begin(), names.end()).size() == names.size();
-      if (!distinct || words_in(names) == 0 ||
-          (separator != dialect_.separator && std::ranges::none_of(names, names_a_label)))
-        continue;
-      take_names(above, names);
-      return true;
+      if (distinct && words_in(names) > 0 &&
+          (separator == dialect_.separator || std::ranges::any_of(names, names_a_label)))
+        return names;
     }
-    return false;
+    return {};
+  }
+
+  /// The last comment that names a label, for units or a rule may follow it; or else the last line.
+  bool read_commented_header(Rows preamble) {
+    const auto has_label = [&](const Sampled& line) {
+      return std::ranges::any_of(names_in_comment(line), names_a_label);
+    };
+    const auto found = std::find_if(preamble.rbegin(), preamble.rend(), has_label);
+    const Sampled& header = found != preamble.rend() ? *found : preamble.back();
+    const Cells names = names_in_comment(header);
+    if (!names.empty()) take_names(header, names);
+    return !names.empty();
   }
 
   /// R writes no name above the names of its rows, and a separator may end every row but this one.
