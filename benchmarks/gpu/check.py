@@ -192,7 +192,7 @@ def main() -> int:
     cards = output_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines()
     if args.rehearse:
         cards = ["emulated"] * 2
-        rest = ["--torch-device", "cpu", "--steps", "2", "--rounds", "1", "--rows", "8", *rest]
+        rest = ["--torch-device", "cpu", "--steps", "2", "--rounds", "1", "--rows", "60", *rest]
         rest = ["--batch", "2", *rest]
 
     args.out.mkdir(parents=True, exist_ok=True)

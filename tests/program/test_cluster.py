@@ -1,5 +1,6 @@
 """What a cluster's MPI and hardware do to a launch. Sanitizers would be too slow for it."""
 
+import contextlib
 import os
 import re
 import resource
@@ -32,6 +33,7 @@ UNUSABLE = (
 
 @pytest.mark.parametrize("env", UNUSABLE, ids=str)
 def test_an_unusable_transport_is_answered_with_a_line_that_works(tmp_path, env):
+    env = env | {"OMPI_MCA_odls_base_sigkill_timeout": "1"}  # Open MPI's own default.
     failed = train(tmp_path / "a run", *TOY, "--steps", 3, ranks=2, env=env, status=None)
     assert failed.status != 0 and not (tmp_path / "a run").exists()
     line = re.search(r"^  (env .* train .*)$", failed.stderr, re.M)[1]
@@ -48,16 +50,20 @@ def test_tolerance_is_refused_where_mpi_cannot_give_it(tmp_path):
 
 
 @needs_open_mpi_4
-def test_a_job_that_recovers_keeps_off_ucx():
-    """These settings make UCX the default, as InfiniBand does."""
-    env = {"OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any", "UCX_TLS": "self,sm"}
+def test_a_job_that_recovers_keeps_off_ucx(tmp_path):
+    """These settings of a site make UCX the default, as InfiniBand does."""
+    (tmp_path / "site.conf").write_text("pml = ucx\npml_ucx_tls = any\npml_ucx_devices = any\n")
+    env = {"OMPI_MCA_mca_base_param_files": str(tmp_path / "site.conf"), "UCX_TLS": "self,sm"}
     doctor = command("doctor", "--device", "cpu", ranks=2)
     assert "UCX" in run(doctor, env=env).stdout
     assert "UCX" not in run([MPIEXEC, "--enable-recovery", *doctor[1:]], env=env).stdout
 
 
 def connections_among(pids):
-    sockets = {os.readlink(fd) for pid in pids for fd in Path(f"/proc/{pid}/fd").iterdir()}
+    sockets = set()
+    for descriptor in (each for pid in pids for each in Path(f"/proc/{pid}/fd").iterdir()):
+        with contextlib.suppress(FileNotFoundError):  # A checkpoint that has just been closed.
+            sockets.add(os.readlink(descriptor))
     rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
     ends = {(row[1], row[2]) for row in rows if f"socket:[{row[9]}]" in sockets}
     return sum((remote, local) in ends for local, remote in ends) // 2
@@ -65,7 +71,8 @@ def connections_among(pids):
 
 @pytest.mark.skipif(not OPEN_MPI, reason="it chooses Open MPI's transport")
 def test_connections_grow_with_the_ranks_and_not_with_their_pairs(tmp_path):
-    ranks = 64
+    """Two stars, around ranks 0 and 1, and the three trees of MPI's collectives."""
+    ranks = int(os.environ.get("RANKS", 24))
     flags = (*TOY, "--epochs", 1e7, "--sync", "bsp", "--checkpoint-every", 0.05, "--threads", 1)
     argv = command("train", "--out", tmp_path, *flags, "--shared-memory", "off", ranks=ranks)
     with started(argv, env={"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,tcp"}) as job:
@@ -75,7 +82,7 @@ def test_connections_grow_with_the_ranks_and_not_with_their_pairs(tmp_path):
         os.kill(pids[0], signal.SIGUSR1)
         finish(job, 75)
     print(f"{count} connections among {ranks} ranks")
-    assert ranks - 1 <= count <= 4 * ranks
+    assert ranks - 1 <= count <= 5 * ranks
 
 
 @pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
