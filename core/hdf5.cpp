@@ -141,6 +141,14 @@ std::string find_missing_filter(hid_t properties) {
   return "";
 }
 
+/// A dataset's size in the file takes a walk over all its chunks, which this mostly saves.
+bool has_first_chunk(hid_t dataset, std::size_t dimensions) {
+  const std::vector<hsize_t> origin(dimensions);
+  hsize_t bytes = 0;
+  return dimensions > 0 && H5Dget_chunk_storage_size(dataset, origin.data(), &bytes) >= 0 &&
+         bytes > 0;
+}
+
 Handle file_access() {
   H5dont_atexit();  // Its exit handler crashes on a file that a full disk kept from closing.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
@@ -244,7 +252,8 @@ Storage Object::storage() const {
     storage.missing_filter = find_missing_filter(properties.id());
   }
   const bool elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(properties.id()) > 0;
-  storage.written = elsewhere || H5Dget_storage_size(handle_->id()) > 0;
+  storage.written = elsewhere || has_first_chunk(handle_->id(), storage.chunk.size()) ||
+                    H5Dget_storage_size(handle_->id()) > 0;
   return storage;
 }
 

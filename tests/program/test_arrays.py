@@ -90,6 +90,19 @@ def test_a_table_in_any_chunks_or_order_is_the_csv_on_any_ranks(tmp_path):
     assert learnt(tmp_path, name, None, *small, ranks=4)[1] == wanted[4][1]
 
 
+@pytest.mark.parametrize("first_inexact", [None, 0, 700])
+def test_a_table_is_read_alike_whether_or_not_floats_hold_it(tmp_path, first_inexact):
+    x = np.random.default_rng(3).integers(0, 64, (1000, 10)) / 4
+    x[::9, 2], x[:, -1] = np.nan, np.arange(1000) % 3
+    x[:, 0] += 2**20
+    if first_inexact is not None:
+        x[first_inexact:, 0] += 0.01  # As floats, these would lose it.
+    np.savetxt(tmp_path / "a.csv", x, "%.17g", ",")
+    for flags in (("--validation-split", 0.2), ("--ignore-columns", "2,5,6")):
+        wanted = learnt(tmp_path, tmp_path / "a.csv", None, *flags)
+        assert learnt(tmp_path, saved(tmp_path / "x.npy", x), None, *flags) == wanted
+
+
 def test_a_fault_that_one_worker_meets_ends_them_all(tmp_path):
     x = np.random.default_rng(0).normal(size=(4000, 200))
     name = in_hdf5(tmp_path / "a.h5", "x", x, chunks=(1000, 200), compression=1)

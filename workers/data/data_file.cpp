@@ -66,6 +66,11 @@ bool DataFile::is_table(const Share& share) const {
   return true;
 }
 
+std::optional<std::size_t> DataFile::known_rows() const {
+  if (!is_array()) return std::nullopt;
+  return open_array(path_, format_, source_.table)->rows();
+}
+
 std::unique_ptr<TableRows> DataFile::rows(const Share& share) const {
   if (is_array()) return rows_of(arrays(), share);
   if (!is_table())

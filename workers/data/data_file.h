@@ -17,6 +17,8 @@ class DataFile {
   /// granted.
   bool is_table(const Share& share = {}) const;
   std::unique_ptr<TableRows> rows(const Share& share) const;
+  /// Their count, if that can be told without reading them.
+  std::optional<std::size_t> known_rows() const;
   Dataset read(const Schema& schema, const Share& share, bool may_be_empty) const;
 
  private:

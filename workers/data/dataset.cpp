@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "drover/core/error.h"
+#include "drover/core/huge_pages.h"
 #include "drover/core/random.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/collector.h"
@@ -105,7 +106,7 @@ Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
   std::size_t entries = 0;
   for (const std::uint32_t row : chosen) entries += span_of(row).size();
   const auto reserve_like = [&](const auto& from, auto& to) {
-    to.reserve(from.empty() ? 0 : entries);
+    reserve_huge(to, from.empty() ? 0 : entries);
   };
   reserve_like(bytes, picked.bytes);
   reserve_like(values, picked.values);
@@ -194,7 +195,8 @@ void Share::reserve(std::size_t rows, Dataset& data) const {
   const double most = std::clamp(room() / data.memory_of(0) + 1, 0.0, static_cast<double>(rows));
   const auto values =
       static_cast<std::size_t>(kRoomSlack * most * static_cast<double>(data.shape.size()));
-  data.storage == Storage::bytes ? data.bytes.reserve(values) : data.values.reserve(values);
+  data.storage == Storage::bytes ? reserve_huge(data.bytes, values)
+                                 : reserve_huge(data.values, values);
 }
 
 void Share::relieve(std::string_view source, Dataset& data) const {

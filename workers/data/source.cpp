@@ -148,7 +148,9 @@ Findings survey_table(const Source& source, const Share& share) {
     return DataFile(source, path, Split::train).rows(share);
   };
   const auto census = [&](const TableOptions& options) {
-    Findings found = take_census(paths, open, options, source.goal, share);
+    const std::optional<std::size_t> rows =
+        paths.size() == 1 ? DataFile(source, paths[0], Split::train).known_rows() : std::nullopt;
+    Findings found = take_census(paths, open, options, source.goal, share, rows);
     if (source.standardise) return found;
     found.schema.drop_scaling();
     return Findings{std::move(found.schema)};

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "drover/core/error.h"
+#include "drover/core/huge_pages.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/peers.h"
 
@@ -20,7 +21,9 @@ constexpr std::size_t kPageBytes = 1 << 18;
 constexpr std::size_t kMostSparePages = 32;
 
 auto allocate(std::size_t bytes) {
-  return std::make_unique_for_overwrite<std::byte[]>(bytes);  // NOLINT(modernize-avoid-c-arrays)
+  auto buffer = std::make_unique_for_overwrite<std::byte[]>(bytes);  // NOLINT(*-avoid-c-arrays)
+  prefer_huge_pages(buffer.get(), bytes);
+  return buffer;
 }
 
 std::size_t size_from(const Extents& extents, std::size_t axis) {

@@ -39,14 +39,14 @@ void standardise(const Contents& contents, Schema::Column& column) {
 class Census {
  public:
   Census(const TableRows& rows, const TableOptions& options, Goal goal, const Share& share,
-         const Revisions& revisions)
+         const Revisions& revisions, std::optional<std::size_t> known_rows)
       : options_(options),
         goal_(goal),
         share_(share),
         contents_(rows.width()),
         named_as_text_(rows.width()) {
     // Rows that are skipped are counted when they are read again.
-    if (!options.skip_unlabelled) draft_.emplace(share);
+    if (!options.skip_unlabelled) draft_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
     for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
@@ -353,13 +353,14 @@ class Census {
 }  // namespace
 
 Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
-                     const TableOptions& options, Goal goal, const Share& share) {
+                     const TableOptions& options, Goal goal, const Share& share,
+                     std::optional<std::size_t> known_rows) {
   for (Revisions revisions;;) {
     std::optional<Census> census;
     for (const std::string& path : paths) {
       std::unique_ptr<TableRows> rows = open(path);
       const bool first = !census;
-      if (first) census.emplace(*rows, options, goal, share, revisions);
+      if (first) census.emplace(*rows, options, goal, share, revisions, known_rows);
       census->count(std::move(rows), path, first);
     }
     if (!census.value().revise(paths.front(), revisions))

@@ -23,6 +23,7 @@ struct Findings {
 /// Reads all the training rows, and decides what each column is. Every worker finds the same,
 /// however many there are: by itself or, for an array, with its peers.
 Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
-                     const TableOptions& options, Goal goal, const Share& share);
+                     const TableOptions& options, Goal goal, const Share& share,
+                     std::optional<std::size_t> known_rows);
 
 }  // namespace drover

@@ -1,7 +1,9 @@
 #include "drover/workers/data/tabular/draft.h"
 
 #include <cmath>
+#include <utility>
 
+#include "drover/core/huge_pages.h"
 #include "drover/workers/data/tabular/encoding.h"
 
 namespace drover {
@@ -51,67 +53,130 @@ class NumberEncoder {
   std::vector<std::size_t> runs_;
 };
 
+/// Turns a draft's cells into inputs and a label.
+class RowEncoder {
+ public:
+  RowEncoder(const Schema& schema, std::span<const Vocabulary> vocabularies)
+      : schema_(schema), numbers_(schema), new_words_(schema.columns.size()) {
+    for (const Schema::Column& column : schema.columns)
+      places_.push_back(places_of(vocabularies[places_.size()], column.words));
+  }
+
+  /// Returns false if a cell needs more than its number.
+  bool encode(const double* cells, float* inputs, std::vector<double>& labels) {
+    for (std::size_t i = 0; i < places_.size();) {
+      if (const std::size_t count = numbers_.run_from(i); count > 0) {
+        if (!numbers_.encode(i, &cells[i], inputs)) return false;
+        i += count;
+        inputs += count;
+        continue;
+      }
+      const Schema::Column& column = schema_.columns[i];
+      const double cell = cells[i];
+      const bool missing = std::isnan(cell);
+      const std::optional<std::size_t> word = missing || column.words.empty()
+                                                  ? std::nullopt
+                                                  : places_[i][static_cast<std::size_t>(cell)];
+      if (column.role == Schema::Role::text) {
+        std::fill_n(inputs, column.words.size(), 0.0F);
+        if (word) inputs[*word] = 1;
+        new_words_[i] += word || missing ? 0 : 1;
+        inputs += column.words.size();
+      } else if (column.role == Schema::Role::label) {
+        if (missing) return false;
+        labels.push_back(word ? static_cast<double>(*word) : cell + 0.0);
+      }
+      ++i;
+    }
+    return true;
+  }
+
+  std::span<const std::int64_t> new_words() const { return new_words_; }
+
+ private:
+  const Schema& schema_;
+  NumberEncoder numbers_;
+  std::vector<Places> places_;
+  std::vector<std::int64_t> new_words_;
+};
+
 }  // namespace
 
+Draft::Draft(const Share& share, std::size_t width, std::optional<std::size_t> all_rows)
+    : share_(share), width_(width), narrow_(all_rows.has_value()) {
+  const std::size_t rows = share.rows_of(all_rows.value_or(0));
+  given_up_ = !fits(rows, sizeof(float));
+  if (!given_up_) reserve_huge(floats_, rows * width);
+}
+
 void Draft::offer(std::size_t row, std::span<const double> cells, const Holdout& holdout) {
-  constexpr std::size_t kChunk = 1 << 17;
   if (given_up_ || !share_.owns(row)) return;
-  given_up_ = static_cast<double>(++rows_ * cells.size_bytes()) > room();
-  if (given_up_) return chunks_.clear();
+  ++rows_;
   if (share_.holdout.by_place()) sides_.push_back(holdout.side_of(row));
-  if (chunks_.empty() || chunks_.back().size() >= kChunk)
-    chunks_.emplace_back().reserve(kChunk + cells.size());
+  if (narrow_ && keep_as_floats(cells)) return;
+  given_up_ = !fits(rows_, sizeof(double));
+  if (given_up_) {
+    floats_ = std::vector<float>();
+    return chunks_.clear();
+  }
+  widen();
+  keep_as_doubles(cells);
+}
+
+bool Draft::keep_as_floats(std::span<const double> cells) {
+  const std::size_t filled = floats_.size();
+  floats_.insert(floats_.end(), cells.begin(), cells.end());
+  const float* kept = &floats_[filled];
+  std::size_t rounded = 0;
+  for (std::size_t i = 0; i < width_; ++i) rounded += std::abs(kept[i] - cells[i]) > 0 ? 1 : 0;
+  if (rounded > 0) floats_.resize(filled);
+  return rounded == 0;
+}
+
+void Draft::keep_as_doubles(std::span<const double> cells) {
+  constexpr std::size_t kSmallestChunk = 1 << 17, kLargestChunk = 1 << 22;
+  if (chunks_.empty() || chunks_.back().size() + width_ > chunks_.back().capacity()) {
+    const std::size_t count = std::clamp(rows_ * width_ / 2, kSmallestChunk, kLargestChunk);
+    reserve_huge(chunks_.emplace_back(), count + width_);
+  }
   chunks_.back().insert(chunks_.back().end(), cells.begin(), cells.end());
+}
+
+void Draft::widen() {
+  if (!std::exchange(narrow_, false)) return;
+  chunks_.emplace_back(floats_.begin(), floats_.end());
+  floats_ = std::vector<float>();
 }
 
 std::optional<Dataset> Draft::encode(const Schema& schema,
                                      std::span<const Vocabulary> vocabularies) && {
-  const std::size_t width = schema.inputs();
-  if (given_up_ ||
-      static_cast<double>(rows_ * (width * sizeof(float) + Dataset::kBytesPerRow)) > room())
+  const std::size_t inputs = schema.inputs();
+  if (given_up_ || (narrow_ && inputs > width_) ||
+      static_cast<double>(rows_ * (inputs * sizeof(float) + Dataset::kBytesPerRow)) > room())
     return std::nullopt;
-  std::vector<Places> places;
-  for (const Schema::Column& column : schema.columns)
-    places.push_back(places_of(vocabularies[places.size()], column.words));
-
-  Dataset data{Storage::floats, {width}};
+  RowEncoder encoder(schema, vocabularies);
+  Dataset data{Storage::floats, {inputs}};
   data.sides = std::move(sides_);
-  std::vector<std::int64_t> new_words(places.size());
-  const NumberEncoder numbers(schema);
-  data.values.reserve(rows_ * width);
   data.labels.reserve(rows_);
+
+  data.values = std::move(floats_);
+  std::vector<double> cells(width_);
+  for (std::size_t row = 0; narrow_ && row < rows_; ++row) {
+    std::copy_n(&data.values[row * width_], width_, cells.begin());
+    if (!encoder.encode(cells.data(), &data.values[row * inputs], data.labels)) return std::nullopt;
+  }
+  data.values.resize(data.rows() * inputs);
+  if (8 * inputs < 7 * width_) data.values.shrink_to_fit();
+
+  reserve_huge(data.values, rows_ * inputs);
   for (; !chunks_.empty(); chunks_.pop_front()) {
-    const std::vector<double>& cells = chunks_.front();
-    const std::size_t filled = data.values.size();
-    data.values.resize(filled + cells.size() / places.size() * width);
-    float* next = &data.values[filled];
-    for (std::size_t row = 0; row < cells.size(); row += places.size()) {
-      for (std::size_t i = 0; i < places.size();) {
-        if (const std::size_t count = numbers.run_from(i); count > 0) {
-          if (!numbers.encode(i, &cells[row + i], next)) return std::nullopt;
-          i += count;
-          next += count;
-          continue;
-        }
-        const Schema::Column& column = schema.columns[i];
-        const double cell = cells[row + i];
-        const bool missing = std::isnan(cell);
-        const std::optional<std::size_t> word = missing || column.words.empty()
-                                                    ? std::nullopt
-                                                    : places[i][static_cast<std::size_t>(cell)];
-        if (column.role == Schema::Role::text) {
-          if (word) next[*word] = 1;
-          new_words[i] += word || missing ? 0 : 1;
-          next += column.words.size();
-        } else if (column.role == Schema::Role::label) {
-          if (missing) return std::nullopt;
-          data.labels.push_back(word ? static_cast<double>(*word) : cell + 0.0);
-        }
-        ++i;
-      }
+    for (std::size_t first = 0; first < chunks_.front().size(); first += width_) {
+      data.values.resize(data.values.size() + inputs);
+      float* row = &data.values[data.values.size() - inputs];
+      if (!encoder.encode(&chunks_.front()[first], row, data.labels)) return std::nullopt;
     }
   }
-  warn_of_new_words(schema, new_words, share_);
+  warn_of_new_words(schema, encoder.new_words(), share_);
   return data;
 }
 

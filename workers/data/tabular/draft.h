@@ -16,7 +16,9 @@ namespace drover {
 /// is its number, or that of its word in the column's vocabulary, or NaN if it is missing.
 class Draft {
  public:
-  explicit Draft(const Share& share) : share_(share) {}
+  /// If the count of the table's rows is known, cells are kept as floats for as long as those hold
+  /// them exactly, and are encoded where they lie. That touches a third of the memory.
+  Draft(const Share& share, std::size_t width, std::optional<std::size_t> all_rows);
 
   /// Keeps the row if it is the share's. It gives up once they outgrow the share's memory.
   void offer(std::size_t row, std::span<const double> cells, const Holdout& holdout);
@@ -26,8 +28,17 @@ class Draft {
 
  private:
   double room() const { return std::min(share_.memory, share_.budget); }
+  bool fits(std::size_t rows, std::size_t cell_bytes) const {
+    return static_cast<double>(rows) * static_cast<double>(width_ * cell_bytes) <= room();
+  }
+  bool keep_as_floats(std::span<const double> cells);
+  void keep_as_doubles(std::span<const double> cells);
+  void widen();
 
   const Share& share_;
+  std::size_t width_;
+  bool narrow_;  // Whether the cells are in `floats_`.
+  std::vector<float> floats_;
   std::deque<std::vector<double>> chunks_;  // Each is freed as soon as it is encoded.
   std::vector<Side> sides_;
   std::size_t rows_ = 0;
