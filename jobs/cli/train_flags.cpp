@@ -80,8 +80,8 @@ FlagGroup data_flags() {
       "Data and model",
       {{"data", "PATH", "",
         "Training data, which is required: a CSV, TSV, LIBSVM, IDX or .npy file, plain or gzip; "
-        "FILE.h5:/DATASET; a quoted glob; a folder of IDX files; or synthetic:KIND[,rows=N,...], "
-        "where KIND is classification, regression, sparse or images",
+        "FILE.npz:NAME; FILE.h5:/DATASET; a quoted glob; a folder of parts or of IDX files; or "
+        "synthetic:KIND[,rows=N,...], where KIND is classification, regression, sparse or images",
         [](Config& c, V v) { c.data.path = v.text(); }},
        {"test", "PATH", "", "Test data; a folder or synthetic data brings its own",
         [](Config& c, V v) { c.test.path = v.text(); }},
