@@ -24,19 +24,22 @@ std::string expand(std::string_view model, const Shape& input) {
   return layers + "relu,dense:256,relu";
 }
 
-}  // namespace
-
-void check_policy_name(std::string_view model) {
+/// It offers only what suits the observations.
+void check_name(std::string_view model, bool images) {
   const std::string layers = expand(model, {});
   const std::string kind = split(layers, ':').front();
   if (kind != "mlp" && layers != "linear" && !named_models().contains(layers)) {
     std::vector<std::string> usable = layer_types().names();
     std::erase(usable, "dropout");
+    for (const char* name : {"conv", "maxpool", "pad", "residual", "flatten"}) {
+      if (!images) std::erase(usable, name);
+    }
     for (const std::string& layer : split(layers, ',')) {
       if (layer_types().contains(split(layer, ':').front())) continue;
-      throw InputError(fmt::format(
-          "unknown {} {}; choose shallow, deep, mlp:W,W..., linear, or a list of layers ({})",
-          layer == layers ? "model" : "layer", quote(layer), format_list(usable)));
+      throw InputError(
+          fmt::format("unknown {} {}; choose {}mlp:W,W..., linear, or a list of layers ({})",
+                      layer == layers ? "model" : "layer", quote(layer),
+                      images ? "shallow, deep, " : "", format_list(usable)));
     }
   }
   goal_of(layers);
@@ -47,7 +50,10 @@ void check_policy_name(std::string_view model) {
   }
 }
 
+}  // namespace
+
 Architecture design_policy(std::string_view model, const Spaces& spaces, bool bias) {
+  check_name(model, spaces.frame.is_image);
   if ((model == "shallow" || model == "deep") && !spaces.frame.is_image) {
     throw InputError(
         fmt::format("--model {} needs images, but the environment has {}; use mlp:W,W...", model,

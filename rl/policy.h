@@ -9,9 +9,6 @@
 
 namespace drover::rl {
 
-/// Checks what can be checked of a --model without an environment.
-void check_policy_name(std::string_view model);
-
 /// Fits a --model to an environment. Beside those of supervised training, it may be shallow or
 /// deep, the networks of Espeholt et al. (2018). The last layer is both heads: see Spaces::outputs.
 Architecture design_policy(std::string_view model, const Spaces& spaces, bool bias);

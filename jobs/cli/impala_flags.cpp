@@ -9,7 +9,6 @@
 #include "drover/jobs/cli/train_flags.h"
 #include "drover/optim/optimizer.h"
 #include "drover/rl/envs/environments.h"
-#include "drover/rl/policy.h"
 
 namespace drover {
 namespace {
@@ -45,7 +44,7 @@ FlagGroup environment_flags() {
            {"model", "MODEL", "auto",
             "shallow, deep, mlp:W,W..., or a list of layers; auto is dense:64,tanh,dense:64,tanh, "
             "or shallow",
-            [](Config& c, V v) { rl::check_policy_name(c.model = v.text()); }},
+            [](Config& c, V v) { c.model = v.text(); }},
            as_in_training("no-bias"),
            {"envs-per-actor", "N", "auto",
             "Environments that each actor steps together: 32 of cartpole, and otherwise 8",

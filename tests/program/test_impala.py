@@ -174,12 +174,12 @@ def test_a_slow_actors_rollouts_are_dropped_past_the_lag(tmp_path):
 
 def test_oort_leaves_a_slow_actor_out_and_remembers(tmp_path):
     flags = ("--select", "oort", "--participants", 2, "--slowdown", "1:100")
-    impala(tmp_path, *POLE, *flags, "--env-steps", 1e12, "--max-time", 3, ranks=5, status=75)
+    impala(tmp_path, *POLE, *flags, "--steps", 2000, ranks=5)
     turns = np.bincount(table(tmp_path, "selection")["client"])
     assert 0 < turns[1] < turns.sum() / 8
     with h5py.File(tmp_path / "checkpoint.h5") as file:
         assert file["control/selector_duration"][()].argmax() == 1
-    impala(tmp_path, "--resume", "--max-time", 1, ranks=5, status=75)
+    impala(tmp_path, "--resume", "--steps", 2100, ranks=5)
     rounds = table(tmp_path, "selection")["round"]
     assert len(set(rounds)) == len(rounds) > turns.sum()
 
@@ -210,6 +210,8 @@ def test_bad_flags_are_refused(tmp_path, flags, message):
 @pytest.mark.parametrize("model", ["lstm", "lstm:64", "dense:8,lstm:64", "fm:8", "softmax"])
 def test_the_models_that_are_offered_suit_a_policy(tmp_path, model):
     offered = impala(tmp_path, *POLE, "--model", model, status=2).error.split("choose")[1]
+    assert offered == " mlp:W,W..., linear, or a list of layers (dense, relu or tanh)\n"
+    offered = impala(tmp_path, *SMALL_PONG, "--model", model, status=2).error.split("choose")[1]
     assert "shallow, deep" in offered and "residual" in offered
     assert not any(word in offered for word in ("dropout", "fm:", "logistic", "softmax"))
 
