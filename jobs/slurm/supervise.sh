@@ -23,6 +23,16 @@ check_config() {
     refuse "this script must know --out and --tolerate-failures; move them from $1 to the command line"
 }
 
+# expand_out LETTER NUMBER: replaces %a, or %3a, in `out`, as drover itself does.
+expand_out() {
+  local width number
+  while [[ -n $2 && $out =~ %([0-9]*)$1 ]]; do
+    width=$((10#0${BASH_REMATCH[1]}))
+    printf -v number '%0*d' $((width < 10 ? width : 10)) "$2"
+    out=${out/"${BASH_REMATCH[0]}"/$number}
+  done
+}
+
 # Sets `command`, `out` and `tolerant`.
 read_arguments() {
   local given=("$@") added=(--resume)
@@ -39,10 +49,9 @@ read_arguments() {
     shift
   done
   [[ -n $out ]] || added+=(--out "${out:=runs/job-$job}")
-  # As drover itself reads them.
-  [[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || out=${out//%a/$SLURM_ARRAY_TASK_ID}
-  out=${out//%A/${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}
-  out=${out//%j/$SLURM_JOB_ID}
+  expand_out a "${SLURM_ARRAY_TASK_ID:-}"
+  expand_out A "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}"
+  expand_out j "$SLURM_JOB_ID"
   command=("$drover" "${given[0]}" "${added[@]}" "${given[@]:1}") # Before a sweep's --.
 }
 

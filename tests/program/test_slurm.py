@@ -221,9 +221,10 @@ def test_the_wrong_plugin_is_answered_with_a_line_that_works(tmp_path, plugin):
 
 
 def test_each_task_of_a_job_array_has_its_own_run(tmp_path):
-    job = Job(tmp_path, *TOY, "--steps", 3, options=("--array=1-3",), out="task-%a")
+    job = Job(tmp_path, *TOY, "--steps", 3, options=("--array=1-3",), out="task-%2a")
     wait_for(lambda: not run(["squeue", "--noheader", "--jobs", job.id]).stdout)
-    assert [saved_step(tmp_path / f"task-{task}") for task in (1, 2, 3)] == [3, 3, 3]
+    assert [saved_step(tmp_path / f"task-0{task}") for task in (1, 2, 3)] == [3, 3, 3]
+    assert not (tmp_path / "task-%2a").exists()  # The script watched the same folders.
 
 
 def in_cgroup(mebibytes, *flags, status=0):
