@@ -25,10 +25,14 @@ int sync_to_disk(const fs::path& path) {
   return failure;
 }
 
+fs::path aside_of(fs::path path) {
+  return path.concat(".partial");
+}
+
 }  // namespace
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
-  const fs::path aside = fs::path(path).concat(".partial");
+  const fs::path aside = aside_of(path);
   unlink(aside.c_str());  // A job that was killed may have left it as a link to a good file.
   try {
     write(aside);
@@ -62,6 +66,10 @@ void replace_with_copy(const fs::path& path, const fs::path& original) {
     if (failure) fs::copy_file(original, aside, failure);
     if (failure) throw Error(failure.message());
   });
+}
+
+void cancel_replacement(const fs::path& path) {
+  unlink(aside_of(path).c_str());
 }
 
 void move_file(const fs::path& from, const fs::path& to) {

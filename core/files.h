@@ -26,6 +26,9 @@ void replace_file(const std::filesystem::path& path, std::string_view contents);
 /// Likewise, with the contents of another file, whose room it shares if the file system allows.
 void replace_with_copy(const std::filesystem::path& path, const std::filesystem::path& original);
 
+/// Makes a replacement of `path` fail, if another process is in the middle of one.
+void cancel_replacement(const std::filesystem::path& path);
+
 /// Renames a file, or a folder within one file system.
 void move_file(const std::filesystem::path& from, const std::filesystem::path& to);
 

@@ -295,6 +295,11 @@ Summary Coordinator::summarise(Status status) const {
 }
 
 Summary Coordinator::record_failure(const Error& error) {
+  if (plan_.replicated && (error.kind() == ErrorKind::lost_rank || switchboard_.stalled())) {
+    console_.warn(
+        "no new checkpoint can be written: with no servers, only the workers hold the model, and "
+        "their step cannot end");
+  }
   journal_.pause();
   return keeper_.record_failure(summarise(Status::failed), error);
 }

@@ -41,6 +41,20 @@ std::optional<StoredRun> claim_run(const Venue& venue, const Config& config) {
   return run;
 }
 
+void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks) {
+  for (std::function<void()>& task : tasks) {
+    task = [work = std::move(task)] {
+      try {
+        work();
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::bad_input) throw Error(error.what());
+        throw;
+      }
+    };
+  }
+  node.run(tasks);
+}
+
 Keeper::Keeper(const Venue& venue, const Config& config, Metric metric, const Manifest& start,
                const std::vector<Table>& tables)
     : node_(venue.node),
@@ -92,7 +106,7 @@ void Keeper::recall_best() {
   }
   if (!metric_.score(best_->figures)) return;
   best_->metric = metric_;
-  history.note_best(*best_);
+  history.replace_best(*best_, [] {});
 }
 
 bool Keeper::is_best(const Figures& figures) const {
@@ -122,6 +136,7 @@ void Keeper::save(Manifest manifest, ModelWriter model, const Figures& figures) 
     folder_.write_checkpoint(folder_.checkpoint(), saved, arrays, tables);
     step_on_disk_ = saved.progress.steps;
     checkpoint_gone_ = false;
+    folder_.verify();  // That may have taken long.
     folder_.history().keep(folder_.checkpoint(), saved.progress.steps, config_.keep_checkpoints);
     if (write_best) write_best();
     write_metrics(tables);
@@ -137,10 +152,18 @@ void Keeper::mark_best(const Figures& figures) {
 std::function<void()> Keeper::linker_of_best(const Figures& figures) {
   best_ = {step_saved_, metric_, figures};
   return [this, best = *best_] {
-    replace_with_copy(folder_.history().best_file(), folder_.checkpoint());
-    folder_.history().note_best(best);
-    best_gone_ = false;
+    replace_best(best, [&](const auto& file) { replace_with_copy(file, folder_.checkpoint()); });
   };
+}
+
+void Keeper::replace_best(const History::Best& best,
+                          const std::function<void(const std::filesystem::path&)>& write) {
+  folder_.verify();
+  folder_.history().replace_best(best, [&] {
+    folder_.verify();
+    write(folder_.history().best_file());
+  });
+  best_gone_ = false;
 }
 
 void Keeper::hold_best(const Figures& figures, Manifest manifest, ModelWriter model) {
@@ -148,9 +171,8 @@ void Keeper::hold_best(const Figures& figures, Manifest manifest, ModelWriter mo
   best_ = {manifest.progress.steps, metric_, figures};
   write_best_ = [this, best = *best_, saved = std::move(manifest), arrays = std::move(model),
                  tables = tables_] {
-    folder_.write_checkpoint(folder_.history().best_file(), saved, arrays, tables);
-    folder_.history().note_best(best);
-    best_gone_ = false;
+    replace_best(best,
+                 [&](const auto& file) { folder_.write_checkpoint(file, saved, arrays, tables); });
   };
 }
 
@@ -249,13 +271,15 @@ Summary Keeper::record_failure(Summary summary, const Error& error) {
     }
   };
   attempt([&] { finish_writing(); });
-  if (write_best_) attempt([&] { folder_.verify(), write_best_(); });
+  if (write_best_) attempt(write_best_);
   summary.status = Status::failed;
   summary.error = error.what();
+  // The last line of a traceback is the user's own text.
+  summary.error += summary.error.find('\n') == std::string::npos ? ". " : "\n";
   summary.error += is_there(folder_.checkpoint())
-                       ? fmt::format(". The last good checkpoint, of step {}, is {}",
+                       ? fmt::format("The last good checkpoint, of step {}, is {}",
                                      step_on_disk_.load(), printable(folder_.checkpoint().string()))
-                       : ". No checkpoint is left";
+                       : "No checkpoint is left";
   summary.error += folder_.mention_replaced();
   complete(summary);
   attempt([&] { folder_.write_metrics(tables_); });

@@ -27,6 +27,10 @@ struct Venue {
 /// On rank 0, before anything else: claims --out, and finds the run to resume, if there is one.
 std::optional<StoredRun> claim_run(const Venue& venue, const Config& config);
 
+/// On every rank: runs its part in training. Bad input that is found this late is a failure, since
+/// a refusal would tell the user that the folder is unchanged.
+void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks);
+
 /// Keeps a run on disk for its coordinator: knows when to save and when time is up, and writes in
 /// the background.
 class Keeper {
@@ -70,6 +74,8 @@ class Keeper {
   Seconds wall_seconds() const { return earlier_seconds_ + clock_.now() - launched_; }
   void in_background(std::function<void()> write);
   std::function<void()> linker_of_best(const Figures& figures);
+  void replace_best(const History::Best& best,
+                    const std::function<void(const std::filesystem::path&)>& write);
   void recall_best();
   void check_writer();
   void secure_folder();
@@ -109,17 +115,8 @@ void coordinate(Node& node, Coordinator& coordinator, std::vector<std::function<
   node.defer_interrupts();
   node.run({[&] { coordinator.open_folder(); }}, patience, "writing to --out");
   tasks.emplace_back([&] { summary = coordinator.run(); });
-  for (std::function<void()>& task : tasks) {
-    task = [work = std::move(task)] {
-      try {
-        work();
-      } catch (const InputError& error) {
-        throw Error(error.what());  // Bad input would tell the user that the folder is unchanged.
-      }
-    };
-  }
   try {
-    node.run(tasks);
+    run_in_open_folder(node, std::move(tasks));
   } catch (const Error& error) {
     if (!summary) node.run({[&] { summary = coordinator.record_failure(error); }});
     throw;

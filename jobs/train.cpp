@@ -198,7 +198,7 @@ class Job {
     if (leads()) {
       lead(plan, tasks, summary);
     } else {
-      node_.run(tasks);
+      run_in_open_folder(node_, std::move(tasks));
     }
     rendezvous_.broadcast({});  // Until here, a server has requests to answer.
   }

@@ -180,7 +180,7 @@ class ImpalaJob {
       if (!cast_.learners_act()) node_.can_spare(cast_.actors);
       coordinate(node_, coordinator, tasks, config_.stall_timeout, summary);
     } else {
-      node_.run(tasks);
+      run_in_open_folder(node_, std::move(tasks));
     }
     rendezvous_.gather({}, "ending its environments");  // Until here, an actor may be pulling.
     rendezvous_.broadcast({});

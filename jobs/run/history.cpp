@@ -46,9 +46,11 @@ std::map<std::int64_t, fs::path, std::greater<>> History::files() const {
 void History::keep(const fs::path& checkpoint, std::int64_t step, std::size_t count) const {
   std::error_code ignored;
   make_folders(folder());
-  replace_with_copy(folder() / fmt::format("step-{:012}.h5", step), checkpoint);
+  auto all = files();  // Listed first, so that none is of a job that takes the folder meanwhile.
+  all[step] = folder() / fmt::format("step-{:012}.h5", step);
+  replace_with_copy(all[step], checkpoint);
   std::size_t kept = 0;
-  for (const auto& [number, path] : files()) {
+  for (const auto& [number, path] : all) {
     if (number > step || ++kept > count) fs::remove(path, ignored);
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder(), ignored)) {
@@ -61,12 +63,28 @@ void History::keep(const fs::path& checkpoint, std::int64_t step, std::size_t co
 void History::forget_best() const {
   std::error_code ignored;
   fs::remove(best_note(), ignored);
+  fs::remove(next_note(), ignored);
 }
 
 std::optional<History::Best> History::best() const {
-  if (!is_there(best_file())) return std::nullopt;
+  const std::optional<Best> pending = pending_best();
+  return pending ? pending : read_note(best_note());
+}
+
+/// That of a job which replaced the file, and ended before it could replace the note.
+std::optional<History::Best> History::pending_best() const {
+  std::optional<Best> next = read_note(next_note());
   try {
-    const auto note = nlohmann::json::parse(read_file(best_note()).value_or(""));
+    if (next && next->step == glance_at_checkpoint(best_file()).progress.steps) return next;
+  } catch (const DamageError&) {  // NOLINT(bugprone-empty-catch): no note describes it.
+  }
+  return std::nullopt;
+}
+
+std::optional<History::Best> History::read_note(const fs::path& path) const {
+  if (!is_there(best_file()) || !is_there(path)) return std::nullopt;
+  try {
+    const auto note = nlohmann::json::parse(read_file(path).value_or(""));
     if (note.contains("metric"))
       return Best{note.at("step"), {note.at("metric")}, note.at("figures")};
     glance_at_checkpoint(best_file());
@@ -78,13 +96,16 @@ std::optional<History::Best> History::best() const {
   }
 }
 
-void History::note_best(const Best& best) const {
+void History::replace_best(const Best& best, const std::function<void()>& write) const {
   const nlohmann::json note{{"step", best.step},
                             {"score", best.metric.merit(best.figures).value().first},
                             {"metric", best.metric.name},
                             {"figures", best.figures}};
   make_folders(folder());
-  replace_file(best_note(), note.dump() + '\n');
+  if (pending_best()) move_file(next_note(), best_note());
+  replace_file(next_note(), note.dump() + '\n');
+  write();
+  move_file(next_note(), best_note());
 }
 
 }  // namespace drover

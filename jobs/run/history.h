@@ -29,13 +29,16 @@ class History {
 
   std::filesystem::path best_file() const { return run_ / "best.h5"; }
   std::filesystem::path best_note() const { return folder() / "best.json"; }
+  std::filesystem::path next_note() const { return folder() / "best.json.next"; }
   std::optional<Best> best() const;
-  /// Call it once that file is written.
-  void note_best(const Best& best) const;
+  /// `write` replaces the best file. Wherever that is cut short, `best` describes the file there.
+  void replace_best(const Best& best, const std::function<void()>& write) const;
   void forget_best() const;
 
  private:
   std::filesystem::path folder() const { return run_ / "checkpoints"; }
+  std::optional<Best> read_note(const std::filesystem::path& path) const;
+  std::optional<Best> pending_best() const;
 
   std::filesystem::path run_;
 };

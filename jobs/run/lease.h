@@ -21,12 +21,12 @@ class Lease : Immovable {
   Lease(std::filesystem::path path, const std::stop_token& stop);
   ~Lease();
 
+  bool held() const;
   void verify() const;
 
  private:
   bool try_to_take();
   void await_lapse(const std::stop_token& stop) const;
-  bool held() const;
   bool stamp(std::uint64_t beat) const;
 
   std::filesystem::path path_;

@@ -103,6 +103,13 @@ void OutFolder::start(const Paths& earlier, const std::function<void(const fs::p
   } catch (const Error& error) {
     undo_start(no_room(error));
   }
+  fence_off(earlier);
+}
+
+/// The job before may only be frozen, between its last look at the lease and a rename.
+void OutFolder::fence_off(const Paths& files) const {
+  cancel_replacement(summary());
+  for (const fs::path& file : files) cancel_replacement(file);
 }
 
 void OutFolder::undo_start(const Error& cause) {
@@ -115,15 +122,20 @@ void OutFolder::undo_start(const Error& cause) {
   throw InputError(cause.what());
 }
 
-void OutFolder::resume(const std::function<void()>& write) {
+void OutFolder::resume(const Paths& files, const std::function<void()>& write) {
   try {
     verify();
     write();
   } catch (const Error& error) {
     throw no_room(error);
   }
+  fence_off(files);
   record_array_task(path_);
   if (is_there(summary())) move_file(summary(), earlier_summary());  // No summary means not ended.
+}
+
+void OutFolder::discard_replaced() const {
+  if (lease_ && lease_->held()) Replacement::discard(path_);
 }
 
 std::string OutFolder::mention_replaced() const {

@@ -45,9 +45,9 @@ class OutFolder : Immovable {
   void start(const Paths& earlier, const std::function<void(const std::filesystem::path&)>& write);
   /// Takes that back, and throws `cause`: as bad input, if the folder is then as it was.
   [[noreturn]] void undo_start(const Error& cause);
-  /// Continues the run or sweep. `write` replaces one of its files, which shows that there is room.
-  void resume(const std::function<void()>& write);
-  void discard_replaced() const { Replacement::discard(path_); }
+  /// Continues the run or sweep. `write` replaces one of `files`, which shows that there is room.
+  void resume(const Paths& files, const std::function<void()>& write);
+  void discard_replaced() const;
   /// A sentence to follow an error, if what was replaced is still kept.
   std::string mention_replaced() const;
 
@@ -59,6 +59,7 @@ class OutFolder : Immovable {
  private:
   std::filesystem::path lock() const { return path_ / "lock"; }
   std::filesystem::path earlier_summary() const { return path_ / "summary.json.earlier"; }
+  void fence_off(const Paths& files) const;
 
   std::filesystem::path path_;
   Paths made_;

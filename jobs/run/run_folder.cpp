@@ -21,7 +21,7 @@ void write_tables(const fs::path& path, const std::vector<Table>& tables) {
 }  // namespace
 
 RunFolder::Paths RunFolder::files() const {
-  Paths all{history_.best_file(), metrics(), damaged(), history_.best_note()};
+  Paths all{history_.best_file(), metrics(), damaged(), history_.best_note(), history_.next_note()};
   for (const fs::path& file : EventLog::files_in(events())) all.push_back(file);
   for (const auto& [step, file] : history_.files()) all.push_back(file);
   all.push_back(checkpoint());
@@ -90,7 +90,7 @@ void RunFolder::start_run(const Manifest& manifest, const ModelWriter& model,
 }
 
 void RunFolder::resume_run(const fs::path& from, const std::vector<Table>& tables) {
-  resume([&] { write_metrics(tables); });
+  resume(files(), [&] { write_metrics(tables); });
   if (from == checkpoint()) return;
   if (is_there(checkpoint())) move_file(checkpoint(), damaged());
   replace_with_copy(checkpoint(), from);

@@ -112,7 +112,7 @@ void Director::open_folder() {
     replace_file(Scoreboard::file_in(folder), board_.json());
   };
   if (resumed_) {
-    folder_.resume([&] { write(config_.out); });
+    folder_.resume(files(), [&] { write(config_.out); });
   } else {
     folder_.start(files(), write);
   }
@@ -279,7 +279,7 @@ Director::Ending Director::conclude() {
   table.pop_back();
   console_.say('\n' + table);
   if (ending.status == Status::interrupted)
-    console_.say("stopped and saved; --resume continues the sweep");
+    console_.say("stopped and saved; --resume continues the sweep" + folder_.mention_replaced());
   if (!error) return ending;
   const bool resumable = disk_fault_ && is_there(Scoreboard::file_in(config_.out));
   ending.error =

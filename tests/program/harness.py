@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import json
 import os
+import signal
 import struct
 import subprocess
 import time
@@ -49,13 +50,18 @@ def command(*arguments, ranks=None):
     return [*launcher, DROVER, *map(str, arguments)]
 
 
+_jobs = []  # Those inside a `with started`.
+
+
 @contextlib.contextmanager
 def started(argv, env=None, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     process = subprocess.Popen(argv, text=True, env=os.environ | (env or {}), **pipes | options)
+    _jobs.append(process)
     try:
         yield process
     finally:
+        _jobs.remove(process)
         for pid in [*descendants(process.pid), process.pid] if process.poll() is None else []:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, 9)
@@ -108,10 +114,30 @@ def rank_pids(mpirun):
 
 
 def wait_for(condition):
+    """Gives up at once if every job that might have brought it about has ended."""
     deadline = time.monotonic() + PATIENCE
     while not condition():
+        if _jobs and all(job.poll() is not None for job in _jobs):
+            assert condition(), f"the job ended first:\n{finish(_jobs[-1], None).stderr}"
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def freeze(pid):
+    """Returns once it has stopped, which is some time after the signal."""
+    os.kill(pid, signal.SIGSTOP)
+
+    def stopped():
+        with contextlib.suppress(OSError):  # A thread has just ended.
+            stats = Path(f"/proc/{pid}/task").glob("*/stat")
+            return all(stat.read_text().rsplit(") ", 1)[1][0] == "T" for stat in stats)
+
+    wait_for(stopped)
+
+
+def stored_summary(out):
+    """A launcher may break up the line that a failed job prints."""
+    return json.loads((out / "summary.json").read_text())
 
 
 def saved_step(out):
@@ -162,6 +188,11 @@ def check_same_model(out, other):
 def table(out, group):
     stored = datasets(out / "metrics.h5", f"{group}/")
     return {name.split("/")[1]: values for name, values in stored.items()}
+
+
+def has_trained(out):
+    """Whether the metrics, which are written every few seconds, show a step."""
+    return (out / "metrics.h5").exists() and len(table(out, "train")["step"]) > 0
 
 
 def stored_config(out):

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 import h5py
 import numpy as np
@@ -15,6 +16,7 @@ from harness import (
     command,
     datasets,
     finish,
+    freeze,
     impala,
     run,
     saved_step,
@@ -191,14 +193,25 @@ def test_a_job_on_another_host_is_judged_by_its_beat_and_cannot_write_once_repla
     elsewhere = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if subprocess.run([*elsewhere, "true"]).returncode != 0:
         pytest.skip("needs namespaces")
-    with started(command("train", "--out", tmp_path, *ENDLESS)) as job:
+    hang = tmp_path / "hang"
+    env = {"LD_PRELOAD": os.environ["FAULTY_DISK"], "HANG_IF": str(hang)}
+    with started(command("train", "--out", tmp_path, *ENDLESS), env=env) as job:
         wait_for(lambda: saved_step(tmp_path) > 0)
         second = [*elsewhere, *command("train", "--out", tmp_path, "--resume", "--max-time", 0)]
         assert f"in use by process {job.pid}" in run(second, status=2).error
-        job.send_signal(signal.SIGSTOP)
+        # The worst moment: a checkpoint is written and the lock checked, and the rename is next.
+        while not (hang.exists() and (tmp_path / "checkpoint.h5.partial").exists()):
+            hang.unlink(missing_ok=True)
+            step = saved_step(tmp_path)
+            wait_for(lambda: saved_step(tmp_path) > step)  # noqa: B023
+            time.sleep(random.random() / 20)
+            hang.touch()
+            wait_for(lambda: hang.stat().st_size > 0)
+        freeze(job.pid)
+        hang.unlink()
         run(second, status=75)
         before = {
-            path: path.read_bytes() for path in tmp_path.glob("*.*") if path.suffix != ".partial"
+            path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.suffix != ".partial"
         }
         job.send_signal(signal.SIGCONT)
         assert finish(job, 1).summary["status"] == "failed"

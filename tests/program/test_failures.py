@@ -1,10 +1,8 @@
 """Real ranks that are killed or frozen."""
 
-import json
 import os
 import re
 import signal
-import time
 
 import numpy as np
 import pytest
@@ -15,12 +13,14 @@ from harness import (
     alive,
     command,
     finish,
+    has_trained,
     impala,
     needs_open_mpi_4,
     rank_pids,
     saved_step,
     started,
     state_bits,
+    stored_summary,
     table,
     train,
     wait_for,
@@ -103,7 +103,7 @@ def normal(tmp_path_factory):
 
 
 def check_went_on(out, result, normal, victim):
-    summary = json.loads((out / "summary.json").read_text())
+    summary = stored_summary(out)
     assert summary == result.summary and summary["status"] == "completed", result.stderr
     assert [(lost["rank"], lost["worker"]) for lost in summary["lost"]] == [(victim, victim - 2)]
     assert f"rank {victim} on" in result.stderr and "drover: error" not in result.stderr
@@ -158,6 +158,19 @@ def test_without_tolerance_the_job_ends_and_resumes(tmp_path, normal, sync, faul
     check_metrics_add_up(tmp_path, summary)
 
 
+def test_allreduce_says_why_it_cannot_save_for_a_frozen_worker_and_resumes(tmp_path):
+    flags = (*TOY, "--sync", "allreduce", "--epochs", 1e6, "--warmup", 0, "--threads", 1)
+    flags += ("--device", "cpu", "--checkpoint-every", 0.02)
+    out = tmp_path / "cut"
+    result = strike(out, "train", flags, 3, 2, signal.SIGSTOP, tolerant=False)
+    assert re.match(rf"rank 2 on .* checkpoint, of step {saved_step(out)}, is", result.error)
+    assert "no new checkpoint can be written: with no servers" in result.stderr
+    flags += ("--steps", saved_step(out) + 9, "--resume")
+    for folder in (out, tmp_path / "whole"):
+        train(folder, *flags, ranks=3)
+    assert state_bits(out) == state_bits(tmp_path / "whole")
+
+
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("fault", FAULTS)
 @needs_open_mpi_4
@@ -180,7 +193,7 @@ def test_impala_goes_on_without_an_actor(tmp_path, fault, select):
 def test_without_tolerance_a_frozen_actor_ends_impala_with_a_checkpoint(tmp_path):
     flags = (*POLE, "--steps", 1e9)
     result = strike(tmp_path, "impala", flags, 4, 2, signal.SIGSTOP, tolerant=False)
-    assert "rank 2 on" in result.error and result.summary["steps"] == saved_step(tmp_path)
+    assert "rank 2 on" in result.error and stored_summary(tmp_path)["steps"] == saved_step(tmp_path)
     impala(tmp_path, "--resume", "--steps", saved_step(tmp_path) + 1)
 
 
@@ -199,10 +212,10 @@ def test_tolerance_is_refused_where_it_cannot_work(tmp_path, flags, reason):
 
 
 def test_a_signal_does_not_wait_for_a_worker_that_is_stuck_in_a_step(tmp_path):
-    flags = (*JOB, "--epochs", 1e6, "--slowdown", "1:1e6@0.5", *TIMEOUT)
+    flags = (*JOB, "--epochs", 1e6, "--slowdown", "1:1e6", *TIMEOUT)
+    flags += ("--checkpoint-every", 0, "--eval-every", 1e6)  # Either would wait for it.
     with started(command("train", "--out", tmp_path, *flags, ranks=5)) as job:
-        wait_for(lambda: saved_step(tmp_path) > 0)
-        time.sleep(1)
+        wait_for(lambda: has_trained(tmp_path))
         job.send_signal(signal.SIGUSR1)
         assert "for a step from worker 1" in finish(job, 1).error
-    assert json.loads((tmp_path / "summary.json").read_text())["steps"] == saved_step(tmp_path)
+    assert stored_summary(tmp_path)["steps"] == saved_step(tmp_path) > 0

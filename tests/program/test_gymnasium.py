@@ -18,6 +18,7 @@ from harness import (
     run,
     saved_step,
     started,
+    stored_summary,
     table,
     wait_for,
     weights,
@@ -123,6 +124,7 @@ def test_an_exception_is_shown_with_its_whole_traceback_and_its_cause(tmp_path):
     assert "RuntimeError: it blew up (at " in error.splitlines()[0]
     for part in ("\nKeyError: 'joint'\n", "direct cause", '\n    {}["joint"]\n', "in step\n"):
         assert part in error
+    assert "\nRuntimeError: it blew up\nThe last good checkpoint" in error
 
 
 @pytest.mark.parametrize(
@@ -164,10 +166,8 @@ def test_a_python_without_gymnasium_is_named(tmp_path):
 def test_a_broken_environment_ends_the_job_with_its_cause_and_a_checkpoint(tmp_path, fault, cause):
     result = impala(tmp_path, *probe(fault=fault, at=300), "--learners", 2, ranks=3, status=1)
     assert "actor 0 (rank 2 on" in result.error and cause in result.error
-    assert (
-        result.summary["status"] == "failed"
-        and saved_step(tmp_path) == result.summary["steps"] > 20
-    )
+    summary = stored_summary(tmp_path)
+    assert summary["status"] == "failed" and saved_step(tmp_path) == summary["steps"] > 20
     assert all(np.isfinite(values).all() for values in weights(tmp_path).values())
 
 

@@ -3,20 +3,22 @@
 import itertools
 import json
 import os
+import re
 import resource
 import shutil
 
+import h5py
 import pytest
 from harness import (
     TOY,
     command,
     datasets,
     finish,
+    has_trained,
     run,
     saved_step,
     started,
     state_bits,
-    table,
     train,
     wait_for,
 )
@@ -115,7 +117,11 @@ def test_a_resumed_run_loses_nothing_and_can_be_resumed_again(finished, tmp_path
         assert holds(out, lasting) and list(out.glob("summary.json*"))
         for path in earlier:
             assert not path.endswith(".h5") or datasets(out / path, "")
-        if result.status == 1:
+        if name == "train":
+            with h5py.File(out / "best.h5") as best:
+                shown = run(command("inspect", out)).stdout
+                assert re.search(rf"best .* at step {best['progress'].attrs['steps']}\n", shown)
+        if result.status != 0:
             result = launch(name, out, flags)
         assert result.summary["status"] == "completed"
         assert result.summary["completed"] == 2 if name == "sweep" else saved_step(out) == 12
@@ -195,7 +201,7 @@ def test_a_sweep_on_a_disk_that_fills_fails_and_resumes_to_the_same_result(tmp_p
 def test_a_folder_that_is_removed_is_made_again(tmp_path, flags):
     out = tmp_path / "out"
     with started(command(*flags, "--out", out, "--checkpoint-every", 0)) as job:
-        wait_for(lambda: (out / "metrics.h5").exists() and len(table(out, "train")["step"]) > 0)
+        wait_for(lambda: has_trained(out))
         out.rename(tmp_path / "gone")  # Just after a write, so five seconds before the next.
         job.terminate()
         result = finish(job, 75)

@@ -12,6 +12,7 @@ from harness import (
     TOY,
     command,
     finish,
+    freeze,
     impala,
     rank_pids,
     saved_step,
@@ -125,7 +126,7 @@ def test_a_run_is_saved_before_its_last_evaluation_which_a_signal_cuts_short(tmp
 def test_metrics_that_cannot_be_written_do_not_cost_the_run(tmp_path):
     with started(command("train", "--out", tmp_path, *ENDLESS)) as job:
         wait_for(lambda: saved_step(tmp_path) > 0)
-        job.send_signal(signal.SIGSTOP)
+        freeze(job.pid)
         (tmp_path / "metrics.h5").unlink()
         (tmp_path / "metrics.h5" / "in the way").mkdir(parents=True)
         job.send_signal(signal.SIGCONT)

@@ -1,9 +1,24 @@
 """Who trains: selectors, over-commit, partitions and logical clients."""
 
+import signal
+
 import h5py
 import numpy as np
 import pytest
-from harness import TOY, check_same_model, state_bits, table, train, weights, write_libsvm
+from harness import (
+    TOY,
+    check_same_model,
+    command,
+    finish,
+    has_trained,
+    started,
+    state_bits,
+    table,
+    train,
+    wait_for,
+    weights,
+    write_libsvm,
+)
 
 HEAVY = ("--data", "synthetic:classification,rows=4000,features=300", "--model", "mlp:256")
 CLIENTS = (*TOY, "--algorithm", "fedavg", "--local-steps", 3, "--batch", 4, "--threads", 1)
@@ -190,19 +205,16 @@ def test_a_straggler_is_named_left_out_and_tried_again(tmp_path, sync):
 
 def test_a_straggler_that_recovers_is_used_again(tmp_path):
     flags = ("--sync", "bsp", "--participants", 2, "--overcommit", 1, "--slowdown", "1:200@-0.3")
-    train(
-        tmp_path,
-        *HEAVY,
-        *flags,
-        "--steps",
-        1e9,
-        "--max-time",
-        3,
-        "--max-metric-rows",
-        1e6,
-        ranks=4,
-        status=75,
-    )
+    flags += ("--steps", 1e9, "--max-metric-rows", 1e6)
+
+    def long_recovered():
+        after = counted(tmp_path)["seconds"] > 0.3
+        return after.sum() > 2000 and after.mean() > 0.8
+
+    with started(command("train", "--out", tmp_path, *HEAVY, *flags, ranks=4)) as job:
+        wait_for(lambda: has_trained(tmp_path) and long_recovered())
+        job.send_signal(signal.SIGUSR1)
+        finish(job, 75)
     rows = counted(tmp_path)
     late = rows["round"] > rows["round"].max() * 0.6
     assert np.mean(rows["worker"][late] == 1) > 0.03  # Being tried every 50 rounds would be 0.01.

@@ -1,6 +1,7 @@
 // Preloaded into the program, to stand for a network file system: no locks and no hard links.
 //
-// With HANG_IF set, a sync never returns while the file of that name exists.
+// With HANG_IF set, a sync never returns while the file of that name exists, and the first to
+// wait puts a byte in it.
 //
 // With FAIL_UNDER set to a folder, it counts the changes there: each new folder, each rename, and
 // the first write to each file, or with EVERY_WRITE each write. Those from number FAIL_FROM to
@@ -34,7 +35,7 @@ int link(const char* from, const char* to) {
 
 int fsync(int descriptor) {
   const char* flag = getenv("HANG_IF");
-  while (flag != NULL && access(flag, F_OK) == 0) sleep(1);
+  while (flag != NULL && truncate(flag, 1) == 0) sleep(1);
   return fdatasync(descriptor);
 }
 
