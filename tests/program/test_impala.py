@@ -192,7 +192,7 @@ def test_oort_leaves_a_slow_actor_out_and_remembers(tmp_path):
         (("--env", "gym:"), "choose cartpole, pong or gym:ID"),
         ((*POLE, "--frame-size", 42), "cartpole has none"),
         ((*POLE, "--model", "deep"), "needs images"),
-        ((*POLE, "--model", "shalow"), "choose shallow, deep"),
+        ((*SMALL_PONG, "--model", "shalow"), "choose shallow, deep"),
         ((*POLE, "--model", "dense:8,dropout"), "dropout would make"),
         ((*POLE, "--learners", 2), "--learners 2 is more than the job's 1 rank"),
         ((*POLE, "--slowdown", "1:2"), "names actor 1"),
