@@ -185,7 +185,7 @@ def test_one_that_hangs_meets_the_stall_timeout(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGKILL])
 def test_a_hung_child_neither_delays_a_stop_nor_outlives_a_kill(tmp_path, number):
     # The ninth update is the last. It comes just after a checkpoint, and must still reach one.
-    flags = (*probe(fault=1e4, at=50, naps=[(36, 0.2), (41, 0.004)]), "--checkpoint-every", 0.05)
+    flags = (*probe(fault=1e4, at=50, naps=[(36, 0.2), (41, 0.004)]), "--checkpoint-every", 0.001)
     with started(command("impala", "--out", tmp_path, *flags, ranks=2)) as job:
         wait_for(lambda: saved_step(tmp_path) == 9)
         os.kill(rank_pids(job)[1], number)
