@@ -48,7 +48,9 @@ def every_storage(folder, x, rng):
     """They span several of the reader's tiles, which are of about 1 MiB."""
     whole, rest = x.shape, x.shape[1:]
     any_chunk = tuple(int(rng.integers(1 + n // 8, n + 1)) for n in whole)
-    for name, chunks in enumerate([True, (1, *rest), (len(x), 1, *rest[1:]), whole, any_chunk]):
+    narrow = (700, *(min(n, 5) for n in rest[:-1]), 2)
+    shapes = [True, (1, *rest), (len(x), 1, *rest[1:]), whole, any_chunk, narrow]
+    for name, chunks in enumerate(shapes):
         yield in_hdf5(folder / "a.h5", f"x{name}", x, chunks=chunks, compression=1)
     yield in_hdf5(folder / "a.h5", "plain", x)
     for order in "CF":

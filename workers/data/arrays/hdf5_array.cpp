@@ -2,15 +2,32 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "drover/core/error.h"
 #include "drover/core/hdf5.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/arrays/array_file.h"
+#include "drover/workers/data/arrays/copy_runs.h"
 
 namespace drover {
 namespace {
+
+std::size_t size_of(const Extents& extents) {
+  return std::reduce(extents.begin(), extents.end(), std::size_t{1}, std::multiplies());
+}
+
+/// Goes on to the next place in a block, with the last index the fastest. False at its end.
+bool advance(Extents& place, const Extents& steps, const Extents& extents) {
+  for (std::size_t axis = place.size(); axis-- > 0;) {
+    place[axis] += steps[axis];
+    if (place[axis] < extents[axis]) return true;
+    place[axis] = 0;
+  }
+  return false;
+}
 
 class Hdf5Array final : public ArrayFile {
  public:
@@ -37,6 +54,7 @@ class Hdf5Array final : public ArrayFile {
 
   void read(const Extents& start, const Extents& extents, std::byte* into) override {
     try {
+      if (interleaves_chunks(extents)) return read_by_chunks(start, extents, into);
       dataset_.read_block(start, extents, into);
     } catch (const Error& error) {
       throw InputError(name(),
@@ -45,6 +63,42 @@ class Hdf5Array final : public ArrayFile {
   }
 
  private:
+  /// Chunks of many rows and few columns are what h5py chooses. HDF5 is slow to put such chunks
+  /// side by side, and quick to give one as it is.
+  bool interleaves_chunks(const Extents& extents) const {
+    constexpr std::size_t kLongestRun = 16, kFewestRows = 256;
+    const Extents& chunk = layout().chunk;
+    return extents.size() > 1 && chunk.back() < extents.back() &&
+           chunk.back() * type().bytes <= kLongestRun && chunk[0] >= kFewestRows;
+  }
+
+  void read_by_chunks(const Extents& start, const Extents& extents, std::byte* into) {
+    const Extents& chunk = layout().chunk;
+    const std::size_t bytes = type().bytes;
+    Extents corner(extents.size()), first = start, part = chunk;
+    do {
+      for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+        first[axis] = start[axis] + corner[axis];
+        part[axis] = std::min(chunk[axis], extents[axis] - corner[axis]);
+      }
+      chunk_.resize(size_of(part) * bytes);
+      dataset_.read_block(first, part, chunk_.data());
+
+      // Each run of the chunk's first row, together with those below it.
+      Extents place(extents.size()), steps(extents.size(), 1);
+      steps.front() = part.front(), steps.back() = part.back();
+      const std::byte* from = chunk_.data();
+      do {
+        std::size_t offset = 0;
+        for (std::size_t axis = 0; axis < extents.size(); ++axis)
+          offset = offset * extents[axis] + corner[axis] + place[axis];
+        copy_runs(from, chunk_.size() / part[0], into + offset * bytes,
+                  size_of(extents) / extents[0] * bytes, part[0], part.back() * bytes);
+        from += part.back() * bytes;
+      } while (advance(place, steps, part));
+    } while (advance(corner, chunk, extents));
+  }
+
   void require_readable(const hdf5::Storage& storage) const {
     if (!storage.missing_filter.empty()) {
       throw InputError(
@@ -95,6 +149,7 @@ class Hdf5Array final : public ArrayFile {
   }
 
   hdf5::Object dataset_;
+  std::vector<std::byte> chunk_;
 };
 
 [[noreturn]] void refuse_unreadable(const std::string& name, std::string_view cause) {

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/arrays/array_file.h"
 #include "drover/workers/data/arrays/byte_source.h"
+#include "drover/workers/data/arrays/copy_runs.h"
 
 namespace drover {
 namespace {
@@ -17,12 +17,6 @@ namespace {
 std::string_view value_of(std::string_view header, std::string_view key) {
   const std::size_t found = header.find(fmt::format("'{}':", key));
   return found == std::string_view::npos ? "" : trim(header.substr(found + key.size() + 3));
-}
-
-template <std::size_t kBytes>
-void copy_strided(std::span<const std::byte> from, std::byte* to, std::size_t stride) {
-  for (std::size_t i = 0; i < from.size() / kBytes; ++i)
-    std::memcpy(to + i * stride, &from[i * kBytes], kBytes);
 }
 
 class NpyFile final : public ArrayFile {
@@ -52,14 +46,10 @@ class NpyFile final : public ArrayFile {
     if (!layout().fortran_order)
       return read_values(start[0] * row_size(), {into, extents[0] * row_size() * bytes});
 
-    const auto copy = bytes == 1   ? copy_strided<1>
-                      : bytes == 2 ? copy_strided<2>
-                      : bytes == 4 ? copy_strided<4>
-                                   : copy_strided<8>;
     column_.resize(extents[0] * bytes);
     for (std::size_t j = 0; j < extents[1]; ++j) {
       read_values((start[1] + j) * rows() + start[0], column_);
-      copy(column_, into + j * bytes, extents[1] * bytes);
+      copy_runs(column_.data(), bytes, into + j * bytes, extents[1] * bytes, extents[0], bytes);
     }
   }
 

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <numeric>
 
 #include "drover/core/error.h"
 #include "drover/core/huge_pages.h"
 #include "drover/core/text.h"
+#include "drover/workers/data/arrays/copy_runs.h"
 #include "drover/workers/data/peers.h"
 
 namespace drover {
@@ -191,10 +191,10 @@ void RowReader::scatter(const Tile& tile, const std::byte* from, std::size_t str
   for (std::size_t row = own.begin; row < own.end;) {
     std::byte* to = place_of(row);
     const std::size_t page_end = std::min(own.end, (row / page_rows_ + 1) * page_rows_);
-    for (; row < page_end; ++row, from += stride, to += row_bytes_) {
-      for (std::size_t i = 0; i < offsets.size(); ++i)
-        std::memcpy(to + offsets[i], from + i * run, run);
-    }
+    for (std::size_t i = 0; i < offsets.size(); ++i)
+      copy_runs(from + i * run, stride, to + offsets[i], row_bytes_, page_end - row, run);
+    from += (page_end - row) * stride;
+    row = page_end;
   }
 }
 
