@@ -232,9 +232,9 @@ def test_a_full_table_saves_and_resumes_on_more_servers(tmp_path):
     assert "server 0 is full" in result.error and "more --servers" in result.error
     assert f"checkpoint, of step {result.summary['steps']}," in result.error
     assert 0 < result.summary["samples"] < 90_000
-    assert (
-        "is full" in train(tmp_path, *job, "--resume", "--max-server-memory", "4M", status=2).error
-    )
+    saved = (tmp_path / "checkpoint.h5").read_bytes()
+    error = train(tmp_path, *job, "--resume", "--max-server-memory", "4M", status=1).error
+    assert "is full" in error and (tmp_path / "checkpoint.h5").read_bytes() == saved
     summary = train(tmp_path, *job, "--resume", "--servers", 4, ranks=6).summary
     assert summary["samples"] == 90_000 and max(summary["table_bytes"]) < 12 * 2**20
 
