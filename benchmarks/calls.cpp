@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "drover/ps/service/parameter_server.h"
+#include "drover/ps/client/parameter_server.h"
 
 namespace {
 

@@ -7,9 +7,10 @@
 
 #include "drover/core/cpu/cpu_device.h"
 #include "drover/core/random.h"
-#include "drover/ps/memory_transport.h"
-#include "drover/ps/shard.h"
-#include "drover/ps/table/table_store.h"
+#include "drover/ps/server/shard.h"
+#include "drover/ps/server/table_store.h"
+
+#include "simulation/memory_transport.h"
 
 namespace drover {
 namespace {

@@ -18,7 +18,7 @@ install(TARGETS drover_api drover_tuning drover_cpu_check ${libraries} EXPORT dr
   ARCHIVE DESTINATION lib/drover OBJECTS DESTINATION lib/drover INCLUDES DESTINATION include)
 install(DIRECTORY ${folders} DESTINATION include/drover
   FILES_MATCHING PATTERN *.h PATTERN cuda EXCLUDE PATTERN slurm EXCLUDE PATTERN drover.h EXCLUDE)
-install(FILES jobs/drover.h DESTINATION include/drover)
+install(FILES jobs/cli/drover.h DESTINATION include/drover)
 
 install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION lib/cmake/drover)
 write_basic_package_version_file(drover-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -1,4 +1,5 @@
 drover_library(core
+  checksum.cpp
   child.cpp
   clock.cpp
   cpu/convolution.cpp
@@ -18,11 +19,9 @@ drover_library(core
   pages.cpp
   process.cpp
   scheduling.cpp
-  seal.cpp
   spec.cpp
   text.cpp
-  topology.cpp
-  virtual_clock.cpp)
+  topology.cpp)
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
   PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> HDF5::HDF5 Hwloc::hwloc OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -12,9 +12,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "drover/core/checksum.h"
 #include "drover/core/error.h"
 #include "drover/core/files.h"
-#include "drover/core/seal.h"
 #include "drover/core/text.h"
 
 namespace drover::hdf5 {

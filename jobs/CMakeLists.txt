@@ -1,106 +1,106 @@
 drover_library(jobs
-  archive/dense_archive.cpp
-  archive/table_archive.cpp
-  briefing.cpp
+  checkpoint/checkpoint.cpp
+  checkpoint/checkpoint_manager.cpp
+  checkpoint/history.cpp
+  checkpoint/job_array.cpp
+  checkpoint/lease.cpp
+  checkpoint/out_folder.cpp
+  checkpoint/pretrained.cpp
+  checkpoint/replacement.cpp
+  checkpoint/run_folder.cpp
+  checkpoint/starting_point.cpp
+  checkpoint/state_dict.cpp
+  checkpoint/table_file.cpp
+  checkpoint/tensors.cpp
+  checkpoint/weights_file.cpp
   cli/agreement.cpp
   cli/allocation.cpp
-  cli/command_line.cpp
   cli/commands.cpp
   cli/cpu_needs.cpp
-  cli/doctor_flags.cpp
-  cli/fine_tuning.cpp
-  cli/flags.cpp
-  cli/impala_flags.cpp
   cli/launcher.cpp
   cli/manual.cpp
-  cli/presets.cpp
   cli/process_control.cpp
   cli/program.cpp
-  cli/run_settings.cpp
-  cli/selection_flags.cpp
-  cli/sweep_flags.cpp
-  cli/testing_flags.cpp
-  cli/train_conflicts.cpp
-  cli/train_flags.cpp
-  cli/train_settings.cpp
-  cli/viewing.cpp
-  console.cpp
-  coordinator.cpp
-  cores.cpp
-  cut.cpp
-  dispatch/client_dispatcher.cpp
-  dispatch/grant_dispatcher.cpp
-  dispatch/ledger.cpp
-  dispatch/roster.cpp
-  dispatch/turn_dispatcher.cpp
   doctor/doctor.cpp
+  doctor/doctor_flags.cpp
   doctor/fabric.cpp
   doctor/probes.cpp
-  evaluator.cpp
-  footprint.cpp
-  gpus.cpp
-  hardware.cpp
-  holding.cpp
-  impala/bottleneck.cpp
-  impala/cast.cpp
-  impala/defaults.cpp
-  impala/impala.cpp
-  impala/impala_coordinator.cpp
-  impala/impala_plan.cpp
-  impala/logbook.cpp
-  impala/playback.cpp
-  impala/rota.cpp
-  journal.cpp
-  keeper.cpp
-  message_peers.cpp
-  memory.cpp
-  method.cpp
-  participation.cpp
-  placement.cpp
-  plan.cpp
-  pretrained.cpp
-  run/checkpoint.cpp
-  run/event_log.cpp
-  run/history.cpp
-  run/job_array.cpp
-  run/lease.cpp
-  run/metric.cpp
-  run/out_folder.cpp
-  run/replacement.cpp
-  run/run_folder.cpp
-  run/selection_record.cpp
-  run/settings.cpp
-  run/state_dict.cpp
-  run/summary.cpp
-  run/table.cpp
-  run/table_file.cpp
-  run/tensors.cpp
-  run/weights_file.cpp
-  server_role.cpp
-  starting_point.cpp
-  station.cpp
-  stragglers.cpp
-  survey.cpp
-  sweep/director.cpp
-  sweep/halving.cpp
-  sweep/results.cpp
-  sweep/scoreboard.cpp
+  inference/confusion.cpp
+  inference/evaluate.cpp
+  inference/inference_flags.cpp
+  inference/playback.cpp
+  inference/predict.cpp
+  inference/predictions.cpp
+  inference/saved_model.cpp
+  inference/testers.cpp
+  lifecycle/fine_tuning.cpp
+  lifecycle/run_settings.cpp
+  metrics/bottleneck.cpp
+  metrics/event_log.cpp
+  metrics/metric.cpp
+  metrics/metrics_table.cpp
+  metrics/selection_record.cpp
+  metrics/stragglers.cpp
+  metrics/summary.cpp
+  metrics/sweep_record.cpp
+  metrics/sweep_results.cpp
+  report/chart.cpp
+  report/inspect.cpp
+  report/report.cpp
+  report/run_record.cpp
+  report/viewing.cpp
+  resources/cores.cpp
+  resources/device_context.cpp
+  resources/gpus.cpp
+  resources/hardware.cpp
+  resources/memory.cpp
+  resources/rank_info.cpp
+  rl/actor_scheduler.cpp
+  rl/defaults.cpp
+  rl/impala.cpp
+  rl/impala_coordinator.cpp
+  rl/impala_flags.cpp
+  rl/impala_plan.cpp
+  rl/rl_logger.cpp
+  rl/rl_placement.cpp
+  runtime/command_line.cpp
+  runtime/consistent_cut.cpp
+  runtime/console.cpp
+  runtime/control_rpc.cpp
+  runtime/flags.cpp
+  runtime/message_peers.cpp
+  runtime/participation.cpp
+  runtime/placement.cpp
+  runtime/selection_flags.cpp
+  runtime/settings.cpp
+  sweep/asha.cpp
   sweep/search.cpp
   sweep/sweep.cpp
-  switchboard.cpp
-  testing/confusion.cpp
-  testing/evaluate.cpp
-  testing/predict.cpp
-  testing/predictions.cpp
-  testing/saved_model.cpp
-  testing/testers.cpp
-  train.cpp
-  view/chart.cpp
-  view/inspect.cpp
-  view/report.cpp
-  view/run_record.cpp
-  weights_form.cpp
-  worker_role.cpp)
+  sweep/sweep_flags.cpp
+  sweep/trial_scheduler.cpp
+  train/banner.cpp
+  train/client_dispatcher.cpp
+  train/coordinator.cpp
+  train/data_shard.cpp
+  train/dense_archive.cpp
+  train/evaluator.cpp
+  train/footprint.cpp
+  train/grant_dispatcher.cpp
+  train/hyperparameters.cpp
+  train/participant_pool.cpp
+  train/plan.cpp
+  train/presets.cpp
+  train/server_role.cpp
+  train/step_budget.cpp
+  train/table_archive.cpp
+  train/train.cpp
+  train/train_conflicts.cpp
+  train/train_flags.cpp
+  train/train_logger.cpp
+  train/train_settings.cpp
+  train/turn_dispatcher.cpp
+  train/weights_form.cpp
+  train/worker_role.cpp)
 target_link_libraries(drover_jobs
   PUBLIC drover_rl
   PRIVATE Boost::program_options $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -124,6 +124,6 @@ target_link_libraries(drover_api INTERFACE
   drover_jobs)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/drover.h ${PROJECT_BINARY_DIR}/include/jobs/drover/drover.h SYMBOLIC)
 
-add_executable(drover main.cpp)
+add_executable(drover cli/main.cpp)
 target_link_libraries(drover PRIVATE drover_jobs drover_cpu_check)
 set_target_properties(drover PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,16 +1,16 @@
 drover_library(rl
-  actor.cpp
-  batch.cpp
-  credits.cpp
+  algorithms/impala/actor.cpp
+  algorithms/impala/batch.cpp
+  algorithms/impala/credits.cpp
+  algorithms/impala/learner.cpp
+  algorithms/impala/objective.cpp
   envs/environments.cpp
   envs/gym.cpp
+  envs/movie.cpp
   envs/shrinker.cpp
   envs/spaces.cpp
-  learner.cpp
-  movie.cpp
-  objective.cpp
-  player.cpp
-  policy.cpp)
+  policy/env_runner.cpp
+  policy/policy.cpp)
 target_link_libraries(drover_rl
   PUBLIC drover_workers
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)

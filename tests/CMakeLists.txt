@@ -27,13 +27,13 @@ drover_test_program(unit_tests
   jobs/cores_test.cpp
   jobs/fabric_test.cpp
   jobs/gpus_test.cpp
-  jobs/ledger_test.cpp
+  jobs/step_budget_test.cpp
   jobs/memory_test.cpp
   jobs/placement_test.cpp
   jobs/simulated_impala_test.cpp
   jobs/simulated_job_test.cpp
   jobs/simulated_loss_test.cpp
-  jobs/table_test.cpp
+  jobs/metrics_table_test.cpp
   optim/compression_test.cpp
   optim/local_step_control_test.cpp
   optim/optimizer_test.cpp

@@ -10,7 +10,9 @@ drover_library(workers
   data/collector.cpp
   data/csv.cpp
   data/data_file.cpp
+  data/data_loader.cpp
   data/dataset.cpp
+  data/device_rows.cpp
   data/foreign_formats.cpp
   data/formats.cpp
   data/globs.cpp
@@ -22,32 +24,30 @@ drover_library(workers
   data/partition.cpp
   data/peers.cpp
   data/problem.cpp
+  data/row_stream.cpp
+  data/sampler.cpp
   data/source.cpp
   data/spool.cpp
   data/synthetic.cpp
   data/tabular/cell.cpp
-  data/tabular/census.cpp
   data/tabular/columns.cpp
   data/tabular/contents.cpp
   data/tabular/dialect.cpp
-  data/tabular/draft.cpp
   data/tabular/encoding.cpp
   data/tabular/header.cpp
   data/tabular/labelled_rows.cpp
+  data/tabular/parse_cache.cpp
   data/tabular/records.cpp
   data/tabular/reuse.cpp
   data/tabular/schema.cpp
+  data/tabular/schema_inference.cpp
   data/tabular/spelling.cpp
   data/tabular/text_rows.cpp
   data/transcoder.cpp
-  deck.cpp
-  dense/dense_learner.cpp
+  dense/dense_trainer.cpp
   dense/local_descent.cpp
   dense/replica.cpp
   dense/server_exchange.cpp
-  dense/stash.cpp
-  device_rows.cpp
-  feeder.cpp
   nn/architecture.cpp
   nn/layers.cpp
   nn/loss.cpp
@@ -56,7 +56,7 @@ drover_library(workers
   nn/parameter.cpp
   nn/ranking.cpp
   nn/sequential.cpp
-  row_stream.cpp
+  pending_updates.cpp
   select/draw.cpp
   select/oort.cpp
   select/oort_options.cpp
@@ -72,10 +72,10 @@ drover_library(workers
   select/testing/sample_flow.cpp
   select/testing/shortlist.cpp
   select/testing/testing_selector.cpp
-  table/key_batch.cpp
-  table/table_learner.cpp
-  table/table_model.cpp
-  table/table_network.cpp
+  sparse/key_batch.cpp
+  sparse/table_model.cpp
+  sparse/table_network.cpp
+  sparse/table_trainer.cpp
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps
   PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB

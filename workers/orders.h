@@ -4,8 +4,8 @@
 
 #include "drover/core/clock.h"
 #include "drover/optim/norms.h"
-#include "drover/ps/requests.h"
-#include "drover/workers/itinerary.h"
+#include "drover/ps/client/requests.h"
+#include "drover/workers/data/batch_schedule.h"
 #include "drover/workers/nn/score.h"
 
 /// What the coordinator, on rank 0, and the workers say to one another.

@@ -3,11 +3,11 @@
 #include <optional>
 #include <vector>
 
-#include "drover/ps/mailbox.h"
-#include "drover/workers/dense/stash.h"
-#include "drover/workers/learner.h"
+#include "drover/ps/net/mailbox.h"
 #include "drover/workers/orders.h"
+#include "drover/workers/pending_updates.h"
 #include "drover/workers/slowdown.h"
+#include "drover/workers/trainer.h"
 
 namespace drover {
 

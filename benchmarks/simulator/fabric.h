@@ -6,8 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "drover/ps/memory_transport.h"
-#include "drover/ps/protocol.h"
+#include "drover/ps/net/protocol.h"
+
+#include "simulation/memory_transport.h"
 
 namespace drover::simulator {
 

@@ -13,13 +13,13 @@
 
 #include "drover/core/random.h"
 #include "drover/core/topology.h"
-#include "drover/core/virtual_clock.h"
-#include "drover/jobs/cli/train_flags.h"
-#include "drover/jobs/train.h"
+#include "drover/jobs/train/train.h"
+#include "drover/jobs/train/train_flags.h"
 #include "drover/workers/nn/own_layer.h"
 
 #include "fabric.h"
 #include "metered_clock.h"
+#include "simulation/virtual_clock.h"
 
 namespace drover::simulator {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "drover/core/error.h"
 #include "drover/core/mpi.h"
-#include "drover/jobs/cli/flags.h"
+#include "drover/jobs/runtime/flags.h"
 
 namespace drover {
 

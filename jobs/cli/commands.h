@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "drover/core/registry.h"
-#include "drover/jobs/cli/flags.h"
 #include "drover/jobs/cli/launcher.h"
 #include "drover/jobs/cli/process_control.h"
-#include "drover/jobs/console.h"
-#include "drover/ps/transport.h"
+#include "drover/jobs/runtime/console.h"
+#include "drover/jobs/runtime/flags.h"
+#include "drover/ps/net/transport.h"
 
 namespace drover {
 

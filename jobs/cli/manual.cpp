@@ -9,8 +9,8 @@
 #include "drover/core/hdf5.h"
 #include "drover/core/mpi.h"
 #include "drover/core/text.h"
-#include "drover/jobs/cli/command_line.h"
 #include "drover/jobs/cli/commands.h"
+#include "drover/jobs/runtime/command_line.h"
 #include "drover/workers/data/tabular/cell.h"
 
 namespace drover {

@@ -9,7 +9,7 @@
 #include "drover/core/descriptor.h"
 #include "drover/core/error.h"
 #include "drover/core/immovable.h"
-#include "drover/ps/transport.h"
+#include "drover/ps/net/transport.h"
 
 namespace drover {
 

@@ -12,7 +12,7 @@
 #include "drover/jobs/cli/agreement.h"
 #include "drover/jobs/cli/commands.h"
 #include "drover/jobs/cli/manual.h"
-#include "drover/ps/mpi_transport.h"
+#include "drover/ps/net/mpi_transport.h"
 
 namespace drover {
 namespace {

@@ -5,12 +5,12 @@
 #include "drover/core/cuda/launch.cuh"
 #include "drover/optim/local_step.h"
 #include "drover/optim/rules.h"
-#include "drover/rl/objective_kernels.h"
-#include "drover/rl/stack_kernel.h"
-#include "drover/workers/gather_kernel.h"
+#include "drover/rl/algorithms/impala/objective_kernels.h"
+#include "drover/rl/envs/stack_kernel.h"
+#include "drover/workers/data/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/loss_kernels.h"
-#include "drover/workers/table/fm_kernels.h"
+#include "drover/workers/sparse/fm_kernels.h"
 
 namespace drover {
 namespace {

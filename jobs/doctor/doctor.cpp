@@ -8,10 +8,10 @@
 #include "drover/core/hdf5.h"
 #include "drover/core/mpi.h"
 #include "drover/core/text.h"
-#include "drover/jobs/cores.h"
 #include "drover/jobs/doctor/fabric.h"
 #include "drover/jobs/doctor/probes.h"
-#include "drover/jobs/hardware.h"
+#include "drover/jobs/resources/cores.h"
+#include "drover/jobs/resources/hardware.h"
 
 namespace drover {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "drover/jobs/config.h"
-#include "drover/jobs/surroundings.h"
-#include "drover/ps/transport.h"
+#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/runtime/job_context.h"
+#include "drover/ps/net/transport.h"
 
 namespace drover {
 

@@ -8,11 +8,11 @@
 #include <optional>
 
 #include "drover/core/cpu/cpu_device.h"
-#include "drover/ps/client.h"
-#include "drover/ps/dense_store.h"
-#include "drover/ps/server.h"
+#include "drover/ps/client/client.h"
+#include "drover/ps/server/dense_store.h"
+#include "drover/ps/server/server.h"
+#include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/source.h"
-#include "drover/workers/feeder.h"
 #include "drover/workers/nn/network.h"
 
 namespace drover {

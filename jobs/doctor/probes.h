@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "drover/jobs/station.h"
+#include "drover/jobs/resources/device_context.h"
 
 // Small pieces of a real job. Each throws if its result is wrong.
 namespace drover {

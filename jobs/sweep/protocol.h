@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "drover/ps/message.h"
+#include "drover/ps/net/message.h"
 
 namespace drover::wire {
 

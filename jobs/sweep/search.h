@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "drover/jobs/cli/flags.h"
-#include "drover/jobs/run/settings.h"
+#include "drover/jobs/runtime/flags.h"
+#include "drover/jobs/runtime/settings.h"
 
 namespace drover {
 

@@ -8,12 +8,12 @@
 
 #include "drover/core/text.h"
 #include "drover/core/topology.h"
-#include "drover/jobs/cli/sweep_flags.h"
-#include "drover/jobs/cores.h"
-#include "drover/jobs/holding.h"
-#include "drover/jobs/sweep/director.h"
+#include "drover/jobs/resources/cores.h"
 #include "drover/jobs/sweep/protocol.h"
-#include "drover/ps/rendezvous.h"
+#include "drover/jobs/sweep/sweep_flags.h"
+#include "drover/jobs/sweep/trial_scheduler.h"
+#include "drover/jobs/train/data_shard.h"
+#include "drover/ps/net/rendezvous.h"
 
 namespace drover {
 namespace {

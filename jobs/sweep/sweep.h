@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "drover/jobs/config.h"
-#include "drover/jobs/job.h"
-#include "drover/jobs/surroundings.h"
-#include "drover/ps/transport.h"
+#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/runtime/job.h"
+#include "drover/jobs/runtime/job_context.h"
+#include "drover/ps/net/transport.h"
 
 namespace drover {
 

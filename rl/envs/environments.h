@@ -10,7 +10,7 @@
 
 #include "drover/core/clock.h"
 #include "drover/core/registry.h"
-#include "drover/rl/ending.h"
+#include "drover/rl/envs/ending.h"
 #include "drover/rl/envs/picture.h"
 #include "drover/rl/envs/spaces.h"
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "drover/workers/shape.h"
+#include "drover/workers/data/shape.h"
 
 namespace drover::rl {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "drover/rl/stack_kernel.h"
+#include "drover/rl/envs/stack_kernel.h"
 
 namespace drover::rl {
 

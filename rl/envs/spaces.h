@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "drover/workers/shape.h"
+#include "drover/workers/data/shape.h"
 
 namespace drover::rl {
 

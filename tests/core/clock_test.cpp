@@ -4,8 +4,8 @@
 #include <string>
 
 #include "drover/core/background.h"
-#include "drover/core/virtual_clock.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/scratch.h"
 
 namespace drover::test {

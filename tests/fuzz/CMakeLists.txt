@@ -1,6 +1,6 @@
 # Only the parsers' own sources, so that the instrumented build is short. run.sh builds it.
 file(GLOB_RECURSE parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/workers/data/*.cpp)
-foreach(name error files hdf5 seal spec text)
+foreach(name error files hdf5 checksum spec text)
   list(APPEND parsers ${PROJECT_SOURCE_DIR}/core/${name}.cpp)
 endforeach()
 if(NOT DROVER_SANITIZE MATCHES fuzzer)

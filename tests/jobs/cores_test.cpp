@@ -1,4 +1,4 @@
-#include "drover/jobs/cores.h"
+#include "drover/jobs/resources/cores.h"
 
 #include <doctest/doctest.h>
 

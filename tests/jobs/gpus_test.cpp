@@ -1,4 +1,4 @@
-#include "drover/jobs/gpus.h"
+#include "drover/jobs/resources/gpus.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "drover/jobs/memory.h"
+#include "drover/jobs/resources/memory.h"
 
 #include <doctest/doctest.h>
 

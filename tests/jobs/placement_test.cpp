@@ -1,4 +1,4 @@
-#include "drover/jobs/placement.h"
+#include "drover/jobs/runtime/placement.h"
 
 #include <doctest/doctest.h>
 

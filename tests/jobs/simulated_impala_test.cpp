@@ -3,10 +3,10 @@
 
 #include <sstream>
 
-#include "drover/core/virtual_clock.h"
-#include "drover/jobs/cli/impala_flags.h"
-#include "drover/jobs/impala/impala.h"
+#include "drover/jobs/rl/impala.h"
+#include "drover/jobs/rl/impala_flags.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/cluster.h"
 #include "support/scratch.h"
 

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "drover/ps/shard.h"
+#include "drover/ps/server/shard.h"
 
 #include "support/arrays.h"
 #include "support/vectors.h"

@@ -1,7 +1,7 @@
 // Rules that PyTorch lacks, against values worked out by hand.
 #include <doctest/doctest.h>
 
-#include "drover/ps/shard.h"
+#include "drover/ps/server/shard.h"
 
 #include "support/arrays.h"
 

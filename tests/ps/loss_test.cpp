@@ -6,13 +6,13 @@
 #include <set>
 #include <utility>
 
-#include "drover/core/virtual_clock.h"
-#include "drover/ps/client.h"
-#include "drover/ps/dense_store.h"
-#include "drover/ps/rendezvous.h"
-#include "drover/ps/server.h"
-#include "drover/ps/table/table_store.h"
+#include "drover/ps/client/client.h"
+#include "drover/ps/net/rendezvous.h"
+#include "drover/ps/server/dense_store.h"
+#include "drover/ps/server/server.h"
+#include "drover/ps/server/table_store.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/cluster.h"
 
 namespace drover::test {

@@ -1,12 +1,12 @@
-#include "drover/ps/message_collective.h"
+#include "drover/ps/net/message_collective.h"
 
 #include <doctest/doctest.h>
 
 #include <numeric>
 
-#include "drover/core/virtual_clock.h"
-#include "drover/ps/rendezvous.h"
+#include "drover/ps/net/rendezvous.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/arrays.h"
 #include "support/cluster.h"
 #include "support/scratch.h"

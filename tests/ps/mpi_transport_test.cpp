@@ -1,5 +1,5 @@
 // Runs under mpirun, on one host.
-#include "drover/ps/mpi_transport.h"
+#include "drover/ps/net/mpi_transport.h"
 
 #include <doctest/doctest.h>
 

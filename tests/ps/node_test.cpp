@@ -1,9 +1,9 @@
 #include <doctest/doctest.h>
 
-#include "drover/core/virtual_clock.h"
-#include "drover/ps/mailbox.h"
-#include "drover/ps/rendezvous.h"
+#include "drover/ps/net/mailbox.h"
+#include "drover/ps/net/rendezvous.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/cluster.h"
 #include "support/scratch.h"
 

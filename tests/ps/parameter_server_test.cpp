@@ -1,4 +1,4 @@
-#include "drover/ps/service/parameter_server.h"
+#include "drover/ps/client/parameter_server.h"
 
 #include <doctest/doctest.h>
 

@@ -1,11 +1,11 @@
-#include "drover/ps/table/row_table.h"
+#include "drover/ps/server/row_table.h"
 
 #include <doctest/doctest.h>
 
 #include <map>
 #include <numeric>
 
-#include "drover/ps/table/key_list.h"
+#include "drover/ps/net/key_list.h"
 
 namespace drover::test {
 namespace {

@@ -1,18 +1,18 @@
 // Servers and clients on the in-memory transport. Under SGD with a step of 1, worker w pushes -1 at
 // every index equal to w modulo the number of workers. So the weights that anyone reads spell out,
 // for each shard, exactly how many of each worker's pushes it has applied.
-#include "drover/ps/server.h"
+#include "drover/ps/server/server.h"
 
 #include <doctest/doctest.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "drover/core/virtual_clock.h"
-#include "drover/ps/client.h"
-#include "drover/ps/dense_store.h"
-#include "drover/ps/rendezvous.h"
+#include "drover/ps/client/client.h"
+#include "drover/ps/net/rendezvous.h"
+#include "drover/ps/server/dense_store.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/cluster.h"
 #include "support/scratch.h"
 

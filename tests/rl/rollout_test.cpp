@@ -3,13 +3,13 @@
 #include <deque>
 #include <map>
 
-#include "drover/core/virtual_clock.h"
-#include "drover/ps/dense_store.h"
-#include "drover/ps/server.h"
-#include "drover/rl/actor.h"
-#include "drover/rl/credits.h"
-#include "drover/rl/objective.h"
+#include "drover/ps/server/dense_store.h"
+#include "drover/ps/server/server.h"
+#include "drover/rl/algorithms/impala/actor.h"
+#include "drover/rl/algorithms/impala/credits.h"
+#include "drover/rl/algorithms/impala/objective.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/arrays.h"
 #include "support/cluster.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "drover/rl/objective_kernels.h"
+#include "drover/rl/algorithms/impala/objective_kernels.h"
 
 #include "support/arrays.h"
 #include "support/vectors.h"

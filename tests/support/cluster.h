@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "drover/core/random.h"
-#include "drover/ps/memory_transport.h"
-#include "drover/ps/node.h"
+#include "drover/ps/net/node.h"
+
+#include "simulation/memory_transport.h"
 
 namespace drover::test {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "drover/ps/transport.h"
+#include "drover/ps/net/transport.h"
 
 namespace drover::test {
 

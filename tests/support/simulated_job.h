@@ -5,10 +5,10 @@
 #include <sstream>
 
 #include "drover/core/hdf5.h"
-#include "drover/core/virtual_clock.h"
-#include "drover/jobs/cli/train_flags.h"
-#include "drover/jobs/train.h"
+#include "drover/jobs/train/train.h"
+#include "drover/jobs/train/train_flags.h"
 
+#include "simulation/virtual_clock.h"
 #include "support/cluster.h"
 #include "support/scratch.h"
 

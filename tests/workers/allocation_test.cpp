@@ -5,12 +5,12 @@
 #include <sstream>
 
 #include "drover/core/cpu/cpu_device.h"
-#include "drover/jobs/cli/impala_flags.h"
-#include "drover/jobs/impala/impala.h"
-#include "drover/ps/dense_store.h"
-#include "drover/ps/mpi_transport.h"
-#include "drover/ps/server.h"
-#include "drover/workers/dense/dense_learner.h"
+#include "drover/jobs/rl/impala.h"
+#include "drover/jobs/rl/impala_flags.h"
+#include "drover/ps/net/mpi_transport.h"
+#include "drover/ps/server/dense_store.h"
+#include "drover/ps/server/server.h"
+#include "drover/workers/dense/dense_trainer.h"
 #include "drover/workers/dense/server_exchange.h"
 #include "drover/workers/worker.h"
 

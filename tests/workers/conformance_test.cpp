@@ -5,10 +5,10 @@
 #include <limits>
 #include <thread>
 
-#include "drover/ps/shard.h"
+#include "drover/ps/server/shard.h"
+#include "drover/workers/data/batch_schedule.h"
+#include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/source.h"
-#include "drover/workers/feeder.h"
-#include "drover/workers/itinerary.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/network.h"
 

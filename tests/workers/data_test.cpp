@@ -5,8 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/source.h"
-#include "drover/workers/feeder.h"
 
 #include "support/arrays.h"
 #include "support/scratch.h"

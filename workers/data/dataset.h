@@ -16,7 +16,7 @@
 #include "drover/core/range.h"
 #include "drover/workers/data/holdout.h"
 #include "drover/workers/data/partition.h"
-#include "drover/workers/shape.h"
+#include "drover/workers/data/shape.h"
 
 namespace drover {
 

@@ -18,8 +18,8 @@
 #include "drover/workers/data/input_file.h"
 #include "drover/workers/data/peers.h"
 #include "drover/workers/data/synthetic.h"
-#include "drover/workers/data/tabular/census.h"
 #include "drover/workers/data/tabular/reuse.h"
+#include "drover/workers/data/tabular/schema_inference.h"
 
 namespace drover {
 namespace {

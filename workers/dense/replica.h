@@ -5,7 +5,7 @@
 #include <span>
 
 #include "drover/core/collective.h"
-#include "drover/ps/shard.h"
+#include "drover/ps/server/shard.h"
 
 namespace drover {
 

@@ -4,10 +4,10 @@
 #include <span>
 #include <utility>
 
-#include "drover/ps/node.h"
-#include "drover/ps/shard_keeping.h"
-#include "drover/workers/dense/exchange.h"
+#include "drover/ps/net/node.h"
+#include "drover/ps/server/shard_keeping.h"
 #include "drover/workers/dense/replica.h"
+#include "drover/workers/exchange.h"
 
 namespace drover {
 

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "drover/core/collective.h"
-#include "drover/ps/client.h"
-#include "drover/workers/dense/exchange.h"
+#include "drover/ps/client/client.h"
+#include "drover/workers/exchange.h"
 
 namespace drover {
 

@@ -8,8 +8,8 @@
 
 #include "drover/core/registry.h"
 #include "drover/workers/data/problem.h"
+#include "drover/workers/data/shape.h"
 #include "drover/workers/nn/loss.h"
-#include "drover/workers/shape.h"
 
 namespace drover {
 

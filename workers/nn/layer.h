@@ -9,8 +9,8 @@
 #include "drover/core/device.h"
 #include "drover/core/registry.h"
 #include "drover/core/spec.h"
+#include "drover/workers/data/shape.h"
 #include "drover/workers/nn/parameter.h"
-#include "drover/workers/shape.h"
 
 namespace drover {
 

@@ -5,7 +5,7 @@
 
 #include "drover/core/device_array.h"
 #include "drover/core/registry.h"
-#include "drover/workers/nn/batch.h"
+#include "drover/workers/data/batch.h"
 #include "drover/workers/nn/loss_kernels.h"
 #include "drover/workers/nn/score.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "drover/workers/nn/batch.h"
+#include "drover/workers/data/batch.h"
 #include "drover/workers/nn/loss.h"
 #include "drover/workers/nn/sequential.h"
 

@@ -6,7 +6,7 @@
 
 #include "drover/core/operands.h"
 #include "drover/core/spec.h"
-#include "drover/workers/shape.h"
+#include "drover/workers/data/shape.h"
 
 namespace drover::layers {
 

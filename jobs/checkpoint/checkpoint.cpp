@@ -1,0 +1,256 @@
+#include "drover/jobs/checkpoint/checkpoint.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "drover/core/arithmetic.h"
+#include "drover/core/files.h"
+#include "drover/core/hdf5.h"
+#include "drover/core/text.h"
+
+namespace drover {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LostRank, worker, rank, host, step)
+
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+
+const Registry<Storage>& storages() {
+  static const Registry<Storage> registry(
+      "storage",
+      {{"bytes", Storage::bytes}, {"floats", Storage::floats}, {"sparse", Storage::sparse}});
+  return registry;
+}
+
+std::string joined(const std::vector<std::string>& words) {
+  return fmt::format("{}", fmt::join(words, ","));
+}
+
+void write_data(const hdf5::Object& group, const Manifest& manifest) {
+  const Problem& problem = manifest.problem;
+  const Shape& shape = problem.shape;
+  const auto n = [](std::size_t size) { return static_cast<std::int64_t>(size); };
+  group.set("storage", storages().name_of(problem.storage));
+  group.set("input_scale", problem.storage == Storage::bytes ? 1.0 / 255 : 1.0);
+  group.set("train_rows", manifest.rows);
+  if (!problem.schema.empty()) group.set("schema", problem.schema.json());
+  if (manifest.fingerprint) group.set("fingerprint", *manifest.fingerprint);
+  if (!manifest.split.empty()) group.set("split", manifest.split);
+  if (!manifest.spaces.empty()) group.set("spaces", manifest.spaces);
+  group.write<std::int64_t>(
+      "input_shape", shape.is_image ? Integers{n(shape.channels), n(shape.height), n(shape.width)}
+                                    : Integers{n(shape.size())});
+  group.write<double>("classes", problem.classes);
+  if (problem.classes.empty() && manifest.spaces.empty()) {
+    group.set("target_mean", problem.target.mean);
+    group.set("target_scale", problem.target.scale);
+  }
+  if (problem.channels.empty()) return;
+  std::vector<double> means;
+  std::vector<double> scales;
+  for (const Scaling& channel : problem.channels) {
+    means.push_back(channel.mean);
+    scales.push_back(channel.scale);
+  }
+  group.write<double>("channel_mean", means);
+  group.write<double>("channel_scale", scales);
+}
+
+Table::Contents read_control(const hdf5::Object& file) {
+  Table::Contents control;
+  if (!file.has("control")) return control;
+  const hdf5::Object group = file.open("control");
+  for (const std::string& name : group.members()) control[name] = group.open(name).read<double>();
+  return control;
+}
+
+std::vector<LostRank> read_lost(const hdf5::Object& progress) {
+  if (!progress.has_attribute("lost")) return {};
+  try {
+    return nlohmann::json::parse(progress.get<std::string>("lost"));
+  } catch (const nlohmann::json::exception&) {
+    throw Error("its list of lost ranks is malformed");
+  }
+}
+
+void read_scaling(const hdf5::Object& group, Problem& problem) {
+  problem.target = group.has_attribute("target_mean") ? Scaling{group.get<double>("target_mean"),
+                                                                group.get<double>("target_scale")}
+                                                      : problem.schema.label().scaling();
+  if (group.has("channel_mean")) {
+    const std::vector<double> means = group.open("channel_mean").read<double>();
+    const std::vector<double> scales = group.open("channel_scale").read<double>();
+    if (means.size() != problem.shape.channels || scales.size() != means.size() ||
+        problem.storage != Storage::floats)
+      throw Error("its scaling does not fit its data");
+    for (std::size_t i = 0; i < means.size(); ++i)
+      problem.channels.push_back({means[i], scales[i]});
+  }
+  const auto sound = [](Scaling s) { return std::isfinite(s.mean + s.scale) && s.scale > 0; };
+  if (!sound(problem.target) || !std::ranges::all_of(problem.channels, sound))
+    throw Error("its scaling is malformed");
+}
+
+Problem read_problem(const hdf5::Object& group) {
+  const Integers stored = group.open("input_shape").read<std::int64_t>();
+  const std::vector<std::size_t> extents(stored.begin(), stored.end());
+  const auto storage = group.get<std::string>("storage");
+  if ((extents.size() != 1 && extents.size() != 3) || !storages().contains(storage)) {
+    throw Error("its description of the data is malformed");
+  }
+  Problem problem{
+      storages().at(storage),
+      extents.size() == 1 ? Shape{extents[0]} : Shape{extents[0], extents[1], extents[2], true},
+      group.open("classes").read<double>()};
+  if (group.has_attribute("schema"))
+    problem.schema = Schema::from_json(group.get<std::string>("schema"));
+  read_scaling(group, problem);
+  return problem;
+}
+
+}  // namespace
+
+void read_checkpoint(const std::filesystem::path& path,
+                     const std::function<void(const hdf5::Object&)>& read) {
+  try {
+    const hdf5::Object file = hdf5::open_file(path);
+    const auto version = file.get<std::int64_t>("format_version");
+    if (version > Manifest::kFormatVersion) {
+      throw InputError(
+          path.string(),
+          fmt::format("its format version is {}, which is newer than this Drover's {}; "
+                      "use a newer Drover",
+                      version, Manifest::kFormatVersion));
+    }
+    read(file);
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    throw DamageError(path, error.what());
+  }
+}
+
+DamageError::DamageError(const std::filesystem::path& path, std::string_view cause)
+    : InputError(
+          path.string(),
+          fmt::format("this is not a whole Drover checkpoint ({}); restore it from a copy", cause)),
+      cause_(cause) {}
+
+Manifest glance_at_checkpoint(const std::filesystem::path& path) {
+  constexpr std::uintmax_t kMostBytes = 1 << 28;
+  std::error_code failure;
+  return file_size(path, failure) > kMostBytes && !failure ? read_manifest(path)
+                                                           : verify_checkpoint(path);
+}
+
+Manifest verify_checkpoint(const std::filesystem::path& path) {
+  try {
+    hdf5::verify_file(path);  // First, for HDF5 trusts what it parses.
+  } catch (const Error& error) {
+    throw DamageError(path, error.what());
+  }
+  return read_manifest(path);
+}
+
+std::string describe(const std::vector<LostRank>& lost) {
+  return nlohmann::json(lost).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+StoredMetrics read_tables(const hdf5::Object& group) {
+  StoredMetrics tables;
+  for (const std::string& name : group.members()) tables[name] = Table::read(group.open(name));
+  return tables;
+}
+
+void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
+  for (Table& table : tables) {
+    if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
+      table.restore(stored->second);
+    }
+  }
+}
+
+void require_finite(std::span<const float> values, std::int64_t step) {
+  if (all_finite(values)) return;
+  throw ContentError(
+      fmt::format("the model is not finite at step {}, and was not saved; lower --lr", step));
+}
+
+void write_checkpoint(const std::filesystem::path& path, const Manifest& manifest,
+                      const ModelWriter& model, const std::vector<Table>& metrics) {
+  hdf5::write_file(path, [&](const hdf5::Object& file) {
+    file.set("format_version", Manifest::kFormatVersion);
+    file.set("drover_version", std::string(DROVER_VERSION));
+    file.set("config", settings_to_json(manifest.settings));
+    write_data(file.create_group("data"), manifest);
+
+    const hdf5::Object weights = file.create_group("model");
+    weights.set("layers", manifest.model.layers);
+    weights.set("loss", manifest.model.loss);
+    weights.set("torch", manifest.model.torch);
+    file.create_group("optimizer").set("state", joined(manifest.state_names));
+    model(file);
+
+    const hdf5::Object progress = file.create_group("progress");
+    progress.set("steps", manifest.progress.steps);
+    progress.set("samples", manifest.progress.samples);
+    progress.set("train_seconds", manifest.train_seconds);
+    progress.set("wall_seconds", manifest.wall_seconds);
+    progress.set("lost", describe(manifest.lost));
+    progress.write<std::int64_t>("batches", manifest.positions);
+    const hdf5::Object control = file.create_group("control");
+    for (const auto& [name, values] : manifest.control) control.write<double>(name, values);
+
+    const hdf5::Object tables = file.create_group("metrics");
+    for (const Table& table : metrics) table.write(tables);
+  });
+}
+
+Manifest read_manifest(const std::filesystem::path& path) {
+  Manifest manifest;
+  read_checkpoint(path, [&](const hdf5::Object& file) {
+    const hdf5::Object model = file.open("model");
+    const hdf5::Object progress = file.open("progress");
+    const hdf5::Object data = file.open("data");
+    const auto state = file.open("optimizer").get<std::string>("state");
+    manifest = {
+        .settings = settings_from_json(file.get<std::string>("config")),
+        .problem = read_problem(data),
+        .rows = data.get<std::int64_t>("train_rows"),
+        .fingerprint = data.has_attribute("fingerprint")
+                           ? std::optional(data.get<std::int64_t>("fingerprint"))
+                           : std::nullopt,
+        .split = data.has_attribute("split") ? data.get<std::string>("split") : "",
+        .spaces = data.has_attribute("spaces") ? data.get<std::string>("spaces") : "",
+        .model = {model.get<std::string>("torch"), model.get<std::string>("layers"),
+                  model.get<std::string>("loss")},
+        .state_names = state.empty() ? std::vector<std::string>() : split(state, ','),
+        .progress = {progress.get<std::int64_t>("steps"), progress.get<std::int64_t>("samples")},
+        .positions = progress.open("batches").read<std::int64_t>(),
+        .control = read_control(file),
+        .lost = read_lost(progress),
+        .train_seconds = progress.get<double>("train_seconds"),
+        .wall_seconds = progress.get<double>("wall_seconds")};
+    if (file.get<std::int64_t>("format_version") == 1 &&
+        parse_real(setting(manifest.settings, "validation-split")) > 0)
+      manifest.split = "contents";
+    if (manifest.positions.empty() || std::min({manifest.progress.steps, manifest.progress.samples,
+                                                std::ranges::min(manifest.positions)}) < 0) {
+      throw Error("its counts are malformed");
+    }
+  });
+  return manifest;
+}
+
+StoredMetrics read_metrics(const std::filesystem::path& path) {
+  StoredMetrics metrics;
+  read_checkpoint(path,
+                  [&](const hdf5::Object& file) { metrics = read_tables(file.open("metrics")); });
+  return metrics;
+}
+
+}  // namespace drover

@@ -1,0 +1,291 @@
+#include "drover/jobs/checkpoint/checkpoint_manager.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "drover/core/files.h"
+#include "drover/core/text.h"
+#include "drover/jobs/checkpoint/pretrained.h"
+
+namespace drover {
+namespace {
+
+constexpr Seconds kMetricsPeriod = 5;
+
+/// So that a sweep can tell a full disk from a trial's own fault.
+void write_folder(const Venue& venue, const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const ContentError&) {
+    throw;
+  } catch (const Error& error) {
+    if (venue.reviews.cannot_write && error.kind() != ErrorKind::interrupted)
+      venue.reviews.cannot_write();
+    throw;
+  }
+}
+
+}  // namespace
+
+std::optional<StoredRun> claim_run(const Venue& venue, const Config& config) {
+  RunFolder& folder = venue.folder;
+  folder.check();
+  if (is_there(folder.path() / "sweep.json")) folder.refuse("it holds a sweep");
+  if (!config.resume && !config.overwrite) folder.require_unused();
+  if (!config.dry_run) write_folder(venue, [&] { folder.claim(venue.node.stop_token()); });
+  std::optional<StoredRun> run = config.resume ? folder.find_run(verify_checkpoint) : std::nullopt;
+  if (!run && !config.overwrite) folder.require_unused();
+  if (!config.init_from.empty()) pretrained_manifest(config.init_from, verify_checkpoint);
+  if (run && run->warning) venue.console.warn(*run->warning);
+  return run;
+}
+
+void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks) {
+  for (std::function<void()>& task : tasks) {
+    task = [work = std::move(task)] {
+      try {
+        work();
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::bad_input) throw Error(error.what());
+        throw;
+      }
+    };
+  }
+  node.run(tasks);
+}
+
+Keeper::Keeper(const Venue& venue, const Config& config, Metric metric, const Manifest& start,
+               const std::vector<Table>& tables)
+    : node_(venue.node),
+      clock_(node_.clock()),
+      config_(config),
+      metric_(std::move(metric)),
+      console_(venue.console),
+      folder_(venue.folder),
+      venue_(venue),
+      tables_(tables),
+      launched_(venue.launched),
+      earlier_seconds_(start.wall_seconds),
+      last_metrics_(clock_.now()),
+      step_saved_(start.progress.steps),
+      step_on_disk_(step_saved_),
+      lost_(start.lost),
+      writer_(clock_) {}
+
+void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
+  write_folder(venue_, [&] {
+    if (!start.resumed())
+      return folder_.start_run(start.manifest, untrained, tables_, node_.stop_token());
+    folder_.resume_run(start.resumed_from, tables_);
+    folder_.history().keep(folder_.checkpoint(), step_saved_, config_.keep_checkpoints);
+    recall_best();
+  });
+  if (config_.tensorboard) events_.emplace(folder_.events(), step_saved_);
+}
+
+void Keeper::recall_best() {
+  const History& history = folder_.history();
+  try {
+    if (is_there(history.best_file())) verify_checkpoint(history.best_file());
+  } catch (const DamageError& damage) {
+    console_.warn(fmt::format("{} is damaged ({}); the best from now on will replace it",
+                              printable(history.best_file().string()), damage.cause()));
+    return history.forget_best();
+  }
+  best_ = history.best();
+  if (!best_ || best_->metric.name == metric_.name) return;
+  console_.warn(fmt::format("best.h5 was chosen by {}, and from now on {} decides",
+                            printable(best_->metric.name), metric_.name));
+  for (const Table& table : tables_) {  // Its note may lack the figure that now counts.
+    for (std::size_t row = 0; table.name() == "eval" && row < table.size(); ++row) {
+      const std::optional<double> score = metric_.score(table.figures(row));
+      if (score && table.at(row, "step") == static_cast<double>(best_->step))
+        best_->figures[metric_.name] = *score;
+    }
+  }
+  if (!metric_.score(best_->figures)) return;
+  best_->metric = metric_;
+  history.replace_best(*best_, [] {});
+}
+
+bool Keeper::is_best(const Figures& figures) const {
+  const bool has_best = best_ && (write_best_ || !best_gone_);
+  return metric_.merit(figures) > (has_best ? metric_.merit(best_->figures) : std::nullopt);
+}
+
+bool Keeper::out_of_time() const {
+  return node_.interrupted() || clock_.now() - launched_ >= config_.max_time.value_or(kNever);
+}
+
+bool Keeper::checkpoint_due() {
+  // On a disk that cannot keep up, checkpoints come less often, and training does not wait.
+  const bool is_time =
+      config_.checkpoint_every > 0 && clock_.now() - last_checkpoint_ >= config_.checkpoint_every;
+  return (is_time || checkpoint_gone_) && !writer_.busy();
+}
+
+void Keeper::save(Manifest manifest, ModelWriter model, const Figures& figures) {
+  manifest.wall_seconds = wall_seconds();
+  manifest.lost = lost_;
+  step_saved_ = manifest.progress.steps;
+  last_metrics_ = clock_.now();
+  if (is_best(figures)) write_best_ = linker_of_best(figures);
+  in_background([this, saved = std::move(manifest), arrays = std::move(model), tables = tables_,
+                 write_best = std::exchange(write_best_, nullptr)] {
+    folder_.write_checkpoint(folder_.checkpoint(), saved, arrays, tables);
+    step_on_disk_ = saved.progress.steps;
+    checkpoint_gone_ = false;
+    folder_.verify();  // That may have taken long.
+    folder_.history().keep(folder_.checkpoint(), saved.progress.steps, config_.keep_checkpoints);
+    if (write_best) write_best();
+    write_metrics(tables);
+    folder_.discard_replaced();
+  });
+}
+
+void Keeper::mark_best(const Figures& figures) {
+  write_best_ = nullptr;
+  in_background(linker_of_best(figures));
+}
+
+std::function<void()> Keeper::linker_of_best(const Figures& figures) {
+  best_ = {step_saved_, metric_, figures};
+  return [this, best = *best_] {
+    replace_best(best, [&](const auto& file) { replace_with_copy(file, folder_.checkpoint()); });
+  };
+}
+
+void Keeper::replace_best(const History::Best& best,
+                          const std::function<void(const std::filesystem::path&)>& write) {
+  folder_.verify();
+  folder_.history().replace_best(best, [&] {
+    folder_.verify();
+    write(folder_.history().best_file());
+  });
+  best_gone_ = false;
+}
+
+void Keeper::hold_best(const Figures& figures, Manifest manifest, ModelWriter model) {
+  manifest.wall_seconds = wall_seconds();
+  best_ = {manifest.progress.steps, metric_, figures};
+  write_best_ = [this, best = *best_, saved = std::move(manifest), arrays = std::move(model),
+                 tables = tables_] {
+    replace_best(best,
+                 [&](const auto& file) { folder_.write_checkpoint(file, saved, arrays, tables); });
+  };
+}
+
+void Keeper::publish_metrics() {
+  if (writer_.busy()) return check_writer();
+  if (clock_.now() - last_metrics_ < kMetricsPeriod) return;
+  last_metrics_ = clock_.now();
+  in_background([this, tables = tables_] { write_metrics(tables); });
+}
+
+void Keeper::in_background(std::function<void()> write) {
+  finish_writing();
+  writing_since_ = clock_.now();
+  writer_.start([this, work = std::move(write)] {
+    write_folder(venue_, [&] {
+      secure_folder();
+      work();
+    });
+  });
+}
+
+/// Training goes on only while it can be saved.
+void Keeper::secure_folder() {
+  if (!folder_.remake()) return folder_.verify();
+  checkpoint_gone_ = best_gone_ = true;
+  if (events_) events_.emplace(folder_.events(), 0);
+  console_.warn(fmt::format("{} was removed; making it again, and saving the run there",
+                            printable(folder_.path().string())));
+}
+
+void Keeper::finish_writing() {
+  if (!writer_.wait_until(writing_since_ + config_.stall_timeout)) check_writer();
+  writer_.finish();
+}
+
+/// A write that hangs cannot be cancelled, nor followed by another.
+void Keeper::check_writer() {
+  if (clock_.now() < writing_since_ + config_.stall_timeout) return;
+  node_.abandon(node_.overdue(node_.rank(), "writing to " + printable(config_.out.string()),
+                              config_.stall_timeout));
+}
+
+void Keeper::write_metrics(const std::vector<Table>& tables) {
+  try {
+    folder_.write_metrics(tables);
+    if (events_) events_->append(tables);
+  } catch (const Error& error) {
+    if (std::exchange(metrics_failed_, true)) return;
+    console_.warn(
+        fmt::format("{}; the run goes on, and its checkpoints hold the metrics too", error.what()));
+  }
+}
+
+void Keeper::note_loss(int number, int rank, std::int64_t step, bool goes_on) {
+  lost_.push_back({number, rank, node_.transport().locations()[rank].host_name, step});
+  if (!goes_on) return;
+  console_.warn(fmt::format("{} has been silent for {:g} s; going on without it",
+                            node_.transport().describe(rank), config_.timeout));
+}
+
+void Keeper::complete(Summary& summary) const {
+  summary.wall_seconds = wall_seconds();
+  summary.lost = lost_;
+  summary.checkpoint_step = step_on_disk_;
+  summary.metric = metric_;
+  if (const std::optional<History::Best> best = folder_.history().best()) {
+    summary.best_step = best->step;
+    summary.best_figures = best->figures;
+    summary.best_score = metric_.score(best->figures);
+  }
+}
+
+Summary Keeper::conclude(Summary summary) {
+  in_background([&] {
+    if (checkpoint_gone_) throw Error("the run folder was removed after the last checkpoint");
+    if (write_best_) write_best_();
+    write_metrics(tables_);
+    complete(summary);
+    folder_.write_summary(summary.json());
+    folder_.discard_replaced();
+  });
+  finish_writing();
+  if (summary.status == Status::interrupted) {
+    console_.say(fmt::format("stopped at step {} and saved; --resume continues the run",
+                             format_count(summary.progress.steps)));
+  }
+  return summary;
+}
+
+Summary Keeper::record_failure(Summary summary, const Error& error) {
+  // The first error is the one to report, even if the disk is what failed.
+  const auto attempt = [](const std::function<void()>& write) {
+    try {
+      write();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  };
+  attempt([&] { finish_writing(); });
+  if (write_best_) attempt(write_best_);
+  summary.status = Status::failed;
+  summary.error = error.what();
+  // The last line of a traceback is the user's own text.
+  summary.error += summary.error.find('\n') == std::string::npos ? ". " : "\n";
+  summary.error += is_there(folder_.checkpoint())
+                       ? fmt::format("The last good checkpoint, of step {}, is {}",
+                                     step_on_disk_.load(), printable(folder_.checkpoint().string()))
+                       : "No checkpoint is left";
+  summary.error += folder_.mention_replaced();
+  complete(summary);
+  attempt([&] { folder_.write_metrics(tables_); });
+  attempt([&] { events_ ? events_->append(tables_) : void(); });
+  attempt([&] { folder_.write_summary(summary.json()); });
+  return summary;
+}
+
+}  // namespace drover

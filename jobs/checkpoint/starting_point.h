@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/checkpoint/tensors.h"
+#include "drover/jobs/train/plan.h"
+#include "drover/optim/local_step_control.h"
+#include "drover/workers/select/speeds.h"
+
+namespace drover {
+
+/// In Manifest::control.
+inline constexpr const char* kLocalStepsState = "local_steps";
+
+/// The state that a launch begins from: a checkpoint's, or a new run's.
+struct StartingPoint {
+  Manifest manifest;
+  ModelArrays arrays;  ///< Of a dense model.
+  StoredMetrics metrics;
+  std::vector<ClientSpeed> speeds;              ///< Of logical clients.
+  SelectorState selector;                       ///< Empty to start it afresh.
+  std::filesystem::path resumed_from;           ///< Empty for a new run.
+  bool same_workers = false;                    ///< So their own state carries over.
+  std::optional<LocalStepControl> local_steps;  ///< If they adapt.
+
+  bool resumed() const { return !resumed_from.empty(); }
+
+  /// Fills `arrays`, and `metrics` and `selector` too if a run is resumed. A new one's weights are
+  /// those of --init-from, or else `initialise` makes them. `model` is null for a table.
+  void read(const Config& config, const Model* model, std::size_t size,
+            const std::function<void(std::span<float>)>& initialise);
+};
+
+/// Refuses to continue `stored` with another model, other data or another optimizer, and names the
+/// difference.
+void require_same_run(const Manifest& stored, const Plan& plan);
+
+/// The workers' positions, if `stored` had workers that went through the data in the same way.
+std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
+                                                             const Plan& plan);
+
+StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRun>& run);
+
+}  // namespace drover

@@ -1,0 +1,222 @@
+#include "drover/jobs/inference/evaluate.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <map>
+
+#include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/inference/confusion.h"
+#include "drover/jobs/inference/saved_model.h"
+#include "drover/jobs/inference/testers.h"
+#include "drover/jobs/resources/device_context.h"
+#include "drover/jobs/resources/hardware.h"
+#include "drover/jobs/resources/memory.h"
+#include "drover/jobs/runtime/placement.h"
+#include "drover/workers/nn/ranking.h"
+#include "drover/workers/select/speeds.h"
+
+namespace drover {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, rows, loss, correct)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ranking::Bin, level, negatives, positives)
+
+namespace {
+
+using Json = nlohmann::json;
+/// Samples of each class, by owner.
+using Holdings = std::map<std::uint32_t, SampleCounts>;
+
+class Evaluation {
+ public:
+  Evaluation(Node& node, Config config, const Surroundings& surroundings)
+      : node_(node),
+        config_(std::move(config)),
+        surroundings_(surroundings),
+        rendezvous_(node, config_.stall_timeout) {}
+
+  std::string run() {
+    share_.memory =
+        share_memory(node_, rendezvous_, workers_only(node_.size()).workers, probe_machine());
+    Survey mine;
+    in_task("loading its data", [&] { mine = load(); });
+    const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
+    if (config_.testing.chooses()) keep_chosen_rows();
+
+    Score score;
+    Ranking ranking;
+    Confusion confusion = blank_confusion(problem());
+    in_task("scoring its rows", [&] {
+      const auto visit = [&](ConstFloats outputs, std::span<const float> targets) {
+        if (problem().classes.size() == 2) ranking.add(*station.device, outputs, targets);
+        if (!confusion.empty())
+          count_predictions(model_->interpret(*station.device, outputs, targets.size()), targets,
+                            confusion);
+      };
+      score = model_->score(*station.device, std::move(data_), visit, share_);
+    });
+    report_warnings(rendezvous_, warnings_, surroundings_.console);
+    const std::span<const Ranking::Bin> bins = ranking.bins();
+    const std::vector<Json> parts = gather({score, std::vector(bins.begin(), bins.end()),
+                                            model_->manifest().progress.steps, confusion});
+    return node_.rank() == 0 ? summarise(parts) : "";
+  }
+
+ private:
+  const Problem& problem() const { return model_->manifest().problem; }
+
+  void in_task(std::string_view activity, const std::function<void()>& work) {
+    node_.run({work}, config_.stall_timeout, activity);
+  }
+
+  std::vector<Json> gather(const Json& mine) {
+    std::vector<Json> all;
+    for (const std::string& text : rendezvous_.gather(mine.dump(), "evaluating"))
+      all.push_back(Json::parse(text));
+    return all;
+  }
+
+  Survey load() {
+    if (node_.rank() == 0) verify_checkpoint(checkpoint_at(config_.checkpoint));
+    model_.emplace(config_.checkpoint);
+    if (model_->is_table()) config_.gpu.prefer_cpu();
+    Survey survey{probe_machine(), survey_gpus(config_.gpu.device)};
+    const bool has_test = brings_test_split(config_.data);
+    if (config_.split == Split::test && !has_test) {
+      throw InputError(config_.data.path, "it has no test split; leave --split out");
+    }
+    // Those who can be chosen are the logical clients, or else the ranks.
+    Partition partition = config_.selection.partition;
+    if (config_.testing.chooses() && partition.clients == 0) partition.clients = node_.size();
+    data_ = load_split(model_->reading(config_.data),
+                       config_.split.value_or(has_test ? Split::test : Split::train), share_,
+                       problem().schema, partition);
+    const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
+    if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
+    return survey;
+  }
+
+  /// Regression has one category.
+  std::size_t categories() const { return std::max<std::size_t>(1, problem().classes.size()); }
+
+  void keep_chosen_rows() {
+    const std::vector<float> targets = problem().targets(data_.labels);
+    const auto category = [&](std::size_t row) {
+      return categories() == 1 ? 0 : static_cast<std::size_t>(targets[row]);
+    };
+    Holdings held;
+    for (std::size_t row = 0; row < data_.rows(); ++row) {
+      ++held.try_emplace(data_.owners[row], categories()).first->second[category(row)];
+    }
+
+    const std::vector<Json> all_held = gather(held);
+    Holdings wanted;
+    if (node_.rank() == 0) in_task("choosing participants", [&] { wanted = choose(all_held); });
+    wanted = Json::parse(rendezvous_.broadcast(Json(wanted).dump())).get<Holdings>();
+
+    std::vector<std::uint32_t> rows;
+    for (std::uint32_t row = 0; row < data_.rows(); ++row) {
+      const auto owner = wanted.find(data_.owners[row]);
+      if (owner != wanted.end() && owner->second[category(row)]-- > 0) rows.push_back(row);
+    }
+    data_ = data_.pick(rows);
+  }
+
+  Holdings choose(const std::vector<Json>& all_held) {
+    const std::size_t clients = config_.selection.partition.clients;
+    TesterPool pool{.categories = {"rows"}};
+    if (categories() > 1) pool.categories.clear();
+    for (std::size_t index = 0; index < problem().classes.size(); ++index)
+      pool.categories.push_back(problem().class_name(index));
+    for (const ClientSpeed& speed : client_speeds(
+             config_.selection.profiles, clients > 0 ? clients : node_.size(), config_.seed)) {
+      pool.names.push_back(std::to_string(pool.names.size()));
+      pool.profiles.push_back({SampleCounts(categories()), speed.ms_per_sample, speed.bandwidth});
+    }
+    for (const Json& held : all_held) {
+      for (auto& [owner, counts] : held.get<Holdings>())
+        pool.profiles.at(owner).samples = std::move(counts);
+    }
+
+    TestingRequest request = config_.testing;
+    request.model_size = model_->bytes();
+    Holdings wanted;
+    for (Assignment& assignment : choose_testers(pool, request, config_.seed, selection_)) {
+      wanted[assignment.client] = std::move(assignment.samples);
+    }
+    return wanted;
+  }
+
+  std::string summarise(const std::vector<Json>& parts) const {
+    const std::int64_t steps = model_->manifest().progress.steps;
+    Score score;
+    Ranking ranking;
+    for (const Json& part : parts) {
+      if (part[2] != steps)
+        throw InputError(config_.checkpoint.string(),
+                         "the ranks read different checkpoints; evaluate a copy");
+      if (part[0]["loss"].is_null())
+        throw InputError(
+            config_.data.path,
+            "its loss is not finite; check that it is scaled as the training data was");
+      score += part[0].get<Score>();
+      ranking.add(part[1].get<std::vector<Ranking::Bin>>());
+    }
+    if (score.rows == 0)
+      throw InputError(config_.data.path,
+                       "there is no row to score; check the data, and what was asked of it");
+
+    nlohmann::ordered_json summary{{"status", "completed"},
+                                   {"steps", steps},
+                                   {"samples", score.rows},
+                                   {"test_loss", score.mean_loss()}};
+    if (problem().classes.empty()) {
+      summary["test_mse"] = 2 * score.mean_loss();
+    } else {
+      summary["test_accuracy"] = score.accuracy();
+    }
+    if (problem().classes.size() == 2) summary["test_auc"] = ranking.auc().value_or(std::nan(""));
+    add_confusion(parts, summary);
+    if (config_.testing.chooses()) summary["selection"] = selection_;
+    return summary.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+
+  void add_confusion(const std::vector<Json>& parts, nlohmann::ordered_json& summary) const {
+    Confusion total = blank_confusion(problem());
+    for (std::size_t truth = 0; truth < total.size(); ++truth) {
+      for (const Json& part : parts) {
+        std::ranges::transform(total[truth], part[3][truth].get<std::vector<std::int64_t>>(),
+                               total[truth].begin(), std::plus());
+      }
+      summary["classes"].push_back(problem().class_name(truth));
+    }
+    if (!total.empty()) summary["confusion"] = total;
+    if (const std::string table = describe(total, problem()); !table.empty())
+      surroundings_.console.say(table.substr(0, table.size() - 1));
+  }
+
+  Node& node_;
+  Config config_;
+  const Surroundings& surroundings_;
+  Rendezvous rendezvous_;
+
+  Warnings warnings_;
+  Share share_{.index = static_cast<std::size_t>(node_.rank()),
+               .count = static_cast<std::size_t>(node_.size()),
+               .stop = node_.stop_token(),
+               .warnings = &warnings_};
+  std::optional<SavedModel> model_;
+  Dataset data_;
+  nlohmann::ordered_json selection_ = nlohmann::ordered_json::object();
+};
+
+}  // namespace
+
+std::optional<Error> evaluate(Transport& transport, Clock& clock, const Config& config,
+                              const Surroundings& surroundings, std::string& summary) {
+  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
+  return node.conduct([&] { summary = Evaluation(node, config, surroundings).run(); });
+}
+
+}  // namespace drover

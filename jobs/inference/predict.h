@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/runtime/job_context.h"
+#include "drover/ps/net/transport.h"
+
+namespace drover {
+
+/// Runs a saved model on rows, which the ranks share. Every rank calls it. Rank 0 writes the
+/// answers to
+/// --out, or else gets them as `text`.
+std::optional<Error> predict(Transport& transport, Clock& clock, const Config& config,
+                             const Surroundings& surroundings, std::string& text);
+
+}  // namespace drover

@@ -1,0 +1,179 @@
+#include "drover/jobs/inference/saved_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "drover/core/text.h"
+#include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/checkpoint/table_file.h"
+#include "drover/jobs/checkpoint/tensors.h"
+#include "drover/jobs/runtime/flags.h"
+#include "drover/ps/server/row_table.h"
+#include "drover/workers/data/data_loader.h"
+#include "drover/workers/nn/network.h"
+#include "drover/workers/sparse/table_network.h"
+
+namespace drover {
+namespace {
+
+constexpr std::size_t kBatch = 256;
+
+/// Calls visit(positions) for each batch.
+template <class Each>
+void in_batches(std::size_t rows, const std::stop_token& stop, const Each& visit) {
+  for (std::size_t first = 0; first < rows; first += kBatch) {
+    throw_if_stopped(stop);
+    visit(Range{first, std::min(rows, first + kBatch)});
+  }
+}
+
+/// The first float of a row, before its weights.
+constexpr float kNotSaved = 1, kSaved = 2;
+
+/// Sets the weights of those rows that `wanted` has.
+void fill_from(const hdf5::Object& file, const TableModel& model, RowTable& wanted) {
+  const TableLayout weights_only{.model = model};
+  const std::size_t floats = weights_only.row_floats();
+  std::vector<float*> rows;
+  for (std::size_t done = 0;; done += rows.size()) {
+    const TableChunk chunk =
+        read_table(file, weights_only, done, ceil_div(std::size_t{1} << 18U, floats));
+    if (chunk.keys.empty()) return;
+    rows.resize(chunk.keys.size());
+    wanted.find(chunk.keys, rows);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i] == nullptr) continue;
+      std::copy_n(&chunk.rows[i * floats], floats, rows[i]);
+      rows[i][0] = kSaved;
+    }
+  }
+}
+
+}  // namespace
+
+SavedModel::SavedModel(const std::filesystem::path& path)
+    : path_(checkpoint_at(path)),
+      manifest_(read_manifest(path_)),
+      model_(setting(manifest_.settings, "model")),
+      bias_(!Value("no-bias", setting(manifest_.settings, "no-bias")).boolean()) {}
+
+void SavedModel::read(const std::function<void(const hdf5::Object&)>& visit) const {
+  read_checkpoint(path_, [&](const hdf5::Object& file) {
+    if (file.open("progress").get<std::int64_t>("steps") != manifest_.progress.steps) {
+      throw InputError(path_.string(), "its run replaced it while it was read; evaluate a copy");
+    }
+    visit(file);
+  });
+}
+
+Source SavedModel::reading(Source source) const {
+  const std::string version = setting(manifest_.settings, "reader-version");
+  source.table.reader_version = static_cast<int>(parse_integer(version).value_or(1));
+  if (setting(manifest_.settings, "bytes") == "numbers")
+    source.table.bytes = TableOptions::Bytes::numbers;
+  return source;
+}
+
+double SavedModel::bytes() const {
+  std::size_t floats = 0;
+  if (is_table()) {
+    read([&](const hdf5::Object& file) {
+      const hdf5::Dimensions extents = file.open("table/weights").dimensions();
+      floats = extents.at(0) * extents.at(1);
+    });
+  } else {
+    floats = Model(design(model_, manifest_.problem, bias_)).parameter_count();
+  }
+  return static_cast<double>(floats * sizeof(float));
+}
+
+Score SavedModel::score(Device& device, Dataset data, const Visit& visit,
+                        const Share& share) const {
+  if (data.rows() == 0) return {};
+  const Score sums = is_table() ? score_table(device, std::move(data), visit, share)
+                                : score_dense(device, std::move(data), visit, share);
+  return sums.times(manifest_.problem.loss_unit());
+}
+
+std::vector<double> SavedModel::interpret(Device& device, ConstFloats outputs,
+                                          std::size_t rows) const {
+  std::vector<float> raw(outputs.size());
+  device.download(outputs, std::span(raw));
+  if (!all_finite(raw))
+    throw InputError(
+        "the model's output for a row is not finite; check that the data is scaled as the training "
+        "data was");
+  const Problem& problem = manifest_.problem;
+  std::vector<double> values;
+  for (std::size_t row = 0, width = raw.size() / rows; row < rows; ++row) {
+    const std::span<const float> logits = std::span(raw).subspan(row * width, width);
+    if (problem.classes.empty()) {
+      values.push_back(problem.target.restored(logits[0]));
+      continue;
+    }
+    if (width == 1) values.push_back(0);  // The one logit is that of the second class.
+    values.insert(values.end(), logits.begin(), logits.end());
+    const std::span<double> odds = std::span(values).last(problem.classes.size());
+    const double most = std::ranges::max(odds);
+    double sum = 0;
+    for (double& x : odds) sum += x = std::exp(x - most);
+    for (double& x : odds) x /= sum;
+  }
+  return values;
+}
+
+Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
+                              const Share& share) const {
+  Network network(device, design(model_, manifest_.problem, bias_), kBatch);
+  std::vector<float> flat(network.model().size());
+  read([&](const hdf5::Object& file) { read_tensors(file.open("model"), network.model(), flat); });
+  const Mirror<float> weights(device, flat);
+  count_features_beyond(manifest_.problem.shape.size(), data, share);
+  Feeder feeder(device, std::move(data), manifest_.problem, kBatch);
+  in_batches(feeder.rows(), share.stop, [&](Range rows) {
+    network.evaluate(weights.on_device(), feeder.in_order(rows));
+    visit(network.outputs(), feeder.targets_at(rows));
+  });
+  return network.take_score();
+}
+
+Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
+                              const Share& share) const {
+  const TableModel model = TableModel::design(model_, manifest_.problem, bias_);
+  const std::size_t width = model.width();
+
+  BatchBounds bounds;
+  bounds.include(data, kBatch);
+  KeyBatch batch(device, model, bounds, 1);
+  Deck deck(std::make_shared<Dataset>(std::move(data)), manifest_.problem);
+
+  RowTable table(1 + width);
+  std::vector<float*> found(bounds.entries);
+  const auto look_up = [&](Range rows) {
+    batch.assemble(deck.deal(rows));
+    table.find_or_add(batch.keys().keys(), found, [](Key, float* row) { row[0] = kNotSaved; });
+    return batch.keys().keys().size();
+  };
+  in_batches(deck.rows(), share.stop, look_up);
+  read([&](const hdf5::Object& file) { fill_from(file, model, table); });
+  count_ignored_features(deck.data(), share, [&](Key key) {
+    table.find({&key, 1}, std::span(found).first(1));
+    return found[0][0] == kNotSaved;
+  });
+
+  TableNetwork network(device, model, bounds);
+  std::vector<float> gathered(bounds.entries * width);
+  const Mirror<float> weights(device, gathered);
+  in_batches(deck.rows(), share.stop, [&](Range rows) {
+    const std::size_t keys = look_up(rows);
+    for (std::size_t i = 0; i < keys; ++i) std::copy_n(found[i] + 1, width, &gathered[i * width]);
+    weights.upload(keys * width);
+    const ConstFloats outputs =
+        network.evaluate(weights.on_device().first(keys * width), batch, rows.size());
+    visit(outputs, deck.deal(rows).own_targets());
+  });
+  return network.take_score();
+}
+
+}  // namespace drover

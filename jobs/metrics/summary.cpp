@@ -1,0 +1,125 @@
+#include "drover/jobs/metrics/summary.h"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <cmath>
+
+namespace drover {
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json or_null(std::optional<double> value) {
+  return value ? Json(*value) : Json();
+}
+
+double per_second(std::int64_t count, const Summary& summary) {
+  return summary.train_seconds > 0 ? static_cast<double>(count) / summary.train_seconds : 0.0;
+}
+
+Json supervised_keys(const Summary& summary) {
+  const Quality& quality = summary.quality;
+  const bool classifies = summary.classes > 0;
+  Json object{
+      {"epochs", summary.epochs},
+      {"train_loss", or_null(quality.train_loss)},
+      {"test_loss", or_null(quality.test_loss)},
+      {classifies ? "test_accuracy" : "test_mse",
+       or_null(classifies ? quality.test_accuracy : quality.test_mse)},
+      {"staleness_mean", summary.staleness_mean},
+      {"staleness_max", summary.staleness_max},
+      {"bytes_pushed", std::llround(summary.bytes_pushed)},
+      {"bytes_pulled", std::llround(summary.bytes_pulled)},
+      {"local_steps", summary.local_steps},
+      {"workers", summary.workers},
+      {"groups", summary.groups},
+      {"gpu_workers", summary.gpu_workers},
+  };
+  if (summary.classes == 2) object["test_auc"] = or_null(quality.test_auc);
+  for (const char* name : {"test_loss", "test_accuracy", "test_mse", "test_auc"}) {
+    if (!summary.has_validation || !object.contains(name)) continue;
+    object[on_validation(name)] = or_null(Metric{on_validation(name)}.score(quality.validation));
+    object[std::string("best_") + name] = or_null(Metric{name}.score(summary.best_figures));
+  }
+  if (summary.virtual_seconds) object["virtual_seconds"] = *summary.virtual_seconds;
+  object["stragglers"] = Json::array();
+  for (const Straggler& s : summary.stragglers) {
+    object["stragglers"].push_back({{"worker", s.worker},
+                                    {"rank", s.rank},
+                                    {"host", s.host},
+                                    {"slowdown", s.slowdown},
+                                    {"seconds", s.seconds}});
+  }
+  for (const TableSize& shard : summary.table) {
+    object["table_keys"].push_back(shard.keys);
+    object["table_bytes"].push_back(std::llround(shard.bytes));
+  }
+  return object;
+}
+
+Json playing_keys(const Summary& summary, const PlaySummary& play) {
+  const std::optional<Bottleneck>& bottleneck = play.bottleneck;
+  return {
+      {"env_steps", summary.progress.samples},
+      {"env_steps_per_second", per_second(summary.progress.samples, summary)},
+      {"env_steps_sampled", play.steps_sampled},
+      {"env_steps_sampled_per_second", per_second(play.steps_sampled, summary)},
+      {"env_steps_dropped", play.steps_dropped},
+      {"episodes", play.episodes},
+      {"mean_return", or_null(play.mean_return)},
+      {"policy_lag_mean", play.policy_lag_mean},
+      {"policy_lag_max", play.policy_lag_max},
+      {"bottleneck", bottleneck ? Json(bottleneck->name) : Json()},
+      {"advice", bottleneck ? Json(bottleneck->advice) : Json()},
+      {"actors_busy", bottleneck ? Json(bottleneck->actors_busy) : Json()},
+      {"learners_busy", bottleneck ? Json(bottleneck->learners_busy) : Json()},
+      {"learners", play.learners},
+      {"actors", play.actors},
+      {"gpu_learners", play.gpu_learners},
+  };
+}
+
+}  // namespace
+
+const char* status_name(Status status) {
+  constexpr std::array kNames{"completed", "target_reached", "interrupted", "failed"};
+  return kNames.at(static_cast<std::size_t>(status));
+}
+
+Figures Quality::figures() const {
+  Figures all = validation;
+  for (const auto& [name, value] : {std::pair("train_loss", train_loss),
+                                    {"test_loss", test_loss},
+                                    {"test_accuracy", test_accuracy},
+                                    {"test_mse", test_mse},
+                                    {"test_auc", test_auc}}) {
+    if (value) all[name] = *value;
+  }
+  return all;
+}
+
+Figures PlaySummary::figures() const {
+  return mean_return ? Figures{{"mean_return", *mean_return}} : Figures();
+}
+
+std::string Summary::json() const {
+  Json object{
+      {"status", status_name(status)}, {"steps", progress.steps},
+      {"samples", progress.samples},   {"train_seconds", train_seconds},
+      {"wall_seconds", wall_seconds},  {"samples_per_second", per_second(progress.samples, *this)},
+  };
+  object.update(play ? playing_keys(*this, *play) : supervised_keys(*this));
+  object["lost"] = Json::parse(describe(lost));
+  object["checkpoint_step"] = checkpoint_step;
+  object["metric"] = metric.name;
+  object["best_step"] = best_step ? Json(*best_step) : Json();
+  object["best_score"] = or_null(best_score);
+  object["servers"] = servers;
+  object["out"] = out;
+  if (status == Status::failed) object["error"] = error;
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace drover

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/core/clock.h"
+#include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/metrics/bottleneck.h"
+#include "drover/jobs/metrics/metric.h"
+#include "drover/jobs/metrics/stragglers.h"
+#include "drover/optim/schedule.h"
+
+namespace drover {
+
+enum class Status : std::uint8_t { completed, target_reached, interrupted, failed };
+const char* status_name(Status status);
+
+/// The model's quality at one step. What was not measured is unset.
+struct Quality {
+  std::optional<double> train_loss;  ///< The whole objective.
+  std::optional<double> test_loss;
+  std::optional<double> test_accuracy;
+  std::optional<double> test_mse;
+  std::optional<double> test_auc;
+  Figures validation;  ///< The like of those four, if there are validation rows.
+
+  Figures figures() const;
+};
+
+/// One server's share of a table.
+struct TableSize {
+  std::uint64_t keys;
+  double bytes;
+};
+
+/// What only reinforcement learning has. Its samples are the steps that were trained on.
+struct PlaySummary {
+  std::int64_t steps_sampled = 0;
+  std::int64_t steps_dropped = 0;
+  std::int64_t episodes = 0;
+  std::optional<double> mean_return;
+  double policy_lag_mean = 0;
+  std::int64_t policy_lag_max = 0;
+  int learners = 0;
+  int actors = 0;
+  int gpu_learners = 0;
+  std::optional<Bottleneck> bottleneck;  ///< Of this launch, if it trained.
+
+  Figures figures() const;
+};
+
+/// How a run ended. Counts and times include those of the launches that it resumed.
+struct Summary {
+  Status status = Status::completed;
+  Progress progress;
+  double epochs = 0;
+  Seconds train_seconds = 0;
+  Seconds wall_seconds = 0;
+  std::optional<Seconds> virtual_seconds;  ///< With logical clients.
+  Quality quality;
+  std::size_t classes = 0;
+  double staleness_mean = 0;
+  std::int64_t staleness_max = 0;
+  double bytes_pushed = 0;
+  double bytes_pulled = 0;
+  std::int64_t local_steps = 1;
+  std::vector<TableSize> table;
+  std::vector<Straggler> stragglers;
+  int servers = 0;
+  int workers = 0;
+  int groups = 0;
+  int gpu_workers = 0;
+  std::optional<PlaySummary> play;
+  std::vector<LostRank> lost;
+  std::int64_t checkpoint_step = 0;
+  Metric metric;  ///< It chose best.h5, which these three describe.
+  std::optional<std::int64_t> best_step;
+  std::optional<double> best_score;
+  Figures best_figures;
+  bool has_validation = false;
+  std::string out;
+  std::string error;  ///< If it failed.
+
+  Figures figures() const { return play ? play->figures() : quality.figures(); }
+  /// One line.
+  std::string json() const;
+};
+
+}  // namespace drover

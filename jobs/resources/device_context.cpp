@@ -1,0 +1,78 @@
+#include "drover/jobs/resources/device_context.h"
+
+#include <algorithm>
+
+#include "drover/core/cpu/cpu_device.h"
+#include "drover/jobs/resources/hardware.h"
+#include "drover/ps/net/message_collective.h"
+
+namespace drover {
+namespace {
+
+/// The first member of each group that uses NCCL makes its id. Returns all ranks' ids.
+std::vector<std::string> share_nccl_ids(Node& node, Rendezvous& rendezvous, const Config& config,
+                                        bool makes_one) {
+  std::string mine;
+  if (makes_one) {
+    node.run({[&] { mine = gpu_backend().new_group_id(); }}, config.timeout, "starting NCCL");
+  }
+  return share_texts(rendezvous, mine, "starting NCCL");
+}
+
+}  // namespace
+
+Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
+                     const Placement& placement, const Hardware& hardware,
+                     std::span<std::byte> window) {
+  const Groups groups(hardware.groups);
+  const std::optional<int> worker = placement.worker_of(node.rank());
+  const bool uses_nccl = worker && hardware.nccl[groups.group_of(*worker)];
+  std::vector<std::string> ids;
+  if (std::ranges::count(hardware.nccl, true) > 0) {
+    ids = share_nccl_ids(node, rendezvous, config, uses_nccl && groups.member_of(*worker) == 0);
+  }
+  Station station;
+  if (!worker) return station;
+
+  std::vector<int> ranks;
+  for (const int member : groups.around(*worker)) ranks.push_back(placement.workers[member]);
+  const auto members = static_cast<int>(ranks.size());
+  const auto open_gpu = [&] {
+    station.device = gpu_backend().open(hardware.gpus[*worker].uuid, config.gpu.math);
+    const bool replicated = config.consistency.sync == Sync::allreduce;
+    if (!replicated || (members > 1 && !uses_nccl))
+      station.pinned_window = station.device->pin(window);
+    if (!uses_nccl) return;
+    station.group =
+        gpu_backend().join(*station.device, {ids[ranks.front()], groups.member_of(*worker), members,
+                                             config.timeout, node.stop_token()});
+  };
+  if (hardware.gpus[*worker].uuid.empty()) {
+    station.device = make_cpu_device(hardware.threads[*worker]);
+  } else {
+    node.run({open_gpu}, config.stall_timeout, "opening its GPU");
+  }
+  if (members > 1 && !uses_nccl) {
+    station.group = make_message_collective(node, *station.device, ranks, config.worker_patience());
+  }
+  return station;
+}
+
+Station open_lone_station(Node& node, Rendezvous& rendezvous, Config config,
+                          const Surroundings& surroundings, const Survey& mine) {
+  config.groups.size = 1;
+  const Placement placement = workers_only(node.size());
+  const std::vector<Survey> surveys = gather_surveys(rendezvous, mine, "loading");
+  Facts facts;
+  if (node.rank() == 0) {
+    const Allotment allotment = allot_hardware(config, placement, node.transport().locations(),
+                                               surveys, surroundings.unbinding_advice);
+    for (const std::string& warning : allotment.warnings) surroundings.console.warn(warning);
+    for (const std::string& warning : pool_warnings(surveys)) surroundings.console.warn(warning);
+    facts.hardware = allotment.hardware;
+  }
+  return open_station(node, rendezvous, config, placement, share_facts(rendezvous, facts).hardware,
+                      {});
+}
+
+}  // namespace drover

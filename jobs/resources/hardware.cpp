@@ -1,0 +1,43 @@
+#include "drover/jobs/resources/hardware.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "drover/jobs/resources/cores.h"
+
+namespace drover {
+
+Allotment allot_hardware(const Config& config, const Placement& placement,
+                         const std::vector<Location>& ranks, const std::vector<Survey>& surveys,
+                         const std::string& unbinding_advice) {
+  std::vector<Machine> machines;
+  machines.reserve(surveys.size());
+  for (const Survey& survey : surveys) machines.push_back(survey.machine);
+  std::vector<Candidate> workers;
+  workers.reserve(placement.workers.size());
+  for (const int rank : placement.workers)
+    workers.push_back({rank, ranks[rank], surveys[rank].gpus, surveys[rank].machine.cores});
+
+  GpuBinding binding = bind_gpus(workers, config.gpu);
+  CoreShares cores =
+      share_cores(placement, ranks, machines, binding.gpus, config.threads, unbinding_advice);
+  const bool everyone = config.consistency.sync == Sync::allreduce;
+  Allotment result{
+      {std::move(cores.threads), std::move(cores.own_cores), binding.gpus,
+       form_groups(workers, binding.gpus,
+                   everyone ? GroupRequest{.size = std::ssize(workers)} : config.groups)},
+      std::move(binding.notices)};
+
+  Hardware& hardware = result.hardware;
+  if (cores.warning) result.warnings.push_back(*cores.warning);
+  bool told = false;  // A large job would repeat it for every host.
+  for (const Groups::Members& group : hardware.groups) {
+    const Reduction reduction = choose_reduction(workers, hardware.gpus, group);
+    hardware.nccl.push_back(reduction.nccl);
+    if (reduction.notice && !std::exchange(told, true))
+      result.warnings.push_back(*reduction.notice);
+  }
+  return result;
+}
+
+}  // namespace drover

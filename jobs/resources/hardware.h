@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drover/jobs/resources/rank_info.h"
+#include "drover/jobs/runtime/config.h"
+
+namespace drover {
+
+struct Allotment {
+  Hardware hardware;
+  std::vector<std::string> notices;  ///< Why workers that could have had a GPU do not.
+  std::vector<std::string> warnings;
+};
+
+/// Shares out the cores and the GPUs, and forms the groups. `ranks` and `surveys` are by rank.
+Allotment allot_hardware(const Config& config, const Placement& placement,
+                         const std::vector<Location>& ranks, const std::vector<Survey>& surveys,
+                         const std::string& unbinding_advice);
+
+}  // namespace drover

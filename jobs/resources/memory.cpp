@@ -1,0 +1,50 @@
+#include "drover/jobs/resources/memory.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "drover/jobs/resources/rank_info.h"
+
+namespace drover {
+
+std::vector<double> divide_memory(const std::vector<int>& loaders,
+                                  const std::vector<Location>& ranks,
+                                  const std::vector<Machine>& machines) {
+  const auto group_of = [&](std::size_t rank) {
+    return std::pair(ranks[rank].host, machines[rank].cgroup.memory_group);
+  };
+  std::map<std::pair<int, std::string>, double> ranks_in;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) ++ranks_in[group_of(rank)];
+  std::map<std::pair<int, std::string>, double> loaders_in;
+  std::map<int, double> loaders_on;  // By host.
+  for (const int rank : loaders) ++loaders_in[group_of(rank)], ++loaders_on[ranks[rank].host];
+
+  std::vector<double> shares(ranks.size());
+  for (const int rank : loaders) {
+    const Machine& machine = machines[rank];
+    double bytes = machine.free_memory / loaders_on[ranks[rank].host];
+    if (machine.cgroup.memory > 0) {
+      const double spare = machine.cgroup.memory - kProgramBytes * ranks_in[group_of(rank)];
+      bytes = std::min(bytes, spare / loaders_in[group_of(rank)]);
+    }
+    if (machine.address_space > 0)
+      bytes = std::min(bytes, machine.address_space - machine.address_space_used);
+    // With less, the job is refused later, when all that it needs is known.
+    shares[rank] = std::max<double>(bytes, 1 << 20);
+  }
+  return shares;
+}
+
+double share_memory(Node& node, Rendezvous& rendezvous, const std::vector<int>& loaders,
+                    const Machine& mine) {
+  std::vector<Machine> machines;
+  for (Survey& survey : gather_surveys(rendezvous, {mine}, "starting"))
+    machines.push_back(std::move(survey.machine));
+  std::vector<double> shares;
+  if (node.rank() == 0) shares = divide_memory(loaders, node.transport().locations(), machines);
+  return share_numbers(rendezvous, shares).at(node.rank());
+}
+
+}  // namespace drover

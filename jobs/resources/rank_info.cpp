@@ -1,0 +1,125 @@
+#include "drover/jobs/resources/rank_info.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "drover/core/text.h"
+
+namespace drover {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CgroupLimits, cores, cpu_group, memory, memory_group)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlace, core, socket)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, requested_threads,
+                                   threads_are_bound, free_memory, address_space,
+                                   address_space_used, places)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory, bus_id, near_cores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, visible, why_none, has_nccl)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, origin, sum, squares)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels, targets,
+                                   channels, squared_inputs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profiles, train, test, validation)
+void to_json(nlohmann::json& text, const Schema& schema) {
+  text = schema.json();
+}
+void from_json(const nlohmann::json& text, Schema& schema) {
+  schema = Schema::from_json(text.get<std::string>());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema, target, channels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inheritance, found, problem, split_by_contents)
+namespace rl {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
+}  // namespace rl
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, profiles, schema, data_memory, streams,
+                                   fingerprint, client_rows, test_labels, spaces, warnings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
+                                   imbalanced, fingerprint, validation_rows, train_targets,
+                                   test_targets, mean_squared_row, table_limits, positions, spaces,
+                                   start)
+
+namespace {
+
+// CBOR keeps doubles exact, and takes text in any encoding.
+template <class T>
+std::string encode(const T& value) {
+  std::string bytes;
+  nlohmann::json::to_cbor(value, bytes);
+  return bytes;
+}
+
+template <class T>
+T decode(std::string_view bytes) {
+  return nlohmann::json::from_cbor(bytes).get<T>();
+}
+
+}  // namespace
+
+std::vector<std::string> pool_warnings(const std::vector<Survey>& surveys) {
+  Warnings all;
+  for (const Survey& survey : surveys) {
+    for (const auto& [text, cases] : survey.warnings) all[text] += cases;
+  }
+  std::vector<std::string> lines;
+  for (const auto& [text, cases] : all)
+    lines.push_back(cases > 0 ? text + ": " + format_count(cases) : text);
+  return lines;
+}
+
+LabelCounts count_labels(const Dataset& data) {
+  LabelCounts counts;
+  data.for_each_block([&](const Dataset& block) {
+    for (const double label : block.labels) {
+      if (counts.size() <= Profile::kMaxClasses) ++counts[label];
+    }
+  });
+  return counts.size() <= Profile::kMaxClasses ? counts : LabelCounts();
+}
+
+bool is_imbalanced(const LabelCounts& counts) {
+  std::size_t most = 0;
+  std::size_t next = 0;
+  for (const auto& [label, rows] : counts) {
+    next = std::max(next, std::min(most, rows));
+    most = std::max(most, rows);
+  }
+  return most > 2 * next;
+}
+
+std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
+                                   std::string_view activity) {
+  std::vector<Survey> surveys;
+  for (const std::string& bytes : rendezvous.gather(encode(mine), activity))
+    surveys.push_back(decode<Survey>(bytes));
+  return surveys;
+}
+
+Facts share_facts(Rendezvous& rendezvous, const Facts& facts) {
+  return decode<Facts>(rendezvous.broadcast(encode(facts)));
+}
+
+std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers) {
+  return decode<std::vector<double>>(rendezvous.broadcast(encode(numbers)));
+}
+
+Inheritance share_inheritance(Rendezvous& rendezvous, const Inheritance& inheritance) {
+  return decode<Inheritance>(rendezvous.broadcast(encode(inheritance)));
+}
+
+void report_warnings(Rendezvous& rendezvous, const Warnings& mine, Console& console) {
+  for (const std::string& warning :
+       pool_warnings(gather_surveys(rendezvous, {.warnings = mine}, "counting what it ignored")))
+    console.warn(warning);
+}
+
+std::vector<std::string> share_texts(Rendezvous& rendezvous, std::string_view mine,
+                                     std::string_view activity) {
+  return decode<std::vector<std::string>>(
+      rendezvous.broadcast(encode(rendezvous.gather(mine, activity))));
+}
+
+}  // namespace drover

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "drover/jobs/checkpoint/checkpoint_manager.h"
+#include "drover/jobs/checkpoint/starting_point.h"
+#include "drover/jobs/rl/actor_scheduler.h"
+#include "drover/jobs/rl/rl_logger.h"
+
+namespace drover {
+
+/// A checkpoint's state, or a new run's.
+StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<StoredRun>& run);
+
+/// Directs IMPALA from rank 0: hears the reports, saves the first learner's replica, and decides to
+/// stop. Nothing pauses for it. Make it on the service thread, and hand it to `coordinate`.
+class ImpalaCoordinator {
+ public:
+  ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan, StartingPoint start);
+
+  void open_folder();
+  Summary run();
+  Summary record_failure(const Error& error);
+
+ private:
+  void load_learners();
+  std::optional<Status> reason_to_stop();
+  bool passes_review();
+  void listen();
+  void take(const Message& message);
+  void lose(int rank, const std::string& why);
+  void ask_for_snapshot();
+  void save(const wire::Saved& saved, const Payload& image);
+  ModelWriter writer_of(ModelArrays arrays) const;
+  Summary summarise(Status status) const;
+
+  Node& node_;
+  const ImpalaPlan& plan_;
+  const Config& config_;
+  Console& console_;
+  Reviews reviews_;
+  StartingPoint start_;
+  Mailbox mailbox_;
+  Logbook logbook_;
+  Rota rota_;
+  Keeper keeper_;
+
+  std::size_t next_review_ = 0;
+  int learners_loaded_ = 0;
+  int learners_halted_ = 0;
+  bool snapshot_due_ = false;
+  bool retired_ = false;  // The actors.
+  std::optional<Error> breakage_;
+  Seconds last_news_;                // Of an update or a rollout.
+  std::vector<Seconds> last_heard_;  // From each actor; never, once it is lost.
+};
+
+}  // namespace drover

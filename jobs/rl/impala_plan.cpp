@@ -1,0 +1,211 @@
+#include "drover/jobs/rl/impala_plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "drover/core/random.h"
+#include "drover/jobs/rl/defaults.h"
+
+namespace drover {
+namespace {
+
+std::optional<Participation> plan_participation(const Config& config, std::size_t actors) {
+  if (!config.selection.takes_turns()) return std::nullopt;
+  return Participation(config.selection, Sync::async, config.seed, actors, actors);
+}
+
+double playing_at_once(const ImpalaPlan& plan) {
+  return static_cast<double>(plan.participation ? plan.participation->participants
+                                                : plan.cast.actors.size());
+}
+
+double rollouts_in_batch(const ImpalaPlan& plan) {
+  return static_cast<double>(plan.config.batch) / static_cast<double>(plan.rollout.trajectories);
+}
+
+/// An actor's share of the queue, and one more to play meanwhile.
+std::size_t plan_credits(const ImpalaPlan& plan) {
+  return 1 + std::llround(std::ceil(plan.config.play.queue * rollouts_in_batch(plan) /
+                                    playing_at_once(plan)));
+}
+
+/// Well above the lag of a full queue, so that only a slow actor's rollouts are dropped.
+std::int64_t usual_max_lag(const ImpalaPlan& plan) {
+  const double full_queue =
+      static_cast<double>(plan.credits) * playing_at_once(plan) / rollouts_in_batch(plan);
+  return std::max<std::int64_t>(32, std::llround(4 * full_queue));
+}
+
+std::int64_t plan_last_step(const ImpalaPlan& plan) {
+  constexpr std::int64_t kFar = std::int64_t{1} << 62U;
+  const Progress start = plan.facts.start;
+  const std::optional<std::int64_t> env_steps = plan.config.play.env_steps;
+  const std::int64_t left = std::max<std::int64_t>(0, env_steps.value_or(0) - start.samples);
+  return std::min(plan.config.steps.value_or(kFar),
+                  env_steps ? start.steps + ceil_div(left, plan.steps_per_update) : kFar);
+}
+
+std::string roles_of(const Cast& cast, int rank) {
+  std::vector<std::string> roles;
+  if (rank == 0) roles.emplace_back("coordinator");
+  if (const auto learner = cast.learning.worker_of(rank))
+    roles.push_back(fmt::format("learner {}", *learner));
+  if (const auto shard = cast.learning.shard_of(rank))
+    roles.push_back(fmt::format("server {}", *shard));
+  if (const auto actor = cast.actor_of(rank)) roles.push_back(fmt::format("actor {}", *actor));
+  return fmt::format("{}", fmt::join(roles, ", "));
+}
+
+std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& ranks) {
+  constexpr int kMostListed = 64;
+  const bool dry_run = plan.config.dry_run;
+  const Hardware& hardware = plan.facts.hardware;
+  const int size = static_cast<int>(ranks.size());
+  const int listed = dry_run ? size : std::min(size, kMostListed);
+  std::vector<std::vector<std::string>> rows{
+      {"rank", "host", "role", "threads", "device", dry_run ? "memory" : ""}};
+  for (int rank = 0; rank < listed; ++rank) {
+    const bool learns = rank < plan.learners();
+    rows.push_back({std::to_string(rank), printable(ranks[rank].host_name),
+                    roles_of(plan.cast, rank), std::to_string(learns ? hardware.threads[rank] : 1),
+                    learns && !hardware.gpus[rank].uuid.empty()
+                        ? printable(hardware.gpus[rank].label())
+                        : "cpu",
+                    dry_run ? format_bytes(plan.memory_of(rank)) : ""});
+  }
+  return format_table(rows) +
+         (listed < size ? fmt::format("  and {} more; --dry-run lists all\n", size - listed) : "");
+}
+
+}  // namespace
+
+ImpalaPlan::ImpalaPlan(const Config& asked, Cast roles, Facts found)
+    : facts(std::move(found)),
+      config(suit_to(asked, facts.spaces)),
+      cast(std::move(roles)),
+      model(rl::design_policy(config.model, facts.spaces, config.bias)),
+      sharding(model.size(), cast.learning.servers),
+      rollout{facts.spaces, config.play.environments, config.play.unroll},
+      participation(plan_participation(config, cast.actors.size())),
+      steps_per_update(learners() * config.batch * static_cast<std::int64_t>(rollout.steps)),
+      credits(plan_credits(*this)),
+      max_lag(config.play.max_lag.value_or(usual_max_lag(*this))),
+      last_step(plan_last_step(*this)),
+      learning{config.optimizer,
+               {config.lr.value(),
+                config.decay.value(),
+                config.warmup.value(),
+                {last_step, config.play.env_steps.value_or(0)}},
+               config.clip_norm},
+      report_period(0.02 * std::max(1.0, actors() / 64.0)) {
+  for (const Slowdown& spell : config.slowdowns) {
+    if (spell.worker < actors()) continue;
+    throw InputError(fmt::format("--slowdown names actor {}, but the job has {}, numbered from 0",
+                                 spell.worker, counted(actors(), "actor")));
+  }
+}
+
+rl::Learner::Options ImpalaPlan::learner(int number) const {
+  const PlayRequest& play = config.play;
+  const auto real = [](double x) { return static_cast<float>(x); };
+  rl::RewardShaping rewards{.scale = real(play.reward_scale)};
+  if (play.reward_clip > 0) rewards.clip = real(play.reward_clip);
+  return {
+      .number = number,
+      .learner_ranks = cast.learners(),
+      .actor_ranks = cast.actors,
+      .rollout = rollout,
+      .batch = static_cast<std::size_t>(config.batch),
+      .credits = credits,
+      .max_lag = max_lag,
+      .architecture = model.architecture(),
+      .objective = {{real(play.gamma), real(play.rho_bar), real(play.c_bar), real(play.rho_bar)},
+                    real(play.baseline_cost),
+                    real(play.entropy_cost)},
+      .rewards = rewards,
+      .learning = learning,
+      .sharding = sharding,
+      .last_step = last_step,
+      .report_period = report_period,
+      .patience = config.worker_patience(),
+      .slowdown = play.learner_slowdown};
+}
+
+rl::Actor::Options ImpalaPlan::actor(int number) const {
+  return {.client = {number, sharding, config.worker_patience()},
+          .form = rollout,
+          .player = {model.architecture(), rollout.trajectories,
+                     stream_key(config.seed, Purpose::actions, number, facts.start.steps)},
+          .report_period = report_period,
+          .slowdowns = slowdowns_of(config.slowdowns, number)};
+}
+
+Manifest ImpalaPlan::manifest() const {
+  const rl::Spaces& spaces = facts.spaces;
+  return {.settings = config.settings,
+          .problem = {spaces.bytes ? Storage::bytes : Storage::floats, spaces.observation()},
+          .spaces = spaces.describe(),
+          .model = {model.torch(), fmt::format("{}", fmt::join(model.architecture().layers, ",")),
+                    "vtrace"},
+          .state_names = Optimizer(learning.optimizer).state_names(),
+          .positions = {0}};
+}
+
+double ImpalaPlan::memory_of(int rank) const {
+  const auto real = [](auto count) { return static_cast<double>(count); };
+  const double weights = real(sharding.size()) * sizeof(float);
+  const double arrays = 1 + real(Optimizer(learning.optimizer).state_names().size());
+  const double observation = real(facts.spaces.observation().size()) * sizeof(float);
+  const double message = real(rollout.bytes(rollout.transitions()));
+  double bytes = rank == 0 ? 2 * arrays * weights : 0;
+  if (rank < learners()) {
+    const std::size_t rows = config.batch * (rollout.steps + 1);
+    bytes += 2 * weights + message * (real(credits) * actors() + rollouts_in_batch(*this));
+    if (facts.hardware.gpus[rank].uuid.empty()) {
+      bytes += arrays * weights + real(rows) * observation +
+               model.working_memory(rows, facts.hardware.threads[rank]);
+    }
+  }
+  if (cast.learning.shard_of(rank)) bytes += weights / sharding.shards();
+  if (cast.actor_of(rank)) {
+    bytes += weights + 2 * message + real(rollout.trajectories) * observation +
+             model.working_memory(rollout.trajectories, 1);
+  }
+  return bytes;
+}
+
+std::string ImpalaPlan::brief(const std::vector<Location>& ranks,
+                              const std::vector<std::string>& device_notices) const {
+  std::set<int> hosts;
+  for (const Location& location : ranks) hosts.insert(location.host);
+  std::string text = fmt::format("drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
+                                 counted(learners(), "learner"), counted(actors(), "actor"),
+                                 counted(std::ssize(ranks), "rank"),
+                                 counted(std::ssize(hosts), "host"), rank_table(*this, ranks));
+  for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
+  if (learners() > 1)
+    text += fmt::format("reduces  with {}\n", facts.hardware.nccl.front() ? "NCCL" : "MPI");
+  text +=
+      fmt::format("env      {}; {}\n", printable(config.play.environment), facts.spaces.describe());
+  text += fmt::format("rollouts {} of {} on each actor, in {}; dropped past a lag of {}\n",
+                      counted(static_cast<std::int64_t>(rollout.steps), "step"),
+                      counted(static_cast<std::int64_t>(rollout.trajectories), "environment"),
+                      format_bytes(static_cast<double>(rollout.bytes(0))), max_lag);
+  text += fmt::format("model    {}; {}\n", printable(config.model),
+                      counted(static_cast<std::int64_t>(model.parameter_count()), "parameter"));
+  text +=
+      fmt::format("updates  {} of {} each; {}, lr {:g}\n", format_count(last_step),
+                  counted(steps_per_update, "step"), learning.optimizer.name, learning.schedule.lr);
+  if (participation) {
+    text += fmt::format("selects  {} of {}, by {}\n", participation->participants,
+                        counted(actors(), "actor"), participation->selector.name);
+  }
+  return text + fmt::format("out      {}", printable(config.out.string()));
+}
+
+}  // namespace drover

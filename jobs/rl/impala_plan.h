@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/rl/rl_placement.h"
+#include "drover/rl/algorithms/impala/actor.h"
+#include "drover/rl/algorithms/impala/learner.h"
+
+namespace drover {
+
+/// An IMPALA job with nothing left open. Every rank derives the same one.
+struct ImpalaPlan {
+  ImpalaPlan(const Config& asked, Cast roles, Facts found);
+
+  Facts facts;
+  Config config;  ///< With the defaults that suit the environment.
+  Cast cast;
+  Model model;
+  Sharding sharding;
+  rl::Rollout::Form rollout;
+  std::optional<Participation> participation;  ///< Unless every actor plays all the time.
+  std::int64_t steps_per_update;               ///< Of the environments, over all learners.
+  std::size_t credits;                         ///< From each learner to each actor.
+  std::int64_t max_lag;
+  std::int64_t last_step;
+  Learning learning;
+  Seconds report_period;
+
+  int learners() const { return static_cast<int>(cast.learners().size()); }
+  int actors() const { return static_cast<int>(cast.actors.size()); }
+
+  rl::Learner::Options learner(int number) const;
+  rl::Actor::Options actor(int number) const;
+
+  /// Of a new run.
+  Manifest manifest() const;
+  /// Bytes at the peak, roughly, without those of a Python process.
+  double memory_of(int rank) const;
+  /// What the user is told before the run.
+  std::string brief(const std::vector<Location>& ranks,
+                    const std::vector<std::string>& device_notices) const;
+};
+
+}  // namespace drover

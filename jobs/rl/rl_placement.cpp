@@ -1,0 +1,71 @@
+#include "drover/jobs/rl/rl_placement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace drover {
+namespace {
+
+std::vector<int> ranks_from(int first, int end) {
+  std::vector<int> ranks(end - first);
+  std::iota(ranks.begin(), ranks.end(), first);
+  return ranks;
+}
+
+}  // namespace
+
+Cast::Cast(const Config& config, int ranks) {
+  const int learners = config.play.learners;
+  const std::int64_t servers = config.servers.count.value_or(0);
+  if (learners + servers > ranks) {
+    throw InputError(
+        fmt::format("--learners {}{} more than the job's {}; launch at least {} with mpirun -n, or "
+                    "ask for fewer",
+                    learners, servers > 0 ? fmt::format(" and --servers {} are", servers) : " is",
+                    counted(ranks, "rank"), learners + servers + 1));
+  }
+  const int staff = learners + static_cast<int>(servers);
+  learning = {servers > 0 ? ranks_from(learners, staff) : ranks_from(0, learners),
+              ranks_from(0, learners)};
+  actors = staff < ranks ? ranks_from(staff, ranks) : learning.workers;
+  if (config.tolerate_failures && learners_act()) {
+    throw InputError(
+        "--tolerate-failures needs actors on ranks of their own, for no learner can be spared; "
+        "launch more ranks");
+  }
+}
+
+std::optional<int> Cast::actor_of(int rank) const {
+  if (rank < actors.front() || rank > actors.back()) return std::nullopt;
+  return rank - actors.front();
+}
+
+Allotment allot_learners(Config config, const Cast& cast, const std::vector<Location>& ranks,
+                         const std::vector<Survey>& surveys) {
+  config.consistency.sync = Sync::allreduce;
+  Allotment allotment = allot_hardware(config, cast.learning, ranks, surveys, {});
+  for (const int learner : cast.learners()) {
+    if (!allotment.hardware.gpus[learner].uuid.empty()) continue;
+    allotment.hardware.own_cores[learner].clear();
+    const Machine& machine = surveys[learner].machine;
+    if (config.threads || machine.requested_threads > 0) continue;
+    const auto shares_cores = [&](int rank) {
+      return ranks[rank].host == ranks[learner].host &&
+             surveys[rank].machine.cores == machine.cores;
+    };
+    // Actors fill the hardware threads of as few cores as they need.
+    const int first_core = machine.place_of(machine.cores.front()).core;
+    const auto per_core = std::ranges::count(machine.cores, first_core,
+                                             [&](int cpu) { return machine.place_of(cpu).core; });
+    const std::size_t taken =
+        ceil_div(std::ranges::count_if(cast.actors, shares_cores),
+                 per_core * std::ranges::count_if(cast.learners(), shares_cores));
+    int& threads = allotment.hardware.threads[learner];
+    threads = std::max(1, threads - static_cast<int>(taken));
+  }
+  return allotment;
+}
+
+}  // namespace drover

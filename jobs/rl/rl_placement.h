@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "drover/jobs/resources/hardware.h"
+#include "drover/jobs/runtime/config.h"
+
+namespace drover {
+
+/// Which ranks learn, serve and play, in that order. The learners serve, unless --servers gives a
+/// count; and if no rank is left over, they play too.
+struct Cast {
+  Cast(const Config& config, int ranks);
+
+  Placement learning;  ///< Its workers are the learners.
+  std::vector<int> actors;
+
+  const std::vector<int>& learners() const { return learning.workers; }
+  bool learners_act() const { return actors == learners(); }
+  std::optional<int> actor_of(int rank) const;
+};
+
+/// The learners' hardware. An actor has one thread, and they have the cores that are left.
+Allotment allot_learners(Config config, const Cast& cast, const std::vector<Location>& ranks,
+                         const std::vector<Survey>& surveys);
+
+}  // namespace drover

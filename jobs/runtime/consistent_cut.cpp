@@ -1,0 +1,33 @@
+#include "drover/jobs/runtime/consistent_cut.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace drover {
+
+Cut hold_servers(Switchboard& switchboard, const std::vector<int>& servers, Seconds patience,
+                 const wire::Hold& order) {
+  constexpr Seconds kBetweenTries = 0.02;
+  Clock& clock = switchboard.node().clock();
+  for (const Seconds deadline = clock.now() + patience; clock.now() < deadline;
+       clock.sleep(kBetweenTries)) {
+    std::optional<Cut> first;
+    bool agreed = true;
+    switchboard.ask_all(servers, order, &wire::Held::shard, "a server to hold still",
+                        [&](const wire::Held& held, const Payload& payload) {
+                          const std::span<const std::int64_t> clocks = payload.as<std::int64_t>();
+                          if (!first) first = {held.progress, {clocks.begin(), clocks.end()}};
+                          agreed = agreed && !held.dropping && held.progress == first->progress &&
+                                   std::ranges::equal(clocks, first->clocks);
+                        });
+    if (agreed) return first.value();
+    release_servers(switchboard.node(), servers);
+  }
+  throw Error("a push has reached only some of the servers");
+}
+
+void release_servers(Node& node, const std::vector<int>& servers) {
+  for (const int rank : servers) node.send(rank, wire::Proceed{});
+}
+
+}  // namespace drover

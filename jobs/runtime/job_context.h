@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "drover/core/error.h"
+#include "drover/jobs/runtime/console.h"
+#include "drover/jobs/runtime/resource_share.h"
+#include "drover/jobs/runtime/rungs.h"
+#include "drover/ps/net/node.h"
+
+namespace drover {
+
+class HoldingCache;
+
+/// What the program around a job lends it.
+struct Surroundings {
+  Console& console;                   ///< Only rank 0 writes to it.
+  std::function<bool()> interrupted;  ///< See NodeOptions for these two,
+  std::function<void(const Error&)> abandon;
+  std::string unbinding_advice;  ///< and share_cores for this.
+
+  // For a trial of a sweep.
+  NodeOptions::Errand errand;
+  Tenancy tenancy;
+  Reviews reviews;
+  HoldingCache* cache = nullptr;
+};
+
+}  // namespace drover

@@ -1,0 +1,163 @@
+#include "drover/jobs/sweep/sweep_flags.h"
+
+#include <algorithm>
+
+#include "drover/core/text.h"
+#include "drover/jobs/checkpoint/job_array.h"
+#include "drover/jobs/lifecycle/run_settings.h"
+#include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/runtime/command_line.h"
+#include "drover/jobs/sweep/search.h"
+#include "drover/jobs/train/train_flags.h"
+
+namespace drover {
+namespace {
+
+using V = const Value&;
+
+void set_metric(Config& c, V v) {
+  c.metric = find_metric(v.text()).value_or("");
+  if (c.metric.empty()) v.refuse(format_list(metric_names()));
+}
+
+void set_halving(Config& c, V v) {
+  c.sweep.reduction = v.is("off") ? 0 : parse_real(v.text()).value_or(-1);
+  if (!v.is("off") && !(c.sweep.reduction >= 1.1 && c.sweep.reduction <= 1000))
+    v.refuse("a factor from 1.1 to 1,000, or off");
+}
+
+/// Refuses flags that the sweep sets itself, or cannot honour.
+void check_trial_flags(const Settings& flags) {
+  for (const char* name : {"out", "resume", "overwrite", "dry-run"}) {
+    if (flags.contains(name))
+      throw InputError(fmt::format("--{} is for the whole sweep; give it once, before --", name));
+  }
+  if (flags.contains("tolerate-failures"))
+    throw InputError(
+        "a sweep cannot go on without a rank; leave --tolerate-failures out, and --resume it");
+}
+
+std::vector<double> rungs_of(const SweepRequest& request) {
+  std::vector<double> rungs;
+  // One near the end would save little.
+  for (double share = request.first_rung; request.reduction > 0 && (rungs.empty() || share <= 0.6);
+       share *= request.reduction)
+    rungs.push_back(share);
+  return rungs;
+}
+
+/// A sweep and its trials have one --metric, on whichever side of the -- it was given.
+void share_metric(const std::string& asked, Scoreboard& board) {
+  if (board.trials.front().flags.contains("metric"))
+    throw InputError("one --metric ranks all the trials, so it cannot vary");
+  const std::string theirs = find_metric(setting(board.common, "metric")).value_or(asked);
+  if (!asked.empty() && asked != theirs)
+    throw InputError("the sweep and its trials have one --metric; give it only once");
+  if (theirs.empty()) return;
+  if ((theirs == "mean_return") != (board.command == "impala"))
+    throw InputError(fmt::format("{} has no {}; leave --metric out", board.command, theirs));
+  board.metric = {theirs};
+  if (board.command == "train") board.common["metric"] = theirs;
+}
+
+}  // namespace
+
+const Flags& sweep_flags() {
+  static const Flags flags(
+      {{"What to try",
+        {{"grid", "FLAG=A,B,...", "",
+          "Every combination of these values; it may be repeated. Semicolons can stand for the "
+          "commas",
+          [](Config& c, V v) { c.sweep.grids = split(v.text(), '\n'); }, OnResume::kept, true},
+         {"sample", "FLAG=RANGE", "",
+          "A value drawn for each trial, from uniform:LOW:HIGH, log:LOW:HIGH, int:LOW:HIGH, "
+          "logint:LOW:HIGH or a list; it may be repeated",
+          [](Config& c, V v) { c.sweep.samples = split(v.text(), '\n'); }, OnResume::kept, true},
+         {"trials", "N", "", "Draws, for each point of any grid; --sample requires it",
+          [](Config& c, V v) { c.sweep.draws = v.integer(1, Search::kMostTrials); }},
+         as_in_training("seed", "For the draws")}},
+       {"How to judge",
+        {{"metric", "NAME", "auto",
+          "What ranks the trials, and chooses each one's best.h5; auto is that of train or impala",
+          set_metric},
+         {"halving", "X", "3",
+          "At each rung, only the best 1/X of the settings so far go on; off runs all to their end",
+          set_halving},
+         {"first-rung", "SHARE", "0.1", "Of a trial's length; each later rung is X times as far",
+          [](Config& c, V v) {
+            if ((c.sweep.first_rung = v.below_one()) < 1e-4) v.refuse("at least 0.0001");
+          }}}},
+       {"Ranks and output",
+        {{"ranks-per-trial", "N", "1",
+          "Ranks form groups of this many, and an idle group takes the next trial",
+          [](Config& c, V v) {
+            c.sweep.ranks_per_trial = static_cast<int>(v.integer(1, 1 << 20));
+          }},
+         as_in_training("max-time", "Of the whole sweep, which --resume then continues"),
+         as_in_training("stop-before"),
+         as_in_training("timeout"),
+         as_in_training("out",
+                        "The sweep's folder, which holds a run folder for each trial; auto is "
+                        "runs/DATE-TIME-PID"),
+         as_in_training("resume", "Continue --out, or start afresh if it holds no sweep"),
+         as_in_training("overwrite", "Replace the sweep in --out"),
+         as_in_training("dry-run", "List the trials, and stop")}}});
+  return flags;
+}
+
+const Flags& trial_flags(std::string_view command) {
+  if (command == "train") return train_flags();
+  if (command == "impala") return impala_flags();
+  throw InputError(
+      "end the sweep's flags with --, and then give train or impala with the flags that all trials "
+      "share");
+}
+
+Settings read_sweep_settings(const std::vector<std::string>& arguments) {
+  const std::vector<std::string> own(arguments.begin(), std::ranges::find(arguments, "--"));
+  if (std::ranges::count(own, "train") + std::ranges::count(own, "impala") > 0 &&
+      own.size() == arguments.size())
+    trial_flags("");
+  Settings given = read_command_line(sweep_flags(), own);
+  if (given.contains("resume") && given.contains("overwrite"))
+    throw InputError("--resume continues a sweep and --overwrite discards it; give only one");
+  if (given.contains("resume") && !chosen(given, "out"))
+    throw InputError("--resume needs --out, the folder of the sweep to continue");
+  if (given.contains("sample") != given.contains("trials"))
+    throw InputError("--sample needs --trials N, the number of draws, and --trials needs --sample");
+  given["out"] = chosen(given, "out") ? expand_job_pattern(given["out"]) : new_run_folder();
+  return given;
+}
+
+std::optional<Scoreboard> plan_sweep(const Config& config,
+                                     const std::vector<std::string>& arguments) {
+  const SweepRequest& request = config.sweep;
+  const bool searches = !request.grids.empty() || !request.samples.empty();
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (config.resume && !searches && dashes == arguments.end()) return std::nullopt;
+  if (!searches)
+    throw InputError(
+        "say what to try, as in --grid lr=0.1,0.01 or --sample lr=log:1e-4:1e-1 --trials 20");
+
+  Scoreboard board{.command = arguments.end() - dashes > 1 ? dashes[1] : "",
+                   .reduction = request.reduction,
+                   .rungs = rungs_of(request)};
+  const Flags& flags = trial_flags(board.command);
+  const auto settled = [&](Settings settings) {
+    check_trial_flags(settings);
+    make_paths_absolute(flags, settings);
+    if (settings.contains("config"))
+      settings["config"] = std::filesystem::absolute(settings["config"]);
+    return settings;
+  };
+  board.common = settled(read_command_line(flags, {dashes + 2, arguments.end()}));
+  if (const auto stored = config.resume ? Scoreboard::read(config.out) : std::nullopt)
+    board.seeds_share_draws = stored->seeds_share_draws;
+  const Search search{request.grids, request.samples, request.draws, config.seed,
+                      board.seeds_share_draws};
+  for (const Settings& own : search.trials(flags)) board.trials.push_back({settled(own)});
+  share_metric(config.metric, board);
+  return board;
+}
+
+}  // namespace drover

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/metrics/sweep_record.h"
+#include "drover/jobs/runtime/flags.h"
+
+namespace drover {
+
+const Flags& sweep_flags();
+
+/// Those of train or impala.
+const Flags& trial_flags(std::string_view command);
+
+/// The sweep's own, which stand before `--`.
+Settings read_sweep_settings(const std::vector<std::string>& arguments);
+
+/// The sweep that the whole command line asks for, with no trial begun. Nothing if that only says
+/// to resume one.
+std::optional<Scoreboard> plan_sweep(const Config& config,
+                                     const std::vector<std::string>& arguments);
+
+}  // namespace drover

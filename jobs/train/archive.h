@@ -1,0 +1,54 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <memory>
+#include <vector>
+
+#include "drover/jobs/checkpoint/starting_point.h"
+#include "drover/jobs/metrics/summary.h"
+#include "drover/jobs/runtime/control_rpc.h"
+
+namespace drover {
+
+/// Moves a model between its checkpoint and the ranks that hold it, while no worker trains.
+class Archive : Immovable {
+ public:
+  enum class Occasion : std::uint8_t {
+    midway,  ///< Training goes on afterwards, and should wait as little as can be.
+    last,
+    servers_only,  ///< Like the last, without what the workers hold.
+  };
+
+  struct Snapshot {
+    ModelWriter write;
+    /// If so, it was too large to copy: it is fetched as it is written, and training must wait.
+    bool streams = false;
+  };
+
+  virtual ~Archive() = default;
+
+  /// Of a new run, before `load`.
+  virtual ModelWriter untrained() = 0;
+  /// Hands the starting point to the ranks.
+  virtual void load() = 0;
+  /// Throws unless every shard is at `progress`. Write a table's before taking another.
+  virtual Snapshot take(Progress progress, Occasion occasion) = 0;
+
+  /// Of each server, as last loaded or taken; empty for a dense model.
+  virtual std::vector<TableSize> table_sizes() const { return {}; }
+};
+
+/// `start` must outlive the result. Make it on the service thread.
+std::unique_ptr<Archive> make_dense_archive(Switchboard& switchboard, const Plan& plan,
+                                            StartingPoint& start);
+std::unique_ptr<Archive> make_table_archive(Switchboard& switchboard, const Plan& plan,
+                                            const StartingPoint& start);
+
+inline void require_progress(std::int64_t shard, Progress found, Progress made) {
+  if (found == made) return;
+  throw Error(fmt::format("server {} has applied {} updates where {} were made", shard, found.steps,
+                          made.steps));
+}
+
+}  // namespace drover

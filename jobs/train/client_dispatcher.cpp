@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "drover/jobs/train/dispatcher.h"
+#include "drover/jobs/train/participant_pool.h"
+#include "drover/jobs/train/slots.h"
+
+namespace drover {
+namespace {
+
+constexpr const char* kVirtualSeconds = "virtual_seconds";
+
+/// Down and up.
+double bytes_of_turn(const Plan& plan) {
+  return 2.0 * sizeof(float) * static_cast<double>(plan.model.value().parameter_count());
+}
+
+std::vector<Seconds> expected_durations(const Plan& plan, const std::vector<ClientSpeed>& speeds) {
+  std::vector<Seconds> durations;
+  for (std::size_t client = 0; client < speeds.size(); ++client) {
+    const std::int64_t samples = plan.clients[client].samples_of({0, plan.config.local.count});
+    durations.push_back(speeds[client].time_for(static_cast<double>(samples), bytes_of_turn(plan)));
+  }
+  return durations;
+}
+
+/// The arithmetic is real, but the time is not: a client's duration follows from its supposed
+/// speed. So it is known beforehand who will be late, and their work is never done.
+class ClientDispatcher final : public Dispatcher {
+ public:
+  ClientDispatcher(Desk desk, const StartingPoint& start)
+      : desk_(std::move(desk)),
+        plan_(desk_.plan),
+        participation_(plan_.participation.value()),
+        speeds_(start.speeds),
+        roster_(plan_, start, desk_.journal, expected_durations(plan_, speeds_)),
+        slots_(participation_.participants, plan_.config.consistency),
+        progress_(start.manifest.progress),
+        promised_(progress_),
+        answers_due_(plan_.workers()) {
+    const auto stored = start.manifest.control.find(kVirtualSeconds);
+    set_clock(stored == start.manifest.control.end() || stored->second.empty() ? 0
+                                                                               : stored->second[0]);
+  }
+
+  void run_until(Milestone limit) override {
+    const auto may_start = [&] { return !limit.reached_by(promised_) && !desk_.must_pause(); };
+    if (plan_.config.consistency.sync == Sync::bsp) {
+      while (may_start()) play_round();
+      return;
+    }
+    while (true) {
+      while (may_start() && fill_slot()) {
+      }
+      if (arrivals_.empty()) return;
+      deliver_next();
+    }
+  }
+
+  Progress progress() const override { return progress_; }
+  void adopt(const Cut& cut) override { progress_ = promised_ = cut.progress; }
+  void set_local_steps(std::int64_t batches) override { roster_.set_local_steps(batches); }
+  void save(Manifest& manifest) const override {
+    roster_.save(manifest);
+    manifest.control[kVirtualSeconds] = {now_};
+  }
+
+ private:
+  struct Flight {
+    Roster::Call call;
+    std::size_t slot;
+    std::int64_t version;
+  };
+
+  int host_of(const Roster::Call& call) const { return plan_.host_of(call.client); }
+
+  Seconds duration_of(const Roster::Call& call) const {
+    return speeds_[call.client].time_for(static_cast<double>(call.samples), bytes_of_turn(plan_));
+  }
+
+  void set_clock(Seconds now) { desk_.journal.note_virtual_seconds(now_ = now); }
+
+  template <class Order>
+  void order(int worker, const Order& body) {
+    ++answers_due_[worker];
+    ++all_due_;
+    desk_.switchboard.node().send(plan_.placement.workers[worker], body);
+  }
+
+  /// Waits for an answer to every order. Returns the reports, and keeps the rest by client.
+  std::map<std::int64_t, wire::Report> settle() {
+    std::map<std::int64_t, wire::Report> reports;
+    for (; all_due_ > 0; --all_due_) {
+      const Message message = desk_.switchboard.receive([&] {
+        return step_from(
+            desk_, static_cast<int>(std::ranges::max_element(answers_due_) - answers_due_.begin()));
+      });
+      if (message.is<wire::Finished>()) {
+        const auto finished = message.as<wire::Finished>();
+        finished_[finished.client] = finished;
+        --answers_due_.at(finished.worker);
+      } else {
+        const auto report = message.as<wire::Report>();
+        reports[report.worker] = report;
+        --answers_due_.at(report.worker);
+      }
+    }
+    return reports;
+  }
+
+  /// Returns the client's utility.
+  double credit(const Roster::Call& call, wire::Report& report) {
+    const wire::Finished finished = finished_.extract(call.client).mapped();
+    report.add(finished);
+    progress_.samples += call.samples;
+    const double utility = roster_.utility(call, finished.score);
+    roster_.release(call, utility, duration_of(call), true);
+    return utility;
+  }
+
+  /// Each worker pushes the mean of its clients' results, weighted by their rows.
+  void play_round() {
+    std::vector<Roster::Call> calls = roster_.choose(participation_.invited);
+    std::ranges::stable_sort(calls, {},
+                             [&](const Roster::Call& call) { return duration_of(call); });
+    const std::span<const Roster::Call> counted =
+        std::span(calls).first(participation_.participants);
+
+    std::vector<std::int64_t> samples(plan_.workers());
+    for (const Roster::Call& call : counted) samples[host_of(call)] += call.samples;
+    for (const Roster::Call& call : counted) {
+      const double share =
+          static_cast<double>(call.samples) / static_cast<double>(samples[host_of(call)]);
+      order(host_of(call), wire::Turn{call.stint, 0, share});
+    }
+    for (int worker = 0; worker < plan_.workers(); ++worker) {
+      order(worker, wire::Deliver{0, samples[worker], progress_.steps});
+    }
+    std::map<std::int64_t, wire::Report> reports = settle();
+
+    ++progress_.steps;
+    set_clock(now_ + duration_of(counted.back()));
+    double mean = 0;
+    for (const Roster::Call& call : counted) {
+      mean += credit(call, reports[host_of(call)]) / static_cast<double>(counted.size());
+    }
+    for (const Roster::Call& late : std::span(calls).subspan(counted.size())) {
+      roster_.release(late, mean, duration_of(late), false);
+    }
+    for (const auto& [worker, report] : reports)
+      desk_.applied(report, report.score.rows > 0 ? 1 : 0);
+    promised_ = progress_;
+  }
+
+  bool fill_slot() {
+    const std::optional<std::size_t> slot = slots_.take();
+    if (!slot) return false;
+    const Roster::Call call = roster_.choose(1).at(0);
+    order(host_of(call), wire::Turn{call.stint, static_cast<std::int64_t>(*slot)});
+    arrivals_.emplace(now_ + duration_of(call), Flight{call, *slot, progress_.steps});
+    promised_ = {promised_.steps + 1, promised_.samples + call.samples};
+    return true;
+  }
+
+  void deliver_next() {
+    settle();  // Those who started before this push must read the weights without it.
+    const auto arrival = arrivals_.extract(arrivals_.begin());
+    const Flight& flight = arrival.mapped();
+    order(host_of(flight.call), wire::Deliver{static_cast<std::int64_t>(flight.slot),
+                                              flight.call.samples, flight.version});
+    wire::Report report = settle().begin()->second;
+
+    ++progress_.steps;
+    set_clock(arrival.key());
+    slots_.release(flight.slot);
+    credit(flight.call, report);
+    desk_.applied(report, 1);
+  }
+
+  Desk desk_;
+  const Plan& plan_;
+  const Participation& participation_;
+  const std::vector<ClientSpeed>& speeds_;
+  Roster roster_;
+  Slots slots_;
+  Progress progress_;
+  Progress promised_;
+  Seconds now_ = 0;
+  std::multimap<Seconds, Flight> arrivals_;
+  std::map<std::int64_t, wire::Finished> finished_;  // By client.
+  std::vector<int> answers_due_;                     // By worker.
+  int all_due_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Dispatcher> make_client_dispatcher(Dispatcher::Desk desk,
+                                                   const StartingPoint& start) {
+  return std::make_unique<ClientDispatcher>(std::move(desk), start);
+}
+
+}  // namespace drover

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "drover/jobs/resources/rank_info.h"
+#include "drover/jobs/runtime/config.h"
+#include "drover/workers/data/source.h"
+
+namespace drover {
+
+/// A worker's rows, and what it tells the others of them.
+struct Holding {
+  SharedSplits rows;
+  Survey survey;  ///< Only its parts about data.
+};
+
+Holding load_holding(const Config& config, Share share);
+
+/// Decides what is to be learnt from the profiles of all workers' rows, and refuses data that does
+/// not suit it.
+Problem decide_problem(const Config& config, const Profiles& data, const Schema& schema,
+                       Console& console);
+
+/// Keeps a worker's rows from one job to the next, which need not load them if it wants the same.
+class HoldingCache {
+ public:
+  const Holding& load(const Config& config, const Share& share);
+
+ private:
+  struct Request {
+    Source train;
+    Source test;
+    Source validation;
+    Partition partition;
+    std::size_t worker;
+    std::size_t workers;
+
+    bool operator==(const Request&) const = default;
+  };
+
+  std::optional<Request> request_;
+  Holding holding_;
+};
+
+}  // namespace drover

@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <utility>
+
+#include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/checkpoint/tensors.h"
+#include "drover/jobs/train/archive.h"
+#include "drover/workers/orders.h"
+
+namespace drover {
+namespace {
+
+class DenseArchive final : public Archive {
+ public:
+  DenseArchive(Switchboard& switchboard, const Plan& plan, StartingPoint& start)
+      : switchboard_(switchboard),
+        node_(switchboard.node()),
+        plan_(plan),
+        model_(plan.model.value()),
+        start_(start) {}
+
+  ModelWriter untrained() override {
+    return [this](const hdf5::Object& file) { write(file, start_.arrays); };
+  }
+
+  void load() override {
+    const ModelArrays arrays = std::move(start_.arrays);
+    int shard = 0;
+    for (const int rank : plan_.keepers()) {
+      const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
+      Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
+      pack_image(arrays, range, image.as<float>());
+      node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
+    }
+    switchboard_.collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
+                         [](const wire::Loaded&, const Payload&) {});
+    if (plan_.config.compression.lossy() && start_.same_workers) load_residuals();
+  }
+
+  Snapshot take(Progress progress, Occasion occasion) override {
+    ModelArrays arrays(1 + plan_.method.state_names.size());
+    for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
+    const auto place = [&](const wire::Saved& saved, const Payload& image) {
+      require_progress(saved.shard, saved.progress, progress);
+      const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
+      unpack_image(image.as<float>(arrays.size() * range.size()), range, arrays);
+    };
+    switchboard_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard,
+                         "a shard to save", place);
+    // Each worker's residual is as large as the model, so rank 0 holds them all only if that is
+    // little.
+    constexpr std::size_t kMostFloatsHeld = std::size_t{1} << 27U;
+    const int residuals = plan_.config.compression.lossy() && occasion != Occasion::servers_only
+                              ? plan_.workers()
+                              : 0;
+    const bool streams = residuals * plan_.sharding.size() > kMostFloatsHeld;
+    ModelArrays held;
+    while (!streams && std::ssize(held) < residuals)
+      held.push_back(fetch_residual(static_cast<int>(held.size())));
+
+    const auto write_all =
+        [=, this, taken = std::make_shared<ModelArrays>(std::move(arrays)),
+         kept = std::make_shared<ModelArrays>(std::move(held))](const hdf5::Object& file) {
+          for (const std::vector<float>& array : *taken) require_finite(array, progress.steps);
+          write(file, *taken);
+          if (residuals == 0) return;
+          const hdf5::Object group = file.create_group("residuals");
+          for (int worker = 0; worker < residuals; ++worker) {
+            write_tensors(group.create_group(std::to_string(worker)), model_,
+                          streams ? fetch_residual(worker) : (*kept)[worker]);
+          }
+        };
+    return {write_all, streams};
+  }
+
+ private:
+  void write(const hdf5::Object& file, const ModelArrays& arrays) const {
+    write_arrays(file, model_, plan_.method.state_names, arrays);
+  }
+
+  /// A lost worker's is zero.
+  std::vector<float> fetch_residual(int worker) {
+    std::vector<float> whole(plan_.sharding.size());
+    const std::span<float> part = plan_.part_of(worker).of(std::span(whole));
+    if (const auto answer = switchboard_.ask<wire::Residual>(
+            plan_.placement.workers[worker], wire::SaveResidual{}, "a residual to save")) {
+      std::ranges::copy(answer->payload.as<float>(part.size()), part.begin());
+    }
+    return whole;
+  }
+
+  void load_residuals() {
+    for (int worker = 0; worker < plan_.workers(); ++worker) {
+      std::vector<float> whole(plan_.sharding.size());
+      read_checkpoint(checkpoint_at(plan_.config.out), [&](const hdf5::Object& file) {
+        if (!file.has("residuals")) return;
+        read_tensors(file.open("residuals").open(std::to_string(worker)), model_, whole);
+      });
+      switchboard_.ask<wire::Residual>(
+          plan_.placement.workers[worker], wire::LoadResidual{}, "a residual to load",
+          node_.transport().copy_of(plan_.part_of(worker).of(std::span(whole))));
+    }
+  }
+
+  Switchboard& switchboard_;
+  Node& node_;
+  const Plan& plan_;
+  const Model& model_;
+  StartingPoint& start_;
+};
+
+}  // namespace
+
+std::unique_ptr<Archive> make_dense_archive(Switchboard& switchboard, const Plan& plan,
+                                            StartingPoint& start) {
+  return std::make_unique<DenseArchive>(switchboard, plan, start);
+}
+
+}  // namespace drover

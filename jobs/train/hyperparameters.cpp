@@ -1,0 +1,136 @@
+#include "drover/jobs/train/hyperparameters.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "drover/optim/row_optimizer.h"
+
+namespace drover {
+namespace {
+
+/// How many pushes are in the making at once; 1 if none is ever stale.
+double overlap(const Config& config, const Circumstances& at) {
+  return in_rounds(config.consistency.sync) ? 1 : at.groups;
+}
+
+/// Stale gradients do most harm at the start, when the weights change fastest.
+Schedule shape_schedule(const Config& config, const Circumstances& at) {
+  const Decay decay =
+      config.decay.value_or(config.optimizer.name == "ftrl" ? Decay::constant : Decay::linear);
+  const bool decays_to_end = decay != Decay::constant && decay != Decay::inverse_sqrt;
+  const bool careful = !at.table && config.lookahead != 0;
+  const double share = std::min(0.25, 0.05 * std::sqrt(careful ? overlap(config, at) : 1));
+  const std::int64_t warmup = std::llround(std::clamp(share * at.steps, 1.0, 1e15));
+  return {0, decay, config.warmup.value_or(decays_to_end ? warmup : 0), at.horizon};
+}
+
+/// The share of its usual step size that a rule can take with `pushes` in the making at once.
+double staleness_cut(const OptimizerOptions& optimizer, double pushes) {
+  // OAA's gains rise on signs that agree, as stale ones do for longer.
+  if (optimizer.name == "oaa" && pushes > 1) return 0.5 / pushes;
+  const double tolerated = update_rules().at(optimizer.name).default_lr.normalises ? 8 : 2;
+  return std::min(1.0, std::sqrt(tolerated / pushes));
+}
+
+/// Plain SGD on squared error is stable, with any batch, below 2 over the squared norm of a row.
+double default_local_lr(const Circumstances& at) {
+  constexpr double kUsual = 0.1;
+  return at.mean_squared_row > 0 ? std::min(kUsual, 1 / at.mean_squared_row) : kUsual;
+}
+
+}  // namespace
+
+template <class Value>
+void Method::keep(const char* flag, const Value& value) {
+  derived[flag] = fmt::format("{}", value);
+}
+
+Method::Method(const Config& config, const Circumstances& circumstances)
+    : learning{config.optimizer, {}, config.clip_norm},
+      schedule(shape_schedule(config, circumstances)) {
+  OptimizerOptions& optimizer = learning.optimizer;
+  if (!config.chose("optimizer") && (circumstances.table || optimizer.l1 > 0)) {
+    optimizer.name = "adagrad";
+  }
+  if (circumstances.table) {
+    settle_table(config);
+  } else {
+    state_names = Optimizer(optimizer).state_names();
+    if (optimizer.name == "fedbuff") {  // About two buffers are then applied during a push.
+      optimizer.buffer = optimizer.buffer.value_or(ceil_div(circumstances.groups, 2));
+      keep("buffer", *optimizer.buffer);
+      if (static_cast<double>(*optimizer.buffer) > std::ceil(circumstances.steps)) {
+        throw InputError(
+            fmt::format("the run makes about {:.0f} pushes, which would never fill a --buffer of "
+                        "{}; lower that or --local-steps, or train for longer",
+                        std::ceil(circumstances.steps), *optimizer.buffer));
+      }
+    }
+    if (config.local.any()) {
+      settle_local_steps(config, circumstances);
+    } else {
+      settle_gradients(config, circumstances);
+    }
+    allow_for_staleness(config, circumstances);
+    if (optimizer.name.starts_with("adam")) keep("beta1", Optimizer(optimizer).momentum());
+  }
+  keep("optimizer", optimizer.name);
+  keep("weights", circumstances.table ? "table" : "dense");
+  keep("lr", lr());
+  keep("schedule", decays().name_of(schedule.decay));
+  keep("warmup", schedule.warmup_steps);
+}
+
+void Method::settle_table(const Config& config) {
+  const RowRuleInfo& rule = row_rules().at(learning.optimizer.name);
+  state_names = rule.state;
+  schedule.lr = config.lr.value_or(rule.default_lr);
+  learning.schedule = schedule;
+}
+
+void Method::settle_gradients(const Config& config, const Circumstances& at) {
+  const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
+  const double cut =
+      config.lookahead == 0 ? 1 : staleness_cut(learning.optimizer, overlap(config, at));
+  schedule.lr = config.lr.value_or(cut * (at.linear ? usual.linear_model : usual.network));
+  learning.schedule = schedule;
+}
+
+void Method::settle_local_steps(const Config& config, const Circumstances& at) {
+  const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
+  // Moves that are applied one by one add up, where a round or a buffer would average them.
+  const double at_once =
+      usual.normalises || learning.optimizer.name == "fedbuff" ? 1 : overlap(config, at);
+  local = {schedule, std::exchange(learning.optimizer.l2, 0), config.local.proximal,
+           std::exchange(learning.clip_norm, 0)};
+  learning.schedule = schedule;
+  // A rule that normalises would undo a decay of the local step, so its own step decays instead.
+  (usual.normalises ? local->schedule : learning.schedule) = {};
+  local->schedule.lr = config.lr.value_or(default_local_lr(at));
+  learning.schedule.lr = config.local.server_lr.value_or(usual.server / at_once);
+  schedule = usual.normalises ? learning.schedule : local->schedule;
+  keep("server-lr", learning.schedule.lr);
+}
+
+/// Readers look ahead along the momentum, which must then last long enough to foretell the steps
+/// that the other workers will make meanwhile.
+void Method::allow_for_staleness(const Config& config, const Circumstances& at) {
+  OptimizerOptions& optimizer = learning.optimizer;
+  if (overlap(config, at) == 1 || Optimizer(optimizer).momentum() == 0) return;
+  const bool adam = optimizer.name.starts_with("adam");
+  // What top-k holds back arrives later still: by about a quarter of the steps that it takes to
+  // send as many entries as there are.
+  const Compression& compression = config.compression;
+  const double held =
+      compression.kind == Compression::Kind::top_k ? 0.25 / compression.fraction : 0;
+  learning.lookahead = config.lookahead.value_or(adam ? 2 + held / (overlap(config, at) - 1) : 1);
+  if (learning.lookahead == 0 || !adam || optimizer.beta1) return;
+
+  const double steps_remembered = std::min(12.5 * overlap(config, at) + 2 * held, at.steps / 20);
+  optimizer.beta1 = 1 - 1 / std::clamp(steps_remembered, 10.0, 1000.0);
+}
+
+}  // namespace drover

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/runtime/config.h"
+#include "drover/ps/server/shard.h"
+#include "drover/workers/dense/local_descent.h"
+
+namespace drover {
+
+/// What the defaults depend on, beside the flags.
+struct Circumstances {
+  bool table = false;
+  bool linear = false;  ///< The model has no hidden layer.
+  int groups = 1;       ///< That train at once.
+
+  double mean_squared_row = 0;  ///< 0 unless the model is a linear regression.
+  double steps = 0;             ///< About how many the run makes.
+  Progress horizon;
+};
+
+/// How gradients become weights, with every default settled.
+struct Method {
+  Method(const Config& config, const Circumstances& circumstances);
+
+  Learning learning;                           ///< On the shards.
+  std::optional<LocalDescent::Options> local;  ///< On the workers, if they take steps of their own.
+  Schedule schedule;                           ///< Whichever of the two --schedule shapes.
+  std::vector<std::string> state_names;
+  Settings derived;  ///< The defaults that a resumed run keeps.
+
+  /// As --lr would set it.
+  double lr() const { return local ? local->schedule.lr : schedule.lr; }
+
+ private:
+  void settle_table(const Config& config);
+  void settle_gradients(const Config& config, const Circumstances& at);
+  void settle_local_steps(const Config& config, const Circumstances& at);
+  void allow_for_staleness(const Config& config, const Circumstances& at);
+  template <class Value>
+  void keep(const char* flag, const Value& value);
+};
+
+}  // namespace drover

@@ -1,0 +1,255 @@
+#include "drover/jobs/train/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <numeric>
+#include <utility>
+
+#include "drover/core/collective.h"
+#include "drover/jobs/train/weights_form.h"
+
+namespace drover {
+namespace {
+
+constexpr double kDefaultEpochs = 10;
+constexpr double kFewestDefaultSteps = 2000;
+
+constexpr double kMostDefaultEvaluations = 50;
+
+std::int64_t count_of(double amount) {
+  return std::llround(std::clamp(amount, 1.0, static_cast<double>(Milestone::kFar)));
+}
+
+/// `positions` are empty for workers whose rows are their clients'.
+std::vector<Itinerary> plan_itineraries(const Config& config, const std::vector<std::size_t>& rows,
+                                        std::span<const std::int64_t> positions) {
+  std::vector<Itinerary> itineraries;
+  const std::size_t most = rows.empty() ? 0 : std::ranges::max(rows);
+  const std::size_t batch = std::min<std::size_t>(config.batch, most);
+  const bool own_pace = config.consistency.sync == Sync::async || config.selection.takes_turns();
+  for (std::size_t owner = 0; owner < rows.size(); ++owner) {
+    const std::size_t batches =
+        std::max<std::size_t>(1, ceil_div(own_pace ? rows[owner] : most, batch));
+    itineraries.push_back({rows[owner], batch, static_cast<std::int64_t>(batches),
+                           positions.empty() ? 0 : positions[owner]});
+  }
+  return itineraries;
+}
+
+std::optional<Participation> plan_participation(const Plan& plan) {
+  const Config& config = plan.config;
+  if (!config.selection.takes_turns()) return std::nullopt;
+  const Groups pool = plan.pool();
+  const auto eligible = std::ranges::count_if(pool, [&](const Groups::Members& members) {
+    return std::ranges::any_of(members, [&](int member) { return plan.owners()[member].rows > 0; });
+  });
+  return Participation(config.selection, config.consistency.sync, config.seed, pool.size(),
+                       eligible);
+}
+
+double count_batches_per_epoch(const Plan& plan) {
+  const std::vector<Itinerary>& owners = plan.owners();
+  const bool rounds = in_rounds(plan.config.consistency.sync);
+  if (rounds && !plan.participation) return static_cast<double>(owners.front().batches_per_pass);
+  std::size_t batches = 0;
+  for (const Groups::Members& members : plan.pool()) {
+    std::size_t most = 0;
+    for (const int member : members) most = std::max(most, owners[member].rows);
+    batches += ceil_div(most, owners.front().batch);
+  }
+  return static_cast<double>(batches) /
+         static_cast<double>(rounds ? plan.participation->participants : 1);
+}
+
+bool is_replicated(const Config& config, const Placement& placement, const Facts& facts) {
+  const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
+  const bool needs_server = uses_table(config, facts.problem) || config.compression.lossy() ||
+                            config.local.adaptive || config.selection.takes_turns();
+  return config.consistency.sync == Sync::allreduce ||
+         (one_process && !needs_server && !facts.hardware.gpus[0].uuid.empty());
+}
+
+std::optional<TableModel> design_table(const Config& config, const Problem& problem) {
+  if (!uses_table(config, problem)) return std::nullopt;
+  return TableModel::design(config.model, problem, config.bias);
+}
+
+Model design_model(const Config& config, const Problem& problem) {
+  Model model(design(config.model, problem, config.bias));
+  model.freeze(config.frozen);
+  return model;
+}
+
+std::optional<double> plan_epochs(const Config& config, double batches_per_epoch) {
+  if (config.epochs || config.steps) return config.epochs;
+  return std::max(kDefaultEpochs, std::ceil(kFewestDefaultSteps / batches_per_epoch));
+}
+
+/// In epochs. With --epochs, --steps is only an early stop: it changes nothing that comes before
+/// it.
+double span_of(const Plan& plan) {
+  return plan.epochs.value_or(static_cast<double>(plan.end.steps) / plan.steps_per_epoch);
+}
+
+Circumstances circumstances_of(const Plan& plan) {
+  return {
+      plan.table.has_value(),
+      !plan.model || plan.model->stages().size() == 1,
+      plan.participation ? static_cast<int>(plan.participation->participants) : plan.groups.size(),
+
+      plan.config.model == "linear" ? plan.facts.mean_squared_row : 0,
+      span_of(plan) * plan.steps_per_epoch,
+      {plan.end.steps, plan.epochs ? plan.end.samples : 0}};
+}
+
+/// The figures that an evaluation can give.
+std::vector<std::string> measurable(const Plan& plan) {
+  if (plan.facts.test_rows == 0) return {"train_loss"};
+  if (!plan.classifies()) return {"test_mse", "test_loss", "train_loss"};
+  std::vector<std::string> names{"test_accuracy", "test_loss", "train_loss"};
+  if (plan.facts.problem.classes.size() == 2) names.emplace_back("test_auc");
+  return names;
+}
+
+Metric choose_metric(const Plan& plan) {
+  const std::vector<std::string> names = measurable(plan);
+  if (const std::string& asked = plan.config.metric; !asked.empty()) {
+    for (const std::string& name : names) {
+      if (asked == name || asked == on_validation(name)) return {name};
+    }
+    throw InputError(
+        fmt::format("this run has no {}, for it has {}; choose --metric {}", asked,
+                    plan.facts.test_rows == 0 ? "no test data" : plan.facts.problem.describe(),
+                    format_list(names)));
+  }
+  if (names.front() != "test_accuracy") return {names.front()};
+  // A model can learn much and still name the commonest class for every row.
+  return plan.facts.imbalanced ? Metric{"test_loss"} : Metric{"test_accuracy", "test_loss"};
+}
+
+/// Test rows choose the model only if there are no validation rows.
+Metric plan_metric(const Plan& plan) {
+  Metric metric = choose_metric(plan);
+  if (plan.facts.validation_rows == 0) return metric;
+  return {on_validation(metric.name), on_validation(metric.tie_break)};
+}
+
+}  // namespace
+
+Plan::Plan(const Config& asked, Placement roles, Facts found)
+    : config(asked),
+      placement(std::move(roles)),
+      facts(std::move(found)),
+      groups(facts.hardware.groups),
+      replicated(is_replicated(config, placement, facts)),
+      table(design_table(config, facts.problem)),
+      model(table ? std::nullopt : std::optional(design_model(config, facts.problem))),
+      sharding(model ? model->size() : 0,
+               replicated ? std::vector{placement.workers.front()} : placement.servers),
+      rows(static_cast<std::int64_t>(std::reduce(facts.rows.begin(), facts.rows.end()))),
+      itineraries(plan_itineraries(
+          config, facts.rows,
+          std::span(facts.positions).first(facts.client_rows.empty() ? facts.rows.size() : 0))),
+      clients(plan_itineraries(config, facts.client_rows, facts.positions)),
+      participation(plan_participation(*this)),
+      steps_per_epoch(count_batches_per_epoch(*this) / static_cast<double>(config.local.count)),
+      epochs(plan_epochs(config, steps_per_epoch * static_cast<double>(config.local.count))),
+      end{config.steps.value_or(Milestone::kFar),
+          epochs ? count_of(*epochs * static_cast<double>(rows)) : Milestone::kFar},
+      method(config, circumstances_of(*this)),
+      metric(plan_metric(*this)),
+      samples_between_evaluations(count_of(
+          static_cast<double>(rows) *
+          config.eval_every.value_or(std::ceil(span_of(*this) / kMostDefaultEvaluations)))),
+      // However many workers there are, the coordinator hears a few thousand reports a second.
+      report_period(0.02 * std::max(1.0, workers() / 64.0)) {
+  if (model) method.learning.trainable = model->trainable();
+  if (method.local) method.local->trainable = method.learning.trainable;
+  for (const Slowdown& spell : config.slowdowns) {
+    if (spell.worker < workers()) continue;
+    throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",
+                                 spell.worker, counted(workers(), "worker")));
+  }
+  if (config.tolerate_failures && std::ssize(spare_ranks()) < workers()) {
+    throw InputError(
+        "--tolerate-failures needs servers on ranks of their own, or a lost worker would take part "
+        "of the model with it; launch several ranks, and give --servers a count");
+  }
+  if (config.patience && facts.test_rows == 0 && config.metric.empty()) {
+    throw InputError("--patience is measured on test data; add --test, or --validation-split 0.2");
+  }
+  if (config.target_accuracy && (!classifies() || facts.test_rows == 0)) {
+    throw InputError(classifies() ? "--target-accuracy is measured on test data; add --test"
+                                  : "--target-accuracy needs classes; use --target-loss instead");
+  }
+}
+
+Groups Plan::pool() const {
+  return clients.empty() ? groups : Groups::alone(static_cast<int>(clients.size()));
+}
+
+std::string Plan::describe_model() const {
+  if (table) return table->describe();
+  return counted(static_cast<std::int64_t>(model.value().parameter_count()), "parameter");
+}
+
+Share Plan::heir(int worker, std::span<const int> lost) const {
+  const auto lost_before = std::ranges::count_if(lost, [&](int other) { return other < worker; });
+  return {static_cast<std::size_t>(worker - lost_before), placement.workers.size() - lost.size()};
+}
+
+std::vector<Itinerary> Plan::itineraries_without(std::span<const int> lost) const {
+  std::vector<std::size_t> held(workers());
+  for (int worker = 0; worker < workers(); ++worker) {
+    if (std::ranges::count(lost, worker) > 0) continue;
+    held[worker] = facts.rows[worker];
+    for (const int other : lost) held[worker] += heir(worker, lost).rows_of(facts.rows.at(other));
+  }
+  return plan_itineraries(config, held, facts.positions);
+}
+
+std::vector<int> Plan::spare_ranks() const {
+  std::vector<int> ranks;
+  std::ranges::set_difference(placement.workers, keepers(), std::back_inserter(ranks));
+  return ranks;
+}
+
+Range Plan::part_of(int worker) const {
+  return part_of_member(sharding.size(), static_cast<int>(groups.around(worker).size()),
+                        groups.member_of(worker));
+}
+
+double Plan::epochs_at(Progress progress) const {
+  return static_cast<double>(progress.samples) / static_cast<double>(rows);
+}
+
+double Plan::fraction_at(Progress progress) const {
+  return std::max(static_cast<double>(progress.steps) / static_cast<double>(end.steps),
+                  static_cast<double>(progress.samples) / static_cast<double>(end.samples));
+}
+
+Milestone Plan::milestone_at(double fraction) const {
+  const auto part = [&](std::int64_t whole) {
+    return static_cast<std::int64_t>(std::ceil(fraction * static_cast<double>(whole)));
+  };
+  return {part(end.steps), part(end.samples)};
+}
+
+Milestone Plan::milestone_after(Progress progress) const {
+  return {end.steps,
+          std::min(end.samples, round_up(progress.samples + 1, samples_between_evaluations))};
+}
+
+Settings Plan::settings() const {
+  Settings settings = method.derived;
+  settings.insert(config.settings.begin(), config.settings.end());
+  if (participation) settings["select"] = participation->selector.name;
+  settings["task"] = classifies() ? "classification" : "regression";
+  if (epochs) settings["epochs"] = fmt::format("{}", *epochs);
+  return settings;
+}
+
+}  // namespace drover

@@ -1,0 +1,42 @@
+#include "drover/jobs/train/server_role.h"
+
+#include "drover/ps/server/dense_store.h"
+#include "drover/ps/server/table_store.h"
+
+namespace drover {
+namespace {
+
+std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
+  const Config& config = plan.config;
+  if (!plan.table) {
+    return std::make_unique<DenseStore>(
+        node, DenseStore::Options{shard, plan.sharding, plan.method.learning, plan.groups,
+                                  config.compression, config.local.adaptive});
+  }
+  TableStore::Options options{shard, plan.table->width(), plan.method.learning, nullptr,
+                              plan.facts.table_limits.at(shard)};
+  if (plan.table->factors > 0) {
+    options.initialise = [model = *plan.table, seed = config.seed](Key key, std::span<float> row) {
+      model.initialise(seed, key, row);
+    };
+  }
+  return std::make_unique<TableStore>(node, std::move(options));
+}
+
+}  // namespace
+
+std::unique_ptr<Server> make_server(Node& node, const Plan& plan, int shard) {
+  std::optional<int> participants;
+  if (plan.participation) {
+    // Every worker pushes in each round of logical clients, be it nothing.
+    const bool everyone = !plan.clients.empty() && in_rounds(plan.config.consistency.sync);
+    participants = everyone ? plan.workers() : static_cast<int>(plan.participation->participants);
+  }
+  return std::make_unique<Server>(
+      node,
+      Server::Options{shard, plan.sharding.ranks(), plan.config.consistency, plan.groups,
+                      plan.method.learning.clip_norm > 0, participants},
+      make_store(node, plan, shard));
+}
+
+}  // namespace drover

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "drover/jobs/runtime/job.h"
+
+namespace drover {
+
+/// A supervised job; see run_job.
+Outcome train(Transport& transport, Clock& clock, const Config& config,
+              const Surroundings& surroundings);
+
+}  // namespace drover

@@ -1,0 +1,144 @@
+#include "drover/jobs/train/worker_role.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "drover/workers/data/collector.h"
+#include "drover/workers/dense/replica_exchange.h"
+#include "drover/workers/dense/server_exchange.h"
+#include "drover/workers/sparse/table_trainer.h"
+
+namespace drover {
+namespace {
+
+std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker, Station& station,
+                                        std::span<float> window) {
+  if (plan.replicated) {
+    return std::make_unique<ReplicaExchange>(node, *station.device, window, worker,
+                                             plan.method.learning, std::move(station.group));
+  }
+  const Client::Options client{
+      worker,
+      plan.sharding,
+      plan.config.worker_patience(),
+      plan.groups.member_of(worker),
+      static_cast<int>(plan.groups.around(worker).size()),
+      plan.config.compression,
+      in_rounds(plan.config.consistency.sync) ? 0 : plan.method.learning.clip_norm};
+  return std::make_unique<ServerExchange>(node, *station.device, window, client,
+                                          std::move(station.group));
+}
+
+/// A survivor's own rows, and its part of each lost worker's, all read afresh.
+Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost, double memory,
+                        const std::stop_token& stop) {
+  memory /= 2;  // It holds one worker's rows while it collects its new ones.
+  const auto load = [&](int owner) {
+    const Config& config = plan.config;
+    Splits data =
+        load_splits(config.data, config.test,
+                    {static_cast<std::size_t>(owner), plan.placement.workers.size(), memory, stop},
+                    config.selection.partition, config.validation);
+    if (data.train.rows() == plan.facts.rows.at(owner)) return data;
+    throw Error(fmt::format(
+        "{} has changed since the job began, so a lost worker's rows cannot be taken over",
+        printable(config.data.path)));
+  };
+  Share heir = plan.heir(worker, lost);
+  heir.stop = stop;
+  heir.budget = memory_budget(plan.config.data, memory);
+  Collector train(plan.config.data.path, heir);
+  Collector test(plan.config.data.path, heir);
+  Collector validation(plan.config.data.path, heir);
+  const auto inherit = [&](Collector& mine, const Dataset& theirs, bool all) {
+    if (theirs.rows() == 0) return;
+    mine.add_those(theirs, [&, row = std::size_t{0}](const Dataset&, std::size_t) mutable {
+      return all || heir.owns(row++);
+    });
+  };
+  const auto take_from = [&](int owner) {
+    const Splits theirs = load(owner);
+    inherit(train, theirs.train, owner == worker);
+    if (theirs.test) inherit(test, *theirs.test, owner == worker);
+    if (theirs.validation) inherit(validation, *theirs.validation, owner == worker);
+  };
+  take_from(worker);
+  std::ranges::for_each(lost, take_from);
+  return {std::move(train).finish(), std::move(test).finish(), {}, std::move(validation).finish()};
+}
+
+}  // namespace
+
+std::size_t WorkerRole::window_bytes(const Plan& plan) {
+  return sizeof(float) *
+         (plan.replicated ? plan.sharding.size() : ServerExchange::window_floats(plan.sharding));
+}
+
+WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station,
+                       std::span<std::byte> window, SharedSplits data, double memory)
+    : node_(node), plan_(plan), number_(worker), station_(std::move(station)), memory_(memory) {
+  if (plan.table) {
+    table_client_ = std::make_unique<TableClient>(
+        node, TableClient::Options{worker, plan.sharding.ranks(), plan.table->width(),
+                                   plan.config.worker_patience()});
+  } else {
+    exchange_ =
+        make_exchange(node, plan, worker, station_,
+                      {reinterpret_cast<float*>(window.data()), window.size() / sizeof(float)});
+  }
+  if (!plan.clients.empty()) stash_ = std::make_unique<Stash>(*station_.device, *exchange_);
+  node.run({[&] { make_learner(std::move(data), plan.itineraries); }}, plan.config.stall_timeout,
+           "moving its data to its device");
+  worker_.emplace(
+      node, *learner_,
+      Worker::Options{worker, plan.report_period, plan.groups.around(worker).size() > 1,
+                      slowdowns_of(plan.config.slowdowns, worker), stash_.get(),
+                      [this](std::span<const int> lost) -> Learner& { return take_over(lost); }});
+}
+
+void WorkerRole::run() {
+  worker_->run();
+  if (group_ != nullptr) group_->close();
+}
+
+void WorkerRole::make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries) {
+  Device& device = *station_.device;
+  if (plan_.table) {
+    const TableLearner::Options options{number_,           plan_.facts.problem,
+                                        *plan_.table,      itineraries[number_],
+                                        plan_.config.seed, !plan_.participation};
+    learner_ =
+        std::make_unique<TableLearner>(node_, device, std::move(data), options, *table_client_);
+    return;
+  }
+
+  DenseLearner::Options options{number_,
+                                plan_.facts.problem,
+                                plan_.model.value().architecture(),
+                                itineraries[number_],
+                                {},
+                                plan_.config.seed,
+                                plan_.method.local};
+  for (const int member : plan_.groups.around(number_))
+    options.group.push_back(itineraries[member]);
+  std::size_t first_row = 0;
+  for (int client = 0; client < std::ssize(plan_.clients); ++client) {
+    if (plan_.host_of(client) != number_) continue;
+    options.clients[client] = {client, plan_.clients[client], first_row};
+    first_row += plan_.clients[client].rows;
+  }
+  learner_ =
+      std::make_unique<DenseLearner>(node_, device, std::move(data), std::move(options), exchange_);
+}
+
+Learner& WorkerRole::take_over(std::span<const int> lost) {
+  if (auto* dense = dynamic_cast<DenseLearner*>(learner_.get()))
+    exchange_ = dense->give_up_exchange();
+  learner_.reset();  // Its rows make room for the new ones.
+  make_learner(load_inheritance(plan_, number_, lost, memory_, node_.stop_token()),
+               plan_.itineraries_without(lost));
+  return *learner_;
+}
+
+}  // namespace drover

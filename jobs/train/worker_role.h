@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "drover/jobs/resources/device_context.h"
+#include "drover/jobs/train/plan.h"
+#include "drover/ps/client/table_client.h"
+#include "drover/workers/dense/dense_trainer.h"
+#include "drover/workers/worker.h"
+
+namespace drover {
+
+/// A worker, with all that the plan says it needs. Make it on the service thread.
+class WorkerRole : Immovable {
+ public:
+  static std::size_t window_bytes(const Plan& plan);
+
+  /// `memory` is the bytes that it had for loading `data`.
+  WorkerRole(Node& node, const Plan& plan, int worker, Station station, std::span<std::byte> window,
+             SharedSplits data, double memory);
+
+  void run();
+
+ private:
+  void make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries);
+  Learner& take_over(std::span<const int> lost);
+
+  Node& node_;
+  const Plan& plan_;
+  int number_;
+  Station station_;
+  Collective* group_ = station_.group.get();  // The exchange comes to own it.
+  double memory_;
+  std::unique_ptr<TableClient> table_client_;
+  std::unique_ptr<Exchange> exchange_;  // While no learner has it.
+  std::unique_ptr<Stash> stash_;
+  std::unique_ptr<Learner> learner_;
+  std::optional<Worker> worker_;
+};
+
+}  // namespace drover

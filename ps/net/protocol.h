@@ -1,0 +1,204 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drover/optim/exact_sum.h"
+#include "drover/optim/local_step_control.h"
+#include "drover/optim/norms.h"
+#include "drover/optim/schedule.h"
+#include "drover/ps/net/message.h"
+
+/// What clients, servers and the coordinator say to one another about the model.
+///
+/// A worker's *clock* counts its pushes in this launch. A shard's *version* counts the updates
+/// applied to it.
+namespace drover::wire {
+
+enum class Read : std::uint8_t {
+  nothing,
+  to_train,  ///< Once the consistency mode allows it, and looking ahead if the shard does.
+  as_is,     ///< At once, and exactly what a checkpoint would hold.
+};
+
+/// What a shard needs to answer a request.
+struct ReturnAddress {
+  std::uint64_t ticket;
+  std::int64_t clock;  ///< The clock that the consistency gate is to assume.
+  Read read;
+  Slot weights;          ///< Where a dense shard's weights go,
+  std::uint64_t offset;  ///< and the first of them, within the shard.
+};
+
+/// The payload is this shard's slice of a mean gradient. The rest is the commit, and is the same
+/// for every shard, so that all of them clip it alike, or reject it alike. The members of a group
+/// each send their own part of the slice, which may be empty, with the group's commit. A table's
+/// slice is some keys, and then a row for each.
+struct Push {
+  static constexpr Kind kKind{Channel::server, 0};
+  std::int64_t worker;
+  std::int64_t samples;  ///< With 0, the push only advances the worker's clock.
+  double squared_norm;   ///< Of the whole gradient.
+  std::int64_t version;  ///< Of the weights that the gradient was taken at.
+  ReturnAddress reply;   ///< Its clock is the worker's with this push counted.
+};
+
+/// For a table, the payload is the keys.
+struct Pull {
+  static constexpr Kind kKind{Channel::server, 1};
+  std::int64_t worker;
+  ReturnAddress reply;
+};
+
+/// Between shards, when a synchronous round is clipped. The payload is an ExactSum.
+struct PartialNorm {
+  static constexpr Kind kKind{Channel::server, 2};
+  std::int64_t shard;
+};
+
+/// The payload is the shard's weights, then each of the optimizer's arrays. Answered with Loaded.
+struct Load {
+  static constexpr Kind kKind{Channel::server, 3};
+  Progress progress;
+};
+
+/// Answered with Saved.
+struct Save {
+  static constexpr Kind kKind{Channel::server, 4};
+};
+
+/// Asks for the rounds since the last review. Answered with Reviewed.
+struct Review {
+  static constexpr Kind kKind{Channel::server, 5};
+};
+
+/// Asks a table for its next rows. Answered with Exported.
+struct Export {
+  static constexpr Kind kKind{Channel::server, 6};
+  std::uint64_t cursor;  ///< 0 at first, and then the answer's.
+  std::uint64_t most_rows;
+};
+
+/// The payload is keys, and then a stored row for each. Answered with Measured.
+struct Import {
+  static constexpr Kind kKind{Channel::server, 7};
+  Progress progress;
+  double clock;
+  std::uint64_t rows_to_expect;  ///< On this shard, once all have come.
+};
+
+/// Answered with Measured.
+struct Measure {
+  static constexpr Kind kKind{Channel::server, 8};
+  bool norms;  ///< They take a pass over the table.
+  /// Unless it is 0, copy the table for Export in chunks of this many rows, if there is the memory.
+  std::uint64_t copy_rows = 0;
+};
+
+/// The payload is the weights of a dense shard that has no optimizer. Answered with Assigned.
+struct Assign {
+  static constexpr Kind kKind{Channel::server, 9};
+  Progress progress;
+};
+
+/// A worker is lost: stop waiting for it. The shards first agree on its last push.
+struct Drop {
+  static constexpr Kind kKind{Channel::server, 10};
+  std::int64_t worker;
+  std::int64_t clock_owed = 0;  ///< If a round waits for this push of its, an empty one stands in.
+};
+
+/// Between shards, after a Drop: the last push that each has received.
+struct LastPush {
+  static constexpr Kind kKind{Channel::server, 11};
+  std::int64_t worker;
+  std::int64_t clock;
+  std::int64_t samples;
+};
+
+/// Apply nothing until Proceed. Answered with Held.
+struct Hold {
+  static constexpr Kind kKind{Channel::server, 12};
+  int participants = 0;  ///< Unless it is 0, the size of the rounds to come.
+};
+
+struct Proceed {
+  static constexpr Kind kKind{Channel::server, 13};
+};
+
+/// The payload is each worker's clock, as far as the shard has applied it.
+struct Held {
+  static constexpr Kind kKind{Channel::coordinator, 6};
+  std::int64_t shard;
+  Progress progress;
+  bool dropping;  ///< A lost worker's last push is still to be agreed on, or applied.
+};
+
+struct Assigned {
+  static constexpr Kind kKind{Channel::publisher, 0};
+  std::int64_t shard;
+};
+
+struct Reply {
+  static constexpr Kind kKind{Channel::client, 0};
+  std::uint64_t ticket;
+  std::int64_t shard;
+  Progress progress;       ///< Its steps are the shard's version.
+  std::int64_t staleness;  ///< Updates applied between the push's version and the push.
+};
+
+struct Loaded {
+  static constexpr Kind kKind{Channel::coordinator, 0};
+  std::int64_t shard;
+};
+
+/// The payload is as for Load.
+struct Saved {
+  static constexpr Kind kKind{Channel::coordinator, 1};
+  std::int64_t shard;
+  Progress progress;
+};
+
+/// The payload is a Round for each round.
+struct Reviewed {
+  static constexpr Kind kKind{Channel::coordinator, 2};
+  struct Round {
+    RoundSigns signs;  ///< Without the norm,
+    ExactSum squares;  ///< which is here, so that it does not depend on the cuts.
+
+    /// Adds another shard's view of the same round.
+    Round& operator+=(const Round& other) {
+      signs = {signs.moving + other.signs.moving, signs.overshoots + other.signs.overshoots, 0,
+               other.signs.spread};
+      squares += other.squares;
+      return *this;
+    }
+  };
+  std::int64_t shard;
+};
+
+/// The payload is as for Import, and then each row's weights as they are now.
+struct Exported {
+  static constexpr Kind kKind{Channel::archive, 0};
+  std::uint64_t cursor;
+};
+
+struct Measured {
+  static constexpr Kind kKind{Channel::coordinator, 4};
+  std::int64_t shard;
+  Progress progress;
+  double clock;
+  std::uint64_t rows;
+  double bytes;
+  Norms norms;
+  bool copied = false;
+};
+
+/// Sent unasked, once, by a table that has reached its limit of memory. It goes on working.
+struct Full {
+  static constexpr Kind kKind{Channel::coordinator, 5};
+  std::int64_t shard;
+  std::uint64_t rows;
+  double limit;
+};
+
+}  // namespace drover::wire

@@ -1,0 +1,156 @@
+#include "drover/ps/server/row_table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "drover/core/arithmetic.h"
+#include "drover/core/error.h"
+
+namespace drover {
+namespace {
+
+constexpr std::size_t kKeyFloats = sizeof(Key) / sizeof(float);
+constexpr double kUsualLoad = 0.8;
+constexpr double kCrampedLoad = 0.95;
+constexpr double kGrowth = 1.3;
+
+Key key_in(const float* slot) {
+  Key key = 0;
+  std::memcpy(&key, slot, sizeof key);
+  return key;
+}
+
+bool is_free(const float* slot) {
+  return slot[kKeyFloats] == 0;
+}
+
+}  // namespace
+
+RowTable::RowTable(std::size_t row_floats, double soft_limit)
+    : slot_floats_(kKeyFloats + row_floats), soft_limit_(soft_limit) {
+  for (Segment& segment : segments_) {
+    segment = make_segment(2);
+    bytes_ += segment.memory.size();
+  }
+}
+
+std::size_t RowTable::rows() const {
+  std::size_t count = 0;
+  for (const Segment& segment : segments_) count += segment.rows;
+  return count;
+}
+
+RowTable::Segment RowTable::make_segment(std::size_t capacity) const {
+  if (capacity >> 31U != 0) throw Error("a server's table cannot grow further; add --servers");
+  Segment segment{Pages(capacity * slot_floats_ * sizeof(float))};
+  segment.capacity = segment.memory.size() / (slot_floats_ * sizeof(float));
+  // Each size has an order of its own. Otherwise the rows of a scan, added to a smaller table,
+  // would all pile up at its start.
+  segment.salt = mix_bits(segment.capacity) | 1U;
+  return segment;
+}
+
+float* RowTable::slot_at(const Segment& segment, std::size_t index) const {
+  return static_cast<float*>(segment.memory.data()) + index * slot_floats_;
+}
+
+std::size_t RowTable::home_of(const Segment& segment, std::uint64_t hash) {
+  return scale_down((hash * segment.salt) >> 32U, segment.capacity);
+}
+
+float* RowTable::probe(const Segment& segment, Key key, std::uint64_t hash) const {
+  const float* end = slot_at(segment, segment.capacity);
+  float* slot = slot_at(segment, home_of(segment, hash));
+  while (key_in(slot) != key && !is_free(slot)) {
+    slot += slot_floats_;
+    if (slot == end) slot = slot_at(segment, 0);
+  }
+  return slot;
+}
+
+/// Asks for slots well before they are needed, so that many cache misses overlap.
+template <class Visit>
+void RowTable::for_each_slot(std::span<const Key> keys, const Visit& visit) const {
+  constexpr std::size_t kAhead = 16;
+  for (std::size_t i = 0; i < keys.size() + kAhead; ++i) {
+    if (i < keys.size()) {
+      const std::uint64_t hash = mix_bits(keys[i]);
+      const Segment& segment = segments_[hash % kSegments];
+      const float* home = slot_at(segment, home_of(segment, hash));
+      __builtin_prefetch(home);
+      __builtin_prefetch(home + 16);
+    }
+    if (i < kAhead) continue;
+    const std::uint64_t hash = mix_bits(keys[i - kAhead]);
+    visit(i - kAhead, probe(segments_[hash % kSegments], keys[i - kAhead], hash));
+  }
+}
+
+void RowTable::find(std::span<const Key> keys, std::span<float*> rows) const {
+  for_each_slot(keys, [&](std::size_t i, float* slot) {
+    rows[i] = is_free(slot) ? nullptr : slot + kKeyFloats;
+  });
+}
+
+void RowTable::find_or_add(std::span<const Key> keys, std::span<float*> rows,
+                           const std::function<void(Key, float*)>& create) {
+  // Room for all is made first, so that no row moves once it has been found.
+  std::array<std::size_t, kSegments> wanted{};
+  for (const Key key : keys) ++wanted[mix_bits(key) % kSegments];
+  for (std::size_t i = 0; i < kSegments; ++i) make_room(segments_[i], wanted[i]);
+
+  for_each_slot(keys, [&](std::size_t i, float* slot) {
+    rows[i] = slot + kKeyFloats;
+    if (!is_free(slot)) return;
+    std::memcpy(slot, &keys[i], sizeof(Key));
+    ++segments_[mix_bits(keys[i]) % kSegments].rows;
+    create(keys[i], rows[i]);
+  });
+}
+
+void RowTable::reserve(std::size_t count) {
+  const std::size_t each = count / kSegments;
+  const auto luck = static_cast<std::size_t>(4 * std::sqrt(each));
+  for (Segment& segment : segments_) make_room(segment, each + luck);
+}
+
+void RowTable::make_room(Segment& segment, std::size_t more) {
+  const auto needed = static_cast<double>(segment.rows + more);
+  const auto capacity = static_cast<double>(segment.capacity);
+  if (needed <= kUsualLoad * capacity) return;
+
+  const double target = std::max(kGrowth * capacity, needed / kUsualLoad) + 1;
+  if (bytes() + target * static_cast<double>(slot_floats_ * sizeof(float)) > soft_limit_) {
+    cramped_ = true;
+    if (needed <= kCrampedLoad * capacity) return;
+  }
+  Segment larger = make_segment(static_cast<std::size_t>(target));
+  larger.rows = segment.rows;
+  for (std::size_t i = 0; i < segment.capacity; ++i) {
+    const float* slot = slot_at(segment, i);
+    if (is_free(slot)) continue;
+    const Key key = key_in(slot);
+    std::memcpy(probe(larger, key, mix_bits(key)), slot, slot_floats_ * sizeof(float));
+  }
+  bytes_ += larger.memory.size() - segment.memory.size();
+  segment = std::move(larger);
+}
+
+std::size_t RowTable::scan(std::uint64_t& cursor, std::span<Key> keys,
+                           std::span<float*> rows) const {
+  constexpr std::uint64_t kNextSegment = std::uint64_t{1} << 32U;
+  std::size_t count = 0;
+  while (count < keys.size() && cursor / kNextSegment < kSegments) {
+    const Segment& segment = segments_[cursor / kNextSegment];
+    if (cursor % kNextSegment >= segment.capacity) {
+      cursor = round_up(cursor, kNextSegment);
+    } else if (float* slot = slot_at(segment, cursor++ % kNextSegment); !is_free(slot)) {
+      keys[count] = key_in(slot);
+      rows[count++] = slot + kKeyFloats;
+    }
+  }
+  return count;
+}
+
+}  // namespace drover

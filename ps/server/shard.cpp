@@ -1,0 +1,55 @@
+#include "drover/ps/server/shard.h"
+
+namespace drover {
+
+Shard::Shard(Device& device, std::size_t size, const Learning& learning, std::size_t offset)
+    : device_(device),
+      size_(size),
+      learning_(learning),
+      optimizer_(learning.optimizer),
+      state_count_(optimizer_.state_names().size()),
+      arrays_(device, (1 + state_count_) * size) {
+  if (learning.lookahead > 0) moved_ = {device, size};
+  if (learning.trainable.empty()) trainable_ = {{0, size}};
+  for (const Range range : learning.trainable) {
+    const Range part = Range{offset, offset + size}.overlap(range);
+    if (part.size() > 0) trainable_.push_back({part.begin - offset, part.end - offset});
+  }
+}
+
+void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples,
+                  std::int64_t staleness) {
+  step({.gradient = gradient,
+        .gradient_scale = clip_factor(squared_norm, learning_.clip_norm),
+        .staleness = staleness},
+       samples);
+}
+
+void Shard::apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples) {
+  step({.gradient = gradient, .verdict = verdict}, samples);
+}
+
+void Shard::step(const Update& whole, std::int64_t samples) {
+  Update update = whole;
+  update.lr = learning_.schedule.after(progress_);
+  update.step = progress_.steps + 1;
+  for (const Range part : trainable_) {
+    update.weights = part.of(array(0));
+    update.gradient = part.of(whole.gradient);
+    if (!moved().empty()) update.moved = part.of(moved_.span());
+    for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = part.of(array(1 + i));
+    optimizer_.apply(device_, update);
+  }
+  progress_ = {progress_.steps + 1, progress_.samples + samples};
+}
+
+void Shard::load(std::span<const float> image, Progress progress) {
+  device_.upload(image, arrays_.span());
+  progress_ = progress;
+}
+
+void Shard::save(std::span<float> image) const {
+  device_.download(arrays_.span(), image);
+}
+
+}  // namespace drover

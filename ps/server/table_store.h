@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "drover/core/queue.h"
+#include "drover/optim/row_optimizer.h"
+#include "drover/ps/net/key_list.h"
+#include "drover/ps/net/node.h"
+#include "drover/ps/server/row_table.h"
+#include "drover/ps/server/shard.h"
+#include "drover/ps/server/store.h"
+
+namespace drover {
+
+/// One shard of a sparse table. A row is created by its first push. Until then it reads as its
+/// initial weights for training, and as zeros otherwise, so evaluating does not grow the table.
+class TableStore final : public Store {
+ public:
+  struct Options {
+    int shard;
+    std::size_t width;  ///< Weights in a row.
+    Learning learning;
+    /// Given zeros. It must depend on nothing but the key, and may be null.
+    std::function<void(Key key, std::span<float> weights)> initialise;
+    double max_bytes = std::numeric_limits<double>::infinity();
+  };
+
+  TableStore(Node& node, Options options);
+
+  Progress progress() const override { return progress_; }
+  void combine(std::span<const Term> terms) override;
+  ExactSum squares() const override;
+  void apply(double squared_norm, std::int64_t samples, std::int64_t staleness) override;
+  Payload read(const wire::ReturnAddress& address, const Payload& request,
+               double staleness) override;
+  void obey(const Message& message) override;
+
+ private:
+  /// Rows are found, and then used while they are still in the cache.
+  static constexpr std::size_t kBlock = 256;
+
+  RowTime now() const;
+  void warn_if_full();
+  void import_rows(const Message& message);
+  Payload export_rows(std::uint64_t& cursor, std::size_t most);
+  bool copy_rows(std::size_t at_once);
+  wire::Measured measure(bool norms);
+
+  Node& node_;
+  Options options_;
+  std::size_t row_floats_;
+  std::unique_ptr<RowOptimizer> optimizer_;
+  RowTable table_;
+  Progress progress_;
+  double clock_ = 1;
+  bool warned_ = false;
+  Queue<Payload> copy_;  // For a checkpoint that is written while training goes on.
+
+  // The next update: a lone push where it lies, or else a sum.
+  std::span<const Key> keys_;
+  std::span<const float> gradient_;
+  KeyList summed_keys_;
+  std::vector<float> sum_;
+};
+
+}  // namespace drover

@@ -1,0 +1,25 @@
+#include "drover/rl/algorithms/impala/credits.h"
+
+#include <utility>
+
+namespace drover::rl {
+
+Credits::Credits(int actors, std::size_t each, std::function<void(int actor)> grant)
+    : grant_(std::move(grant)) {
+  for (std::size_t round = 0; round < each; ++round) {
+    for (int actor = 0; actor < actors; ++actor) withheld_.push(actor);
+  }
+}
+
+void Credits::give_back(int actor) {
+  withheld_.push(actor);
+  if (!std::exchange(narrowing_, false)) widen();
+}
+
+bool Credits::widen() {
+  if (withheld_.empty()) return false;
+  grant_(withheld_.pop());
+  return true;
+}
+
+}  // namespace drover::rl

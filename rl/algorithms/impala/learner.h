@@ -1,0 +1,87 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "drover/core/stopwatch.h"
+#include "drover/ps/client/publisher.h"
+#include "drover/rl/algorithms/impala/credits.h"
+#include "drover/rl/algorithms/impala/objective.h"
+#include "drover/rl/algorithms/impala/protocol.h"
+#include "drover/workers/dense/replica.h"
+#include "drover/workers/slowdown.h"
+
+namespace drover::rl {
+
+/// Learns from actors' rollouts, in step with the other learners, and publishes the weights. Make
+/// it on the service thread, and `run` it in a task.
+class Learner {
+ public:
+  struct Options {
+    int number;
+    std::vector<int> learner_ranks;
+    std::vector<int> actor_ranks;
+    Rollout::Form rollout;
+    std::size_t batch;    ///< Trajectories.
+    std::size_t credits;  ///< For each actor.
+    std::int64_t max_lag;
+    Architecture architecture;
+    Objective::Options objective;
+    RewardShaping rewards;
+    Learning learning;
+    Sharding sharding;
+    std::int64_t last_step;
+    Seconds report_period;
+    Seconds patience;
+    double slowdown = 1;
+  };
+
+  /// `window` holds a gradient and a copy of the weights. `group` is null for a lone learner.
+  Learner(Node& node, Device& device, std::span<float> window, std::unique_ptr<Collective> group,
+          Options options);
+
+  /// Until the coordinator releases it.
+  void run();
+
+ private:
+  bool leads() const { return options_.number == 0; }
+  Progress progress() const { return replica_.shard().progress(); }
+
+  void begin();
+  void train();
+  bool gather();
+  void take_from_queue();
+  bool agree();
+  void learn();
+  void tally();
+
+  bool receive(Seconds deadline);
+  void obey(Message message);
+  template <class Order>
+  void tell_others(const Order& order);
+  void report();
+
+  Node& node_;
+  Options options_;
+  Mailbox mailbox_;
+  Publisher publisher_;
+  Credits credits_;
+  Brake brake_;
+  Stopwatch stopwatch_;
+
+  Queue<Message> queue_;
+  std::size_t used_ = 0;   // Trajectories of the first in the queue.
+  std::size_t ready_ = 0;  // The other learners that are.
+  bool begun_ = false, go_ = false, halted_ = false, released_ = false;
+
+  wire::LearnerReport report_{};
+  std::vector<wire::LearnerReport::Lesson> in_batch_, lessons_;
+  Seconds last_report_ = 0;
+
+  TrajectoryBatch batch_;
+  Objective objective_;
+  Buckets buckets_;
+  Replica replica_;  // Last, so that its collective ends first.
+};
+
+}  // namespace drover::rl

@@ -1,0 +1,50 @@
+#include "drover/rl/algorithms/impala/objective.h"
+
+#include <utility>
+
+namespace drover::rl {
+
+Objective::Objective(Device& device, const Rollout::Form& batch, Architecture architecture,
+                     Options options)
+    : device_(device),
+      options_(options),
+      network_(device, batch.spaces, std::move(architecture),
+               batch.transitions() + batch.trajectories),
+      final_values_(device, batch.transitions()),
+      losses_(batch.trajectories),
+      device_losses_(device, losses_) {}
+
+void Objective::differentiate(ConstFloats weights, const TrajectoryBatch& batch, Floats gradient,
+                              const Sequential::Finished& finished) {
+  const Spaces& spaces = batch.form().spaces;
+  const DeviceSpan<const std::byte> frames = batch.frames.upload();
+  if (batch.final_transitions.size() > 0) {  // They are few, and need no backward pass.
+    const ConstFloats outputs = network_.look(weights, frames, batch.final_observations.upload());
+    device_.for_each(batch.final_transitions.size(),
+                     FinalValueKernel{outputs.address(), batch.final_transitions.upload().address(),
+                                      final_values_.span().address(), spaces.outputs()});
+  }
+  network_.look(weights, frames, batch.observations.upload());
+  spaces.discrete() ? score<Categorical>(batch) : score<Gaussian>(batch);
+  network_.backward(gradient, finished);
+}
+
+template <template <class> class Policy>
+void Objective::score(const TrajectoryBatch& batch) {
+  const Rollout::Form& form = batch.form();
+  device_.for_each(
+      form.trajectories,
+      ObjectiveKernel<Policy, float>{
+          network_.outputs().address(), batch.actions.upload().address(),
+          batch.log_mus.upload().address(), batch.rewards.upload().address(),
+          batch.endings.upload().address(), final_values_.span().address(),
+          network_.output_grad().address(), device_losses_.on_device().address(), form.steps,
+          form.spaces.outputs(), options_.vtrace, options_.baseline_cost, options_.entropy_cost});
+}
+
+std::span<const Losses<float>> Objective::losses() {
+  device_losses_.download();
+  return losses_;
+}
+
+}  // namespace drover::rl

@@ -1,0 +1,127 @@
+#include "drover/rl/policy/env_runner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "drover/rl/policy/distributions.h"
+
+namespace drover::rl {
+
+Player::Player(Device& device, Environments& environments, Options options)
+    : device_(device),
+      environments_(environments),
+      spaces_(environments.spaces()),
+      count_(options.count),
+      greedy_(options.greedy),
+      random_(options.seed),
+      network_(device, spaces_, std::move(options.architecture), count_),
+      frames_(spaces_.stack * count_ * spaces_.frame_bytes()),
+      device_frames_(device, frames_),
+      outputs_(count_ * spaces_.outputs()),
+      actions_(count_ * spaces_.action_size()),
+      bounded_(actions_.size()),
+      log_probabilities_(count_),
+      rewards_(count_),
+      endings_(count_),
+      final_frames_(count_ * spaces_.frame_bytes()),
+      running_(count_) {
+  const std::size_t stack = spaces_.stack;
+  for (std::size_t i = 0; i < stack * count_ * stack; ++i) {
+    chosen_.push_back((i / (count_ * stack) + i) % stack * count_ + i / stack % count_);
+  }
+  device_chosen_ = {device, chosen_};
+
+  environments_.reset(slot(stack - 1).of(std::span(frames_)));
+  for (std::size_t environment = 0; environment < count_; ++environment) begin_episode(environment);
+  require_finite(frames_);
+}
+
+Range Player::slot(std::size_t index) const {
+  const std::size_t bytes = count_ * spaces_.frame_bytes();
+  const std::size_t begin = (oldest_ + index) % spaces_.stack * bytes;
+  return {begin, begin + bytes};
+}
+
+std::span<const std::byte> Player::frame(std::size_t environment, std::size_t index) const {
+  return slot(index)
+      .of(std::span(frames_))
+      .subspan(environment * spaces_.frame_bytes(), spaces_.frame_bytes());
+}
+
+std::span<const std::byte> Player::final_frame(std::size_t environment) const {
+  return std::span(final_frames_)
+      .subspan(environment * spaces_.frame_bytes(), spaces_.frame_bytes());
+}
+
+/// An episode's first frame also stands for those before it.
+void Player::begin_episode(std::size_t environment) {
+  running_[environment] = {.environment = static_cast<std::int64_t>(environment)};
+  for (std::size_t index = 0; index + 1 < spaces_.stack; ++index) {
+    std::ranges::copy(frame(environment, spaces_.stack - 1),
+                      &frames_[slot(index).begin + environment * spaces_.frame_bytes()]);
+  }
+}
+
+void Player::decide(ConstFloats weights) {
+  const std::size_t places = count_ * spaces_.stack;
+  device_frames_.upload();
+  device_.download(network_.look(weights, device_frames_.on_device(),
+                                 device_chosen_.on_device().subspan(oldest_ * places, places)),
+                   std::span(outputs_));
+  if (!all_finite(outputs_)) {
+    throw Error("the policy is not finite; lower --lr, or scale the observations");
+  }
+  spaces_.discrete() ? draw_actions<Categorical<float>>() : draw_actions<Gaussian<float>>();
+}
+
+template <class Policy>
+void Player::draw_actions() {
+  const std::size_t width = spaces_.outputs();
+  for (std::size_t environment = 0; environment < count_; ++environment) {
+    const Policy mu(&outputs_[environment * width], width - 1);
+    float* action = &actions_[environment * spaces_.action_size()];
+    greedy_ ? mu.mode(action) : mu.sample(random_, action);
+    log_probabilities_[environment] = mu.log_probability(action);
+  }
+}
+
+/// The policy works in units that make finite bounds -1 and 1, and knows nothing of their clipping.
+std::span<const float> Player::bounded_actions() {
+  if (spaces_.discrete()) return actions_;
+  for (std::size_t i = 0; i < actions_.size(); ++i) {
+    const float low = spaces_.low[i % spaces_.low.size()];
+    const float high = spaces_.high[i % spaces_.low.size()];
+    const float scaled =
+        std::isfinite(high - low) ? low + (high - low) * (actions_[i] + 1) / 2 : actions_[i];
+    bounded_[i] = std::clamp(scaled, low, high);
+  }
+  return bounded_;
+}
+
+void Player::step() {
+  const std::span<std::byte> frames = slot(0).of(std::span(frames_));
+  environments_.step(bounded_actions(), {frames, rewards_, endings_, final_frames_});
+  oldest_ = (oldest_ + 1) % spaces_.stack;
+  require_finite(frames);
+  if (!all_finite(rewards_)) throw Error("the environment paid a reward that is not finite");
+
+  for (std::size_t environment = 0; environment < count_; ++environment) {
+    Episode& episode = running_[environment];
+    episode.total += rewards_[environment];
+    ++episode.length;
+    if (!resets(endings_[environment])) continue;
+    if (endings_[environment] == Ending::truncated) require_finite(final_frame(environment));
+    episodes_.push_back(episode);
+    begin_episode(environment);
+  }
+}
+
+void Player::require_finite(std::span<const std::byte> frames) const {
+  if (spaces_.bytes ||
+      all_finite({reinterpret_cast<const float*>(frames.data()), frames.size() / sizeof(float)}))
+    return;
+  throw Error("the environment gave an observation that is not finite");
+}
+
+}  // namespace drover::rl

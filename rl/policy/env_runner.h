@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "drover/core/random.h"
+#include "drover/rl/envs/environments.h"
+#include "drover/rl/policy/policy.h"
+
+namespace drover::rl {
+
+/// A whole game, with its rewards as the environment paid them.
+struct Episode {
+  double total = 0;
+  std::int64_t length = 0;
+  std::int64_t environment = 0;
+};
+
+/// Plays a batch of environments with a policy: `decide`, then `step`, over and over.
+class Player {
+ public:
+  struct Options {
+    Architecture architecture;
+    std::size_t count;
+    std::uint64_t seed;
+    bool greedy = false;  ///< Take the likeliest action, rather than draw one.
+  };
+
+  /// It resets the environments.
+  Player(Device& device, Environments& environments, Options options);
+
+  void decide(ConstFloats weights);
+  /// Throws if an environment does, or gives a number that is not finite.
+  void step();
+
+  /// Frame `index` of an environment's observation, oldest first.
+  std::span<const std::byte> frame(std::size_t environment, std::size_t index) const;
+
+  // Of the last step, by environment.
+  std::span<const float> actions() const { return actions_; }
+  std::span<const float> log_probabilities() const { return log_probabilities_; }
+  std::span<const float> rewards() const { return rewards_; }
+  std::span<const Ending> endings() const { return endings_; }
+  std::span<const std::byte> final_frame(std::size_t environment) const;
+
+  /// Those that have ended, until the caller clears them.
+  std::vector<Episode>& episodes() { return episodes_; }
+
+ private:
+  template <class Policy>
+  void draw_actions();
+  std::span<const float> bounded_actions();
+  Range slot(std::size_t index) const;
+  void begin_episode(std::size_t environment);
+  void require_finite(std::span<const std::byte> frames) const;
+
+  Device& device_;
+  Environments& environments_;
+  const Spaces& spaces_;
+  std::size_t count_;
+  bool greedy_;
+  Random random_;
+  PolicyNetwork network_;
+
+  std::vector<std::byte> frames_;  // [slot, environment], a ring of Spaces::stack slots.
+  std::size_t oldest_ = 0;
+  std::vector<std::uint32_t> chosen_;  // [oldest slot, environment, index]
+  Mirror<std::byte> device_frames_;
+  Mirror<std::uint32_t> device_chosen_;
+
+  std::vector<float> outputs_, actions_, bounded_, log_probabilities_, rewards_;
+  std::vector<Ending> endings_;
+  std::vector<std::byte> final_frames_;
+  std::vector<Episode> running_, episodes_;
+};
+
+}  // namespace drover::rl

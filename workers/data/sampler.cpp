@@ -1,0 +1,83 @@
+#include "drover/workers/data/sampler.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "drover/core/random.h"
+#include "drover/workers/data/spool.h"
+
+namespace drover {
+
+Deck::Deck(std::shared_ptr<const Dataset> data, Problem problem)
+    : held_(std::move(data)),
+      problem_(std::move(problem)),
+      targets_(problem_.targets(data_.labels)),
+      shuffle_(targets_.size()) {
+  if (data_.on_disk()) order_blocks();
+}
+
+bool Deck::arrange(std::optional<std::uint64_t> key, Range among) {
+  if (!data_.on_disk()) return shuffle_.arrange(key, among);
+  if (std::exchange(key_, key) == key) return false;
+  order_blocks();
+  return true;
+}
+
+void Deck::order_blocks() {
+  const Spool& spool = *data_.spooled.file;
+  blocks_.resize(spool.blocks());
+  std::iota(blocks_.begin(), blocks_.end(), 0);
+  if (key_) Random(*key_).shuffle(std::span(blocks_));
+  window_starts_ = {0};
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    if (i % Spool::kBlocksAtOnce == 0) window_starts_.push_back(window_starts_.back());
+    window_starts_.back() += spool.rows_of(blocks_[i]);
+  }
+  open_.reset();
+}
+
+Hand Deck::deal(Range positions) {
+  if (!data_.on_disk()) return {data_, targets_, positions.of(shuffle_.order())};
+  if (positions.size() == 0) return {data_, {}, {}};
+  const Hand first = deal_within_window(positions);
+  if (first.rows.size() == positions.size()) return first;
+
+  joined_.data = first.data.pick(first.rows);
+  while (joined_.data.rows() < positions.size()) {
+    const Hand more = deal_within_window({positions.begin + joined_.data.rows(), positions.end});
+    joined_.data.append(more.data.pick(more.rows));
+  }
+  complete(joined_);
+  return {joined_.data, joined_.targets, joined_.order};
+}
+
+Hand Deck::deal_within_window(Range positions) {
+  const auto next = std::ranges::upper_bound(window_starts_, positions.begin);
+  const std::size_t number = next - window_starts_.begin() - 1;
+  if (open_ != number) open_window(number);
+  const Range within{positions.begin - next[-1], std::min(positions.end, *next) - next[-1]};
+  return {window_.data, window_.targets, within.of(std::span(window_.order))};
+}
+
+void Deck::open_window(std::size_t number) {
+  const auto blocks_of = [&](std::size_t window) {
+    const Range range{window * Spool::kBlocksAtOnce, (window + 1) * Spool::kBlocksAtOnce};
+    return Range{0, blocks_.size()}.overlap(range).of(std::span(blocks_));
+  };
+  if (window_.data.rows() == 0) window_.data = data_.pick({});
+  window_.data.clear();  // It keeps its room for the next rows.
+  for (const std::size_t block : blocks_of(number)) window_.data.append(data_.block(block));
+  for (const std::size_t block : blocks_of(number + 1)) data_.spooled.file->prefetch(block);
+  complete(window_);
+  if (key_) Random(random_bits(*key_, number)).shuffle(std::span(window_.order));
+  open_ = number;
+}
+
+void Deck::complete(Window& window) const {
+  window.targets = problem_.targets(window.data.labels);
+  window.order.resize(window.data.rows());
+  std::iota(window.order.begin(), window.order.end(), 0);
+}
+
+}  // namespace drover

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "drover/core/immovable.h"
+#include "drover/workers/data/dataset.h"
+#include "drover/workers/data/problem.h"
+#include "drover/workers/data/shuffle.h"
+
+namespace drover {
+
+/// Some rows of a Dataset that is in memory.
+struct Hand {
+  const Dataset& data;
+  std::span<const float> targets;  ///< For all of `data`.
+  std::span<const std::uint32_t> rows;
+
+  /// Of these rows alone, if they were dealt in the file's order.
+  std::span<const float> own_targets() const {
+    return rows.empty() ? targets.first(0) : targets.subspan(rows.front(), rows.size());
+  }
+};
+
+/// A worker's rows and their targets, in an order that follows from a key. Rows on disk come
+/// through a shuffle buffer: the key orders the blocks, and then the rows within each window of
+/// blocks. So any position of any pass can be reached without going through those before it.
+class Deck : Immovable {
+ public:
+  Deck(std::shared_ptr<const Dataset> data, Problem problem);
+
+  const Dataset& data() const { return data_; }
+  std::size_t rows() const { return data_.rows(); }
+  /// These two are empty if the rows are on disk.
+  std::span<const float> targets() const { return targets_; }
+  std::span<const std::uint32_t> order() const { return shuffle_.order(); }
+
+  /// As Shuffle::arrange. Rows on disk are arranged all together.
+  bool arrange(std::optional<std::uint64_t> key) { return arrange(key, {0, rows()}); }
+  bool arrange(std::optional<std::uint64_t> key, Range among);
+
+  /// The result lasts until the next call.
+  Hand deal(Range positions);
+
+ private:
+  /// Rows that are in memory for a while.
+  struct Window {
+    Dataset data;
+    std::vector<float> targets;
+    std::vector<std::uint32_t> order;
+  };
+
+  void order_blocks();
+  /// The rows at `positions`, as far as the end of the window where they begin.
+  Hand deal_within_window(Range positions);
+  void open_window(std::size_t number);
+  /// Gives rows their targets, and the order that they came in.
+  void complete(Window& window) const;
+
+  std::shared_ptr<const Dataset> held_;
+  const Dataset& data_ = *held_;
+  Problem problem_;
+  std::vector<float> targets_;
+  Shuffle shuffle_;
+
+  std::optional<std::uint64_t> key_;  // The rest is for rows on disk.
+  std::vector<std::size_t> blocks_;
+  std::vector<std::size_t> window_starts_;  // Positions, with the end of the last.
+  std::optional<std::size_t> open_;
+  Window window_;
+  Window joined_;  // A hand that lies in several windows.
+};
+
+}  // namespace drover

@@ -1,0 +1,371 @@
+#include "drover/workers/data/tabular/schema_inference.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "drover/core/error.h"
+#include "drover/core/text.h"
+#include "drover/workers/data/tabular/columns.h"
+#include "drover/workers/data/tabular/contents.h"
+#include "drover/workers/data/tabular/labelled_rows.h"
+#include "drover/workers/data/tabular/parse_cache.h"
+#include "drover/workers/data/tabular/spelling.h"
+
+namespace drover {
+namespace {
+
+using Role = Schema::Role;
+
+constexpr std::size_t kMostWords = Contents::kMostWords;
+constexpr std::size_t kFewValues = Contents::kFewValues;
+constexpr std::size_t kLastColumns =
+    3;  // So many may be the label, for the very last may be empty.
+
+/// What one pass over the rows found out too late, and the next must know from its start.
+struct Revisions {
+  std::vector<std::size_t> text_columns;
+  std::optional<std::size_t> label;
+};
+
+void standardise(const Contents& contents, Schema::Column& column) {
+  const Scaling scaling = contents.trained_numbers.scaling();
+  column.mean = scaling.mean;
+  column.scale = scaling.scale;
+}
+
+class Census {
+ public:
+  Census(const TableRows& rows, const TableOptions& options, Goal goal, const Share& share,
+         const Revisions& revisions, std::optional<std::size_t> known_rows)
+      : options_(options),
+        goal_(goal),
+        share_(share),
+        contents_(rows.width()),
+        named_as_text_(rows.width()) {
+    // Rows that are skipped are counted when they are read again.
+    if (!options.skip_unlabelled) draft_.emplace(share, rows.width(), known_rows);
+    schema_.has_header = !rows.names().empty();
+    schema_.columns.resize(rows.width());
+    for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
+    // Where pandas and R put the names of the rows.
+    if (schema_.has_header && (rows.names()[0].empty() || rows.names()[0] == "Unnamed: 0"))
+      schema_.columns[0].role = Role::ignored;
+    for (const std::string& name : options.ignored)
+      schema_.columns[find_column(schema_, name, "ignore-columns")].role = Role::ignored;
+    for (const std::string& name : options.text_columns) {
+      const std::size_t column = find_column(schema_, name, "text-columns");
+      named_as_text_[column] = contents_[column].all_text = true;
+    }
+    for (const std::size_t column : revisions.text_columns) contents_[column].all_text = true;
+
+    if (rows.ends_with_labels()) {
+      label_ = rows.width() - 1;
+    } else if (!options.label_column.empty()) {
+      label_ = find_column(schema_, options.label_column, "label-column");
+    } else {
+      label_ = label_by_name();
+    }
+    guessed_ = !label_;
+    if (guessed_) label_ = revisions.label;
+    if (label_) schema_.columns[*label_].role = Role::label;
+    for (std::size_t i =
+             label_.value_or(rows.width() - std::min<std::size_t>(rows.width(), kLastColumns));
+         i < label_.value_or(rows.width() - 1) + 1; ++i) {
+      contents_[i].most_distinct = contents_[i].most_words =
+          Profile::kMaxClasses;  // It may be the label.
+    }
+  }
+
+  void count(std::unique_ptr<TableRows> rows, const std::string& path, bool first_file) {
+    if (!first_file) draft_.reset();  // A glob is dealt by other rules.
+    Places places;
+    if (!first_file) places = match_columns(schema_, *rows, path, true);
+    while (places.size() < contents_.size()) {
+      places.push_back(schema_.columns[places.size()].role == Role::ignored
+                           ? std::nullopt
+                           : std::optional(places.size()));
+    }
+    const Share quiet{.stop = share_.stop};
+    const bool has_text = std::ranges::any_of(contents_, &Contents::all_text);
+    if (has_text && !rows->numbers().empty() && options_.reader_version > 1)
+      throw InputError(path,
+                       "an array holds only numbers; leave --text-columns out, or save it as CSV");
+    if (options_.skip_unlabelled && label_)
+      rows = only_labelled(std::move(rows), places[*label_].value(), quiet);
+    if (has_text || rows->numbers().empty()) return count_cells(*rows, path, places);
+    count_numbers(*rows, path, places, first_file);
+  }
+
+  /// Call it after the last file. Returns whether the rows must be counted again.
+  bool revise(const std::string& path, Revisions& revisions) {
+    if (rows_ == 0) {
+      throw InputError(path, options_.skip_unlabelled ? "it has no rows that have a label"
+                                                      : "it has no rows below its header");
+    }
+    if (tally_) tally_->add_to(contents_, peers_);
+    const std::size_t known = revisions.text_columns.size();
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      if (contents_[i].missing == rows_ && i != label_) schema_.columns[i].role = Role::ignored;
+      if (contents_[i].looks_like_mixed_text()) revisions.text_columns.push_back(i);
+    }
+    if (revisions.text_columns.size() > known) return true;
+    if (label_) return false;
+    label_ = revisions.label = label_by_contents(path);
+    return options_.skip_unlabelled && contents_[*label_].missing > 0;
+  }
+
+  Findings conclude(const std::string& path) && {
+    const std::size_t label = label_.value();
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      if (schema_.columns[i].role == Role::ignored) continue;
+      refuse_mixture(i);
+      i == label ? settle_label(i) : settle_input(i, path);
+      refuse_respelling(i, path);
+    }
+    if (guessed_ && rows_ > 1 &&
+        contents_[label].words.size() + contents_[label].distinct.size() == 1 &&
+        contents_[label].whole && !schema_.numeric_target) {
+      throw InputError(path, fmt::format("{} was taken for the label, but is the same in every "
+                                         "row; name the label with --label-column",
+                                         schema_.title_of(label)));
+    }
+    if (schema_.inputs() == 0)
+      throw InputError(path,
+                       "it has a label, but no other column to learn from; check its separators");
+    warn_of_guesses(label);
+
+    std::vector<Vocabulary> vocabularies;
+    for (Contents& contents : contents_) vocabularies.push_back(std::move(contents.words));
+    Findings found{schema_,
+                   draft_ ? std::move(*draft_).encode(schema_, vocabularies) : std::nullopt};
+    // Peers that read together must also read again together.
+    if (peers_ != nullptr && peers_->least(found.rows ? 1 : 0) == 0) found.rows.reset();
+    return found;
+  }
+
+ private:
+  using Places = std::vector<std::optional<std::size_t>>;
+
+  void count_cells(TableRows& rows, const std::string& path, const Places& places) {
+    std::vector<double> kept(places.size());
+    const Holdout holdout = share_.holdout.in_file(path);
+    for (std::size_t row = 0; rows.next(); ++row, ++rows_) {
+      throw_if_stopped(share_.stop);
+      const std::span<const Cell> cells = rows.cells();
+      const bool trained = holdout.side_of(row) == Side::train;
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        if (const std::optional<std::size_t> place = places[i])
+          kept[i] = contents_[i].add(cells[*place], rows, trained);
+      }
+      if (draft_) draft_->offer(row, kept, holdout);
+    }
+  }
+
+  /// With peers, each counts only its own rows.
+  void count_numbers(TableRows& rows, const std::string& path, const Places& places,
+                     bool in_place) {
+    if (share_.peers != nullptr && rows.restrict_to(share_)) peers_ = share_.peers;
+    if (!tally_) tally_.emplace(places.size(), possible_labels());
+    std::vector<double> moved(places.size());
+    const Holdout holdout = share_.holdout.in_file(path);
+    for (std::size_t row = 0; rows.next(); ++row, ++rows_) {
+      if (peers_ != nullptr && !share_.owns(row)) continue;
+      std::span<const double> numbers = rows.numbers();
+      if (!in_place) {
+        for (std::size_t i = 0; i < places.size(); ++i) moved[i] = numbers[places[i].value_or(0)];
+        numbers = moved;
+      }
+      refuse_too_large(numbers, rows);
+      tally_->add(numbers, holdout.side_of(row) == Side::train);
+      if (draft_) draft_->offer(row, numbers, holdout);
+    }
+  }
+
+  void refuse_too_large(std::span<const double> numbers, const TableRows& rows) const {
+    const auto too_large = [](double x) { return std::abs(x) > Contents::kLargest; };
+    if (std::ranges::count_if(numbers, too_large) == 0) return;
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      if (!too_large(numbers[i]) || schema_.columns[i].role == Role::ignored) continue;
+      throw InputError(rows.where(),
+                       fmt::format("{} in {} is too large a number; mend or remove it", numbers[i],
+                                   schema_.title_of(i)));
+    }
+  }
+
+  /// Each with the count of distinct values that matters.
+  std::vector<std::pair<std::size_t, std::size_t>> possible_labels() const {
+    if (label_) return {{*label_, contents_[*label_].most_distinct}};
+    std::vector<std::pair<std::size_t, std::size_t>> found{{0, contents_[0].most_distinct}};
+    for (std::size_t i = contents_.size(); --i > 0 && found.size() <= kLastColumns;) {
+      if (schema_.columns[i].role != Role::ignored)
+        found.emplace_back(i, contents_[i].most_distinct);
+    }
+    return found;
+  }
+
+  void warn_of_guesses(std::size_t label) const {
+    const std::string title = schema_.title_of(label);
+    if (guessed_) {
+      share_.warn(
+          fmt::format("{} was taken for the label, as {}; if it is not, add --label-column", title,
+                      label == 0 ? "the one column that could be classes" : "the last column"));
+    }
+    const Contents& labels = contents_[label];
+    if (goal_ == Goal::automatic && labels.whole && labels.distinct.size() > kFewValues) {
+      share_.warn(fmt::format(
+          "the many whole numbers in {} were taken for {}; if they are {}, add --task {}", title,
+          schema_.numeric_target ? "amounts" : "classes",
+          schema_.numeric_target ? "classes" : "amounts",
+          schema_.numeric_target ? "classification" : "regression"));
+    }
+    for (const std::string& word : labels.words_for_missing.words()) {
+      if (labels.texts == 0 || plain_name(word) == "none") continue;
+      share_.warn(
+          fmt::format("{} in {} was taken for a class; if it marks a row without a label, "
+                      "add --skip-unlabelled",
+                      quote(word), title));
+    }
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      if (!contents_[i].all_text || named_as_text_[i]) continue;
+      share_.warn(
+          fmt::format("{} holds both words and numbers, and all were taken for words; if "
+                      "that is right, --text-columns says so",
+                      schema_.title_of(i)));
+    }
+  }
+
+  std::optional<std::size_t> label_by_name() const {
+    for (const std::string_view name : {"label", "target", "class"}) {
+      const auto found = std::ranges::find_if(schema_.columns, [&](const Schema::Column& column) {
+        return column.role != Role::ignored && plain_name(column.name) == name;
+      });
+      if (found != schema_.columns.end()) return found - schema_.columns.begin();
+    }
+    return std::nullopt;
+  }
+
+  /// The last, unless there is no header and only the first could be the classes wanted.
+  std::size_t label_by_contents(const std::string& path) const {
+    std::size_t last = contents_.size();
+    while (last > 0 && schema_.columns[last - 1].role == Role::ignored) --last;
+    if (last-- == 0) throw InputError(path, "every column is empty or ignored");
+    const Contents& first = contents_[0];
+    const bool varies = first.words.size() + first.distinct.size() > 1;
+    const bool wants_classes = goal_ != Goal::regression || options_.reader_version < 2;
+    return wants_classes && !schema_.has_header && varies && first.looks_like_classes() &&
+                   contents_[last].texts == 0 && !contents_[last].looks_like_classes() &&
+                   rows_ > 2 * kFewValues
+               ? 0
+               : last;
+  }
+
+  void refuse_mixture(std::size_t i) const {
+    const Contents& contents = contents_[i];
+    if (contents.texts == 0 && !contents.first_too_large.empty())
+      throw InputError(contents.first_too_large + " is too large a number; mend or remove it");
+    if (contents.texts == 0 || contents.numbers == 0) return;
+    throw InputError(
+        fmt::format("{} in {} is text among numbers; mend it, or name that column in "
+                    "--text-columns or --ignore-columns",
+                    contents.first_text, schema_.title_of(i)));
+  }
+
+  void refuse_respelling(std::size_t i, const std::string& path) const {
+    const auto twins =
+        named_as_text_[i] ? std::nullopt : find_respelling(contents_[i].sorted_words());
+    if (!twins) return;
+    throw InputError(path, fmt::format("{} holds both {} and {}, which differ only in {}; spell "
+                                       "them alike or, if they do differ, "
+                                       "name that column in --text-columns",
+                                       schema_.title_of(i), quote(twins->first),
+                                       quote(twins->second), twins->difference));
+  }
+
+  void settle_input(std::size_t i, const std::string& path) {
+    const Contents& contents = contents_[i];
+    Schema::Column& column = schema_.columns[i];
+    schema_.missing_cells += contents.missing;
+    if (contents.trained_numbers.count == 0 && contents.trained_words.empty()) {
+      column.role = Role::ignored;  // Only held-out rows fill it.
+      return;
+    }
+    if (contents.texts == 0) return standardise(contents, column);
+
+    const std::size_t words = contents.words.size();
+    if (words > kMostWords ||
+        (words > kFewValues && 2 * words > contents.texts && !named_as_text_[i])) {
+      // If they are numbers in a notation that is not read, the example shows it.
+      const std::vector<std::string>& all = contents.words.words();
+      const auto odd =
+          std::ranges::find_if(all, [](const auto& word) { return !parse_real(word); });
+      throw InputError(
+          path, fmt::format(
+                    "{} holds {} different texts, as names or dates would, such as {}; add it to "
+                    "--ignore-columns",
+                    schema_.title_of(i),
+                    words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words),
+                    quote(odd != all.end() ? *odd : all.front())));
+    }
+    column.role = Role::text;
+    column.words = contents.sorted_trained_words();
+  }
+
+  void settle_label(std::size_t i) {
+    Contents& contents = contents_[i];
+    Schema::Column& column = schema_.columns[i];
+    column.role = Role::label;
+    if (contents.texts == 0) {
+      const std::size_t distinct = contents.distinct.size();
+      const bool amounts =
+          !contents.whole ||
+          (distinct > kFewValues && (distinct > rows_ / 10 || distinct > contents.most_distinct));
+      schema_.numeric_target = goal_ == Goal::regression || (goal_ == Goal::automatic && amounts);
+      if (schema_.numeric_target) standardise(contents, column);
+    } else if (goal_ == Goal::regression || contents.words.size() > contents.most_words) {
+      throw InputError(fmt::format(
+          "{} is the label, in {}, and {}; choose another with --label-column", contents.first_text,
+          schema_.title_of(i),
+          goal_ == Goal::regression ? "regression needs a number" : "there are too many classes"));
+    } else {
+      // A class may well be called None.
+      for (const std::string& word : contents.words_for_missing.words()) contents.words.add(word);
+      column.words = contents.sorted_words();
+    }
+  }
+
+  const TableOptions& options_;
+  Goal goal_;
+  const Share& share_;
+  Schema schema_;
+  std::vector<Contents> contents_;
+  std::vector<bool> named_as_text_;
+  std::optional<std::size_t> label_;
+  bool guessed_ = false;
+  std::optional<NumberTally> tally_;
+  Peers* peers_ = nullptr;  // If they have the rest of the tally.
+  std::optional<Draft> draft_;
+  std::size_t rows_ = 0;
+};
+
+}  // namespace
+
+Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
+                     const TableOptions& options, Goal goal, const Share& share,
+                     std::optional<std::size_t> known_rows) {
+  for (Revisions revisions;;) {
+    std::optional<Census> census;
+    for (const std::string& path : paths) {
+      std::unique_ptr<TableRows> rows = open(path);
+      const bool first = !census;
+      if (first) census.emplace(*rows, options, goal, share, revisions, known_rows);
+      census->count(std::move(rows), path, first);
+    }
+    if (!census.value().revise(paths.front(), revisions))
+      return std::move(census).value().conclude(paths.front());
+  }
+}
+
+}  // namespace drover

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "drover/ps/client/table_client.h"
+#include "drover/workers/data/sampler.h"
+#include "drover/workers/data/source.h"
+#include "drover/workers/sparse/key_batch.h"
+#include "drover/workers/sparse/table_network.h"
+#include "drover/workers/trainer.h"
+
+namespace drover {
+
+/// Trains a model that lives in a table. It pulls and pushes only a batch's distinct keys, and asks
+/// for the next batch's rows before it computes on this one's.
+class TableLearner final : public Learner {
+ public:
+  /// Each batch of an evaluation costs a round trip, so small ones are not worth it.
+  static constexpr std::size_t kFewestToEvaluate = 1024;
+
+  struct Options {
+    int worker;
+    Problem problem;
+    TableModel model;
+    Itinerary itinerary;
+    std::uint64_t seed;
+    bool reads_ahead = true;  ///< Not if it cannot tell when its next turn will be.
+  };
+
+  /// The client must outlive it.
+  TableLearner(const Node& node, Device& device, SharedSplits data, Options options,
+               TableClient& client);
+
+  void begin() override {}
+  void prepare(const Stint& stint) override;
+  std::int64_t await() override;
+  void compute(const Stint& stint, const std::function<bool()>& go_on) override;
+  void push(bool more) override;
+  void discard() override {}
+  Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
+  std::optional<Error> fault() override { return std::nullopt; }
+  Traffic take_traffic() override { return client_.take_traffic(); }
+  std::span<float> residual() override { return {}; }
+  wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
+
+ private:
+  struct Fetch {
+    std::unique_ptr<KeyBatch> batch;
+    std::optional<Ticket> ticket;
+  };
+
+  void fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into);
+  /// Waits for a fetch, and returns its rows on the device.
+  ConstFloats receive(Fetch& fetch);
+  Score score(Deck& deck, bool one_batch, Ranking* ranking = nullptr);
+
+  const Node& node_;
+  Device& device_;
+  Options options_;
+  TableClient& client_;
+  BatchBounds bounds_;
+  Deck train_;
+  std::optional<Deck> test_;
+  std::optional<Deck> validation_;
+  TableNetwork network_;
+  Fetch current_;
+  Fetch next_;  // It stays in flight between grants.
+  std::vector<float> host_weights_;
+  std::vector<float> host_gradient_;
+  Mirror<float> weights_;
+  Mirror<float> gradient_;
+  ConstFloats rows_;
+  std::int64_t samples_ = 0;
+  std::optional<Ticket> pushed_;
+};
+
+}  // namespace drover

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "drover/core/error.h"
+#include "drover/core/immovable.h"
+#include "drover/workers/data/batch_schedule.h"
+#include "drover/workers/nn/ranking.h"
+#include "drover/workers/orders.h"
+
+namespace drover {
+
+/// What a worker does with its rows and the model. For each grant, the calls are:
+///
+///   begin, then (prepare, await, compute, push) for each stint, then await.
+class Learner : Immovable {
+ public:
+  virtual ~Learner() = default;
+
+  /// Asks for the weights.
+  virtual void begin() = 0;
+  /// Does what needs no weights, while they are on their way.
+  virtual void prepare(const Stint& stint) = 0;
+  /// Waits for what is in flight, and returns the last push's staleness.
+  virtual std::int64_t await() = 0;
+  /// Calls `go_on` after each batch, and stops short if it says no; only `discard` may then follow.
+  virtual void compute(const Stint& stint, const std::function<bool()>& go_on) = 0;
+  /// With `more`, also asks for the weights of the next stint.
+  virtual void push(bool more) = 0;
+  /// Instead of a push.
+  virtual void discard() = 0;
+
+  /// Of the rows trained on since the last call. It waits for the device.
+  virtual Score take_score() = 0;
+  /// Set once an update was refused because another worker's gradient was not finite; that worker
+  /// is about to say so. Throws if the gradient was this worker's. It waits for the device.
+  virtual std::optional<Error> fault() = 0;
+  /// Since the last call.
+  virtual Traffic take_traffic() = 0;
+  /// What compression has held back; empty without it.
+  virtual std::span<float> residual() = 0;
+
+  /// Scores rows at the weights as they are, and with two classes also ranks the test rows.
+  virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) = 0;
+};
+
+}  // namespace drover
