@@ -32,22 +32,22 @@ std::string seal_of(std::istream& file, std::uintmax_t bytes) {
 
 }  // namespace
 
-void add_seal(const std::filesystem::path& path) {
+void append_checksum(const std::filesystem::path& path) {
   std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary | std::ios::ate);
   if (!file) throw Error(system_message(errno));
-  const std::string seal = seal_of(file, file.tellg());
-  file.seekp(0, std::ios::end) << seal;
+  const std::string checksum = seal_of(file, file.tellg());
+  file.seekp(0, std::ios::end) << checksum;
   file.close();
   if (!file) throw Error(system_message(errno));
 }
 
-Seal check_seal(const std::filesystem::path& path) {
+Checksum verify_checksum(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary | std::ios::ate);
   std::string found(kLength, '\0');
   const std::streamoff bytes =
       file.seekg(-static_cast<std::streamoff>(kLength), std::ios::end).tellg();
-  if (!file.read(found.data(), kLength) || !found.starts_with(kPrefix)) return Seal::absent;
-  return found == seal_of(file, bytes) ? Seal::whole : Seal::broken;
+  if (!file.read(found.data(), kLength) || !found.starts_with(kPrefix)) return Checksum::absent;
+  return found == seal_of(file, bytes) ? Checksum::whole : Checksum::broken;
 }
 
 }  // namespace drover

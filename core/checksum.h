@@ -7,9 +7,9 @@
 
 namespace drover {
 
-enum class Seal : std::uint8_t { whole, broken, absent };
+enum class Checksum : std::uint8_t { whole, broken, absent };
 
-void add_seal(const std::filesystem::path& path);
-Seal check_seal(const std::filesystem::path& path);
+void append_checksum(const std::filesystem::path& path);
+Checksum verify_checksum(const std::filesystem::path& path);
 
 }  // namespace drover

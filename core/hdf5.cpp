@@ -330,14 +330,14 @@ void write_file(const std::filesystem::path& path, const std::function<void(cons
     Handle file(H5Fcreate(aside.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id()));
     fill(Object(Handle(H5Gopen2(file.id(), "/", H5P_DEFAULT))));
     check(H5Fclose(file.release()));
-    add_seal(aside);
+    append_checksum(aside);
   });
 }
 
 void verify_file(const std::filesystem::path& path) {
-  const Seal seal = check_seal(path);
-  if (seal == Seal::broken) throw Error("its checksum is wrong");
-  if (seal == Seal::whole) return;
+  const Checksum checksum = verify_checksum(path);
+  if (checksum == Checksum::broken) throw Error("its checksum is wrong");
+  if (checksum == Checksum::whole) return;
   // It is older than seals, or was edited; unless there is something where the seal would be.
   const Handle access = file_access();
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));

@@ -44,7 +44,7 @@ struct LoadResidual {
 /// Deliver or Discard, which may come before that answer.
 struct Turn {
   static constexpr Kind kKind{Channel::worker, 5};
-  Stint stint;
+  WorkItem work_item;
   std::int64_t slot = 0;  ///< A logical client's result is added to this slot of the stash,
   double share = 1;       ///< times this; and one Deliver pushes the slot.
 };

@@ -4,7 +4,7 @@
 
 namespace drover {
 
-void Stash::add(std::int64_t slot, double share) {
+void PendingUpdates::add(std::int64_t slot, double share) {
   const Floats gradient = exchange_.gradient();
   if (!slots_.contains(slot)) {
     if (spare_.empty()) spare_.emplace_back(device_, gradient.size());
@@ -15,7 +15,7 @@ void Stash::add(std::int64_t slot, double share) {
                                               static_cast<float>(share)});
 }
 
-void Stash::push(std::int64_t slot, std::int64_t samples, std::int64_t version) {
+void PendingUpdates::push(std::int64_t slot, std::int64_t samples, std::int64_t version) {
   if (samples > 0) {
     const Floats gradient = exchange_.gradient();
     const Floats kept = spare_.emplace_back(std::move(slots_.at(slot))).span();

@@ -9,9 +9,9 @@
 namespace drover {
 
 /// Keeps logical clients' results until the virtual clock says that they arrive.
-class Stash {
+class PendingUpdates {
  public:
-  Stash(Device& device, Exchange& exchange) : device_(device), exchange_(exchange) {}
+  PendingUpdates(Device& device, Exchange& exchange) : device_(device), exchange_(exchange) {}
 
   /// Adds `share` of the exchange's gradient to a slot.
   void add(std::int64_t slot, double share);

@@ -15,18 +15,18 @@ namespace drover {
 /// What a worker does with its rows and the model. For each grant, the calls are:
 ///
 ///   begin, then (prepare, await, compute, push) for each stint, then await.
-class Learner : Immovable {
+class Trainer : Immovable {
  public:
-  virtual ~Learner() = default;
+  virtual ~Trainer() = default;
 
   /// Asks for the weights.
   virtual void begin() = 0;
   /// Does what needs no weights, while they are on their way.
-  virtual void prepare(const Stint& stint) = 0;
+  virtual void prepare(const WorkItem& work_item) = 0;
   /// Waits for what is in flight, and returns the last push's staleness.
   virtual std::int64_t await() = 0;
   /// Calls `go_on` after each batch, and stops short if it says no; only `discard` may then follow.
-  virtual void compute(const Stint& stint, const std::function<bool()>& go_on) = 0;
+  virtual void compute(const WorkItem& work_item, const std::function<bool()>& go_on) = 0;
   /// With `more`, also asks for the weights of the next stint.
   virtual void push(bool more) = 0;
   /// Instead of a push.

@@ -11,10 +11,10 @@ constexpr Seconds kTimeToConfess = 5;
 
 }  // namespace
 
-Worker::Worker(Node& node, Learner& learner, Options options)
+Worker::Worker(Node& node, Trainer& trainer, Options options)
     : node_(node),
       clock_(node.clock()),
-      learner_(&learner),
+      trainer_(&trainer),
       options_(std::move(options)),
       orders_(node, Channel::worker),
       brake_(clock_, options_.slowdowns) {}
@@ -40,14 +40,14 @@ void Worker::obey(const Message& order) {
   } else if (order.is<wire::Deliver>()) {
     deliver(order.as<wire::Deliver>());
   } else if (order.is<wire::Discard>()) {
-    learner_->discard();
+    trainer_->discard();
   } else if (order.is<wire::TakeOver>()) {
-    learner_ = &options_.take_over(order.payload.as<int>());
+    trainer_ = &options_.take_over(order.payload.as<int>());
     node_.send(kCoordinatorRank, wire::TookOver{options_.number});
   } else if (order.is<wire::SaveResidual>()) {
-    node_.send(kCoordinatorRank, wire::Residual{}, node_.transport().copy_of(learner_->residual()));
+    node_.send(kCoordinatorRank, wire::Residual{}, node_.transport().copy_of(trainer_->residual()));
   } else if (order.is<wire::LoadResidual>()) {
-    const std::span<float> residual = learner_->residual();
+    const std::span<float> residual = trainer_->residual();
     std::ranges::copy(order.payload.as<float>(residual.size()), residual.begin());
     node_.send(kCoordinatorRank, wire::Residual{});
   } else {
@@ -57,25 +57,25 @@ void Worker::obey(const Message& order) {
 
 void Worker::evaluate(wire::Evaluate::Rows rows) {
   Ranking ranking;
-  wire::Evaluation result = learner_->evaluate(rows, ranking);
+  wire::Evaluation result = trainer_->evaluate(rows, ranking);
   result.worker = options_.number;
   node_.send(kCoordinatorRank, result, node_.transport().copy_of(ranking.bins()));
 }
 
 void Worker::train() {
   report_start_ = clock_.now();
-  learner_->begin();
+  trainer_->begin();
   for (bool more = true; more;) {
-    const Stint stint{batches_, grant_.local_steps,
-                      pushes_ + 1 == grant_.pushes ? grant_.rows_cut : 0};
+    const WorkItem work_item{batches_, grant_.local_steps,
+                             pushes_ + 1 == grant_.pushes ? grant_.rows_cut : 0};
     brake_.begin_step();
-    learner_->prepare(stint);
+    trainer_->prepare(work_item);
     await();
     if (clock_.now() - report_start_ >= options_.report_period) report();
 
-    learner_->compute(stint, [this] { return brake_.end_step(), true; });
+    trainer_->compute(work_item, [this] { return brake_.end_step(), true; });
     while (const auto order = orders_.try_receive()) grant_ = order->as<wire::Grant>();
-    batches_ = stint.end();
+    batches_ = work_item.end();
     more = pushes_ + 1 < grant_.pushes;
     push(more);
   }
@@ -85,34 +85,35 @@ void Worker::train() {
 
 void Worker::take_turn(const wire::Turn& turn) {
   const Seconds start = clock_.now();
-  learner_->begin();
+  trainer_->begin();
   brake_.begin_step();
-  learner_->prepare(turn.stint);
-  learner_->await();
-  wire::Finished finished{options_.number, turn.stint.client, clock_.now() - start};
+  trainer_->prepare(turn.work_item);
+  trainer_->await();
+  wire::Finished finished{options_.number, turn.work_item.client, clock_.now() - start};
 
   // A group's members must make the same calls, so one cannot stop short by itself.
-  const bool may_stop = !options_.grouped && options_.stash == nullptr;
+  const bool may_stop = !options_.grouped && options_.pending == nullptr;
   std::int64_t batches = 0;
-  learner_->compute(turn.stint, [&] {
+  trainer_->compute(turn.work_item, [&] {
     brake_.end_step();
     ++batches;
     if (may_stop && !verdict_) verdict_ = orders_.try_receive();
     return !verdict_ || !verdict_->is<wire::Discard>();
   });
-  if (options_.stash != nullptr) options_.stash->add(turn.slot, turn.share);
+  if (options_.pending != nullptr) options_.pending->add(turn.slot, turn.share);
 
-  finished.score = learner_->take_score();
+  finished.score = trainer_->take_score();
   finished.compute_seconds = clock_.now() - start - finished.read_seconds;
   if (batches > 0)
-    finished.share_done = static_cast<double>(batches) / static_cast<double>(turn.stint.batches);
+    finished.share_done =
+        static_cast<double>(batches) / static_cast<double>(turn.work_item.batches);
   node_.send(kCoordinatorRank, finished);
 }
 
 void Worker::deliver(const wire::Deliver& order) {
   report_start_ = clock_.now();
-  if (options_.stash != nullptr) {
-    options_.stash->push(order.slot, order.samples, order.version);
+  if (options_.pending != nullptr) {
+    options_.pending->push(order.slot, order.samples, order.version);
     ++pushes_;
   } else {
     push(false);
@@ -123,14 +124,14 @@ void Worker::deliver(const wire::Deliver& order) {
 
 void Worker::push(bool more) {
   const Seconds start = clock_.now();
-  learner_->push(more);
+  trainer_->push(more);
   ++pushes_;
   if (options_.grouped) report_.wait_seconds += clock_.now() - start;
 }
 
 void Worker::await() {
   const Seconds start = clock_.now();
-  const std::int64_t staleness = learner_->await();
+  const std::int64_t staleness = trainer_->await();
   report_.wait_seconds += clock_.now() - start;
   report_.staleness_sum += staleness;
   report_.staleness_max = std::max(report_.staleness_max, staleness);
@@ -139,11 +140,11 @@ void Worker::await() {
 void Worker::report() {
   // After a fault, this worker goes on so as not to block its group, but vouches for no more
   // pushes.
-  if (fault_ || (fault_ = learner_->fault())) return;
+  if (fault_ || (fault_ = trainer_->fault())) return;
   report_.worker = options_.number;
   report_.pushes = pushes_;
-  report_.score = learner_->take_score();
-  report_.traffic = learner_->take_traffic();
+  report_.score = trainer_->take_score();
+  report_.traffic = trainer_->take_traffic();
   const Seconds now = clock_.now();
   report_.compute_seconds = now - std::exchange(report_start_, now) - report_.wait_seconds;
   node_.send(kCoordinatorRank, std::exchange(report_, {}));

@@ -19,12 +19,12 @@ class Worker {
     Seconds report_period;
     bool grouped = false;
     std::vector<Slowdown> slowdowns;
-    Stash* stash = nullptr;  ///< If it hosts logical clients.
+    PendingUpdates* pending = nullptr;  ///< If it hosts logical clients.
     /// Replaces the learner with one that also has a part of these workers' rows.
-    std::function<Learner&(std::span<const int> lost)> take_over;
+    std::function<Trainer&(std::span<const int> lost)> take_over;
   };
 
-  Worker(Node& node, Learner& learner, Options options);
+  Worker(Node& node, Trainer& trainer, Options options);
 
   /// Follows the coordinator's orders until it is dismissed.
   void run();
@@ -41,7 +41,7 @@ class Worker {
 
   Node& node_;
   Clock& clock_;
-  Learner* learner_;
+  Trainer* trainer_;
   Options options_;
   Mailbox orders_;
   Brake brake_;

@@ -60,8 +60,8 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   group.write<double>("channel_scale", scales);
 }
 
-Table::Contents read_control(const hdf5::Object& file) {
-  Table::Contents control;
+MetricsTable::Contents read_control(const hdf5::Object& file) {
+  MetricsTable::Contents control;
   if (!file.has("control")) return control;
   const hdf5::Object group = file.open("control");
   for (const std::string& name : group.members()) control[name] = group.open(name).read<double>();
@@ -162,12 +162,13 @@ std::string describe(const std::vector<LostRank>& lost) {
 
 StoredMetrics read_tables(const hdf5::Object& group) {
   StoredMetrics tables;
-  for (const std::string& name : group.members()) tables[name] = Table::read(group.open(name));
+  for (const std::string& name : group.members())
+    tables[name] = MetricsTable::read(group.open(name));
   return tables;
 }
 
-void restore(std::vector<Table>& tables, const StoredMetrics& metrics) {
-  for (Table& table : tables) {
+void restore(std::vector<MetricsTable>& tables, const StoredMetrics& metrics) {
+  for (MetricsTable& table : tables) {
     if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
       table.restore(stored->second);
     }
@@ -181,7 +182,7 @@ void require_finite(std::span<const float> values, std::int64_t step) {
 }
 
 void write_checkpoint(const std::filesystem::path& path, const Manifest& manifest,
-                      const ModelWriter& model, const std::vector<Table>& metrics) {
+                      const ModelWriter& model, const std::vector<MetricsTable>& metrics) {
   hdf5::write_file(path, [&](const hdf5::Object& file) {
     file.set("format_version", Manifest::kFormatVersion);
     file.set("drover_version", std::string(DROVER_VERSION));
@@ -206,7 +207,7 @@ void write_checkpoint(const std::filesystem::path& path, const Manifest& manifes
     for (const auto& [name, values] : manifest.control) control.write<double>(name, values);
 
     const hdf5::Object tables = file.create_group("metrics");
-    for (const Table& table : metrics) table.write(tables);
+    for (const MetricsTable& table : metrics) table.write(tables);
   });
 }
 

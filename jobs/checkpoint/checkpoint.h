@@ -51,23 +51,23 @@ struct Manifest {
 
   Progress progress;
   std::vector<std::int64_t> positions;  ///< Each worker's batches so far.
-  Table::Contents control;              ///< The state of whatever steers the run, by name.
+  MetricsTable::Contents control;       ///< The state of whatever steers the run, by name.
   std::vector<LostRank> lost;
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
 };
 
-using StoredMetrics = std::map<std::string, Table::Contents>;
+using StoredMetrics = std::map<std::string, MetricsTable::Contents>;
 StoredMetrics read_tables(const hdf5::Object& group);
 /// Gives each table the stored rows of its name.
-void restore(std::vector<Table>& tables, const StoredMetrics& metrics);
+void restore(std::vector<MetricsTable>& tables, const StoredMetrics& metrics);
 
 /// Adds the arrays to a file that has the groups `model` and `optimizer`.
 using ModelWriter = std::function<void(const hdf5::Object& file)>;
 
 /// The metrics go in too, so that a resumed run continues them from exactly this step.
 void write_checkpoint(const std::filesystem::path& path, const Manifest& manifest,
-                      const ModelWriter& model, const std::vector<Table>& metrics);
+                      const ModelWriter& model, const std::vector<MetricsTable>& metrics);
 /// For a writer, so that a broken model does not replace a good one.
 void require_finite(std::span<const float> values, std::int64_t step);
 

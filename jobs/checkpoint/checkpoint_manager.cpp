@@ -14,30 +14,31 @@ namespace {
 constexpr Seconds kMetricsPeriod = 5;
 
 /// So that a sweep can tell a full disk from a trial's own fault.
-void write_folder(const Venue& venue, const std::function<void()>& write) {
+void write_folder(const RunContext& run_context, const std::function<void()>& write) {
   try {
     write();
   } catch (const ContentError&) {
     throw;
   } catch (const Error& error) {
-    if (venue.reviews.cannot_write && error.kind() != ErrorKind::interrupted)
-      venue.reviews.cannot_write();
+    if (run_context.rungs.cannot_write && error.kind() != ErrorKind::interrupted)
+      run_context.rungs.cannot_write();
     throw;
   }
 }
 
 }  // namespace
 
-std::optional<StoredRun> claim_run(const Venue& venue, const Config& config) {
-  RunFolder& folder = venue.folder;
+std::optional<StoredRun> claim_run(const RunContext& run_context, const Config& config) {
+  RunFolder& folder = run_context.folder;
   folder.check();
   if (is_there(folder.path() / "sweep.json")) folder.refuse("it holds a sweep");
   if (!config.resume && !config.overwrite) folder.require_unused();
-  if (!config.dry_run) write_folder(venue, [&] { folder.claim(venue.node.stop_token()); });
+  if (!config.dry_run)
+    write_folder(run_context, [&] { folder.claim(run_context.node.stop_token()); });
   std::optional<StoredRun> run = config.resume ? folder.find_run(verify_checkpoint) : std::nullopt;
   if (!run && !config.overwrite) folder.require_unused();
   if (!config.init_from.empty()) pretrained_manifest(config.init_from, verify_checkpoint);
-  if (run && run->warning) venue.console.warn(*run->warning);
+  if (run && run->warning) run_context.console.warn(*run->warning);
   return run;
 }
 
@@ -55,17 +56,18 @@ void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks) {
   node.run(tasks);
 }
 
-Keeper::Keeper(const Venue& venue, const Config& config, Metric metric, const Manifest& start,
-               const std::vector<Table>& tables)
-    : node_(venue.node),
+CheckpointManager::CheckpointManager(const RunContext& run_context, const Config& config,
+                                     Metric metric, const Manifest& start,
+                                     const std::vector<MetricsTable>& tables)
+    : node_(run_context.node),
       clock_(node_.clock()),
       config_(config),
       metric_(std::move(metric)),
-      console_(venue.console),
-      folder_(venue.folder),
-      venue_(venue),
+      console_(run_context.console),
+      folder_(run_context.folder),
+      run_context_(run_context),
       tables_(tables),
-      launched_(venue.launched),
+      launched_(run_context.launched),
       earlier_seconds_(start.wall_seconds),
       last_metrics_(clock_.now()),
       step_saved_(start.progress.steps),
@@ -73,8 +75,8 @@ Keeper::Keeper(const Venue& venue, const Config& config, Metric metric, const Ma
       lost_(start.lost),
       writer_(clock_) {}
 
-void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
-  write_folder(venue_, [&] {
+void CheckpointManager::open(const StartingPoint& start, const ModelWriter& untrained) {
+  write_folder(run_context_, [&] {
     if (!start.resumed())
       return folder_.start_run(start.manifest, untrained, tables_, node_.stop_token());
     folder_.resume_run(start.resumed_from, tables_);
@@ -84,7 +86,7 @@ void Keeper::open(const StartingPoint& start, const ModelWriter& untrained) {
   if (config_.tensorboard) events_.emplace(folder_.events(), step_saved_);
 }
 
-void Keeper::recall_best() {
+void CheckpointManager::recall_best() {
   const History& history = folder_.history();
   try {
     if (is_there(history.best_file())) verify_checkpoint(history.best_file());
@@ -97,7 +99,7 @@ void Keeper::recall_best() {
   if (!best_ || best_->metric.name == metric_.name) return;
   console_.warn(fmt::format("best.h5 was chosen by {}, and from now on {} decides",
                             printable(best_->metric.name), metric_.name));
-  for (const Table& table : tables_) {  // Its note may lack the figure that now counts.
+  for (const MetricsTable& table : tables_) {  // Its note may lack the figure that now counts.
     for (std::size_t row = 0; table.name() == "eval" && row < table.size(); ++row) {
       const std::optional<double> score = metric_.score(table.figures(row));
       if (score && table.at(row, "step") == static_cast<double>(best_->step))
@@ -109,23 +111,23 @@ void Keeper::recall_best() {
   history.replace_best(*best_, [] {});
 }
 
-bool Keeper::is_best(const Figures& figures) const {
+bool CheckpointManager::is_best(const Figures& figures) const {
   const bool has_best = best_ && (write_best_ || !best_gone_);
   return metric_.merit(figures) > (has_best ? metric_.merit(best_->figures) : std::nullopt);
 }
 
-bool Keeper::out_of_time() const {
+bool CheckpointManager::out_of_time() const {
   return node_.interrupted() || clock_.now() - launched_ >= config_.max_time.value_or(kNever);
 }
 
-bool Keeper::checkpoint_due() {
+bool CheckpointManager::checkpoint_due() {
   // On a disk that cannot keep up, checkpoints come less often, and training does not wait.
   const bool is_time =
       config_.checkpoint_every > 0 && clock_.now() - last_checkpoint_ >= config_.checkpoint_every;
   return (is_time || checkpoint_gone_) && !writer_.busy();
 }
 
-void Keeper::save(Manifest manifest, ModelWriter model, const Figures& figures) {
+void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures& figures) {
   manifest.wall_seconds = wall_seconds();
   manifest.lost = lost_;
   step_saved_ = manifest.progress.steps;
@@ -144,20 +146,20 @@ void Keeper::save(Manifest manifest, ModelWriter model, const Figures& figures) 
   });
 }
 
-void Keeper::mark_best(const Figures& figures) {
+void CheckpointManager::mark_best(const Figures& figures) {
   write_best_ = nullptr;
   in_background(linker_of_best(figures));
 }
 
-std::function<void()> Keeper::linker_of_best(const Figures& figures) {
+std::function<void()> CheckpointManager::linker_of_best(const Figures& figures) {
   best_ = {step_saved_, metric_, figures};
   return [this, best = *best_] {
     replace_best(best, [&](const auto& file) { replace_with_copy(file, folder_.checkpoint()); });
   };
 }
 
-void Keeper::replace_best(const History::Best& best,
-                          const std::function<void(const std::filesystem::path&)>& write) {
+void CheckpointManager::replace_best(
+    const History::Best& best, const std::function<void(const std::filesystem::path&)>& write) {
   folder_.verify();
   folder_.history().replace_best(best, [&] {
     folder_.verify();
@@ -166,7 +168,7 @@ void Keeper::replace_best(const History::Best& best,
   best_gone_ = false;
 }
 
-void Keeper::hold_best(const Figures& figures, Manifest manifest, ModelWriter model) {
+void CheckpointManager::hold_best(const Figures& figures, Manifest manifest, ModelWriter model) {
   manifest.wall_seconds = wall_seconds();
   best_ = {manifest.progress.steps, metric_, figures};
   write_best_ = [this, best = *best_, saved = std::move(manifest), arrays = std::move(model),
@@ -176,18 +178,18 @@ void Keeper::hold_best(const Figures& figures, Manifest manifest, ModelWriter mo
   };
 }
 
-void Keeper::publish_metrics() {
+void CheckpointManager::publish_metrics() {
   if (writer_.busy()) return check_writer();
   if (clock_.now() - last_metrics_ < kMetricsPeriod) return;
   last_metrics_ = clock_.now();
   in_background([this, tables = tables_] { write_metrics(tables); });
 }
 
-void Keeper::in_background(std::function<void()> write) {
+void CheckpointManager::in_background(std::function<void()> write) {
   finish_writing();
   writing_since_ = clock_.now();
   writer_.start([this, work = std::move(write)] {
-    write_folder(venue_, [&] {
+    write_folder(run_context_, [&] {
       secure_folder();
       work();
     });
@@ -195,7 +197,7 @@ void Keeper::in_background(std::function<void()> write) {
 }
 
 /// Training goes on only while it can be saved.
-void Keeper::secure_folder() {
+void CheckpointManager::secure_folder() {
   if (!folder_.remake()) return folder_.verify();
   checkpoint_gone_ = best_gone_ = true;
   if (events_) events_.emplace(folder_.events(), 0);
@@ -203,19 +205,19 @@ void Keeper::secure_folder() {
                             printable(folder_.path().string())));
 }
 
-void Keeper::finish_writing() {
+void CheckpointManager::finish_writing() {
   if (!writer_.wait_until(writing_since_ + config_.stall_timeout)) check_writer();
   writer_.finish();
 }
 
 /// A write that hangs cannot be cancelled, nor followed by another.
-void Keeper::check_writer() {
+void CheckpointManager::check_writer() {
   if (clock_.now() < writing_since_ + config_.stall_timeout) return;
   node_.abandon(node_.overdue(node_.rank(), "writing to " + printable(config_.out.string()),
                               config_.stall_timeout));
 }
 
-void Keeper::write_metrics(const std::vector<Table>& tables) {
+void CheckpointManager::write_metrics(const std::vector<MetricsTable>& tables) {
   try {
     folder_.write_metrics(tables);
     if (events_) events_->append(tables);
@@ -226,14 +228,14 @@ void Keeper::write_metrics(const std::vector<Table>& tables) {
   }
 }
 
-void Keeper::note_loss(int number, int rank, std::int64_t step, bool goes_on) {
+void CheckpointManager::note_loss(int number, int rank, std::int64_t step, bool goes_on) {
   lost_.push_back({number, rank, node_.transport().locations()[rank].host_name, step});
   if (!goes_on) return;
   console_.warn(fmt::format("{} has been silent for {:g} s; going on without it",
                             node_.transport().describe(rank), config_.timeout));
 }
 
-void Keeper::complete(Summary& summary) const {
+void CheckpointManager::complete(Summary& summary) const {
   summary.wall_seconds = wall_seconds();
   summary.lost = lost_;
   summary.checkpoint_step = step_on_disk_;
@@ -245,7 +247,7 @@ void Keeper::complete(Summary& summary) const {
   }
 }
 
-Summary Keeper::conclude(Summary summary) {
+Summary CheckpointManager::conclude(Summary summary) {
   in_background([&] {
     if (checkpoint_gone_) throw Error("the run folder was removed after the last checkpoint");
     if (write_best_) write_best_();
@@ -262,7 +264,7 @@ Summary Keeper::conclude(Summary summary) {
   return summary;
 }
 
-Summary Keeper::record_failure(Summary summary, const Error& error) {
+Summary CheckpointManager::record_failure(Summary summary, const Error& error) {
   // The first error is the one to report, even if the disk is what failed.
   const auto attempt = [](const std::function<void()>& write) {
     try {

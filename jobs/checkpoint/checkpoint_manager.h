@@ -16,16 +16,16 @@
 namespace drover {
 
 /// What a job lends its coordinator.
-struct Venue {
+struct RunContext {
   Node& node;
   Console& console;
   RunFolder& folder;
   Seconds launched;  ///< When this launch began, on the node's clock.
-  Reviews reviews;
+  Rungs rungs;
 };
 
 /// On rank 0, before anything else: claims --out, and finds the run to resume, if there is one.
-std::optional<StoredRun> claim_run(const Venue& venue, const Config& config);
+std::optional<StoredRun> claim_run(const RunContext& run_context, const Config& config);
 
 /// On every rank: runs its part in training. Bad input that is found this late is a failure, since
 /// a refusal would tell the user that the folder is unchanged.
@@ -33,11 +33,11 @@ void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks);
 
 /// Keeps a run on disk for its coordinator: knows when to save and when time is up, and writes in
 /// the background.
-class Keeper {
+class CheckpointManager {
  public:
   /// `tables` must outlive it.
-  Keeper(const Venue& venue, const Config& config, Metric metric, const Manifest& start,
-         const std::vector<Table>& tables);
+  CheckpointManager(const RunContext& run_context, const Config& config, Metric metric,
+                    const Manifest& start, const std::vector<MetricsTable>& tables);
 
   /// `untrained` writes a new run's first checkpoint. If it throws an InputError, the
   /// folder is as it was.
@@ -79,7 +79,7 @@ class Keeper {
   void recall_best();
   void check_writer();
   void secure_folder();
-  void write_metrics(const std::vector<Table>& tables);
+  void write_metrics(const std::vector<MetricsTable>& tables);
   void complete(Summary& summary) const;
 
   Node& node_;
@@ -88,8 +88,8 @@ class Keeper {
   Metric metric_;
   Console& console_;
   RunFolder& folder_;
-  const Venue& venue_;
-  const std::vector<Table>& tables_;
+  const RunContext& run_context_;
+  const std::vector<MetricsTable>& tables_;
   Seconds launched_;
   Seconds earlier_seconds_;
   Seconds last_checkpoint_ = 0;

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 /// A note that names no metric has only a score, by the first of these that the run measured.
 History::Best complete_note(std::int64_t step, double score, const fs::path& file) {
   StoredMetrics metrics = read_metrics(file);
-  const Table::Contents& eval = metrics["eval"];
+  const MetricsTable::Contents& eval = metrics["eval"];
   History::Best best{step, {"mean_return"}};
   for (const char* name : {"train_loss", "test_loss", "test_accuracy"}) {
     if (eval.contains(name)) best.metric.name = name;

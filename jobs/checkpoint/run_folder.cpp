@@ -11,10 +11,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void write_tables(const fs::path& path, const std::vector<Table>& tables) {
+void write_tables(const fs::path& path, const std::vector<MetricsTable>& tables) {
   hdf5::write_file(path, [&](const hdf5::Object& file) {
     file.set("format_version", Manifest::kFormatVersion);
-    for (const Table& table : tables) table.write(file);
+    for (const MetricsTable& table : tables) table.write(file);
   });
 }
 
@@ -79,7 +79,7 @@ std::optional<std::string> RunFolder::read_summary() const {
 }
 
 void RunFolder::start_run(const Manifest& manifest, const ModelWriter& model,
-                          const std::vector<Table>& tables, const std::stop_token& stop) {
+                          const std::vector<MetricsTable>& tables, const std::stop_token& stop) {
   if (make(stop)) require_unused();  // Another job may have made it meanwhile.
   start(files(), [&](const fs::path& staging) {
     const RunFolder first(staging);
@@ -89,7 +89,7 @@ void RunFolder::start_run(const Manifest& manifest, const ModelWriter& model,
   });
 }
 
-void RunFolder::resume_run(const fs::path& from, const std::vector<Table>& tables) {
+void RunFolder::resume_run(const fs::path& from, const std::vector<MetricsTable>& tables) {
   resume(files(), [&] { write_metrics(tables); });
   if (from == checkpoint()) return;
   if (is_there(checkpoint())) move_file(checkpoint(), damaged());
@@ -97,7 +97,8 @@ void RunFolder::resume_run(const fs::path& from, const std::vector<Table>& table
 }
 
 void RunFolder::write_checkpoint(const fs::path& file, const Manifest& manifest,
-                                 const ModelWriter& model, const std::vector<Table>& tables) const {
+                                 const ModelWriter& model,
+                                 const std::vector<MetricsTable>& tables) const {
   const auto checked_model = [&](const hdf5::Object& root) {
     model(root);
     verify();  // That may have taken long.
@@ -106,7 +107,7 @@ void RunFolder::write_checkpoint(const fs::path& file, const Manifest& manifest,
   drover::write_checkpoint(file, manifest, checked_model, tables);
 }
 
-void RunFolder::write_metrics(const std::vector<Table>& tables) const {
+void RunFolder::write_metrics(const std::vector<MetricsTable>& tables) const {
   verify();
   write_tables(metrics(), tables);
 }

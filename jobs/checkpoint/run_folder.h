@@ -41,14 +41,14 @@ class RunFolder : public OutFolder {
   // One of these two opens the folder. If it throws an InputError, nothing has changed.
   /// Writes the first checkpoint, and sets any earlier run aside.
   void start_run(const Manifest& manifest, const ModelWriter& model,
-                 const std::vector<Table>& tables, const std::stop_token& stop);
+                 const std::vector<MetricsTable>& tables, const std::stop_token& stop);
   /// Makes `from` the latest checkpoint.
-  void resume_run(const std::filesystem::path& from, const std::vector<Table>& tables);
+  void resume_run(const std::filesystem::path& from, const std::vector<MetricsTable>& tables);
 
   // These need the folder to be open.
   void write_checkpoint(const std::filesystem::path& file, const Manifest& manifest,
-                        const ModelWriter& model, const std::vector<Table>& tables) const;
-  void write_metrics(const std::vector<Table>& tables) const;
+                        const ModelWriter& model, const std::vector<MetricsTable>& tables) const;
+  void write_metrics(const std::vector<MetricsTable>& tables) const;
 
  private:
   std::filesystem::path metrics() const { return path() / "metrics.h5"; }

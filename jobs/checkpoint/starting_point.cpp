@@ -21,7 +21,7 @@ ModelLabel label_of(const Plan& plan) {
     return {plan.model->torch(), fmt::format("{}", fmt::join(architecture.layers, ",")),
             loss_kinds().name_of(architecture.loss)};
   }
-  const Problem& problem = plan.facts.problem;
+  const Problem& problem = plan.job_info.problem;
   const bool copied = has_dense_copy(*plan.table, problem.shape.size());
   return {copied ? Model(design(plan.config.model, problem, plan.config.bias)).torch() : "",
           plan.table->describe(), loss_kinds().name_of(plan.table->loss)};
@@ -35,11 +35,11 @@ std::string describe_data(std::int64_t rows, const Problem& problem) {
 
 void require_same_run(const Manifest& stored, const Plan& plan) {
   const Sameness same(plan.config.out);
-  const Problem& problem = plan.facts.problem;
+  const Problem& problem = plan.job_info.problem;
   same.require("data", describe_data(stored.rows, stored.problem),
                describe_data(plan.rows, problem));
   if (stored.fingerprint &&
-      static_cast<std::uint64_t>(*stored.fingerprint) != plan.facts.fingerprint) {
+      static_cast<std::uint64_t>(*stored.fingerprint) != plan.job_info.fingerprint) {
     throw InputError(fmt::format(
         "cannot resume {}: its data was {}, and the rows of {} have other values{}; use "
         "the same, or start another --out with --init-from",
@@ -53,13 +53,14 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
   if (!plan.table && !stored.model.torch.empty())
     same.require("model", stored.model.torch, label.torch);
   same.require("model", stored.model.layers, label.layers);
-  same.require_optimizer(stored, plan.method.learning.optimizer.name, plan.method.state_names);
+  same.require_optimizer(stored, plan.hyperparameters.learning.optimizer.name,
+                         plan.hyperparameters.state_names);
 
   // The optimizer's state is in units that these decide.
   const auto pushes = [](bool moves) { return moves ? "the move of local steps" : "a gradient"; };
   same.require("push", pushes(chosen(stored.settings, "server-lr")),
-               pushes(plan.method.local.has_value()));
-  if (plan.method.learning.optimizer.name != "ftrl") return;
+               pushes(plan.hyperparameters.local.has_value()));
+  if (plan.hyperparameters.learning.optimizer.name != "ftrl") return;
   const Settings now = plan.settings();
   for (const char* flag : {"lr", "epsilon", "l1", "l2"}) {
     if (parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag))) continue;
@@ -137,14 +138,14 @@ StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRu
   if (run) start = {.manifest = run->manifest, .resumed_from = run->path};
   Manifest& manifest = start.manifest;
   manifest.settings = plan.settings();
-  manifest.problem = plan.facts.problem;
+  manifest.problem = plan.job_info.problem;
   manifest.rows = plan.rows;
   const Holdout& holdout = plan.config.data.holdout;
   manifest.split = !holdout.any() ? "" : holdout.by_contents ? "contents" : "place";
-  manifest.fingerprint = static_cast<std::int64_t>(plan.facts.fingerprint);
+  manifest.fingerprint = static_cast<std::int64_t>(plan.job_info.fingerprint);
   manifest.model = label_of(plan);
-  manifest.state_names = plan.method.state_names;
-  manifest.positions = plan.facts.positions;
+  manifest.state_names = plan.hyperparameters.state_names;
+  manifest.positions = plan.job_info.positions;
   if (!plan.clients.empty()) {
     start.speeds =
         client_speeds(plan.config.selection.profiles, plan.clients.size(), plan.config.seed);

@@ -121,7 +121,7 @@ bool is_weights_file(const fs::path& path) {
   const Container container = container_of(path);
   if (container != Container::hdf5) return container != Container::unknown;
   try {
-    return check_seal(path) == Seal::absent &&
+    return verify_checksum(path) == Checksum::absent &&
            !hdf5::open_file(path).has_attribute("format_version");
   } catch (const Error&) {
     return false;  // Reading it as a checkpoint will name the damage.

@@ -30,7 +30,7 @@
 namespace drover {
 namespace {
 
-Surroundings surroundings_of(const Launch& launch, Console& console, Seconds deadline = kNever) {
+JobContext context_of(const Launch& launch, Console& console, Seconds deadline = kNever) {
   return {console,
           [&clock = launch.clock, deadline] { return signalled() || clock.now() > deadline; },
           abort_job, launch.launcher.unbinding_advice()};
@@ -73,7 +73,7 @@ ExitStatus training_command(const Launch& launch) {
           "--tolerate-failures says");
     }
     return kJob(launch.transport, launch.clock, launch.config,
-                surroundings_of(launch, console, deadline_of(launch, console)));
+                context_of(launch, console, deadline_of(launch, console)));
   }();
   if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
   if (outcome.error) return give_up(launch, *outcome.error);
@@ -87,7 +87,7 @@ ExitStatus training_command(const Launch& launch) {
 ExitStatus doctor_command(const Launch& launch) {
   Console console(std::cout, ProgressStyle::none, {});
   const auto error =
-      doctor(launch.transport, launch.clock, launch.config, surroundings_of(launch, console));
+      doctor(launch.transport, launch.clock, launch.config, context_of(launch, console));
   return error ? give_up(launch, *error) : kDone;
 }
 
@@ -102,15 +102,15 @@ ExitStatus evaluate_command(const Launch& launch) {
   std::string summary;
   const auto job = launch.config.play.environment.empty() ? evaluate : play_back;
   const auto error =
-      job(launch.transport, launch.clock, launch.config, surroundings_of(launch, console), summary);
+      job(launch.transport, launch.clock, launch.config, context_of(launch, console), summary);
   return error ? give_up(launch, *error) : finish_with(summary);
 }
 
 ExitStatus predict_command(const Launch& launch) {
   Console console(std::cerr, ProgressStyle::none, {});
   std::string text;
-  const auto error = predict(launch.transport, launch.clock, launch.config,
-                             surroundings_of(launch, console), text);
+  const auto error =
+      predict(launch.transport, launch.clock, launch.config, context_of(launch, console), text);
   return error ? give_up(launch, *error) : finish_with(text);
 }
 
@@ -130,7 +130,7 @@ class MpiTrials final : public TrialRunner {
   explicit MpiTrials(const Launch& launch) : launch_(launch) {}
 
   void join(int group, int place) override {
-    const Tripwire tripwire(std::max(launch_.config.timeout, kLeastToStart));
+    const Watchdog watchdog(std::max(launch_.config.timeout, kLeastToStart));
     MPI_Comm split = MPI_COMM_NULL;
     mpi::check(MPI_Comm_split(MPI_COMM_WORLD, group, place, &split));
     group_.emplace(split, launch_.config.timeout);
@@ -138,7 +138,7 @@ class MpiTrials final : public TrialRunner {
   }
 
   Outcome run(const std::string& command, const Settings& flags,
-              const Surroundings& surroundings) override {
+              const JobContext& context) override {
     const Command& meant = commands().at(command);
     const auto agreed = agree_on_config(group_.value(), meant.flags(), [&] {
       return meant.read_settings(write_command_line(meant.flags(), flags));
@@ -146,11 +146,11 @@ class MpiTrials final : public TrialRunner {
     if (const auto* error = std::get_if<Error>(&agreed)) return {.error = *error};
     const auto& config = std::get<Config>(agreed);
     {
-      const Tripwire tripwire(std::max(config.timeout, kLeastToStart));
+      const Watchdog watchdog(std::max(config.timeout, kLeastToStart));
       transport_ = make_mpi_transport(group_.value().handle(), launch_.clock,
                                       {config.shared_memory, config.timeout});
     }
-    return (command == "train" ? train : impala)(*transport_, launch_.clock, config, surroundings);
+    return (command == "train" ? train : impala)(*transport_, launch_.clock, config, context);
   }
 
  private:
@@ -164,7 +164,7 @@ ExitStatus sweep_command(const Launch& launch) {
   MpiTrials trials(launch);
   const SweepOutcome outcome =
       sweep(launch.transport, launch.clock, launch.config, launch.arguments,
-            surroundings_of(launch, console, deadline_of(launch, console)), trials);
+            context_of(launch, console, deadline_of(launch, console)), trials);
   const ExitStatus status = finish_with(outcome.summary);
   return outcome.error         ? give_up(launch, *outcome.error)
          : outcome.interrupted ? kStoppedEarly

@@ -60,7 +60,7 @@ void abort_job(const Error& error) {
     pause_for_the_speaker();
   } else {
     print(error);
-    const Tripwire tripwire(10);
+    const Watchdog watchdog(10);
     MPI_Abort(MPI_COMM_WORLD, kFailed);
   }
   std::_Exit(kFailed);
@@ -71,13 +71,13 @@ void leave_without_mpi(Transport& transport, ExitStatus status, bool speaks) {
   // An abort ends them anyway, and then its status is the one that the launcher passes on.
   if (status != kFailed || Launcher::recovers()) transport.end_abandoned();
   if (speaks && status == kFailed) {
-    const Tripwire tripwire(10);
+    const Watchdog watchdog(10);
     MPI_Abort(MPI_COMM_WORLD, kFailed);
   }
   std::_Exit(status);
 }
 
-Tripwire::Tripwire(Seconds patience) {
+Watchdog::Watchdog(Seconds patience) {
   std::signal(SIGALRM, [](int) {
     constexpr std::string_view kText =
         "drover: error: MPI is stuck in starting or ending, so a rank may be frozen; check the "
@@ -88,7 +88,7 @@ Tripwire::Tripwire(Seconds patience) {
   alarm(static_cast<unsigned>(std::ceil(std::min(patience, 1e9))));
 }
 
-Tripwire::~Tripwire() {
+Watchdog::~Watchdog() {
   alarm(0);
 }
 

@@ -33,10 +33,10 @@ bool signalled();
 [[noreturn]] void leave_without_mpi(Transport& transport, ExitStatus status, bool speaks);
 
 /// While it lives, ends the process after `patience`. It is for MPI's calls that have no deadline.
-class Tripwire : Immovable {
+class Watchdog : Immovable {
  public:
-  explicit Tripwire(Seconds patience);
-  ~Tripwire();
+  explicit Watchdog(Seconds patience);
+  ~Watchdog();
 };
 
 /// Has `text` printed if this process ends before `cancel`, in whatever way. MPI ends a process

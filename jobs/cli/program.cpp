@@ -60,7 +60,7 @@ ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words
   world.free();
   if (config == nullptr) return kBadInput;
   const std::unique_ptr<Transport> transport = [&] {
-    const Tripwire tripwire(start_timeout(words));
+    const Watchdog watchdog(start_timeout(words));
     return make_mpi_transport(MPI_COMM_WORLD, clock, {config->shared_memory, config->timeout});
   }();
   advice.cancel();
@@ -78,7 +78,7 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   launcher.tune_mpi();
   int provided = 0;
   {
-    const Tripwire tripwire(start_timeout(command));
+    const Watchdog watchdog(start_timeout(command));
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   }
   int size = 0;
@@ -93,7 +93,7 @@ ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
     abort_job(to_error(std::current_exception(), "starting the job"));
   }
   advice.cancel();
-  const Tripwire tripwire(start_timeout(command));
+  const Watchdog watchdog(start_timeout(command));
   MPI_Finalize();
   return status;
 }

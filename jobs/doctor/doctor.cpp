@@ -21,11 +21,11 @@ constexpr double kProbeBytes = kProbeFloats * sizeof(float);
 /// Every rank is a worker of one group, as in `--sync allreduce`.
 class Examination {
  public:
-  Examination(Node& node, const Config& config, const Surroundings& surroundings)
+  Examination(Node& node, const Config& config, const JobContext& context)
       : node_(node),
         ranks_(node.transport().locations()),
         config_(config),
-        surroundings_(surroundings),
+        context_(context),
         rendezvous_(node, config.timeout),
         placement_(workers_only(node.size())) {
     config_.groups.size = node.size();
@@ -35,18 +35,19 @@ class Examination {
   void run() {
     say("drover", fmt::format("{}, with {} and HDF5 {}", DROVER_VERSION, mpi::library_version(),
                               hdf5::library_version()));
-    const Hardware hardware = survey();
+    const Hardware hardware = info();
     const std::span<std::byte> bytes = node_.open_window(2 * kProbeFloats * sizeof(float));
     const std::span window(reinterpret_cast<float*>(bytes.data()), 2 * kProbeFloats);
-    Station station = open_station(node_, rendezvous_, config_, placement_, hardware, bytes);
+    DeviceContext device_context =
+        open_device(node_, rendezvous_, config_, placement_, hardware, bytes);
 
-    if (station.group) {
-      const Seconds seconds = time_allreduce(node_, station, window, config_.timeout);
+    if (device_context.group) {
+      const Seconds seconds = time_allreduce(node_, device_context, window, config_.timeout);
       rendezvous_.gather({}, "in an allreduce");
       say("allreduce", fmt::format("{} through {}: {}", format_bytes(kProbeBytes),
                                    hardware.nccl[0] ? "NCCL" : "MPI", rate(seconds, 1)));
-    } else if (!station.device->uses_host_memory() && gpu_backend().has_nccl()) {
-      check_lone_nccl(node_, station, window, config_.timeout);
+    } else if (!device_context.device->uses_host_memory() && gpu_backend().has_nccl()) {
+      check_lone_nccl(node_, device_context, window, config_.timeout);
       say("allreduce",
           "NCCL starts, sums and ends on one GPU; run this under mpirun to check the links between "
           "ranks");
@@ -56,8 +57,8 @@ class Examination {
     const Seconds seconds = time_push_and_pull(node_, rendezvous_, window, config_.timeout);
     say("push, pull", fmt::format("{} from each rank to a server on rank 0: {} each way",
                                   format_bytes(kProbeBytes), rate(seconds, node_.size())));
-    check_gpus(hardware, *station.device);
-    if (leads()) surroundings_.console.say("All checks passed.");
+    check_gpus(hardware, *device_context.device);
+    if (leads()) context_.console.say("All checks passed.");
     rendezvous_.broadcast({});
   }
 
@@ -65,7 +66,7 @@ class Examination {
   bool leads() const { return node_.rank() == 0; }
 
   void say(std::string_view topic, std::string_view text) const {
-    if (leads()) surroundings_.console.say(fmt::format("{:<11} {}", topic, text));
+    if (leads()) context_.console.say(fmt::format("{:<11} {}", topic, text));
   }
 
   static std::string rate(Seconds seconds, int senders) {
@@ -73,38 +74,39 @@ class Examination {
                        format_bytes(senders * kProbeBytes / seconds));
   }
 
-  Hardware survey() {
+  Hardware info() {
     const Fabric fabric = probe_fabric();
-    Survey mine;
+    RankInfo mine;
     node_.run({[&] {
-                mine = {probe_machine(), survey_gpus(config_.gpu.device)};
+                mine = {probe_machine(), find_gpus(config_.gpu.device)};
               }},
               config_.timeout, "looking for its GPUs");
     const auto gather = [&](std::string_view text) {
       return rendezvous_.gather(text, "looking for its GPUs");
     };
-    const std::vector<Survey> surveys = gather_surveys(rendezvous_, mine, "looking for its GPUs");
+    const std::vector<RankInfo> rank_infos =
+        gather_rank_info(rendezvous_, mine, "looking for its GPUs");
     const auto versions = gather(mine.gpus.visible.empty() ? "" : gpu_backend().versions());
     const auto transports = gather(fabric.transport);
     const auto idle_ports = gather(fabric.has_fast_port && !fabric.uses_fast_port ? "idle" : "");
 
-    Facts facts;
+    JobInfo job_info;
     if (leads()) {
       const Allotment allotment =
-          allot_hardware(config_, placement_, ranks_, surveys, surroundings_.unbinding_advice);
-      facts.hardware = allotment.hardware;
-      list_ranks(surveys, facts.hardware, transports);
+          allot_hardware(config_, placement_, ranks_, rank_infos, context_.unbinding_advice);
+      job_info.hardware = allotment.hardware;
+      list_ranks(rank_infos, job_info.hardware, transports);
       for (const std::string& text : std::set(versions.begin(), versions.end())) {
         if (!text.empty()) say("cuda", text);
       }
       for (const std::string& notice : allotment.notices) say("device", notice);
-      for (const std::string& warning : allotment.warnings) surroundings_.console.warn(warning);
+      for (const std::string& warning : allotment.warnings) context_.console.warn(warning);
       warn_of_tcp(idle_ports);
     }
-    return share_facts(rendezvous_, facts).hardware;
+    return share_job_info(rendezvous_, job_info).hardware;
   }
 
-  void list_ranks(const std::vector<Survey>& surveys, const Hardware& hardware,
+  void list_ranks(const std::vector<RankInfo>& rank_infos, const Hardware& hardware,
                   const std::vector<std::string>& transports) const {
     std::vector<std::vector<std::string>> rows{
         {"rank", "host", "cores", "sees", "device", "MPI transport"}};
@@ -112,20 +114,20 @@ class Examination {
       const GpuInfo& gpu = hardware.gpus[rank];
       rows.push_back(
           {std::to_string(rank), printable(ranks_[rank].host_name),
-           format_cores(surveys[rank].machine.cores),
-           counted(std::ssize(surveys[rank].gpus.visible), "GPU"),
+           format_cores(rank_infos[rank].machine.cores),
+           counted(std::ssize(rank_infos[rank].gpus.visible), "GPU"),
            gpu.uuid.empty() ? "cpu" : printable(gpu.label()) + ", " + format_bytes(gpu.memory),
            node_.size() == 1 ? "none needed" : transports[rank]});
     }
     const std::string table = format_table(rows);
-    surroundings_.console.say(std::string_view(table).substr(0, table.size() - 1));
+    context_.console.say(std::string_view(table).substr(0, table.size() - 1));
   }
 
   void warn_of_tcp(const std::vector<std::string>& idle_ports) const {
     const auto idle = std::ranges::find(idle_ports, "idle");
     const bool one_host = std::ranges::count(ranks_, 0, &Location::host) == node_.size();
     if (idle == idle_ports.end() || one_host) return;
-    surroundings_.console.warn(fmt::format(
+    context_.console.warn(fmt::format(
         "{} has an active InfiniBand port, but its MPI uses TCP; use an MPI that was built with "
         "UCX, and give mpirun --mca pml ucx",
         node_.transport().describe(static_cast<int>(idle - idle_ports.begin()))));
@@ -156,7 +158,7 @@ class Examination {
   Node& node_;
   const std::vector<Location>& ranks_;
   Config config_;
-  const Surroundings& surroundings_;
+  const JobContext& context_;
   Rendezvous rendezvous_;
   Placement placement_;
 };
@@ -164,9 +166,9 @@ class Examination {
 }  // namespace
 
 std::optional<Error> doctor(Transport& transport, Clock& clock, const Config& config,
-                            const Surroundings& surroundings) {
-  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
-  return node.conduct([&] { Examination(node, config, surroundings).run(); });
+                            const JobContext& context) {
+  Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
+  return node.conduct([&] { Examination(node, config, context).run(); });
 }
 
 }  // namespace drover

@@ -44,7 +44,7 @@ std::vector<float> movement(Device& device, const std::string& data, const std::
   Dataset rows = load_splits({data}, {}, {}).train;
   const Problem problem =
       pose_problem(Goal::automatic, Profile::of(rows, Goal::automatic), data, {}, "");
-  Feeder feeder(device, std::move(rows), problem, kBatch);
+  DataLoader loader(device, std::move(rows), problem, kBatch);
   Network network(device, design(model, problem, true), kBatch);
   const std::size_t size = network.model().size();
   Shard shard(device, size, {{.name = "nesterov"}, {.lr = 0.05}});
@@ -54,7 +54,7 @@ std::vector<float> movement(Device& device, const std::string& data, const std::
 
   const DeviceArray<float> gradient(device, size);
   for (std::size_t step = 0; step < kSteps; ++step) {
-    const Batch batch = feeder.shuffled(1, {step * kBatch, (step + 1) * kBatch});
+    const Batch batch = loader.shuffled(1, {step * kBatch, (step + 1) * kBatch});
     network.differentiate(shard.weights(), batch, step, gradient.span());
     shard.apply(gradient.span(), device.squared_norm(gradient.span()), kBatch);
   }
@@ -66,13 +66,14 @@ std::vector<float> movement(Device& device, const std::string& data, const std::
 
 }  // namespace
 
-Seconds time_allreduce(Node& node, Station& station, std::span<float> window, Seconds patience) {
+Seconds time_allreduce(Node& node, DeviceContext& device_context, std::span<float> window,
+                       Seconds patience) {
   Seconds seconds = 0;
-  const Mirror<float> values(*station.device, window.first(kProbeFloats));
+  const Mirror<float> values(*device_context.device, window.first(kProbeFloats));
   const auto sum = [&] {
-    station.group->start_sum(values, {0, kProbeFloats});
-    station.group->finish();
-    station.device->squared_norm(values.on_device().first(1));  // Waits for the device.
+    device_context.group->start_sum(values, {0, kProbeFloats});
+    device_context.group->finish();
+    device_context.device->squared_norm(values.on_device().first(1));  // Waits for the device.
   };
   const auto probe = [&] {
     seconds = time_repeats(node.clock(), sum);
@@ -84,12 +85,12 @@ Seconds time_allreduce(Node& node, Station& station, std::span<float> window, Se
     // Up to 5,792 ranks, every partial sum is a whole number that a float holds.
     if (ranks * ranks < 0x1p25F)
       require_all(values.host(), ranks * (ranks + 1) / 2, node, "an allreduce");
-    station.group->close();
+    device_context.group->close();
   };
   try {
     node.run({probe}, patience, "in an allreduce");
   } catch (const Error&) {
-    station.group.reset();  // Until NCCL has ended, freeing `values` may block.
+    device_context.group.reset();  // Until NCCL has ended, freeing `values` may block.
     throw;
   }
   return seconds;
@@ -126,14 +127,15 @@ Seconds time_push_and_pull(Node& node, Rendezvous& rendezvous, std::span<float> 
   return seconds;
 }
 
-void check_lone_nccl(Node& node, Station& station, std::span<float> window, Seconds patience) {
+void check_lone_nccl(Node& node, DeviceContext& device_context, std::span<float> window,
+                     Seconds patience) {
   const auto join = [&] {
     const GpuBackend& backend = gpu_backend();
-    station.group =
-        backend.join(*station.device, {backend.new_group_id(), 0, 1, patience, node.stop_token()});
+    device_context.group = backend.join(
+        *device_context.device, {backend.new_group_id(), 0, 1, patience, node.stop_token()});
   };
   node.run({join}, patience, "starting NCCL");
-  time_allreduce(node, station, window, patience);
+  time_allreduce(node, device_context, window, patience);
 }
 
 double disagreement_with_cpu(Device& device) {

@@ -26,22 +26,23 @@ namespace {
 
 using Json = nlohmann::json;
 /// Samples of each class, by owner.
-using Holdings = std::map<std::uint32_t, SampleCounts>;
+using SamplesByOwner = std::map<std::uint32_t, SampleCounts>;
 
 class Evaluation {
  public:
-  Evaluation(Node& node, Config config, const Surroundings& surroundings)
+  Evaluation(Node& node, Config config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
-        surroundings_(surroundings),
+        context_(context),
         rendezvous_(node, config_.stall_timeout) {}
 
   std::string run() {
     share_.memory =
         share_memory(node_, rendezvous_, workers_only(node_.size()).workers, probe_machine());
-    Survey mine;
+    RankInfo mine;
     in_task("loading its data", [&] { mine = load(); });
-    const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
+    const DeviceContext device_context =
+        open_lone_device(node_, rendezvous_, config_, context_, mine);
     if (config_.testing.chooses()) keep_chosen_rows();
 
     Score score;
@@ -49,14 +50,14 @@ class Evaluation {
     Confusion confusion = blank_confusion(problem());
     in_task("scoring its rows", [&] {
       const auto visit = [&](ConstFloats outputs, std::span<const float> targets) {
-        if (problem().classes.size() == 2) ranking.add(*station.device, outputs, targets);
+        if (problem().classes.size() == 2) ranking.add(*device_context.device, outputs, targets);
         if (!confusion.empty())
-          count_predictions(model_->interpret(*station.device, outputs, targets.size()), targets,
-                            confusion);
+          count_predictions(model_->interpret(*device_context.device, outputs, targets.size()),
+                            targets, confusion);
       };
-      score = model_->score(*station.device, std::move(data_), visit, share_);
+      score = model_->score(*device_context.device, std::move(data_), visit, share_);
     });
-    report_warnings(rendezvous_, warnings_, surroundings_.console);
+    report_warnings(rendezvous_, warnings_, context_.console);
     const std::span<const Ranking::Bin> bins = ranking.bins();
     const std::vector<Json> parts = gather({score, std::vector(bins.begin(), bins.end()),
                                             model_->manifest().progress.steps, confusion});
@@ -77,11 +78,11 @@ class Evaluation {
     return all;
   }
 
-  Survey load() {
+  RankInfo load() {
     if (node_.rank() == 0) verify_checkpoint(checkpoint_at(config_.checkpoint));
     model_.emplace(config_.checkpoint);
     if (model_->is_table()) config_.gpu.prefer_cpu();
-    Survey survey{probe_machine(), survey_gpus(config_.gpu.device)};
+    RankInfo info{probe_machine(), find_gpus(config_.gpu.device)};
     const bool has_test = brings_test_split(config_.data);
     if (config_.split == Split::test && !has_test) {
       throw InputError(config_.data.path, "it has no test split; leave --split out");
@@ -94,7 +95,7 @@ class Evaluation {
                        problem().schema, partition);
     const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
     if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
-    return survey;
+    return info;
   }
 
   /// Regression has one category.
@@ -105,15 +106,15 @@ class Evaluation {
     const auto category = [&](std::size_t row) {
       return categories() == 1 ? 0 : static_cast<std::size_t>(targets[row]);
     };
-    Holdings held;
+    SamplesByOwner held;
     for (std::size_t row = 0; row < data_.rows(); ++row) {
       ++held.try_emplace(data_.owners[row], categories()).first->second[category(row)];
     }
 
     const std::vector<Json> all_held = gather(held);
-    Holdings wanted;
+    SamplesByOwner wanted;
     if (node_.rank() == 0) in_task("choosing participants", [&] { wanted = choose(all_held); });
-    wanted = Json::parse(rendezvous_.broadcast(Json(wanted).dump())).get<Holdings>();
+    wanted = Json::parse(rendezvous_.broadcast(Json(wanted).dump())).get<SamplesByOwner>();
 
     std::vector<std::uint32_t> rows;
     for (std::uint32_t row = 0; row < data_.rows(); ++row) {
@@ -123,7 +124,7 @@ class Evaluation {
     data_ = data_.pick(rows);
   }
 
-  Holdings choose(const std::vector<Json>& all_held) {
+  SamplesByOwner choose(const std::vector<Json>& all_held) {
     const std::size_t clients = config_.selection.partition.clients;
     TesterPool pool{.categories = {"rows"}};
     if (categories() > 1) pool.categories.clear();
@@ -135,13 +136,13 @@ class Evaluation {
       pool.profiles.push_back({SampleCounts(categories()), speed.ms_per_sample, speed.bandwidth});
     }
     for (const Json& held : all_held) {
-      for (auto& [owner, counts] : held.get<Holdings>())
+      for (auto& [owner, counts] : held.get<SamplesByOwner>())
         pool.profiles.at(owner).samples = std::move(counts);
     }
 
     TestingRequest request = config_.testing;
     request.model_size = model_->bytes();
-    Holdings wanted;
+    SamplesByOwner wanted;
     for (Assignment& assignment : choose_testers(pool, request, config_.seed, selection_)) {
       wanted[assignment.client] = std::move(assignment.samples);
     }
@@ -193,12 +194,12 @@ class Evaluation {
     }
     if (!total.empty()) summary["confusion"] = total;
     if (const std::string table = describe(total, problem()); !table.empty())
-      surroundings_.console.say(table.substr(0, table.size() - 1));
+      context_.console.say(table.substr(0, table.size() - 1));
   }
 
   Node& node_;
   Config config_;
-  const Surroundings& surroundings_;
+  const JobContext& context_;
   Rendezvous rendezvous_;
 
   Warnings warnings_;
@@ -214,9 +215,9 @@ class Evaluation {
 }  // namespace
 
 std::optional<Error> evaluate(Transport& transport, Clock& clock, const Config& config,
-                              const Surroundings& surroundings, std::string& summary) {
-  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
-  return node.conduct([&] { summary = Evaluation(node, config, surroundings).run(); });
+                              const JobContext& context, std::string& summary) {
+  Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
+  return node.conduct([&] { summary = Evaluation(node, config, context).run(); });
 }
 
 }  // namespace drover

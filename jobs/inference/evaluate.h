@@ -12,6 +12,6 @@ namespace drover {
 /// Scores a checkpoint, with the rows shared among all ranks. On rank 0, `summary` becomes one line
 /// of JSON. Every rank calls it with the same Config, and gets the job's error if it failed.
 std::optional<Error> evaluate(Transport& transport, Clock& clock, const Config& config,
-                              const Surroundings& surroundings, std::string& summary);
+                              const JobContext& context, std::string& summary);
 
 }  // namespace drover

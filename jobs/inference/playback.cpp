@@ -26,20 +26,21 @@ constexpr std::int64_t kLongestEpisode = 200'000;
 
 class Playback {
  public:
-  Playback(Node& node, Config config, const Surroundings& surroundings)
+  Playback(Node& node, Config config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
-        surroundings_(surroundings),
+        context_(context),
         rendezvous_(node,
                     kNever),  // An episode takes as long as it does; each step has a deadline.
         episodes_(even_part(config_.play.episodes, node.size(), node.rank()).size()) {}
 
   std::string run() {
-    Survey mine;
+    RankInfo mine;
     node_.run({[&] { mine = load(); }}, config_.worker_patience(), "starting its environments");
-    const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
+    const DeviceContext device_context =
+        open_lone_device(node_, rendezvous_, config_, context_, mine);
     Json played = Json::array();
-    if (episodes_ > 0) node_.run({[&] { played = play(*station.device); }});
+    if (episodes_ > 0) node_.run({[&] { played = play(*device_context.device); }});
 
     std::vector<double> returns;
     std::int64_t steps = 0;
@@ -55,7 +56,7 @@ class Playback {
  private:
   bool records() const { return node_.rank() == 0 && !config_.play.record.empty(); }
 
-  Survey load() {
+  RankInfo load() {
     // No run has a launch of this number, so these episodes are not among those trained on.
     rl::EnvironmentOptions options =
         environment_options(config_, node_.rank(), -1, node_.stop_token());
@@ -79,14 +80,14 @@ class Playback {
       step_ = file.open("progress").get<std::int64_t>("steps");
       read_tensors(file.open("model"), *model_, weights_);
     });
-    return {probe_machine(), survey_gpus(config_.gpu.device)};
+    return {probe_machine(), find_gpus(config_.gpu.device)};
   }
 
   /// Each environment plays a fixed share. Taking the first episodes to end would favour short
   /// ones.
   Json play(Device& device) {
     const Mirror<float> weights(device, weights_);
-    rl::Player player(
+    rl::EnvRunner runner(
         device, *environments_,
         {model_.value().architecture(), count_,
          stream_key(config_.seed, Purpose::actions, node_.rank(), -1), config_.play.greedy});
@@ -104,9 +105,9 @@ class Playback {
             format_count(kLongestEpisode)));
       }
       if (movie) movie->add(environments_->picture());
-      player.decide(weights.on_device());
-      player.step();
-      for (const rl::Episode& episode : player.episodes()) {
+      runner.decide(weights.on_device());
+      runner.step();
+      for (const rl::Episode& episode : runner.episodes()) {
         if (owed[episode.environment] == 0) continue;
         --owed[episode.environment];
         steps_since_end = 0;
@@ -116,7 +117,7 @@ class Playback {
         recorded_return_ = episode.total;
         movie.reset();
       }
-      player.episodes().clear();
+      runner.episodes().clear();
     }
     return played;
   }
@@ -143,7 +144,7 @@ class Playback {
 
   Node& node_;
   Config config_;
-  const Surroundings& surroundings_;
+  const JobContext& context_;
   Rendezvous rendezvous_;
   std::size_t episodes_;  // This rank's.
   std::size_t count_ = 0;
@@ -157,9 +158,9 @@ class Playback {
 }  // namespace
 
 std::optional<Error> play_back(Transport& transport, Clock& clock, const Config& config,
-                               const Surroundings& surroundings, std::string& summary) {
-  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
-  return node.conduct([&] { summary = Playback(node, config, surroundings).run(); });
+                               const JobContext& context, std::string& summary) {
+  Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
+  return node.conduct([&] { summary = Playback(node, config, context).run(); });
 }
 
 }  // namespace drover

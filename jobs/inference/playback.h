@@ -12,6 +12,6 @@ namespace drover {
 /// Plays a saved policy for a number of episodes, which the ranks share. Every rank calls it, and
 /// rank 0 gets the summary, as one line of JSON.
 std::optional<Error> play_back(Transport& transport, Clock& clock, const Config& config,
-                               const Surroundings& surroundings, std::string& summary);
+                               const JobContext& context, std::string& summary);
 
 }  // namespace drover

@@ -15,31 +15,32 @@ namespace {
 
 class Predictor {
  public:
-  Predictor(Node& node, Config config, const Surroundings& surroundings)
+  Predictor(Node& node, Config config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
-        surroundings_(surroundings),
+        context_(context),
         rendezvous_(node, config_.stall_timeout) {}
 
   std::string run() {
     share_.memory =
         share_memory(node_, rendezvous_, workers_only(node_.size()).workers, probe_machine());
-    Survey mine;
+    RankInfo mine;
     in_task("loading the model", [&] { mine = load(); });
-    const Station station = open_lone_station(node_, rendezvous_, config_, surroundings_, mine);
+    const DeviceContext device_context =
+        open_lone_device(node_, rendezvous_, config_, context_, mine);
     const Problem& problem = model_->manifest().problem;
 
     Predictions all(problem, config_.probabilities);
     for (const std::string& path : paths_) {
       Predictions share(problem, config_.probabilities);
-      in_task("predicting", [&] { predict_share(path, *station.device, share); });
+      in_task("predicting", [&] { predict_share(path, *device_context.device, share); });
       const std::span<const double> values = share.values();
       interleave(
           rendezvous_.gather({reinterpret_cast<const char*>(values.data()), values.size_bytes()},
                              "predicting"),
           all);
     }
-    report_warnings(rendezvous_, warnings_, surroundings_.console);
+    report_warnings(rendezvous_, warnings_, context_.console);
     if (node_.rank() > 0) return "";
     if (config_.out.empty()) return all.text();
     in_task("writing to --out", [&] { all.write(config_.out); });
@@ -51,7 +52,7 @@ class Predictor {
     node_.run({work}, config_.stall_timeout, activity);
   }
 
-  Survey load() {
+  RankInfo load() {
     if (node_.rank() == 0) verify_checkpoint(checkpoint_at(config_.checkpoint));
     const SavedModel& model = model_.emplace(config_.checkpoint);
     if (config_.probabilities && model.manifest().problem.classes.empty()) {
@@ -60,7 +61,7 @@ class Predictor {
     }
     if (model.is_table()) config_.gpu.prefer_cpu();
     paths_ = files_of(config_.data.path);
-    return {probe_machine(), survey_gpus(config_.gpu.device)};
+    return {probe_machine(), find_gpus(config_.gpu.device)};
   }
 
   void predict_share(const std::string& path, Device& device, Predictions& mine) {
@@ -96,7 +97,7 @@ class Predictor {
 
   Node& node_;
   Config config_;
-  const Surroundings& surroundings_;
+  const JobContext& context_;
   Rendezvous rendezvous_;
   Warnings warnings_;
   Share share_{.index = static_cast<std::size_t>(node_.rank()),
@@ -111,9 +112,9 @@ class Predictor {
 }  // namespace
 
 std::optional<Error> predict(Transport& transport, Clock& clock, const Config& config,
-                             const Surroundings& surroundings, std::string& text) {
-  Node node(transport, clock, {config.timeout, surroundings.interrupted, surroundings.abandon});
-  return node.conduct([&] { text = Predictor(node, config, surroundings).run(); });
+                             const JobContext& context, std::string& text) {
+  Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
+  return node.conduct([&] { text = Predictor(node, config, context).run(); });
 }
 
 }  // namespace drover

@@ -13,6 +13,6 @@ namespace drover {
 /// answers to
 /// --out, or else gets them as `text`.
 std::optional<Error> predict(Transport& transport, Clock& clock, const Config& config,
-                             const Surroundings& surroundings, std::string& text);
+                             const JobContext& context, std::string& text);
 
 }  // namespace drover

@@ -130,10 +130,10 @@ Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
   read([&](const hdf5::Object& file) { read_tensors(file.open("model"), network.model(), flat); });
   const Mirror<float> weights(device, flat);
   count_features_beyond(manifest_.problem.shape.size(), data, share);
-  Feeder feeder(device, std::move(data), manifest_.problem, kBatch);
-  in_batches(feeder.rows(), share.stop, [&](Range rows) {
-    network.evaluate(weights.on_device(), feeder.in_order(rows));
-    visit(network.outputs(), feeder.targets_at(rows));
+  DataLoader loader(device, std::move(data), manifest_.problem, kBatch);
+  in_batches(loader.rows(), share.stop, [&](Range rows) {
+    network.evaluate(weights.on_device(), loader.in_order(rows));
+    visit(network.outputs(), loader.targets_at(rows));
   });
   return network.take_score();
 }
@@ -146,18 +146,18 @@ Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
   BatchBounds bounds;
   bounds.include(data, kBatch);
   KeyBatch batch(device, model, bounds, 1);
-  Deck deck(std::make_shared<Dataset>(std::move(data)), manifest_.problem);
+  Sampler sampler(std::make_shared<Dataset>(std::move(data)), manifest_.problem);
 
   RowTable table(1 + width);
   std::vector<float*> found(bounds.entries);
   const auto look_up = [&](Range rows) {
-    batch.assemble(deck.deal(rows));
+    batch.assemble(sampler.sample(rows));
     table.find_or_add(batch.keys().keys(), found, [](Key, float* row) { row[0] = kNotSaved; });
     return batch.keys().keys().size();
   };
-  in_batches(deck.rows(), share.stop, look_up);
+  in_batches(sampler.rows(), share.stop, look_up);
   read([&](const hdf5::Object& file) { fill_from(file, model, table); });
-  count_ignored_features(deck.data(), share, [&](Key key) {
+  count_ignored_features(sampler.data(), share, [&](Key key) {
     table.find({&key, 1}, std::span(found).first(1));
     return found[0][0] == kNotSaved;
   });
@@ -165,13 +165,13 @@ Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
   TableNetwork network(device, model, bounds);
   std::vector<float> gathered(bounds.entries * width);
   const Mirror<float> weights(device, gathered);
-  in_batches(deck.rows(), share.stop, [&](Range rows) {
+  in_batches(sampler.rows(), share.stop, [&](Range rows) {
     const std::size_t keys = look_up(rows);
     for (std::size_t i = 0; i < keys; ++i) std::copy_n(found[i] + 1, width, &gathered[i * width]);
     weights.upload(keys * width);
     const ConstFloats outputs =
         network.evaluate(weights.on_device().first(keys * width), batch, rows.size());
-    visit(outputs, deck.deal(rows).own_targets());
+    visit(outputs, sampler.sample(rows).own_targets());
   });
   return network.take_score();
 }

@@ -71,7 +71,7 @@ std::string record(double wall_time, double step, const std::string& what) {
   return with_checksum(little_endian(event.size(), 8)) + with_checksum(event);
 }
 
-std::string scalars_of(const Table& table, std::size_t row) {
+std::string scalars_of(const MetricsTable& table, std::size_t row) {
   std::string values;
   for (const Column& column : table.columns()) {
     const double value = table.at(row, column.name);
@@ -106,10 +106,10 @@ EventLog::EventLog(const fs::path& folder, std::int64_t step)
                record(wall_clock(), start_ + 1, field(kSessionLog, field(1, kStarted)));
 }
 
-void EventLog::append(const std::vector<Table>& tables) {
+void EventLog::append(const std::vector<MetricsTable>& tables) {
   std::multimap<double, std::string>
       events;  // By step, for one that goes back looks like a restart.
-  for (const Table& table : tables) {
+  for (const MetricsTable& table : tables) {
     if (table.size() == 0 ||
         std::ranges::count(table.columns(), Column::Merge::key, &Column::merge) > 0)
       continue;

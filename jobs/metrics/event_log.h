@@ -18,7 +18,7 @@ class EventLog {
   EventLog(const std::filesystem::path& folder, std::int64_t step);
 
   /// Logs the rows that are new, of the tables that have one row to a step.
-  void append(const std::vector<Table>& tables);
+  void append(const std::vector<MetricsTable>& tables);
 
   /// Those that any launch wrote, and no other program's.
   static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);

@@ -11,22 +11,22 @@ namespace drover {
 
 using Merge = Column::Merge;
 
-Table::Table(std::string name, std::vector<Column> columns, std::size_t max_rows)
+MetricsTable::MetricsTable(std::string name, std::vector<Column> columns, std::size_t max_rows)
     : name_(std::move(name)), columns_(std::move(columns)), max_rows_(max_rows) {
   columns_.push_back({"merged", "rows", Column::Type::integer, Merge::sum});
 }
 
-std::size_t Table::index_of(const std::string& column) const {
+std::size_t MetricsTable::index_of(const std::string& column) const {
   return std::ranges::find(columns_, column, &Column::name) - columns_.begin();
 }
 
-Figures Table::figures(std::size_t row) const {
+Figures MetricsTable::figures(std::size_t row) const {
   Figures values;
   for (std::size_t i = 0; i < columns_.size(); ++i) values[columns_[i].name] = rows_[row][i];
   return values;
 }
 
-void Table::append(const std::map<std::string, double>& values) {
+void MetricsTable::append(const std::map<std::string, double>& values) {
   Row& row = rows_.emplace_back(columns_.size(), std::numeric_limits<double>::quiet_NaN());
   row.back() = 1;
   for (const auto& [column, value] : values) {
@@ -35,7 +35,7 @@ void Table::append(const std::map<std::string, double>& values) {
   if (rows_.size() > max_rows_) shrink();
 }
 
-void Table::restore(const Contents& contents) {
+void MetricsTable::restore(const Contents& contents) {
   for (std::size_t row = 0; !contents.empty() && row < contents.begin()->second.size(); ++row) {
     std::map<std::string, double> values;
     for (const auto& [column, stored] : contents) values[column] = stored[row];
@@ -43,13 +43,13 @@ void Table::restore(const Contents& contents) {
   }
 }
 
-void Table::shrink() {
+void MetricsTable::shrink() {
   for (int doublings = 1; doublings < 64 && 4 * rows_.size() > 3 * max_rows_; ++doublings) {
     merge_pairs(std::ldexp(1, doublings));
   }
 }
 
-void Table::merge_pairs(double most_merged) {
+void MetricsTable::merge_pairs(double most_merged) {
   const std::size_t key =
       std::ranges::find(columns_, Merge::key, &Column::merge) - columns_.begin();
   const std::size_t older = rows_.size() - max_rows_ / 4;  // The newest stay as they are.
@@ -74,7 +74,7 @@ void Table::merge_pairs(double most_merged) {
   rows_ = std::move(kept);
 }
 
-void Table::merge(Row& older, const Row& newer) const {
+void MetricsTable::merge(Row& older, const Row& newer) const {
   const Row before = older;
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const Column& column = columns_[i];
@@ -94,7 +94,7 @@ void Table::merge(Row& older, const Row& newer) const {
   }
 }
 
-void Table::write(const hdf5::Object& parent) const {
+void MetricsTable::write(const hdf5::Object& parent) const {
   const hdf5::Object group = parent.create_group(name_);
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const auto write_as = [&]<class Number>(Number) {
@@ -111,7 +111,7 @@ void Table::write(const hdf5::Object& parent) const {
   }
 }
 
-Table::Contents Table::read(const hdf5::Object& group) {
+MetricsTable::Contents MetricsTable::read(const hdf5::Object& group) {
   Contents contents;
   for (const std::string& column : group.members()) {
     const std::vector<double>& values = contents[column] = group.open(column).read<double>();

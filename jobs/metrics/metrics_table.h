@@ -37,13 +37,13 @@ inline constexpr auto kInteger = Column::Type::integer;
 
 /// A table of metrics that never outgrows `max_rows`: older rows merge in pairs, the finest first,
 /// so the whole run stays about equally sharp. The column `merged` counts the rows behind each.
-class Table {
+class MetricsTable {
  public:
   using Row = std::vector<double>;
   /// Stored columns, by name.
   using Contents = std::map<std::string, std::vector<double>>;
 
-  Table(std::string name, std::vector<Column> columns, std::size_t max_rows);
+  MetricsTable(std::string name, std::vector<Column> columns, std::size_t max_rows);
 
   const std::string& name() const { return name_; }
   const std::vector<Column>& columns() const { return columns_; }

@@ -10,8 +10,8 @@ constexpr std::string_view kPrefix = "selector_";
 
 }  // namespace
 
-Table Selected::table(std::vector<Column> when, const std::string& time_unit,
-                      std::size_t max_rows) {
+MetricsTable Selected::table(std::vector<Column> when, const std::string& time_unit,
+                             std::size_t max_rows) {
   using namespace columns;
   when.insert(when.end(), {{"round", "selections", kInteger, Merge::last},
                            {"client", "participant number", kInteger, Merge::key},
@@ -36,12 +36,12 @@ std::map<std::string, double> Selected::row(std::map<std::string, double> when) 
   return when;
 }
 
-void store_selector_state(const Selector& selector, Table::Contents& control) {
+void store_selector_state(const Selector& selector, MetricsTable::Contents& control) {
   for (auto& [name, column] : selector.state())
     control[std::string(kPrefix) + name] = std::move(column);
 }
 
-SelectorState take_selector_state(Table::Contents& control) {
+SelectorState take_selector_state(MetricsTable::Contents& control) {
   SelectorState state;
   for (const auto& [name, column] : control) {
     if (name.starts_with(kPrefix)) state[name.substr(kPrefix.size())] = column;

@@ -22,12 +22,13 @@ struct Selected {
   Pace pace;
 
   /// `when` are the first columns, which `row` is then given.
-  static Table table(std::vector<Column> when, const std::string& time_unit, std::size_t max_rows);
+  static MetricsTable table(std::vector<Column> when, const std::string& time_unit,
+                            std::size_t max_rows);
   std::map<std::string, double> row(std::map<std::string, double> when) const;
 };
 
-void store_selector_state(const Selector& selector, Table::Contents& control);
+void store_selector_state(const Selector& selector, MetricsTable::Contents& control);
 /// Removes it from `control`.
-SelectorState take_selector_state(Table::Contents& control);
+SelectorState take_selector_state(MetricsTable::Contents& control);
 
 }  // namespace drover

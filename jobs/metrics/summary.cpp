@@ -59,7 +59,7 @@ Json supervised_keys(const Summary& summary) {
   return object;
 }
 
-Json playing_keys(const Summary& summary, const PlaySummary& play) {
+Json playing_keys(const Summary& summary, const RlSummary& play) {
   const std::optional<Bottleneck>& bottleneck = play.bottleneck;
   return {
       {"env_steps", summary.progress.samples},
@@ -100,7 +100,7 @@ Figures Quality::figures() const {
   return all;
 }
 
-Figures PlaySummary::figures() const {
+Figures RlSummary::figures() const {
   return mean_return ? Figures{{"mean_return", *mean_return}} : Figures();
 }
 

@@ -36,7 +36,7 @@ struct TableSize {
 };
 
 /// What only reinforcement learning has. Its samples are the steps that were trained on.
-struct PlaySummary {
+struct RlSummary {
   std::int64_t steps_sampled = 0;
   std::int64_t steps_dropped = 0;
   std::int64_t episodes = 0;
@@ -72,7 +72,7 @@ struct Summary {
   int workers = 0;
   int groups = 0;
   int gpu_workers = 0;
-  std::optional<PlaySummary> play;
+  std::optional<RlSummary> play;
   std::vector<LostRank> lost;
   std::int64_t checkpoint_step = 0;
   Metric metric;  ///< It chose best.h5, which these three describe.

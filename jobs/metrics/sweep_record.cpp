@@ -23,8 +23,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(State, {{State::waiting, "waiting"},
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metric, name, tie_break)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Standing, state, figures, metric, steps, samples,
                                                 seconds, error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoreboard::Trial, flags, standing, at_rungs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoreboard, command, common, reduction, rungs, trials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SweepRecord::Trial, flags, standing, at_rungs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SweepRecord, command, common, reduction, rungs, trials)
 
 namespace {
 
@@ -32,20 +32,20 @@ std::string text_of(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-Scoreboard board_from(const nlohmann::json& stored) {
-  auto board = stored.get<Scoreboard>();
-  board.metric = {stored.at("metric"), stored.value("tie_break", "")};
-  board.seeds_share_draws = stored.value("seeds_share_draws", false);
-  return board;
+SweepRecord board_from(const nlohmann::json& stored) {
+  auto record = stored.get<SweepRecord>();
+  record.metric = {stored.at("metric"), stored.value("tie_break", "")};
+  record.seeds_share_draws = stored.value("seeds_share_draws", false);
+  return record;
 }
 
 /// The mean of each figure, over the trials that have a score.
-Figures mean_figures(const Scoreboard& board, const Scoreboard::Replicates& trials) {
+Figures mean_figures(const SweepRecord& record, const SweepRecord::Replicates& trials) {
   Figures means;
   Figures counts;
   for (const std::size_t trial : trials) {
-    if (!board.score(trial)) continue;
-    for (const auto& [name, value] : board.trials[trial].standing.figures) {
+    if (!record.score(trial)) continue;
+    for (const auto& [name, value] : record.trials[trial].standing.figures) {
       means[name] += value;
       counts[name] += 1;
     }
@@ -54,33 +54,33 @@ Figures mean_figures(const Scoreboard& board, const Scoreboard::Replicates& tria
   return means;
 }
 
-State state_of(const Scoreboard& board, const Scoreboard::Replicates& trials) {
+State state_of(const SweepRecord& record, const SweepRecord::Replicates& trials) {
   State state = State::completed;
   for (const std::size_t trial : trials)
-    state = std::max(state, board.trials[trial].standing.state);
+    state = std::max(state, record.trials[trial].standing.state);
   return state;
 }
 
 /// The lesser comes first.
-auto rank_of(const Scoreboard& board, const Scoreboard::Replicates& trials) {
-  const State state = state_of(board, trials);
+auto rank_of(const SweepRecord& record, const SweepRecord::Replicates& trials) {
+  const State state = state_of(record, trials);
   std::ptrdiff_t rungs = 0;
   for (const std::size_t trial : trials)
-    rungs = std::max(rungs, std::ssize(board.trials[trial].at_rungs));
-  const std::optional<Metric::Merit> merit = board.metric.merit(mean_figures(board, trials));
+    rungs = std::max(rungs, std::ssize(record.trials[trial].at_rungs));
+  const std::optional<Metric::Merit> merit = record.metric.merit(mean_figures(record, trials));
   const auto [score, tie_break] = merit.value_or(Metric::Merit());
   return std::tuple(state, !merit, state == State::completed ? 0 : -rungs, -score, -tie_break,
                     trials);
 }
 
-Scoreboard::Result result_of(const Scoreboard& board, Scoreboard::Replicates trials) {
-  std::ranges::sort(trials, {}, [&](std::size_t trial) { return rank_of(board, {trial}); });
-  Scoreboard::Result result{.trials = trials,
-                            .state = state_of(board, trials),
-                            .mean = board.metric.score(mean_figures(board, trials))};
+SweepRecord::Result result_of(const SweepRecord& record, SweepRecord::Replicates trials) {
+  std::ranges::sort(trials, {}, [&](std::size_t trial) { return rank_of(record, {trial}); });
+  SweepRecord::Result result{.trials = trials,
+                             .state = state_of(record, trials),
+                             .mean = record.metric.score(mean_figures(record, trials))};
   double squares = 0;
   for (const std::size_t trial : trials) {
-    const std::optional<double> score = board.score(trial);
+    const std::optional<double> score = record.score(trial);
     if (!score) continue;
     ++result.scored;
     squares += std::pow(*score - result.mean.value_or(0), 2);
@@ -116,7 +116,7 @@ std::string state_name(State state) {
   return nlohmann::json(state).get<std::string>();
 }
 
-void Scoreboard::note(std::size_t trial, Standing standing) {
+void SweepRecord::note(std::size_t trial, Standing standing) {
   // Only a trial knows whether it has validation data, which then ranks it in place of test data.
   const std::string& own = standing.metric.name;
   const bool renamed = own != metric.name &&
@@ -132,12 +132,12 @@ void Scoreboard::note(std::size_t trial, Standing standing) {
   known = std::move(standing);
 }
 
-std::optional<double> Scoreboard::score(std::size_t trial) const {
+std::optional<double> SweepRecord::score(std::size_t trial) const {
   const Standing& standing = trials.at(trial).standing;
   return standing.state == State::failed ? std::nullopt : metric.score(standing.figures);
 }
 
-std::vector<Scoreboard::Replicates> Scoreboard::settings() const {
+std::vector<SweepRecord::Replicates> SweepRecord::settings() const {
   std::vector<Replicates> all;
   std::map<Settings, std::size_t> places;
   for (std::size_t trial = 0; trial < trials.size(); ++trial) {
@@ -150,7 +150,7 @@ std::vector<Scoreboard::Replicates> Scoreboard::settings() const {
   return all;
 }
 
-std::vector<Scoreboard::Result> Scoreboard::ranking() const {
+std::vector<SweepRecord::Result> SweepRecord::ranking() const {
   std::vector<decltype(rank_of(*this, {}))> ranks;
   for (const Replicates& setting : settings()) ranks.push_back(rank_of(*this, setting));
   std::ranges::sort(ranks);
@@ -160,32 +160,32 @@ std::vector<Scoreboard::Result> Scoreboard::ranking() const {
   return results;
 }
 
-std::optional<Scoreboard::Result> Scoreboard::best() const {
+std::optional<SweepRecord::Result> SweepRecord::best() const {
   for (const Result& result : ranking()) {
     if (result.mean) return result;
   }
   return std::nullopt;
 }
 
-std::size_t Scoreboard::count(State state) const {
+std::size_t SweepRecord::count(State state) const {
   return std::ranges::count(trials, state, [](const Trial& trial) { return trial.standing.state; });
 }
 
-bool Scoreboard::finished() const {
+bool SweepRecord::finished() const {
   return std::ranges::all_of(trials, &Standing::ended, &Trial::standing);
 }
 
-Settings Scoreboard::flags_of(std::size_t trial) const {
+Settings SweepRecord::flags_of(std::size_t trial) const {
   Settings flags = trials.at(trial).flags;
   flags.insert(common.begin(), common.end());
   return flags;
 }
 
-std::string Scoreboard::name_of(std::size_t trial) {
+std::string SweepRecord::name_of(std::size_t trial) {
   return fmt::format("trial-{:03}", trial);
 }
 
-std::optional<Scoreboard> Scoreboard::read(const std::filesystem::path& folder) {
+std::optional<SweepRecord> SweepRecord::read(const std::filesystem::path& folder) {
   const std::optional<std::string> text = read_file(file_in(folder));
   if (!text) return std::nullopt;
   try {
@@ -198,11 +198,11 @@ std::optional<Scoreboard> Scoreboard::read(const std::filesystem::path& folder) 
   throw InputError(file_in(folder).string(), "a newer Drover wrote it; use that");
 }
 
-Scoreboard Scoreboard::from_json(std::string_view text) {
+SweepRecord SweepRecord::from_json(std::string_view text) {
   return board_from(nlohmann::json::parse(text));
 }
 
-std::string Scoreboard::json() const {
+std::string SweepRecord::json() const {
   nlohmann::json stored = *this;
   stored["metric"] = metric.name;
   stored["tie_break"] = metric.tie_break;

@@ -35,7 +35,7 @@ struct Standing {
 std::string state_name(Standing::State state);
 
 /// All that a sweep knows: what it tries, and how far each trial has come.
-struct Scoreboard {
+struct SweepRecord {
   static constexpr std::int64_t kFormatVersion = 1;
 
   struct Trial {
@@ -83,8 +83,8 @@ struct Scoreboard {
     return folder / "sweep.json";
   }
   /// Nothing if the folder holds no sweep.
-  static std::optional<Scoreboard> read(const std::filesystem::path& folder);
-  static Scoreboard from_json(std::string_view text);
+  static std::optional<SweepRecord> read(const std::filesystem::path& folder);
+  static SweepRecord from_json(std::string_view text);
   std::string json() const;
 };
 

@@ -17,13 +17,13 @@ namespace drover {
 namespace {
 
 using State = Standing::State;
-using Result = Scoreboard::Result;
+using Result = SweepRecord::Result;
 
-std::string command_line_of(const Scoreboard& board, std::size_t trial) {
+std::string command_line_of(const SweepRecord& record, std::size_t trial) {
   std::string line =
-      fmt::format("{} {}", shell_word(program_invocation_short_name), shell_word(board.command));
+      fmt::format("{} {}", shell_word(program_invocation_short_name), shell_word(record.command));
   for (const std::string& word :
-       write_command_line(trial_flags(board.command), board.flags_of(trial)))
+       write_command_line(trial_flags(record.command), record.flags_of(trial)))
     line.append(" ").append(shell_word(word));
   return line;
 }
@@ -36,12 +36,12 @@ void write_texts(const hdf5::Object& group, const std::string& name,
   group.write<const char*>(name, pointers);
 }
 
-bool has_replicates(const Scoreboard& board) {
-  return board.settings().size() < board.trials.size();
+bool has_replicates(const SweepRecord& record) {
+  return record.settings().size() < record.trials.size();
 }
 
-std::string score_heading(const Scoreboard& board) {
-  return board.metric.name.empty() ? "score" : board.metric.name;
+std::string score_heading(const SweepRecord& record) {
+  return record.metric.name.empty() ? "score" : record.metric.name;
 }
 
 std::string rounded(std::optional<double> value, int digits = 5) {
@@ -53,9 +53,9 @@ std::string exact(std::optional<double> value) {
 }
 
 /// The best, and as many of the others as a line has room for.
-std::string list_trials(const Scoreboard::Replicates& trials) {
+std::string list_trials(const SweepRecord::Replicates& trials) {
   constexpr std::size_t kMost = 5;
-  std::string text = Scoreboard::name_of(trials.front());
+  std::string text = SweepRecord::name_of(trials.front());
   for (std::size_t i = 1; i < std::min(trials.size(), kMost); ++i)
     text += fmt::format(", {:03}", trials[i]);
   return trials.size() > kMost ? text + ", ..." : text;
@@ -63,44 +63,44 @@ std::string list_trials(const Scoreboard::Replicates& trials) {
 
 }  // namespace
 
-std::vector<std::vector<std::string>> ranked_table(const Scoreboard& board) {
-  const bool replicated = has_replicates(board);
+std::vector<std::vector<std::string>> ranked_table(const SweepRecord& record) {
+  const bool replicated = has_replicates(record);
   std::vector<std::vector<std::string>> rows(1);
-  for (const Result& result : board.ranking()) {
+  for (const Result& result : record.ranking()) {
     rows.emplace_back();
     const auto add = [&](const std::string& heading, std::string cell) {
       if (rows.size() == 2) rows.front().push_back(printable(heading));
       rows.back().push_back(std::move(cell));
     };
     std::int64_t samples = 0;
-    for (const std::size_t trial : result.trials) samples += board.trials[trial].standing.samples;
+    for (const std::size_t trial : result.trials) samples += record.trials[trial].standing.samples;
     add("rank", std::to_string(rows.size() - 1));
     add(replicated ? "trials" : "trial", list_trials(result.trials));
     add("state", state_name(result.state));
-    add((replicated ? "mean " : "") + score_heading(board), rounded(result.mean));
+    add((replicated ? "mean " : "") + score_heading(record), rounded(result.mean));
     if (replicated) {
       add("std", rounded(result.deviation, 2));
       add("seeds", std::to_string(result.scored));
     }
     add("samples", format_count(samples));
-    for (const auto& [name, value] : board.trials[result.trials.front()].flags) {
+    for (const auto& [name, value] : record.trials[result.trials.front()].flags) {
       if (!replicated || name != "seed") add(name, printable(value));
     }
   }
   return rows;
 }
 
-std::string export_csv(const Scoreboard& board) {
-  const bool replicated = has_replicates(board);
-  std::string text = "trial,state," + csv_cell(printable(score_heading(board))) + ",samples";
-  for (const auto& varied : board.trials.front().flags)
+std::string export_csv(const SweepRecord& record) {
+  const bool replicated = has_replicates(record);
+  std::string text = "trial,state," + csv_cell(printable(score_heading(record))) + ",samples";
+  for (const auto& varied : record.trials.front().flags)
     text.append(",").append(csv_cell(printable(varied.first)));
   if (replicated) text += ",mean,std,seeds";
-  for (const Result& result : board.ranking()) {
+  for (const Result& result : record.ranking()) {
     for (const std::size_t number : result.trials) {
-      const Scoreboard::Trial& trial = board.trials[number];
+      const SweepRecord::Trial& trial = record.trials[number];
       text += fmt::format("\n{},{},{},{}", number, state_name(trial.standing.state),
-                          exact(board.score(number)), trial.standing.samples);
+                          exact(record.score(number)), trial.standing.samples);
       for (const auto& varied : trial.flags)
         text.append(",").append(csv_cell(printable(varied.second)));
       if (replicated)
@@ -111,64 +111,64 @@ std::string export_csv(const Scoreboard& board) {
   return text + '\n';
 }
 
-std::string describe_sweep(const Scoreboard& board, std::size_t most_rows) {
-  std::vector<std::vector<std::string>> rows = ranked_table(board);
+std::string describe_sweep(const SweepRecord& record, std::size_t most_rows) {
+  std::vector<std::vector<std::string>> rows = ranked_table(record);
   const std::size_t settings = rows.size() - 1;
   rows.resize(1 + std::min(most_rows, settings));
   std::string text = format_table(rows);
   if (most_rows < settings)
     text += fmt::format("  and {} more, which drover inspect lists\n", settings - most_rows);
-  for (std::size_t trial = 0, told = 0; trial < board.trials.size() && told < most_rows; ++trial) {
-    const Standing& standing = board.trials[trial].standing;
+  for (std::size_t trial = 0, told = 0; trial < record.trials.size() && told < most_rows; ++trial) {
+    const Standing& standing = record.trials[trial].standing;
     if (standing.state != State::failed) continue;
-    text += fmt::format("{} failed: {}\n", Scoreboard::name_of(trial), printable(standing.error));
+    text += fmt::format("{} failed: {}\n", SweepRecord::name_of(trial), printable(standing.error));
     ++told;
   }
-  const std::optional<Result> best = board.best();
+  const std::optional<Result> best = record.best();
   if (!best) return text;
   const std::size_t trial = best->trials.front();
   const std::string winner =
       best->deviation
           ? fmt::format(
                 "the setting of {}, with a mean of {} and a standard deviation of {} over {} seeds",
-                Scoreboard::name_of(trial), rounded(best->mean), rounded(best->deviation, 2),
+                SweepRecord::name_of(trial), rounded(best->mean), rounded(best->deviation, 2),
                 best->scored)
-          : Scoreboard::name_of(trial);
-  return text + fmt::format("the best is {}:\n  {}\n", winner, command_line_of(board, trial));
+          : SweepRecord::name_of(trial);
+  return text + fmt::format("the best is {}:\n  {}\n", winner, command_line_of(record, trial));
 }
 
-std::string summarise_sweep(const Scoreboard& board, Status status, Seconds wall_seconds,
+std::string summarise_sweep(const SweepRecord& record, Status status, Seconds wall_seconds,
                             const std::filesystem::path& folder) {
   using Json = nlohmann::ordered_json;
   std::int64_t samples = 0;
-  for (const Scoreboard::Trial& trial : board.trials) samples += trial.standing.samples;
+  for (const SweepRecord::Trial& trial : record.trials) samples += trial.standing.samples;
   Json summary{{"status", status_name(status)},
-               {"trials", board.trials.size()},
-               {"completed", board.count(State::completed)},
-               {"stopped", board.count(State::stopped)},
-               {"failed", board.count(State::failed)},
+               {"trials", record.trials.size()},
+               {"completed", record.count(State::completed)},
+               {"stopped", record.count(State::stopped)},
+               {"failed", record.count(State::failed)},
                {"samples", samples},
                {"wall_seconds", wall_seconds},
-               {"metric", board.metric.name.empty() ? Json() : Json(board.metric.name)}};
-  const std::optional<Result> best = board.best();
+               {"metric", record.metric.name.empty() ? Json() : Json(record.metric.name)}};
+  const std::optional<Result> best = record.best();
   const std::size_t trial = best ? best->trials.front() : 0;
   summary["best_trial"] = best ? Json(trial) : Json();
   summary["best_score"] = best && best->mean ? Json(*best->mean) : Json();
   summary["best_std"] = best && best->deviation ? Json(*best->deviation) : Json();
   summary["best_seeds"] = best ? Json(best->scored) : Json();
-  summary["best_flags"] = best ? Json::parse(settings_to_json(board.trials[trial].flags)) : Json();
-  summary["best_command"] = best ? Json(command_line_of(board, trial)) : Json();
-  summary["best_out"] = best ? Json((folder / Scoreboard::name_of(trial)).string()) : Json();
+  summary["best_flags"] = best ? Json::parse(settings_to_json(record.trials[trial].flags)) : Json();
+  summary["best_command"] = best ? Json(command_line_of(record, trial)) : Json();
+  summary["best_out"] = best ? Json((folder / SweepRecord::name_of(trial)).string()) : Json();
   summary["out"] = folder.string();
   return summary.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-void write_sweep_file(const Scoreboard& board, const std::filesystem::path& path) {
+void write_sweep_file(const SweepRecord& record, const std::filesystem::path& path) {
   std::vector<std::size_t> order;
   std::vector<double> means;
   std::vector<double> deviations;
   std::vector<std::int64_t> seeds;
-  for (const Result& result : board.ranking()) {
+  for (const Result& result : record.ranking()) {
     order.insert(order.end(), result.trials.begin(), result.trials.end());
     means.resize(order.size(), result.mean.value_or(std::nan("")));
     deviations.resize(order.size(), result.deviation.value_or(std::nan("")));
@@ -180,19 +180,19 @@ void write_sweep_file(const Scoreboard& board, const std::filesystem::path& path
     return values;
   };
   const auto standings = [&]<class Value>(Value Standing::*field) {
-    return column([&](std::size_t trial) { return board.trials[trial].standing.*field; });
+    return column([&](std::size_t trial) { return record.trials[trial].standing.*field; });
   };
   hdf5::write_file(path, [&](const hdf5::Object& file) {
-    file.set("format_version", Scoreboard::kFormatVersion);
-    file.set("command", board.command);
-    file.set("config", settings_to_json(board.common));
-    file.set("metric", board.metric.name);
+    file.set("format_version", SweepRecord::kFormatVersion);
+    file.set("command", record.command);
+    file.set("config", settings_to_json(record.common));
+    file.set("metric", record.metric.name);
 
     const hdf5::Object trials = file.create_group("trials");
     trials.write<std::int64_t>(
         "trial", column([](std::size_t trial) { return static_cast<std::int64_t>(trial); }));
     trials.write<double>("score", column([&](std::size_t trial) {
-                           return board.score(trial).value_or(std::nan(""));
+                           return record.score(trial).value_or(std::nan(""));
                          }));
     trials.write<double>("mean", means);
     trials.write<double>("std", deviations);
@@ -201,14 +201,14 @@ void write_sweep_file(const Scoreboard& board, const std::filesystem::path& path
     trials.write<std::int64_t>("samples", standings(&Standing::samples));
     trials.write<double>("seconds", standings(&Standing::seconds));
     write_texts(trials, "state", column([&](std::size_t trial) {
-                  return state_name(board.trials[trial].standing.state);
+                  return state_name(record.trials[trial].standing.state);
                 }));
     write_texts(trials, "error", standings(&Standing::error));
 
     const hdf5::Object flags = file.create_group("flags");
-    for (const auto& varied : board.trials.front().flags) {
+    for (const auto& varied : record.trials.front().flags) {
       const auto text = [&](std::size_t trial) {
-        return setting(board.trials[trial].flags, varied.first);
+        return setting(record.trials[trial].flags, varied.first);
       };
       const std::vector<double> numbers =
           column([&](std::size_t trial) { return parse_real(text(trial)).value_or(std::nan("")); });
@@ -219,14 +219,14 @@ void write_sweep_file(const Scoreboard& board, const std::filesystem::path& path
       }
     }
 
-    std::vector<double> scores(order.size() * board.rungs.size(), std::nan(""));
+    std::vector<double> scores(order.size() * record.rungs.size(), std::nan(""));
     for (std::size_t row = 0; row < order.size(); ++row) {
-      for (const auto& [rung, score] : board.trials[order[row]].at_rungs)
-        scores.at(row * board.rungs.size() + rung) = score;
+      for (const auto& [rung, score] : record.trials[order[row]].at_rungs)
+        scores.at(row * record.rungs.size() + rung) = score;
     }
     const hdf5::Object rungs = file.create_group("rungs");
-    rungs.write<double>("share", board.rungs);
-    rungs.write<double>("score", scores, {order.size(), board.rungs.size()});
+    rungs.write<double>("share", record.rungs);
+    rungs.write<double>("score", scores, {order.size(), record.rungs.size()});
   });
 }
 

@@ -68,7 +68,7 @@ std::string export_csv(const RunRecord& run, const std::string& table) {
     throw InputError(fmt::format("{} has no table {}; choose {}", printable(run.name), quote(table),
                                  format_list(table_names(run))));
   }
-  const Table::Contents& columns = run.metrics.at(table);
+  const MetricsTable::Contents& columns = run.metrics.at(table);
   std::vector<std::string> names;
   for (const auto& [name, values] : columns) names.push_back(name);
   std::ranges::stable_sort(names, {}, [](const std::string& name) {

@@ -27,14 +27,15 @@ RunRecord read_run(const std::filesystem::path& path, Console& console) {
 }
 
 /// The names of as many as have colours of their own. Each setting has one before any has two.
-std::vector<std::string> best_trials(const Scoreboard& board, const std::filesystem::path& folder) {
+std::vector<std::string> best_trials(const SweepRecord& record,
+                                     const std::filesystem::path& folder) {
   constexpr std::size_t kMost = 8;
-  const std::vector<Scoreboard::Result> ranking = board.ranking();
+  const std::vector<SweepRecord::Result> ranking = record.ranking();
   std::vector<std::string> names;
   for (std::size_t place = 0; place < kMost; ++place) {
-    for (const Scoreboard::Result& result : ranking) {
+    for (const SweepRecord::Result& result : ranking) {
       if (place >= result.trials.size() || names.size() == kMost) continue;
-      const std::string name = Scoreboard::name_of(result.trials[place]);
+      const std::string name = SweepRecord::name_of(result.trials[place]);
       if (exists(RunFolder(folder / name).checkpoint())) names.push_back(name);
     }
   }
@@ -57,10 +58,10 @@ std::string inspect(const std::vector<std::string>& arguments, Console& console)
   const Settings given = read_command_line(inspect_flags(), arguments, &paths);
   require_some(paths);
   if (paths.size() > 1) throw InputError("inspect takes one run; drover report compares several");
-  if (const std::optional<Scoreboard> board = Scoreboard::read(paths.front())) {
-    if (!given.contains("csv")) return describe_sweep(*board, board->trials.size());
+  if (const std::optional<SweepRecord> record = SweepRecord::read(paths.front())) {
+    if (!given.contains("csv")) return describe_sweep(*record, record->trials.size());
     if (given.at("csv") != "trials") Value("csv", given.at("csv")).refuse("trials, for a sweep");
-    return export_csv(*board);
+    return export_csv(*record);
   }
   const RunRecord run = read_run(paths.front(), console);
   return given.contains("csv") ? export_csv(run, given.at("csv")) : describe_run(run);
@@ -86,13 +87,13 @@ std::string report(const std::vector<std::string>& arguments, Console& console) 
   std::vector<RunRecord> runs;
   std::vector<SweepTable> sweeps;
   for (const std::filesystem::path path : paths) {
-    const std::optional<Scoreboard> board = Scoreboard::read(path);
-    if (!board) {
+    const std::optional<SweepRecord> record = SweepRecord::read(path);
+    if (!record) {
       runs.push_back(read_run(path, console));
       continue;
     }
-    sweeps.push_back({path.string(), ranked_table(*board)});
-    for (const std::string& name : best_trials(*board, path)) {
+    sweeps.push_back({path.string(), ranked_table(*record)});
+    for (const std::string& name : best_trials(*record, path)) {
       runs.push_back(read_run(path / name, console));
       if (paths.size() == 1) runs.back().name = name;
     }

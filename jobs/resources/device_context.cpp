@@ -21,9 +21,9 @@ std::vector<std::string> share_nccl_ids(Node& node, Rendezvous& rendezvous, cons
 
 }  // namespace
 
-Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
-                     const Placement& placement, const Hardware& hardware,
-                     std::span<std::byte> window) {
+DeviceContext open_device(Node& node, Rendezvous& rendezvous, const Config& config,
+                          const Placement& placement, const Hardware& hardware,
+                          std::span<std::byte> window) {
   const Groups groups(hardware.groups);
   const std::optional<int> worker = placement.worker_of(node.rank());
   const bool uses_nccl = worker && hardware.nccl[groups.group_of(*worker)];
@@ -31,48 +31,49 @@ Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
   if (std::ranges::count(hardware.nccl, true) > 0) {
     ids = share_nccl_ids(node, rendezvous, config, uses_nccl && groups.member_of(*worker) == 0);
   }
-  Station station;
-  if (!worker) return station;
+  DeviceContext device_context;
+  if (!worker) return device_context;
 
   std::vector<int> ranks;
   for (const int member : groups.around(*worker)) ranks.push_back(placement.workers[member]);
   const auto members = static_cast<int>(ranks.size());
   const auto open_gpu = [&] {
-    station.device = gpu_backend().open(hardware.gpus[*worker].uuid, config.gpu.math);
+    device_context.device = gpu_backend().open(hardware.gpus[*worker].uuid, config.gpu.math);
     const bool replicated = config.consistency.sync == Sync::allreduce;
     if (!replicated || (members > 1 && !uses_nccl))
-      station.pinned_window = station.device->pin(window);
+      device_context.pinned_window = device_context.device->pin(window);
     if (!uses_nccl) return;
-    station.group =
-        gpu_backend().join(*station.device, {ids[ranks.front()], groups.member_of(*worker), members,
-                                             config.timeout, node.stop_token()});
+    device_context.group =
+        gpu_backend().join(*device_context.device, {ids[ranks.front()], groups.member_of(*worker),
+                                                    members, config.timeout, node.stop_token()});
   };
   if (hardware.gpus[*worker].uuid.empty()) {
-    station.device = make_cpu_device(hardware.threads[*worker]);
+    device_context.device = make_cpu_device(hardware.threads[*worker]);
   } else {
     node.run({open_gpu}, config.stall_timeout, "opening its GPU");
   }
   if (members > 1 && !uses_nccl) {
-    station.group = make_message_collective(node, *station.device, ranks, config.worker_patience());
+    device_context.group =
+        make_message_collective(node, *device_context.device, ranks, config.worker_patience());
   }
-  return station;
+  return device_context;
 }
 
-Station open_lone_station(Node& node, Rendezvous& rendezvous, Config config,
-                          const Surroundings& surroundings, const Survey& mine) {
+DeviceContext open_lone_device(Node& node, Rendezvous& rendezvous, Config config,
+                               const JobContext& context, const RankInfo& mine) {
   config.groups.size = 1;
   const Placement placement = workers_only(node.size());
-  const std::vector<Survey> surveys = gather_surveys(rendezvous, mine, "loading");
-  Facts facts;
+  const std::vector<RankInfo> rank_infos = gather_rank_info(rendezvous, mine, "loading");
+  JobInfo job_info;
   if (node.rank() == 0) {
     const Allotment allotment = allot_hardware(config, placement, node.transport().locations(),
-                                               surveys, surroundings.unbinding_advice);
-    for (const std::string& warning : allotment.warnings) surroundings.console.warn(warning);
-    for (const std::string& warning : pool_warnings(surveys)) surroundings.console.warn(warning);
-    facts.hardware = allotment.hardware;
+                                               rank_infos, context.unbinding_advice);
+    for (const std::string& warning : allotment.warnings) context.console.warn(warning);
+    for (const std::string& warning : pool_warnings(rank_infos)) context.console.warn(warning);
+    job_info.hardware = allotment.hardware;
   }
-  return open_station(node, rendezvous, config, placement, share_facts(rendezvous, facts).hardware,
-                      {});
+  return open_device(node, rendezvous, config, placement,
+                     share_job_info(rendezvous, job_info).hardware, {});
 }
 
 }  // namespace drover

@@ -14,7 +14,7 @@
 namespace drover {
 
 /// A worker's device, and its link to the rest of its group.
-struct Station {
+struct DeviceContext {
   std::unique_ptr<Device> device;
   Device::Memory pinned_window;
   std::unique_ptr<Collective> group;  ///< Null for a worker that is alone.
@@ -22,12 +22,12 @@ struct Station {
 
 /// Every rank calls it, on its service thread; one that is not a worker gets an empty result.
 /// The window is pinned, unless NCCL or a lone replica keeps everything on the device.
-Station open_station(Node& node, Rendezvous& rendezvous, const Config& config,
-                     const Placement& placement, const Hardware& hardware,
-                     std::span<std::byte> window);
+DeviceContext open_device(Node& node, Rendezvous& rendezvous, const Config& config,
+                          const Placement& placement, const Hardware& hardware,
+                          std::span<std::byte> window);
 
 /// Likewise for a job in which every rank computes by itself. It shares out the hardware first.
-Station open_lone_station(Node& node, Rendezvous& rendezvous, Config config,
-                          const Surroundings& surroundings, const Survey& mine);
+DeviceContext open_lone_device(Node& node, Rendezvous& rendezvous, Config config,
+                               const JobContext& context, const RankInfo& mine);
 
 }  // namespace drover

@@ -40,12 +40,12 @@ std::pair<std::size_t, std::size_t> choices_of(const Candidate& worker) {
 
 }  // namespace
 
-GpuSurvey survey_gpus(DeviceChoice choice) {
+VisibleGpus find_gpus(DeviceChoice choice) {
   if (choice == DeviceChoice::cpu) return {};
   try {
-    GpuSurvey survey{gpu_backend().gpus(), "", gpu_backend().has_nccl()};
-    for (GpuInfo& gpu : survey.visible) gpu.near_cores = cpus_near(gpu.bus_id);
-    return survey;
+    VisibleGpus info{gpu_backend().gpus(), "", gpu_backend().has_nccl()};
+    for (GpuInfo& gpu : info.visible) gpu.near_cores = cpus_near(gpu.bus_id);
+    return info;
   } catch (const Error& error) {
     return {.why_none = error.what()};
   }
@@ -58,7 +58,7 @@ GpuBinding bind_gpus(const std::vector<Candidate>& workers, const GpuRequest& re
   std::map<std::string, std::vector<int>> denied;  // By reason.
   // Those with the least choice go first.
   for (const int worker : sorted_by(workers, choices_of)) {
-    const GpuSurvey& seen = workers[worker].gpus;
+    const VisibleGpus& seen = workers[worker].gpus;
     const auto best = std::ranges::min_element(seen.visible, {}, [&](const GpuInfo& gpu) {
       return std::pair(users[gpu.uuid], !is_near(gpu, workers[worker]));
     });

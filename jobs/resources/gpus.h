@@ -31,19 +31,19 @@ struct GroupRequest {
 };
 
 /// What one process can see.
-struct GpuSurvey {
+struct VisibleGpus {
   std::vector<GpuInfo> visible;
   std::string why_none;
   bool has_nccl = false;
 };
 
-GpuSurvey survey_gpus(DeviceChoice choice);
+VisibleGpus find_gpus(DeviceChoice choice);
 
 /// A worker, as far as these choices go.
 struct Candidate {
   int rank;
   Location location;
-  GpuSurvey gpus;
+  VisibleGpus gpus;
   std::vector<int> cores;
 };
 

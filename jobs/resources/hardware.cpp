@@ -8,15 +8,16 @@
 namespace drover {
 
 Allotment allot_hardware(const Config& config, const Placement& placement,
-                         const std::vector<Location>& ranks, const std::vector<Survey>& surveys,
+                         const std::vector<Location>& ranks,
+                         const std::vector<RankInfo>& rank_infos,
                          const std::string& unbinding_advice) {
   std::vector<Machine> machines;
-  machines.reserve(surveys.size());
-  for (const Survey& survey : surveys) machines.push_back(survey.machine);
+  machines.reserve(rank_infos.size());
+  for (const RankInfo& info : rank_infos) machines.push_back(info.machine);
   std::vector<Candidate> workers;
   workers.reserve(placement.workers.size());
   for (const int rank : placement.workers)
-    workers.push_back({rank, ranks[rank], surveys[rank].gpus, surveys[rank].machine.cores});
+    workers.push_back({rank, ranks[rank], rank_infos[rank].gpus, rank_infos[rank].machine.cores});
 
   GpuBinding binding = bind_gpus(workers, config.gpu);
   CoreShares cores =

@@ -16,7 +16,8 @@ struct Allotment {
 
 /// Shares out the cores and the GPUs, and forms the groups. `ranks` and `surveys` are by rank.
 Allotment allot_hardware(const Config& config, const Placement& placement,
-                         const std::vector<Location>& ranks, const std::vector<Survey>& surveys,
+                         const std::vector<Location>& ranks,
+                         const std::vector<RankInfo>& rank_infos,
                          const std::string& unbinding_advice);
 
 }  // namespace drover

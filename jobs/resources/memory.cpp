@@ -40,8 +40,8 @@ std::vector<double> divide_memory(const std::vector<int>& loaders,
 double share_memory(Node& node, Rendezvous& rendezvous, const std::vector<int>& loaders,
                     const Machine& mine) {
   std::vector<Machine> machines;
-  for (Survey& survey : gather_surveys(rendezvous, {mine}, "starting"))
-    machines.push_back(std::move(survey.machine));
+  for (RankInfo& info : gather_rank_info(rendezvous, {mine}, "starting"))
+    machines.push_back(std::move(info.machine));
   std::vector<double> shares;
   if (node.rank() == 0) shares = divide_memory(loaders, node.transport().locations(), machines);
   return share_numbers(rendezvous, shares).at(node.rank());

@@ -14,7 +14,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, reques
                                    threads_are_bound, free_memory, address_space,
                                    address_space_used, places)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory, bus_id, near_cores)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuSurvey, visible, why_none, has_nccl)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VisibleGpus, visible, why_none, has_nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, origin, sum, squares)
@@ -33,11 +33,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inheritance, found, problem, split_by_content
 namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, machine, gpus, profiles, schema, data_memory, streams,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, machine, gpus, profiles, schema, data_memory, streams,
                                    fingerprint, client_rows, test_labels, spaces, warnings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Facts, hardware, problem, rows, client_rows, test_rows,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, hardware, problem, rows, client_rows, test_rows,
                                    imbalanced, fingerprint, validation_rows, train_targets,
                                    test_targets, mean_squared_row, table_limits, positions, spaces,
                                    start)
@@ -59,10 +59,10 @@ T decode(std::string_view bytes) {
 
 }  // namespace
 
-std::vector<std::string> pool_warnings(const std::vector<Survey>& surveys) {
+std::vector<std::string> pool_warnings(const std::vector<RankInfo>& rank_infos) {
   Warnings all;
-  for (const Survey& survey : surveys) {
-    for (const auto& [text, cases] : survey.warnings) all[text] += cases;
+  for (const RankInfo& info : rank_infos) {
+    for (const auto& [text, cases] : info.warnings) all[text] += cases;
   }
   std::vector<std::string> lines;
   for (const auto& [text, cases] : all)
@@ -90,16 +90,16 @@ bool is_imbalanced(const LabelCounts& counts) {
   return most > 2 * next;
 }
 
-std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
-                                   std::string_view activity) {
-  std::vector<Survey> surveys;
+std::vector<RankInfo> gather_rank_info(Rendezvous& rendezvous, const RankInfo& mine,
+                                       std::string_view activity) {
+  std::vector<RankInfo> rank_infos;
   for (const std::string& bytes : rendezvous.gather(encode(mine), activity))
-    surveys.push_back(decode<Survey>(bytes));
-  return surveys;
+    rank_infos.push_back(decode<RankInfo>(bytes));
+  return rank_infos;
 }
 
-Facts share_facts(Rendezvous& rendezvous, const Facts& facts) {
-  return decode<Facts>(rendezvous.broadcast(encode(facts)));
+JobInfo share_job_info(Rendezvous& rendezvous, const JobInfo& job_info) {
+  return decode<JobInfo>(rendezvous.broadcast(encode(job_info)));
 }
 
 std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers) {
@@ -112,7 +112,7 @@ Inheritance share_inheritance(Rendezvous& rendezvous, const Inheritance& inherit
 
 void report_warnings(Rendezvous& rendezvous, const Warnings& mine, Console& console) {
   for (const std::string& warning :
-       pool_warnings(gather_surveys(rendezvous, {.warnings = mine}, "counting what it ignored")))
+       pool_warnings(gather_rank_info(rendezvous, {.warnings = mine}, "counting what it ignored")))
     console.warn(warning);
 }
 

@@ -33,9 +33,9 @@ struct Inheritance {
 };
 
 /// From each rank to rank 0.
-struct Survey {
+struct RankInfo {
   Machine machine;
-  GpuSurvey gpus;  ///< Only workers have these.
+  VisibleGpus gpus;  ///< Only workers have these.
   Profiles profiles;
   Schema schema;  ///< From the first worker.
   double data_memory = 0;
@@ -48,7 +48,7 @@ struct Survey {
 };
 
 /// The ranks' warnings, each once, with its total.
-std::vector<std::string> pool_warnings(const std::vector<Survey>& surveys);
+std::vector<std::string> pool_warnings(const std::vector<RankInfo>& rank_infos);
 
 /// What each worker computes on, and with whom.
 struct Hardware {
@@ -60,7 +60,7 @@ struct Hardware {
 };
 
 /// From rank 0 to all: with the Config, it is all that a rank needs to derive the Plan.
-struct Facts {
+struct JobInfo {
   Hardware hardware;
   Problem problem;
   std::vector<std::size_t> rows;  ///< Of training data, by worker.
@@ -81,10 +81,10 @@ struct Facts {
 // Every rank makes these calls, on its service thread.
 
 /// All ranks' on rank 0, and none elsewhere. `activity` is what a late rank is doing.
-std::vector<Survey> gather_surveys(Rendezvous& rendezvous, const Survey& mine,
-                                   std::string_view activity);
+std::vector<RankInfo> gather_rank_info(Rendezvous& rendezvous, const RankInfo& mine,
+                                       std::string_view activity);
 /// Both give rank 0's.
-Facts share_facts(Rendezvous& rendezvous, const Facts& facts);
+JobInfo share_job_info(Rendezvous& rendezvous, const JobInfo& job_info);
 std::vector<double> share_numbers(Rendezvous& rendezvous, const std::vector<double>& numbers);
 Inheritance share_inheritance(Rendezvous& rendezvous, const Inheritance& inheritance);
 /// Prints all ranks' on rank 0.

@@ -5,8 +5,9 @@
 
 namespace drover {
 
-Rota::Rota(Node& node, const ImpalaPlan& plan, Logbook& logbook, const SelectorState& state)
-    : node_(node), plan_(plan), logbook_(logbook), records_(plan.actors()) {
+ActorScheduler::ActorScheduler(Node& node, const ImpalaPlan& plan, RlLogger& logger,
+                               const SelectorState& state)
+    : node_(node), plan_(plan), logger_(logger), records_(plan.actors()) {
   if (!plan.participation) return;
   const std::vector<ClientPrior> priors(
       plan.actors(), {.utility = static_cast<double>(plan.rollout.transitions())});
@@ -15,15 +16,15 @@ Rota::Rota(Node& node, const ImpalaPlan& plan, Logbook& logbook, const SelectorS
     selector_->restore(state);
 }
 
-void Rota::begin() {
+void ActorScheduler::begin() {
   if (!plan_.participation) {
-    for (const int rank : plan_.cast.actors) node_.send(rank, wire::Play{});
+    for (const int rank : plan_.placement.actors) node_.send(rank, wire::Play{});
     return;
   }
   for (std::size_t i = 0; i < plan_.participation->participants; ++i) call_one();
 }
 
-void Rota::call_one() {
+void ActorScheduler::call_one() {
   std::vector<ClientId> available;
   for (ClientId actor = 0; actor < plan_.actors(); ++actor) {
     if (records_[actor].state == Record::State::resting) available.push_back(actor);
@@ -32,10 +33,10 @@ void Rota::call_one() {
   const ClientId actor = selector_->select(available, 1).front();
   records_[actor] = {Record::State::playing, selector_->round(), node_.clock().now(), 0, 0,
                      records_[actor].errors};
-  node_.send(plan_.cast.actors[actor], wire::Play{plan_.report_period});
+  node_.send(plan_.placement.actors[actor], wire::Play{plan_.report_period});
 }
 
-void Rota::note(const wire::ActorReport& report) {
+void ActorScheduler::note(const wire::ActorReport& report) {
   Record& record = records_.at(report.actor);
   record.steps += report.steps;
   record.seconds += report.environment_seconds + report.inference_seconds + report.transfer_seconds;
@@ -50,14 +51,14 @@ void Rota::note(const wire::ActorReport& report) {
       record.seconds * static_cast<double>(steps) / static_cast<double>(record.steps);
   const auto actor = static_cast<int>(report.actor);
   selector_->observe({actor, utility, duration, record.round});
-  logbook_.note(Selected{record.round, actor, actor, utility, duration, true, selector_->pace()});
+  logger_.note(Selected{record.round, actor, actor, utility, duration, true, selector_->pace()});
   if (std::exchange(record.state, Record::State::resting) == Record::State::late) return;
   const Seconds turn = node_.clock().now() - record.called;
   usual_turn_ = usual_turn_ > 0 ? std::lerp(usual_turn_, turn, 0.1) : turn;
   call_one();
 }
 
-void Rota::replace_the_late() {
+void ActorScheduler::replace_the_late() {
   constexpr Seconds kFirstPatience = 2;
   const Seconds now = node_.clock().now();
   if (!selector_ || now < next_look_) return;
@@ -71,8 +72,8 @@ void Rota::replace_the_late() {
   }
 }
 
-void Rota::note(std::span<const Logbook::Lesson> lessons) {
-  for (const Logbook::Lesson& lesson : lessons) {
+void ActorScheduler::note(std::span<const RlLogger::Lesson> lessons) {
+  for (const RlLogger::Lesson& lesson : lessons) {
     if (!std::isfinite(lesson.baseline_loss)) continue;
     latest_errors_ = {2 * lesson.baseline_loss, lesson.steps};
     SquaredLosses& errors = records_.at(lesson.actor).errors;
@@ -80,12 +81,12 @@ void Rota::note(std::span<const Logbook::Lesson> lessons) {
   }
 }
 
-void Rota::lose(int actor) {
+void ActorScheduler::lose(int actor) {
   if (std::exchange(records_[actor].state, Record::State::lost) == Record::State::playing)
     call_one();
 }
 
-void Rota::save(Manifest& manifest) const {
+void ActorScheduler::save(Manifest& manifest) const {
   if (selector_) store_selector_state(*selector_, manifest.control);
 }
 

@@ -12,14 +12,14 @@ namespace drover {
 /// Says which actors play. With a selector, a few do at a time, and each that ends its turn is
 /// replaced. An actor's utility is the size of the errors in the values of what it played, and its
 /// duration is the time that it takes for a rollout.
-class Rota {
+class ActorScheduler {
  public:
   /// `state` is the selector's, from a checkpoint.
-  Rota(Node& node, const ImpalaPlan& plan, Logbook& logbook, const SelectorState& state);
+  ActorScheduler(Node& node, const ImpalaPlan& plan, RlLogger& logger, const SelectorState& state);
 
   void begin();
   void note(const wire::ActorReport& report);
-  void note(std::span<const Logbook::Lesson> lessons);
+  void note(std::span<const RlLogger::Lesson> lessons);
   /// Gives away the places of those whose turns are taking far longer than usual.
   void replace_the_late();
   void lose(int actor);
@@ -42,7 +42,7 @@ class Rota {
 
   Node& node_;
   const ImpalaPlan& plan_;
-  Logbook& logbook_;
+  RlLogger& logger_;
   std::unique_ptr<Selector> selector_;
   std::vector<Record> records_;
   SquaredLosses latest_errors_;  // Anyone's.

@@ -23,33 +23,33 @@ namespace {
 /// tasks.
 class ImpalaJob {
  public:
-  ImpalaJob(Node& node, const Config& config, const Surroundings& surroundings)
+  ImpalaJob(Node& node, const Config& config, const JobContext& context)
       : node_(node),
         config_(config),
-        console_(surroundings.console),
-        tenancy_(surroundings.tenancy),
+        console_(context.console),
+        resources_(context.resources),
         folder_(config.out),
-        venue_{node, console_, folder_, node.clock().now(), surroundings.reviews},
+        run_context_{node, console_, folder_, node.clock().now(), context.rungs},
         rendezvous_(node, config.stall_timeout),
-        cast_(config, node.size()),
-        learner_(cast_.learning.worker_of(node.rank())),
-        actor_(cast_.actor_of(node.rank())),
+        placement_(config, node.size()),
+        learner_(placement_.learning.worker_of(node.rank())),
+        actor_(placement_.actor_of(node.rank())),
         on_failure_(node.stop_token(), [this] { retired_.request_stop(); }) {}
 
   void run(std::optional<Summary>& summary) {
-    Facts facts;
+    JobInfo job_info;
     if (leads())
-      node_.run({[&] { facts.start = open_run(); }}, config_.stall_timeout,
+      node_.run({[&] { job_info.start = open_run(); }}, config_.stall_timeout,
                 "reading the checkpoint");
-    facts = share_facts(rendezvous_, facts);
+    job_info = share_job_info(rendezvous_, job_info);
 
-    Survey mine;
-    node_.run({[&] { mine = prepare(facts.start); }}, config_.worker_patience(),
+    RankInfo mine;
+    node_.run({[&] { mine = prepare(job_info.start); }}, config_.worker_patience(),
               "starting its environments");
-    const std::vector<Survey> surveys =
-        gather_surveys(rendezvous_, mine, "starting its environments");
-    if (leads()) node_.run({[&] { establish(facts, surveys); }});
-    const ImpalaPlan plan(config_, cast_, share_facts(rendezvous_, facts));
+    const std::vector<RankInfo> rank_infos =
+        gather_rank_info(rendezvous_, mine, "starting its environments");
+    if (leads()) node_.run({[&] { establish(job_info, rank_infos); }});
+    const ImpalaPlan plan(config_, placement_, share_job_info(rendezvous_, job_info));
     if (!config_.dry_run) play_roles(plan, summary);
   }
 
@@ -57,51 +57,51 @@ class ImpalaJob {
   bool leads() const { return node_.rank() == 0; }
 
   Progress open_run() {
-    stored_ = claim_run(venue_, config_);
+    stored_ = claim_run(run_context_, config_);
     return stored_ ? stored_->manifest.progress : Progress();
   }
 
-  Survey prepare(Progress start) {
-    Survey survey{tenancy_.confine(probe_machine())};
-    if (learner_) survey.gpus = tenancy_.confine(survey_gpus(config_.gpu.device));
-    if (!actor_) return survey;
+  RankInfo prepare(Progress start) {
+    RankInfo info{resources_.confine(probe_machine())};
+    if (learner_) info.gpus = resources_.confine(find_gpus(config_.gpu.device));
+    if (!actor_) return info;
     environments_ = rl::make_environments(
         environment_options(config_, *actor_, start.steps, retired_.get_token()));
-    survey.spaces = environments_->spaces();
-    return survey;
+    info.spaces = environments_->spaces();
+    return info;
   }
 
   /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
-  void establish(Facts& facts, const std::vector<Survey>& surveys) {
+  void establish(JobInfo& job_info, const std::vector<RankInfo>& rank_infos) {
     const std::vector<Location>& ranks = node_.transport().locations();
-    facts.spaces = surveys[cast_.actors.front()].spaces;
-    for (const int rank : cast_.actors) {
-      if (surveys[rank].spaces == facts.spaces) continue;
+    job_info.spaces = rank_infos[placement_.actors.front()].spaces;
+    for (const int rank : placement_.actors) {
+      if (rank_infos[rank].spaces == job_info.spaces) continue;
       throw InputError(fmt::format(
           "the environment has {} on {}, but {} on {}; install the same one on every host",
-          facts.spaces.describe(), node_.transport().describe(cast_.actors.front()),
-          surveys[rank].spaces.describe(), node_.transport().describe(rank)));
+          job_info.spaces.describe(), node_.transport().describe(placement_.actors.front()),
+          rank_infos[rank].spaces.describe(), node_.transport().describe(rank)));
     }
-    const Allotment allotment = allot_learners(config_, cast_, ranks, surveys);
-    facts.hardware = allotment.hardware;
+    const Allotment allotment = allot_learners(config_, placement_, ranks, rank_infos);
+    job_info.hardware = allotment.hardware;
 
-    const ImpalaPlan plan(config_, cast_, facts);
+    const ImpalaPlan plan(config_, placement_, job_info);
     if (stored_) require_same_run(stored_->manifest, plan);
     std::vector<double> memory;
     while (std::ssize(memory) < node_.size())
       memory.push_back(plan.memory_of(static_cast<int>(memory.size())));
     require_room(
-        memory, ranks, surveys,
+        memory, ranks, rank_infos,
         fmt::format("{} and batches of {} by {} steps",
                     counted(static_cast<std::int64_t>(plan.model.parameter_count()), "parameter"),
                     plan.config.batch, plan.rollout.steps));
 
-    console_.say(plan.brief(ranks, allotment.notices));
+    console_.say(plan.banner(ranks, allotment.notices));
     for (const std::string& warning : allotment.warnings) console_.warn(warning);
     if (stored_) warn_of_other_arguments(stored_->manifest.settings);
     if (stored_)
-      console_.say(
-          fmt::format("resuming at step {}, with new episodes", format_count(facts.start.steps)));
+      console_.say(fmt::format("resuming at step {}, with new episodes",
+                               format_count(job_info.start.steps)));
   }
 
   /// They may be meant, as in a curriculum.
@@ -136,7 +136,7 @@ class ImpalaJob {
   }
 
   void play_roles(const ImpalaPlan& plan, std::optional<Summary>& summary) {
-    const ScopedAffinity affinity(learner_ ? plan.facts.hardware.own_cores[*learner_]
+    const ScopedAffinity affinity(learner_ ? plan.job_info.hardware.own_cores[*learner_]
                                            : std::vector<int>());
     const ScopedPromptWakeUps prompt;
     const std::size_t learners_floats = learner_ ? 2 * plan.sharding.size() : 0;
@@ -145,18 +145,18 @@ class ImpalaJob {
     const std::span<float> window(reinterpret_cast<float*>(bytes.data()),
                                   bytes.size() / sizeof(float));
 
-    const std::optional<int> shard = cast_.learning.shard_of(node_.rank());
+    const std::optional<int> shard = placement_.learning.shard_of(node_.rank());
     const std::unique_ptr<Server> server = shard ? make_server(plan, *shard) : nullptr;
-    Station station =
-        open_station(node_, rendezvous_, plan.config, cast_.learning, plan.facts.hardware,
-                     bytes.first(sizeof(float) * learners_floats));
+    DeviceContext device_context =
+        open_device(node_, rendezvous_, plan.config, placement_.learning, plan.job_info.hardware,
+                    bytes.first(sizeof(float) * learners_floats));
 
     std::vector<std::function<void()>> tasks;
     std::optional<rl::Learner> learner;
     if (learner_) {
-      Collective* group = station.group.get();
-      learner.emplace(node_, *station.device, window.first(learners_floats),
-                      std::move(station.group), plan.learner(*learner_));
+      Collective* group = device_context.group.get();
+      learner.emplace(node_, *device_context.device, window.first(learners_floats),
+                      std::move(device_context.group), plan.learner(*learner_));
       tasks.emplace_back([&, group] {
         learner->run();
         if (group != nullptr) group->close();
@@ -176,8 +176,8 @@ class ImpalaJob {
       StartingPoint start;
       node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
                 "reading the checkpoint");
-      ImpalaCoordinator coordinator(venue_, plan, std::move(start));
-      if (!cast_.learners_act()) node_.can_spare(cast_.actors);
+      ImpalaCoordinator coordinator(run_context_, plan, std::move(start));
+      if (!placement_.learners_act()) node_.can_spare(placement_.actors);
       coordinate(node_, coordinator, tasks, config_.stall_timeout, summary);
     } else {
       run_in_open_folder(node_, std::move(tasks));
@@ -189,11 +189,11 @@ class ImpalaJob {
   Node& node_;
   const Config& config_;
   Console& console_;
-  Tenancy tenancy_;
+  ResourceShare resources_;
   RunFolder folder_;
-  Venue venue_;
+  RunContext run_context_;
   Rendezvous rendezvous_;
-  Cast cast_;
+  RlPlacement placement_;
   std::optional<int> learner_;
   std::optional<int> actor_;
   std::stop_source retired_;  // Ends a wait for the environments.
@@ -205,8 +205,8 @@ class ImpalaJob {
 }  // namespace
 
 Outcome impala(Transport& transport, Clock& clock, const Config& config,
-               const Surroundings& surroundings) {
-  return run_job<ImpalaJob>(transport, clock, config, surroundings);
+               const JobContext& context) {
+  return run_job<ImpalaJob>(transport, clock, config, context);
 }
 
 }  // namespace drover

@@ -5,7 +5,6 @@
 namespace drover {
 
 /// A job of reinforcement learning; see run_job.
-Outcome impala(Transport& transport, Clock& clock, const Config& config,
-               const Surroundings& surroundings);
+Outcome impala(Transport& transport, Clock& clock, const Config& config, const JobContext& context);
 
 }  // namespace drover

@@ -21,56 +21,56 @@ StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<St
   return start;
 }
 
-ImpalaCoordinator::ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan,
+ImpalaCoordinator::ImpalaCoordinator(const RunContext& run_context, const ImpalaPlan& plan,
                                      StartingPoint start)
-    : node_(venue.node),
+    : node_(run_context.node),
       plan_(plan),
       config_(plan.config),
-      console_(venue.console),
-      reviews_(venue.reviews),
+      console_(run_context.console),
+      rungs_(run_context.rungs),
       start_(std::move(start)),
       mailbox_(node_, Channel::coordinator),
-      logbook_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
-      rota_(node_, plan, logbook_, start_.selector),
-      keeper_(venue, config_, Logbook::metric(), start_.manifest, logbook_.tables()),
+      logger_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
+      scheduler_(node_, plan, logger_, start_.selector),
+      checkpoints_(run_context, config_, RlLogger::metric(), start_.manifest, logger_.tables()),
       last_news_(node_.clock().now()),
       last_heard_(plan.actors()) {}
 
 void ImpalaCoordinator::open_folder() {
-  keeper_.open(start_, writer_of(start_.arrays));
+  checkpoints_.open(start_, writer_of(start_.arrays));
 }
 
 Summary ImpalaCoordinator::run() {
   load_learners();
-  logbook_.begin();
-  keeper_.restart_timer();
+  logger_.begin();
+  checkpoints_.restart_timer();
   std::optional<Status> status = reason_to_stop();
-  if (!status) rota_.begin();
+  if (!status) scheduler_.begin();
   for (; !status; status = reason_to_stop()) {
-    if (keeper_.checkpoint_due()) ask_for_snapshot();
+    if (checkpoints_.checkpoint_due()) ask_for_snapshot();
     listen();
-    rota_.replace_the_late();
-    keeper_.publish_metrics();
+    scheduler_.replace_the_late();
+    checkpoints_.publish_metrics();
   }
 
-  for (const int rank : plan_.cast.actors) node_.send(rank, wire::Retire{});
-  node_.send(plan_.cast.learners().front(), wire::Halt{});
+  for (const int rank : plan_.placement.actors) node_.send(rank, wire::Retire{});
+  node_.send(plan_.placement.learners().front(), wire::Halt{});
   retired_ = true;
   while (learners_halted_ < plan_.learners() || snapshot_due_) listen();
-  logbook_.end();
+  logger_.end();
   ask_for_snapshot();
   while (snapshot_due_) listen();
-  for (const int rank : plan_.cast.learners()) node_.send(rank, wire::Release{});
+  for (const int rank : plan_.placement.learners()) node_.send(rank, wire::Release{});
   if (status == Status::failed) throw Error(breakage_.value());
 
   const Summary summary = summarise(*status);
   if (summary.play && summary.play->bottleneck) console_.say(summary.play->bottleneck->describe());
-  return keeper_.conclude(summary);
+  return checkpoints_.conclude(summary);
 }
 
 void ImpalaCoordinator::load_learners() {
   const ModelArrays arrays = std::move(start_.arrays);
-  for (const int rank : plan_.cast.learners()) {
+  for (const int rank : plan_.placement.learners()) {
     Payload image = node_.transport().buffer(arrays.size() * plan_.sharding.size() * sizeof(float));
     pack_image(arrays, {0, plan_.sharding.size()}, image.as<float>());
     node_.send(rank, wire::Begin{start_.manifest.progress}, std::move(image));
@@ -80,20 +80,19 @@ void ImpalaCoordinator::load_learners() {
 
 std::optional<Status> ImpalaCoordinator::reason_to_stop() {
   if (breakage_) return Status::failed;
-  if (config_.play.target_return && logbook_.settled_return() >= config_.play.target_return)
+  if (config_.play.target_return && logger_.settled_return() >= config_.play.target_return)
     return Status::target_reached;
-  if (logbook_.progress().steps >= plan_.last_step) return Status::completed;
-  if (keeper_.out_of_time() || !passes_review()) return Status::interrupted;
+  if (logger_.progress().steps >= plan_.last_step) return Status::completed;
+  if (checkpoints_.out_of_time() || !passes_review()) return Status::interrupted;
   return std::nullopt;
 }
 
 bool ImpalaCoordinator::passes_review() {
   const double share =
-      static_cast<double>(logbook_.progress().steps) / static_cast<double>(plan_.last_step);
-  const std::size_t due = std::exchange(next_review_, reviews_.after(share));
-  const bool just_resumed = logbook_.progress() == start_.manifest.progress;
-  return due == next_review_ || just_resumed ||
-         reviews_.allows(next_review_ - 1, logbook_.summary());
+      static_cast<double>(logger_.progress().steps) / static_cast<double>(plan_.last_step);
+  const std::size_t due = std::exchange(next_review_, rungs_.after(share));
+  const bool just_resumed = logger_.progress() == start_.manifest.progress;
+  return due == next_review_ || just_resumed || rungs_.allows(next_review_ - 1, logger_.summary());
 }
 
 /// Takes one message, or returns after a moment, so that a signal is seen however slow the actors
@@ -104,14 +103,17 @@ void ImpalaCoordinator::listen() {
     take(*message);
   if (node_.clock().now() - last_news_ < config_.stall_timeout) return;
 
-  const auto silence = [&](int actor) { return std::pair(rota_.rests(actor), last_heard_[actor]); };
+  const auto silence = [&](int actor) {
+    return std::pair(scheduler_.rests(actor), last_heard_[actor]);
+  };
   int quietest = 0;
   for (int actor = 1; actor < plan_.actors(); ++actor)
     quietest = silence(actor) < silence(quietest) ? actor : quietest;
   const Error stall(fmt::format(
       "nothing was played or learnt for {:g} s: either actor {} ({}) is stuck, or a learner is; if "
       "steps take that long, raise --stall-timeout",
-      config_.stall_timeout, quietest, node_.transport().describe(plan_.cast.actors[quietest])));
+      config_.stall_timeout, quietest,
+      node_.transport().describe(plan_.placement.actors[quietest])));
   // The first time, the learners may still be able to halt and save.
   if (retired_ || learners_loaded_ < plan_.learners()) throw Error(breakage_.value_or(stall));
   breakage_ = stall;
@@ -124,14 +126,14 @@ void ImpalaCoordinator::take(const Message& message) {
     last_heard_.at(report.actor) = node_.clock().now();
     last_news_ = node_.clock().now();  // If the learners are stuck, credits soon run out.
     if (retired_) return;  // So that the summary is of the episodes that the run stopped for.
-    logbook_.note(report, message.payload.as<rl::Episode>());
-    rota_.note(report);
+    logger_.note(report, message.payload.as<rl::Episode>());
+    scheduler_.note(report);
   } else if (message.is<wire::LearnerReport>()) {
     const auto report = message.as<wire::LearnerReport>();
     if (report.updates > 0) last_news_ = node_.clock().now();
     learners_halted_ += report.halted ? 1 : 0;
-    logbook_.note(report, message.payload.as<Logbook::Lesson>());
-    rota_.note(message.payload.as<Logbook::Lesson>());
+    logger_.note(report, message.payload.as<RlLogger::Lesson>());
+    scheduler_.note(message.payload.as<RlLogger::Lesson>());
   } else if (message.is<wire::Saved>()) {
     save(message.as<wire::Saved>(), message.payload);
   } else if (message.is<wire::Lost>()) {
@@ -150,24 +152,24 @@ void ImpalaCoordinator::take(const Message& message) {
 
 /// The learners need not know: its credits just never come back.
 void ImpalaCoordinator::lose(int rank, const std::string& why) {
-  const int actor = plan_.cast.actor_of(rank).value();
+  const int actor = plan_.placement.actor_of(rank).value();
   last_heard_[actor] = kNever;
   const bool goes_on = config_.tolerate_failures && std::ranges::min(last_heard_) < kNever;
-  keeper_.note_loss(actor, rank, logbook_.progress().steps, goes_on);
-  if (goes_on) return rota_.lose(actor);
+  checkpoints_.note_loss(actor, rank, logger_.progress().steps, goes_on);
+  if (goes_on) return scheduler_.lose(actor);
   if (!breakage_) breakage_.emplace(why, ErrorKind::lost_rank);
 }
 
 void ImpalaCoordinator::ask_for_snapshot() {
-  keeper_.restart_timer();
-  if (snapshot_due_ || keeper_.has_saved(logbook_.progress().steps)) return;
+  checkpoints_.restart_timer();
+  if (snapshot_due_ || checkpoints_.has_saved(logger_.progress().steps)) return;
   snapshot_due_ = true;
-  node_.send(plan_.cast.learners().front(), wire::Snapshot{});
+  node_.send(plan_.placement.learners().front(), wire::Snapshot{});
 }
 
 void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
   snapshot_due_ = false;
-  if (saved.progress != logbook_.progress())
+  if (saved.progress != logger_.progress())
     throw Error("the first learner's snapshot is not of the step that it reported");
   ModelArrays arrays(1 + start_.manifest.state_names.size(),
                      std::vector<float>(plan_.sharding.size()));
@@ -176,9 +178,9 @@ void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
   for (const std::vector<float>& array : arrays) require_finite(array, saved.progress.steps);
 
   Manifest manifest = start_.manifest;
-  logbook_.save(manifest);
-  rota_.save(manifest);
-  keeper_.save(std::move(manifest), writer_of(std::move(arrays)), logbook_.summary().figures());
+  logger_.save(manifest);
+  scheduler_.save(manifest);
+  checkpoints_.save(std::move(manifest), writer_of(std::move(arrays)), logger_.summary().figures());
 }
 
 ModelWriter ImpalaCoordinator::writer_of(ModelArrays arrays) const {
@@ -188,26 +190,26 @@ ModelWriter ImpalaCoordinator::writer_of(ModelArrays arrays) const {
 }
 
 Summary ImpalaCoordinator::summarise(Status status) const {
-  Summary summary = logbook_.summary();
+  Summary summary = logger_.summary();
   summary.status = status;
   const std::vector<Location>& ranks = node_.transport().locations();
-  PlaySummary& play = summary.play.value();
+  RlSummary& play = summary.play.value();
   play.bottleneck = find_bottleneck(
-      logbook_.time_spent(),
-      {.screens = plan_.facts.spaces.stack > 1,
+      logger_.time_spent(),
+      {.screens = plan_.job_info.spaces.stack > 1,
        .gpu = play.gpu_learners > 0,
        .one_host = std::ranges::count(ranks, 0, &Location::host) == std::ssize(ranks),
        .selects =
-           plan_.participation && plan_.participation->participants < plan_.cast.actors.size(),
+           plan_.participation && plan_.participation->participants < plan_.placement.actors.size(),
        .learners = plan_.learners(),
-       .spare_ranks = !plan_.cast.learners_act(),
+       .spare_ranks = !plan_.placement.learners_act(),
        .tf32 = config_.gpu.math == Math::tf32});
   return summary;
 }
 
 Summary ImpalaCoordinator::record_failure(const Error& error) {
-  logbook_.end();
-  return keeper_.record_failure(summarise(Status::failed), error);
+  logger_.end();
+  return checkpoints_.record_failure(summarise(Status::failed), error);
 }
 
 }  // namespace drover

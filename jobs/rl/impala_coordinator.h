@@ -16,7 +16,7 @@ StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<St
 /// stop. Nothing pauses for it. Make it on the service thread, and hand it to `coordinate`.
 class ImpalaCoordinator {
  public:
-  ImpalaCoordinator(const Venue& venue, const ImpalaPlan& plan, StartingPoint start);
+  ImpalaCoordinator(const RunContext& run_context, const ImpalaPlan& plan, StartingPoint start);
 
   void open_folder();
   Summary run();
@@ -38,12 +38,12 @@ class ImpalaCoordinator {
   const ImpalaPlan& plan_;
   const Config& config_;
   Console& console_;
-  Reviews reviews_;
+  Rungs rungs_;
   StartingPoint start_;
   Mailbox mailbox_;
-  Logbook logbook_;
-  Rota rota_;
-  Keeper keeper_;
+  RlLogger logger_;
+  ActorScheduler scheduler_;
+  CheckpointManager checkpoints_;
 
   std::size_t next_review_ = 0;
   int learners_loaded_ = 0;

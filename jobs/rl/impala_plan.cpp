@@ -21,7 +21,7 @@ std::optional<Participation> plan_participation(const Config& config, std::size_
 
 double playing_at_once(const ImpalaPlan& plan) {
   return static_cast<double>(plan.participation ? plan.participation->participants
-                                                : plan.cast.actors.size());
+                                                : plan.placement.actors.size());
 }
 
 double rollouts_in_batch(const ImpalaPlan& plan) {
@@ -43,40 +43,40 @@ std::int64_t usual_max_lag(const ImpalaPlan& plan) {
 
 std::int64_t plan_last_step(const ImpalaPlan& plan) {
   constexpr std::int64_t kFar = std::int64_t{1} << 62U;
-  const Progress start = plan.facts.start;
+  const Progress start = plan.job_info.start;
   const std::optional<std::int64_t> env_steps = plan.config.play.env_steps;
   const std::int64_t left = std::max<std::int64_t>(0, env_steps.value_or(0) - start.samples);
   return std::min(plan.config.steps.value_or(kFar),
                   env_steps ? start.steps + ceil_div(left, plan.steps_per_update) : kFar);
 }
 
-std::string roles_of(const Cast& cast, int rank) {
+std::string roles_of(const RlPlacement& placement, int rank) {
   std::vector<std::string> roles;
   if (rank == 0) roles.emplace_back("coordinator");
-  if (const auto learner = cast.learning.worker_of(rank))
+  if (const auto learner = placement.learning.worker_of(rank))
     roles.push_back(fmt::format("learner {}", *learner));
-  if (const auto shard = cast.learning.shard_of(rank))
+  if (const auto shard = placement.learning.shard_of(rank))
     roles.push_back(fmt::format("server {}", *shard));
-  if (const auto actor = cast.actor_of(rank)) roles.push_back(fmt::format("actor {}", *actor));
+  if (const auto actor = placement.actor_of(rank)) roles.push_back(fmt::format("actor {}", *actor));
   return fmt::format("{}", fmt::join(roles, ", "));
 }
 
 std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& ranks) {
   constexpr int kMostListed = 64;
   const bool dry_run = plan.config.dry_run;
-  const Hardware& hardware = plan.facts.hardware;
+  const Hardware& hardware = plan.job_info.hardware;
   const int size = static_cast<int>(ranks.size());
   const int listed = dry_run ? size : std::min(size, kMostListed);
   std::vector<std::vector<std::string>> rows{
       {"rank", "host", "role", "threads", "device", dry_run ? "memory" : ""}};
   for (int rank = 0; rank < listed; ++rank) {
     const bool learns = rank < plan.learners();
-    rows.push_back({std::to_string(rank), printable(ranks[rank].host_name),
-                    roles_of(plan.cast, rank), std::to_string(learns ? hardware.threads[rank] : 1),
-                    learns && !hardware.gpus[rank].uuid.empty()
-                        ? printable(hardware.gpus[rank].label())
-                        : "cpu",
-                    dry_run ? format_bytes(plan.memory_of(rank)) : ""});
+    rows.push_back(
+        {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan.placement, rank),
+         std::to_string(learns ? hardware.threads[rank] : 1),
+         learns && !hardware.gpus[rank].uuid.empty() ? printable(hardware.gpus[rank].label())
+                                                     : "cpu",
+         dry_run ? format_bytes(plan.memory_of(rank)) : ""});
   }
   return format_table(rows) +
          (listed < size ? fmt::format("  and {} more; --dry-run lists all\n", size - listed) : "");
@@ -84,14 +84,14 @@ std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& rank
 
 }  // namespace
 
-ImpalaPlan::ImpalaPlan(const Config& asked, Cast roles, Facts found)
-    : facts(std::move(found)),
-      config(suit_to(asked, facts.spaces)),
-      cast(std::move(roles)),
-      model(rl::design_policy(config.model, facts.spaces, config.bias)),
-      sharding(model.size(), cast.learning.servers),
-      rollout{facts.spaces, config.play.environments, config.play.unroll},
-      participation(plan_participation(config, cast.actors.size())),
+ImpalaPlan::ImpalaPlan(const Config& asked, RlPlacement roles, JobInfo found)
+    : job_info(std::move(found)),
+      config(suit_to(asked, job_info.spaces)),
+      placement(std::move(roles)),
+      model(rl::design_policy(config.model, job_info.spaces, config.bias)),
+      sharding(model.size(), placement.learning.servers),
+      rollout{job_info.spaces, config.play.environments, config.play.unroll},
+      participation(plan_participation(config, placement.actors.size())),
       steps_per_update(learners() * config.batch * static_cast<std::int64_t>(rollout.steps)),
       credits(plan_credits(*this)),
       max_lag(config.play.max_lag.value_or(usual_max_lag(*this))),
@@ -117,8 +117,8 @@ rl::Learner::Options ImpalaPlan::learner(int number) const {
   if (play.reward_clip > 0) rewards.clip = real(play.reward_clip);
   return {
       .number = number,
-      .learner_ranks = cast.learners(),
-      .actor_ranks = cast.actors,
+      .learner_ranks = placement.learners(),
+      .actor_ranks = placement.actors,
       .rollout = rollout,
       .batch = static_cast<std::size_t>(config.batch),
       .credits = credits,
@@ -139,14 +139,14 @@ rl::Learner::Options ImpalaPlan::learner(int number) const {
 rl::Actor::Options ImpalaPlan::actor(int number) const {
   return {.client = {number, sharding, config.worker_patience()},
           .form = rollout,
-          .player = {model.architecture(), rollout.trajectories,
-                     stream_key(config.seed, Purpose::actions, number, facts.start.steps)},
+          .runner = {model.architecture(), rollout.trajectories,
+                     stream_key(config.seed, Purpose::actions, number, job_info.start.steps)},
           .report_period = report_period,
           .slowdowns = slowdowns_of(config.slowdowns, number)};
 }
 
 Manifest ImpalaPlan::manifest() const {
-  const rl::Spaces& spaces = facts.spaces;
+  const rl::Spaces& spaces = job_info.spaces;
   return {.settings = config.settings,
           .problem = {spaces.bytes ? Storage::bytes : Storage::floats, spaces.observation()},
           .spaces = spaces.describe(),
@@ -160,27 +160,27 @@ double ImpalaPlan::memory_of(int rank) const {
   const auto real = [](auto count) { return static_cast<double>(count); };
   const double weights = real(sharding.size()) * sizeof(float);
   const double arrays = 1 + real(Optimizer(learning.optimizer).state_names().size());
-  const double observation = real(facts.spaces.observation().size()) * sizeof(float);
+  const double observation = real(job_info.spaces.observation().size()) * sizeof(float);
   const double message = real(rollout.bytes(rollout.transitions()));
   double bytes = rank == 0 ? 2 * arrays * weights : 0;
   if (rank < learners()) {
     const std::size_t rows = config.batch * (rollout.steps + 1);
     bytes += 2 * weights + message * (real(credits) * actors() + rollouts_in_batch(*this));
-    if (facts.hardware.gpus[rank].uuid.empty()) {
+    if (job_info.hardware.gpus[rank].uuid.empty()) {
       bytes += arrays * weights + real(rows) * observation +
-               model.working_memory(rows, facts.hardware.threads[rank]);
+               model.working_memory(rows, job_info.hardware.threads[rank]);
     }
   }
-  if (cast.learning.shard_of(rank)) bytes += weights / sharding.shards();
-  if (cast.actor_of(rank)) {
+  if (placement.learning.shard_of(rank)) bytes += weights / sharding.shards();
+  if (placement.actor_of(rank)) {
     bytes += weights + 2 * message + real(rollout.trajectories) * observation +
              model.working_memory(rollout.trajectories, 1);
   }
   return bytes;
 }
 
-std::string ImpalaPlan::brief(const std::vector<Location>& ranks,
-                              const std::vector<std::string>& device_notices) const {
+std::string ImpalaPlan::banner(const std::vector<Location>& ranks,
+                               const std::vector<std::string>& device_notices) const {
   std::set<int> hosts;
   for (const Location& location : ranks) hosts.insert(location.host);
   std::string text = fmt::format("drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
@@ -189,9 +189,9 @@ std::string ImpalaPlan::brief(const std::vector<Location>& ranks,
                                  counted(std::ssize(hosts), "host"), rank_table(*this, ranks));
   for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
   if (learners() > 1)
-    text += fmt::format("reduces  with {}\n", facts.hardware.nccl.front() ? "NCCL" : "MPI");
-  text +=
-      fmt::format("env      {}; {}\n", printable(config.play.environment), facts.spaces.describe());
+    text += fmt::format("reduces  with {}\n", job_info.hardware.nccl.front() ? "NCCL" : "MPI");
+  text += fmt::format("env      {}; {}\n", printable(config.play.environment),
+                      job_info.spaces.describe());
   text += fmt::format("rollouts {} of {} on each actor, in {}; dropped past a lag of {}\n",
                       counted(static_cast<std::int64_t>(rollout.steps), "step"),
                       counted(static_cast<std::int64_t>(rollout.trajectories), "environment"),

@@ -13,11 +13,11 @@ namespace drover {
 
 /// An IMPALA job with nothing left open. Every rank derives the same one.
 struct ImpalaPlan {
-  ImpalaPlan(const Config& asked, Cast roles, Facts found);
+  ImpalaPlan(const Config& asked, RlPlacement roles, JobInfo found);
 
-  Facts facts;
+  JobInfo job_info;
   Config config;  ///< With the defaults that suit the environment.
-  Cast cast;
+  RlPlacement placement;
   Model model;
   Sharding sharding;
   rl::Rollout::Form rollout;
@@ -29,8 +29,8 @@ struct ImpalaPlan {
   Learning learning;
   Seconds report_period;
 
-  int learners() const { return static_cast<int>(cast.learners().size()); }
-  int actors() const { return static_cast<int>(cast.actors.size()); }
+  int learners() const { return static_cast<int>(placement.learners().size()); }
+  int actors() const { return static_cast<int>(placement.actors.size()); }
 
   rl::Learner::Options learner(int number) const;
   rl::Actor::Options actor(int number) const;
@@ -40,8 +40,8 @@ struct ImpalaPlan {
   /// Bytes at the peak, roughly, without those of a Python process.
   double memory_of(int rank) const;
   /// What the user is told before the run.
-  std::string brief(const std::vector<Location>& ranks,
-                    const std::vector<std::string>& device_notices) const;
+  std::string banner(const std::vector<Location>& ranks,
+                     const std::vector<std::string>& device_notices) const;
 };
 
 }  // namespace drover

@@ -28,7 +28,7 @@ std::vector<Column> joined(std::initializer_list<std::vector<Column>> parts) {
   return all;
 }
 
-std::vector<Table> make_tables(const ImpalaPlan& plan) {
+std::vector<MetricsTable> make_tables(const ImpalaPlan& plan) {
   const std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
                                  {"seconds", "s", kReal, Merge::last},
                                  {"env_steps", "steps", kInteger, Merge::last}};
@@ -62,8 +62,8 @@ std::vector<Table> make_tables(const ImpalaPlan& plan) {
                                    {"lr", "step size", kReal, Merge::last}};
 
   const std::size_t most = plan.config.max_metric_rows;
-  const std::size_t most_by_actor = std::max(most, 4 * plan.cast.actors.size());
-  std::vector<Table> tables{
+  const std::size_t most_by_actor = std::max(most, 4 * plan.placement.actors.size());
+  std::vector<MetricsTable> tables{
       {"rl", joined({when, acting, flow}), most},
       {"train", joined({when, losses}), most},
       {"workers", joined({when, {{"worker", "actor number", kInteger, Merge::key}}, acting}),
@@ -80,8 +80,8 @@ void average(std::map<std::string, double>& row, std::initializer_list<const cha
 
 }  // namespace
 
-Logbook::Logbook(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
-                 const StoredMetrics& metrics)
+RlLogger::RlLogger(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
+                   const StoredMetrics& metrics)
     : plan_(plan),
       clock_(clock),
       console_(console),
@@ -100,21 +100,21 @@ Logbook::Logbook(const ImpalaPlan& plan, Clock& clock, Console& console, const M
   }
 }
 
-void Logbook::begin() {
+void RlLogger::begin() {
   began_ = clock_.now();
 }
 
-void Logbook::end() {
+void RlLogger::end() {
   ended_ = std::min(ended_, clock_.now());
   close_row();
   close_actor_rows();
 }
 
-Seconds Logbook::train_seconds() const {
+Seconds RlLogger::train_seconds() const {
   return launch_seconds_ + std::max(0.0, std::min(ended_, clock_.now()) - began_);
 }
 
-void Logbook::note(const wire::ActorReport& report, std::span<const rl::Episode> episodes) {
+void RlLogger::note(const wire::ActorReport& report, std::span<const rl::Episode> episodes) {
   rl::Episode all;
   for (const rl::Episode& episode : episodes) {
     returns_.push_back(episode.total);
@@ -140,7 +140,7 @@ void Logbook::note(const wire::ActorReport& report, std::span<const rl::Episode>
   actors_time_.blocked += report.blocked_seconds;
 }
 
-void Logbook::note(const wire::LearnerReport& report, std::span<const Lesson> lessons) {
+void RlLogger::note(const wire::LearnerReport& report, std::span<const Lesson> lessons) {
   Lesson all{};
   std::int64_t lag_steps = 0;
   for (const Lesson& lesson : lessons) {
@@ -177,17 +177,17 @@ void Logbook::note(const wire::LearnerReport& report, std::span<const Lesson> le
   show_progress();
 }
 
-void Logbook::note(const Selected& selected) {
+void RlLogger::note(const Selected& selected) {
   tables_[kSelection].append(selected.row(when()));
 }
 
-Logbook::Sums Logbook::when() const {
+RlLogger::Sums RlLogger::when() const {
   return {{"step", real(progress_.steps)},
           {"seconds", train_seconds()},
           {"env_steps", real(progress_.samples)}};
 }
 
-void Logbook::close_row() {
+void RlLogger::close_row() {
   if (progress_.steps == row_start_.steps) return;
   Sums row = std::exchange(row_, {});
   row.merge(when());
@@ -214,7 +214,7 @@ void Logbook::close_row() {
   tables_[kTrain].append(row);
 }
 
-void Logbook::close_actor_rows() {
+void RlLogger::close_actor_rows() {
   actor_rows_start_ = train_seconds();
   for (int actor = 0; actor < plan_.actors(); ++actor) {
     Sums row = std::exchange(actor_rows_[actor], {});
@@ -226,17 +226,17 @@ void Logbook::close_actor_rows() {
   }
 }
 
-std::optional<double> Logbook::mean_return() const {
+std::optional<double> RlLogger::mean_return() const {
   if (returns_.empty()) return std::nullopt;
   return std::reduce(returns_.begin(), returns_.end()) / static_cast<double>(returns_.size());
 }
 
-std::optional<double> Logbook::settled_return() const {
+std::optional<double> RlLogger::settled_return() const {
   return returns_.full() ? mean_return() : std::nullopt;
 }
 
-void Logbook::show_progress() {
-  const Progress start = plan_.facts.start;
+void RlLogger::show_progress() {
+  const Progress start = plan_.job_info.start;
   const double fraction = real(progress_.steps) / real(plan_.last_step);
   const int tenths = static_cast<int>(10 * fraction);
   const bool milestone = std::exchange(tenths_shown_, tenths) < tenths;
@@ -256,7 +256,7 @@ void Logbook::show_progress() {
                          fmt::format("{}  {} left", line, format_duration(left)));
 }
 
-void Logbook::save(Manifest& manifest) {
+void RlLogger::save(Manifest& manifest) {
   close_row();
   close_actor_rows();
   manifest.progress = progress_;
@@ -264,14 +264,14 @@ void Logbook::save(Manifest& manifest) {
   manifest.control[kReturnsState] = {returns_.begin(), returns_.end()};
 }
 
-double Logbook::total(const std::string& column) const {
+double RlLogger::total(const std::string& column) const {
   double sum = 0;
   for (std::size_t row = 0; row < tables_[kRl].size(); ++row) sum += tables_[kRl].at(row, column);
   return sum;
 }
 
-Summary Logbook::summary() const {
-  PlaySummary play{
+Summary RlLogger::summary() const {
+  RlSummary play{
       .steps_sampled = std::llround(total("steps_sampled")),
       .steps_dropped = std::llround(total("steps_dropped")),
       .episodes = std::llround(total("episodes")),
@@ -279,8 +279,8 @@ Summary Logbook::summary() const {
       .learners = plan_.learners(),
       .actors = plan_.actors(),
       .gpu_learners = plan_.learners() - static_cast<int>(std::ranges::count(
-                                             plan_.facts.hardware.gpus, "", &GpuInfo::uuid))};
-  const Table& rl = tables_[kRl];
+                                             plan_.job_info.hardware.gpus, "", &GpuInfo::uuid))};
+  const MetricsTable& rl = tables_[kRl];
   for (std::size_t row = 0; row < rl.size(); ++row) {
     play.policy_lag_mean +=
         rl.at(row, "policy_lag") * rl.at(row, "steps_trained") / real(progress_.samples);
@@ -295,7 +295,7 @@ Summary Logbook::summary() const {
           .out = plan_.config.out.string()};
 }
 
-TimeSpent Logbook::time_spent() const {
+TimeSpent RlLogger::time_spent() const {
   const TimeSpent& actors = actors_time_;
   const TimeSpent learner = std::ranges::max(learners_time_, {}, &TimeSpent::learning);
   return {actors.environment, actors.inference,         actors.actor_transfer, actors.blocked,

@@ -15,15 +15,15 @@
 namespace drover {
 
 /// Turns what actors and learners report into the tables of metrics and the lines on the console.
-class Logbook {
+class RlLogger {
  public:
   using Lesson = wire::LearnerReport::Lesson;
 
   /// The episodes behind `mean_return`.
   static constexpr std::size_t kRecent = 100;
 
-  Logbook(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
-          const StoredMetrics& metrics);
+  RlLogger(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
+           const StoredMetrics& metrics);
 
   /// Training time runs between these two.
   void begin();
@@ -40,7 +40,7 @@ class Logbook {
 
   /// Ends the rows that are open, and fills in what a resumed run goes on from.
   void save(Manifest& manifest);
-  const std::vector<Table>& tables() const { return tables_; }
+  const std::vector<MetricsTable>& tables() const { return tables_; }
   /// All but the status, the wall time and the bottleneck.
   Summary summary() const;
   static Metric metric() { return {"mean_return"}; }
@@ -61,7 +61,7 @@ class Logbook {
   const ImpalaPlan& plan_;
   Clock& clock_;
   Console& console_;
-  std::vector<Table> tables_;
+  std::vector<MetricsTable> tables_;
   boost::circular_buffer<double> returns_;
 
   Progress progress_;

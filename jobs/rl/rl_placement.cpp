@@ -16,7 +16,7 @@ std::vector<int> ranks_from(int first, int end) {
 
 }  // namespace
 
-Cast::Cast(const Config& config, int ranks) {
+RlPlacement::RlPlacement(const Config& config, int ranks) {
   const int learners = config.play.learners;
   const std::int64_t servers = config.servers.count.value_or(0);
   if (learners + servers > ranks) {
@@ -37,31 +37,32 @@ Cast::Cast(const Config& config, int ranks) {
   }
 }
 
-std::optional<int> Cast::actor_of(int rank) const {
+std::optional<int> RlPlacement::actor_of(int rank) const {
   if (rank < actors.front() || rank > actors.back()) return std::nullopt;
   return rank - actors.front();
 }
 
-Allotment allot_learners(Config config, const Cast& cast, const std::vector<Location>& ranks,
-                         const std::vector<Survey>& surveys) {
+Allotment allot_learners(Config config, const RlPlacement& placement,
+                         const std::vector<Location>& ranks,
+                         const std::vector<RankInfo>& rank_infos) {
   config.consistency.sync = Sync::allreduce;
-  Allotment allotment = allot_hardware(config, cast.learning, ranks, surveys, {});
-  for (const int learner : cast.learners()) {
+  Allotment allotment = allot_hardware(config, placement.learning, ranks, rank_infos, {});
+  for (const int learner : placement.learners()) {
     if (!allotment.hardware.gpus[learner].uuid.empty()) continue;
     allotment.hardware.own_cores[learner].clear();
-    const Machine& machine = surveys[learner].machine;
+    const Machine& machine = rank_infos[learner].machine;
     if (config.threads || machine.requested_threads > 0) continue;
     const auto shares_cores = [&](int rank) {
       return ranks[rank].host == ranks[learner].host &&
-             surveys[rank].machine.cores == machine.cores;
+             rank_infos[rank].machine.cores == machine.cores;
     };
     // Actors fill the hardware threads of as few cores as they need.
     const int first_core = machine.place_of(machine.cores.front()).core;
     const auto per_core = std::ranges::count(machine.cores, first_core,
                                              [&](int cpu) { return machine.place_of(cpu).core; });
     const std::size_t taken =
-        ceil_div(std::ranges::count_if(cast.actors, shares_cores),
-                 per_core * std::ranges::count_if(cast.learners(), shares_cores));
+        ceil_div(std::ranges::count_if(placement.actors, shares_cores),
+                 per_core * std::ranges::count_if(placement.learners(), shares_cores));
     int& threads = allotment.hardware.threads[learner];
     threads = std::max(1, threads - static_cast<int>(taken));
   }

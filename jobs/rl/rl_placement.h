@@ -10,8 +10,8 @@ namespace drover {
 
 /// Which ranks learn, serve and play, in that order. The learners serve, unless --servers gives a
 /// count; and if no rank is left over, they play too.
-struct Cast {
-  Cast(const Config& config, int ranks);
+struct RlPlacement {
+  RlPlacement(const Config& config, int ranks);
 
   Placement learning;  ///< Its workers are the learners.
   std::vector<int> actors;
@@ -22,7 +22,8 @@ struct Cast {
 };
 
 /// The learners' hardware. An actor has one thread, and they have the cores that are left.
-Allotment allot_learners(Config config, const Cast& cast, const std::vector<Location>& ranks,
-                         const std::vector<Survey>& surveys);
+Allotment allot_learners(Config config, const RlPlacement& placement,
+                         const std::vector<Location>& ranks,
+                         const std::vector<RankInfo>& rank_infos);
 
 }  // namespace drover

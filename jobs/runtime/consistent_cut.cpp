@@ -5,23 +5,23 @@
 
 namespace drover {
 
-Cut hold_servers(Switchboard& switchboard, const std::vector<int>& servers, Seconds patience,
-                 const wire::Hold& order) {
+ConsistentCut hold_servers(ControlRpc& rpc, const std::vector<int>& servers, Seconds patience,
+                           const wire::Hold& order) {
   constexpr Seconds kBetweenTries = 0.02;
-  Clock& clock = switchboard.node().clock();
+  Clock& clock = rpc.node().clock();
   for (const Seconds deadline = clock.now() + patience; clock.now() < deadline;
        clock.sleep(kBetweenTries)) {
-    std::optional<Cut> first;
+    std::optional<ConsistentCut> first;
     bool agreed = true;
-    switchboard.ask_all(servers, order, &wire::Held::shard, "a server to hold still",
-                        [&](const wire::Held& held, const Payload& payload) {
-                          const std::span<const std::int64_t> clocks = payload.as<std::int64_t>();
-                          if (!first) first = {held.progress, {clocks.begin(), clocks.end()}};
-                          agreed = agreed && !held.dropping && held.progress == first->progress &&
-                                   std::ranges::equal(clocks, first->clocks);
-                        });
+    rpc.ask_all(servers, order, &wire::Held::shard, "a server to hold still",
+                [&](const wire::Held& held, const Payload& payload) {
+                  const std::span<const std::int64_t> clocks = payload.as<std::int64_t>();
+                  if (!first) first = {held.progress, {clocks.begin(), clocks.end()}};
+                  agreed = agreed && !held.dropping && held.progress == first->progress &&
+                           std::ranges::equal(clocks, first->clocks);
+                });
     if (agreed) return first.value();
-    release_servers(switchboard.node(), servers);
+    release_servers(rpc.node(), servers);
   }
   throw Error("a push has reached only some of the servers");
 }

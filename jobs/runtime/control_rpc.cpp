@@ -11,7 +11,7 @@ std::string describe(const wire::Full& full) {
       full.shard, counted(static_cast<std::int64_t>(full.rows), "key"), format_bytes(full.limit));
 }
 
-Message Switchboard::receive(const std::function<std::string()>& culprit) {
+Message ControlRpc::receive(const std::function<std::string()>& culprit) {
   constexpr Seconds kBetweenLooks = 1;
   Clock& clock = node_.clock();
   const Seconds start = clock.now();

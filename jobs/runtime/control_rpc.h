@@ -18,7 +18,7 @@ std::string describe(const wire::Full& full);
 
 /// The coordinator's end of its exchanges with workers and servers. Every wait has a deadline, and
 /// names the rank that it waited for. Make it on the service thread.
-class Switchboard {
+class ControlRpc {
  public:
   /// Told of a rank that was given up, and why. If it returns, nobody waits for that rank again.
   using OnLoss = std::function<void(int rank, const std::string& why)>;
@@ -28,7 +28,7 @@ class Switchboard {
     Seconds once_interrupted;  ///< There may then be little time left in which to save.
   };
 
-  Switchboard(Node& node, Patience patience, Channel channel, OnLoss on_loss = {})
+  ControlRpc(Node& node, Patience patience, Channel channel, OnLoss on_loss = {})
       : node_(node), patience_(patience), on_loss_(std::move(on_loss)), mailbox_(node, channel) {}
 
   Node& node() const { return node_; }

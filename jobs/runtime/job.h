@@ -19,11 +19,11 @@ struct Outcome {
 /// other processes.
 template <class Job>
 Outcome run_job(Transport& transport, Clock& clock, const Config& config,
-                const Surroundings& surroundings) {
+                const JobContext& context) {
   Node node(transport, clock,
-            {config.timeout, surroundings.interrupted, surroundings.abandon, surroundings.errand});
+            {config.timeout, context.interrupted, context.abandon, context.errand});
   Outcome outcome;
-  outcome.error = node.conduct([&] { Job(node, config, surroundings).run(outcome.summary); });
+  outcome.error = node.conduct([&] { Job(node, config, context).run(outcome.summary); });
   if (outcome.error && outcome.summary && outcome.summary->status == Status::failed) {
     outcome.error = Error(outcome.summary->error, outcome.error->kind());  // Names the checkpoint.
   }

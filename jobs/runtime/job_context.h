@@ -11,10 +11,10 @@
 
 namespace drover {
 
-class HoldingCache;
+class DataShardCache;
 
 /// What the program around a job lends it.
-struct Surroundings {
+struct JobContext {
   Console& console;                   ///< Only rank 0 writes to it.
   std::function<bool()> interrupted;  ///< See NodeOptions for these two,
   std::function<void(const Error&)> abandon;
@@ -22,9 +22,9 @@ struct Surroundings {
 
   // For a trial of a sweep.
   NodeOptions::Errand errand;
-  Tenancy tenancy;
-  Reviews reviews;
-  HoldingCache* cache = nullptr;
+  ResourceShare resources;
+  Rungs rungs;
+  DataShardCache* cache = nullptr;
 };
 
 }  // namespace drover

@@ -11,7 +11,7 @@
 namespace drover {
 
 /// A job's share of a host that it has in common with other jobs, as a sweep's trials do.
-struct Tenancy {
+struct ResourceShare {
   /// Its place among the jobs that see the same things.
   struct Place {
     std::size_t index = 0;
@@ -40,9 +40,9 @@ struct Tenancy {
     return machine;
   }
 
-  GpuSurvey confine(GpuSurvey survey) const {
-    survey.visible = gpus.part_of(survey.visible);
-    return survey;
+  VisibleGpus confine(VisibleGpus info) const {
+    info.visible = gpus.part_of(info.visible);
+    return info;
   }
 };
 

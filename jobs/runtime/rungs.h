@@ -10,7 +10,7 @@ namespace drover {
 
 /// Points on a run's way at which it must be allowed to go on. One that is not ends as if it had
 /// been interrupted.
-struct Reviews {
+struct Rungs {
   std::vector<double> shares;  ///< Of the run's length, rising.
   /// It may block. The summary has the model's quality at that point.
   std::function<bool(std::size_t review, const Summary& so_far)> allows;

@@ -15,13 +15,13 @@ namespace drover {
 ///
 /// A setting's score is the mean of its replicates, so a trial pauses at a rung until the others
 /// have reached it too. They then all go on, or all stop.
-class Halving {
+class Asha {
  public:
   /// Trials that were paused, and may go on.
   using Released = std::vector<std::size_t>;
 
   /// It keeps the standings of `board`, which must outlive it, up to date.
-  explicit Halving(Scoreboard& board);
+  explicit Asha(SweepRecord& record);
 
   /// The trial itself goes on only if it is among those that are returned.
   Released reach_rung(std::size_t trial, std::size_t rung, const Standing& standing);
@@ -35,8 +35,8 @@ class Halving {
   bool enter(std::size_t setting, std::size_t rung, double merit);
   bool passes(std::size_t setting, std::size_t rung, double merit);
 
-  Scoreboard& board_;
-  std::vector<Scoreboard::Replicates> settings_;
+  SweepRecord& record_;
+  std::vector<SweepRecord::Replicates> settings_;
   std::vector<std::size_t> setting_of_;                    // By trial.
   std::vector<std::vector<double>> merits_;                // By rung, rising.
   std::set<std::pair<std::size_t, std::size_t>> entered_;  // Settings and rungs.

@@ -39,10 +39,10 @@ RankGroups group_ranks(const std::vector<Location>& ranks, int size) {
 /// One rank's way through a sweep. While it is in a trial, that trial's Node serves the sweep's.
 class Sweep final : Role {
  public:
-  Sweep(Node& node, const Config& config, const Surroundings& surroundings, TrialRunner& runner)
+  Sweep(Node& node, const Config& config, const JobContext& context, TrialRunner& runner)
       : node_(node),
         config_(config),
-        surroundings_(surroundings),
+        context_(context),
         runner_(runner),
         groups_(group_ranks(node.transport().locations(), config.sweep.ranks_per_trial)),
         rendezvous_(node, kNever),
@@ -53,37 +53,37 @@ class Sweep final : Role {
   void run(const std::vector<std::string>& arguments, SweepOutcome& outcome) {
     if (node_.rank() == 0) {
       node_.run({[&] {
-                  director_.emplace(node_, surroundings_.console, config_,
-                                    plan_sweep(config_, arguments), groups_);
+                  scheduler_.emplace(node_, context_.console, config_,
+                                     plan_sweep(config_, arguments), groups_);
                 }},
                 kPatienceWithDisk, "opening --out");
     }
-    share_rules(director_ ? director_->board() : Scoreboard());
-    tenancy_ = find_tenancy();
+    share_rules(scheduler_ ? scheduler_->record() : SweepRecord());
+    resources_ = find_resource_share();
     const std::vector<int> cores = affinity_of(0);
-    const bool enough_cores = tenancy_.cores.count > 1 && cores.size() >= tenancy_.cores.count;
-    const ScopedAffinity affinity(enough_cores ? tenancy_.cores.part_of(cores)
+    const bool enough_cores = resources_.cores.count > 1 && cores.size() >= resources_.cores.count;
+    const ScopedAffinity affinity(enough_cores ? resources_.cores.part_of(cores)
                                                : std::vector<int>());
-    if (enough_cores) tenancy_.pinned = true;
+    if (enough_cores) resources_.pinned = true;
     node_.serve_pending();  // The others may need what is still to be sent, to get here.
     runner_.join(static_cast<int>(group_),
                  static_cast<int>(std::ranges::find(groups_[group_], node_.rank()) -
                                   groups_[group_].begin()));
 
-    std::optional<Node::Hosting> directing;
-    if (director_) {
+    std::optional<Node::Hosting> scheduling;
+    if (scheduler_) {
       node_.defer_interrupts();
-      directing.emplace(node_, Channel::coordinator, *director_);
-      director_->begin();
+      scheduling.emplace(node_, Channel::coordinator, *scheduler_);
+      scheduler_->begin();
     }
     while (await_trial()) {
       const auto [trial, flags] = std::exchange(next_, std::nullopt).value();
       run_trial(trial, flags);
     }
-    if (!director_ || config_.dry_run) return;
+    if (!scheduler_ || config_.dry_run) return;
 
-    Director::Ending ending{};
-    node_.run({[&] { ending = director_->conclude(); }}, kPatienceWithDisk, "writing to --out");
+    TrialScheduler::Ending ending{};
+    node_.run({[&] { ending = scheduler_->conclude(); }}, kPatienceWithDisk, "writing to --out");
     outcome.summary = ending.summary;
     outcome.interrupted = ending.status == Status::interrupted;
     if (ending.error) throw Error(*ending.error);
@@ -96,31 +96,32 @@ class Sweep final : Role {
   bool await_trial() {
     constexpr Seconds kSavePeriod = 0.1;
     const auto has_order = [&] { return ended_ || next_; };
-    while (!node_.serve_until(has_order, director_ ? node_.clock().now() + kSavePeriod : kNever)) {
-      if (director_) director_->save();
+    while (!node_.serve_until(has_order, scheduler_ ? node_.clock().now() + kSavePeriod : kNever)) {
+      if (scheduler_) scheduler_->save();
     }
     return !ended_;
   }
 
   void serve_during_trial() {
     node_.serve_pending();
-    if (director_) director_->save();
+    if (scheduler_) scheduler_->save();
   }
 
   bool leads_group() const { return groups_[group_].front() == node_.rank(); }
 
-  void share_rules(const Scoreboard& board) {
-    const Scoreboard rules{.command = board.command, .metric = board.metric, .rungs = board.rungs};
-    rules_ = Scoreboard::from_json(rendezvous_.broadcast(rules.json()));
+  void share_rules(const SweepRecord& record) {
+    const SweepRecord rules{
+        .command = record.command, .metric = record.metric, .rungs = record.rungs};
+    rules_ = SweepRecord::from_json(rendezvous_.broadcast(rules.json()));
   }
 
   /// This group's place among those that see the same memory, the same GPUs and the same cores.
-  Tenancy find_tenancy() {
+  ResourceShare find_resource_share() {
     const auto place_by = [&](const std::string& seen) {
       const std::string mine =
           fmt::format("{} {}", node_.transport().locations()[node_.rank()].host, seen);
       const std::vector<std::string> all = share_texts(rendezvous_, mine, "starting");
-      Tenancy::Place place{0, 0};
+      ResourceShare::Place place{0, 0};
       for (std::size_t group = 0; group < groups_.size(); ++group) {
         if (group == group_) place.index = place.count;
         if (std::ranges::any_of(groups_[group], [&](int rank) { return all[rank] == mine; }))
@@ -144,24 +145,24 @@ class Sweep final : Role {
     const Seconds period = leads_group() ? 2e-3 : std::min(0.05, config_.timeout / 16);
     const auto stopped = [&] { return node_.interrupted() || node_.stop_token().stop_requested(); };
     const auto allows = [&](std::size_t rung, const Summary& so_far) {
-      return ask_director({trial, rung}, so_far);
+      return ask_scheduler({trial, rung}, so_far);
     };
     std::atomic<bool> disk_fault = false;
-    const Reviews reviews{rules_.rungs, allows, rules_.metric.name == "train_loss",
-                          [&] { disk_fault = true; }};
+    const Rungs rungs{rules_.rungs, allows, rules_.metric.name == "train_loss",
+                      [&] { disk_fault = true; }};
     const Outcome outcome = runner_.run(rules_.command, flags,
                                         {console,
                                          stopped,
-                                         surroundings_.abandon,
+                                         context_.abandon,
                                          "",
                                          {[&] { serve_during_trial(); }, period},
-                                         tenancy_,
-                                         reviews,
+                                         resources_,
+                                         rungs,
                                          &cache_});
 
     const std::optional<Error>& error = outcome.error;
     if (error && (error->kind() == ErrorKind::lost_rank || error->kind() == ErrorKind::dismissed)) {
-      throw Error(fmt::format("in {}, whose ranks count from {}: {}", Scoreboard::name_of(trial),
+      throw Error(fmt::format("in {}, whose ranks count from {}: {}", SweepRecord::name_of(trial),
                               node_.transport().describe(groups_[group_].front()), error->what()),
                   error->kind());
     }
@@ -179,7 +180,7 @@ class Sweep final : Role {
   }
 
   /// On the trial's coordinator's thread. The sweep's heartbeats bound the wait.
-  bool ask_director(wire::AtRung question, const Summary& so_far) {
+  bool ask_scheduler(wire::AtRung question, const Summary& so_far) {
     const std::uint32_t earlier = rulings_.rings;
     node_.send(0, question, node_.transport().copy_of(Standing::of(so_far).json()));
     while (!node_.clock().wait_until(rulings_, node_.clock().now() + 0.1,
@@ -203,14 +204,14 @@ class Sweep final : Role {
 
   Node& node_;
   const Config& config_;
-  const Surroundings& surroundings_;
+  const JobContext& context_;
   TrialRunner& runner_;
   RankGroups groups_;
   std::size_t group_ = 0;
-  std::optional<Director> director_;  // On rank 0.
-  Scoreboard rules_;                  // Without its trials.
-  Tenancy tenancy_;
-  HoldingCache cache_;
+  std::optional<TrialScheduler> scheduler_;  // On rank 0.
+  SweepRecord rules_;                        // Without its trials.
+  ResourceShare resources_;
+  DataShardCache cache_;
   std::optional<std::pair<std::size_t, Settings>> next_;
   bool ended_ = false;
   std::atomic<bool> goes_on_ = false;
@@ -222,16 +223,16 @@ class Sweep final : Role {
 }  // namespace
 
 SweepOutcome sweep(Transport& transport, Clock& clock, const Config& config,
-                   const std::vector<std::string>& arguments, const Surroundings& surroundings,
+                   const std::vector<std::string>& arguments, const JobContext& context,
                    TrialRunner& runner) {
   const Seconds deadline = clock.now() + config.max_time.value_or(kNever);
   const auto interrupted = [&] {
-    return clock.now() > deadline || (surroundings.interrupted && surroundings.interrupted());
+    return clock.now() > deadline || (context.interrupted && context.interrupted());
   };
-  Node node(transport, clock, {config.timeout, interrupted, surroundings.abandon});
+  Node node(transport, clock, {config.timeout, interrupted, context.abandon});
   SweepOutcome outcome;
   outcome.error =
-      node.conduct([&] { Sweep(node, config, surroundings, runner).run(arguments, outcome); });
+      node.conduct([&] { Sweep(node, config, context, runner).run(arguments, outcome); });
   return outcome;
 }
 

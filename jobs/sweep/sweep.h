@@ -23,7 +23,7 @@ class TrialRunner : Immovable {
   /// Every rank of the group calls it, with the command and its flags. After a lost rank, no other
   /// call may follow.
   virtual Outcome run(const std::string& command, const Settings& flags,
-                      const Surroundings& surroundings) = 0;
+                      const JobContext& context) = 0;
 };
 
 struct SweepOutcome {
@@ -34,7 +34,7 @@ struct SweepOutcome {
 
 /// Runs one rank's part in a sweep. `arguments` are the whole command's.
 SweepOutcome sweep(Transport& transport, Clock& clock, const Config& config,
-                   const std::vector<std::string>& arguments, const Surroundings& surroundings,
+                   const std::vector<std::string>& arguments, const JobContext& context,
                    TrialRunner& runner);
 
 }  // namespace drover

@@ -47,17 +47,17 @@ std::vector<double> rungs_of(const SweepRequest& request) {
 }
 
 /// A sweep and its trials have one --metric, on whichever side of the -- it was given.
-void share_metric(const std::string& asked, Scoreboard& board) {
-  if (board.trials.front().flags.contains("metric"))
+void share_metric(const std::string& asked, SweepRecord& record) {
+  if (record.trials.front().flags.contains("metric"))
     throw InputError("one --metric ranks all the trials, so it cannot vary");
-  const std::string theirs = find_metric(setting(board.common, "metric")).value_or(asked);
+  const std::string theirs = find_metric(setting(record.common, "metric")).value_or(asked);
   if (!asked.empty() && asked != theirs)
     throw InputError("the sweep and its trials have one --metric; give it only once");
   if (theirs.empty()) return;
-  if ((theirs == "mean_return") != (board.command == "impala"))
-    throw InputError(fmt::format("{} has no {}; leave --metric out", board.command, theirs));
-  board.metric = {theirs};
-  if (board.command == "train") board.common["metric"] = theirs;
+  if ((theirs == "mean_return") != (record.command == "impala"))
+    throw InputError(fmt::format("{} has no {}; leave --metric out", record.command, theirs));
+  record.metric = {theirs};
+  if (record.command == "train") record.common["metric"] = theirs;
 }
 
 }  // namespace
@@ -129,8 +129,8 @@ Settings read_sweep_settings(const std::vector<std::string>& arguments) {
   return given;
 }
 
-std::optional<Scoreboard> plan_sweep(const Config& config,
-                                     const std::vector<std::string>& arguments) {
+std::optional<SweepRecord> plan_sweep(const Config& config,
+                                      const std::vector<std::string>& arguments) {
   const SweepRequest& request = config.sweep;
   const bool searches = !request.grids.empty() || !request.samples.empty();
   const auto dashes = std::ranges::find(arguments, "--");
@@ -139,10 +139,10 @@ std::optional<Scoreboard> plan_sweep(const Config& config,
     throw InputError(
         "say what to try, as in --grid lr=0.1,0.01 or --sample lr=log:1e-4:1e-1 --trials 20");
 
-  Scoreboard board{.command = arguments.end() - dashes > 1 ? dashes[1] : "",
-                   .reduction = request.reduction,
-                   .rungs = rungs_of(request)};
-  const Flags& flags = trial_flags(board.command);
+  SweepRecord record{.command = arguments.end() - dashes > 1 ? dashes[1] : "",
+                     .reduction = request.reduction,
+                     .rungs = rungs_of(request)};
+  const Flags& flags = trial_flags(record.command);
   const auto settled = [&](Settings settings) {
     check_trial_flags(settings);
     make_paths_absolute(flags, settings);
@@ -150,14 +150,14 @@ std::optional<Scoreboard> plan_sweep(const Config& config,
       settings["config"] = std::filesystem::absolute(settings["config"]);
     return settings;
   };
-  board.common = settled(read_command_line(flags, {dashes + 2, arguments.end()}));
-  if (const auto stored = config.resume ? Scoreboard::read(config.out) : std::nullopt)
-    board.seeds_share_draws = stored->seeds_share_draws;
+  record.common = settled(read_command_line(flags, {dashes + 2, arguments.end()}));
+  if (const auto stored = config.resume ? SweepRecord::read(config.out) : std::nullopt)
+    record.seeds_share_draws = stored->seeds_share_draws;
   const Search search{request.grids, request.samples, request.draws, config.seed,
-                      board.seeds_share_draws};
-  for (const Settings& own : search.trials(flags)) board.trials.push_back({settled(own)});
-  share_metric(config.metric, board);
-  return board;
+                      record.seeds_share_draws};
+  for (const Settings& own : search.trials(flags)) record.trials.push_back({settled(own)});
+  share_metric(config.metric, record);
+  return record;
 }
 
 }  // namespace drover

@@ -19,7 +19,7 @@ Settings read_sweep_settings(const std::vector<std::string>& arguments);
 
 /// The sweep that the whole command line asks for, with no trial begun. Nothing if that only says
 /// to resume one.
-std::optional<Scoreboard> plan_sweep(const Config& config,
-                                     const std::vector<std::string>& arguments);
+std::optional<SweepRecord> plan_sweep(const Config& config,
+                                      const std::vector<std::string>& arguments);
 
 }  // namespace drover

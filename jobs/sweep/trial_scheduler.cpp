@@ -21,8 +21,8 @@ constexpr std::size_t kMostRowsShown = 40;
 constexpr std::string_view kResultsFile = "sweep.h5";
 
 /// Whether `asked` is the stored sweep, perhaps with more trials.
-bool continues(const Scoreboard& asked, const Scoreboard& stored) {
-  const auto flags = &Scoreboard::Trial::flags;
+bool continues(const SweepRecord& asked, const SweepRecord& stored) {
+  const auto flags = &SweepRecord::Trial::flags;
   const auto shared_flags = [](Settings settings) {
     settings.erase("metric");  // The sweep's own is what counts.
     return settings;
@@ -38,8 +38,9 @@ bool continues(const Scoreboard& asked, const Scoreboard& stored) {
 
 }  // namespace
 
-Director::Director(Node& node, Console& console, const Config& config,
-                   std::optional<Scoreboard> asked, std::vector<std::vector<int>> groups)
+TrialScheduler::TrialScheduler(Node& node, Console& console, const Config& config,
+                               std::optional<SweepRecord> asked,
+                               std::vector<std::vector<int>> groups)
     : node_(node),
       console_(console),
       config_(config),
@@ -55,11 +56,11 @@ Director::Director(Node& node, Console& console, const Config& config,
   if (!config.dry_run) folder_.claim(node.stop_token());
   if (!config.dry_run && asked) folder_.make(node.stop_token());
   adopt(std::move(asked));
-  halving_.emplace(board_);
+  asha_.emplace(record_);
   std::ptrdiff_t to_go = 0;
-  for (const Scoreboard::Replicates& setting : board_.settings()) {
+  for (const SweepRecord::Replicates& setting : record_.settings()) {
     for (const std::size_t trial : setting) {
-      Standing& standing = board_.trials[trial].standing;
+      Standing& standing = record_.trials[trial].standing;
       if (standing.state == State::failed) standing = {};  // Its cause may have been mended.
       if (standing.ended()) continue;
       ++to_go;
@@ -67,24 +68,24 @@ Director::Director(Node& node, Console& console, const Config& config,
     }
   }
   console_.say(fmt::format(
-      "sweep of {}{}, on {} of {}; {}", counted(std::ssize(board_.trials), "trial"),
-      to_go < std::ssize(board_.trials) ? fmt::format(" ({} to go)", to_go) : "",
+      "sweep of {}{}, on {} of {}; {}", counted(std::ssize(record_.trials), "trial"),
+      to_go < std::ssize(record_.trials) ? fmt::format(" ({} to go)", to_go) : "",
       counted(std::ssize(groups_), "group"), counted(std::ssize(groups_.front()), "rank"),
-      board_.rungs.empty()
+      record_.rungs.empty()
           ? "no halving"
-          : fmt::format("rungs at {:.3g} of each", fmt::join(board_.rungs, ", "))));
+          : fmt::format("rungs at {:.3g} of each", fmt::join(record_.rungs, ", "))));
   if (config.dry_run) {
-    console_.say(trim(describe_sweep(board_, board_.trials.size())));
+    console_.say(trim(describe_sweep(record_, record_.trials.size())));
   } else {
     open_folder();
   }
 }
 
-void Director::adopt(std::optional<Scoreboard> asked) {
+void TrialScheduler::adopt(std::optional<SweepRecord> asked) {
   const std::string out = config_.out.string();
-  std::optional<Scoreboard> stored = config_.resume ? Scoreboard::read(out) : std::nullopt;
+  std::optional<SweepRecord> stored = config_.resume ? SweepRecord::read(out) : std::nullopt;
   if (!stored && !config_.overwrite) {
-    if (is_there(Scoreboard::file_in(out)))
+    if (is_there(SweepRecord::file_in(out)))
       throw InputError(out,
                        "it already holds a sweep; add --resume to continue it or --overwrite to "
                        "replace it, or choose another --out");
@@ -104,12 +105,12 @@ void Director::adopt(std::optional<Scoreboard> asked) {
                           asked->trials.end());
   }
   resumed_ = stored.has_value();
-  board_ = stored ? std::move(*stored) : std::move(asked).value();
+  record_ = stored ? std::move(*stored) : std::move(asked).value();
 }
 
-void Director::open_folder() {
+void TrialScheduler::open_folder() {
   const auto write = [&](const fs::path& folder) {
-    replace_file(Scoreboard::file_in(folder), board_.json());
+    replace_file(SweepRecord::file_in(folder), record_.json());
   };
   if (resumed_) {
     folder_.resume(files(), [&] { write(config_.out); });
@@ -118,35 +119,35 @@ void Director::open_folder() {
   }
 }
 
-OutFolder::Paths Director::trial_folders() const {
+OutFolder::Paths TrialScheduler::trial_folders() const {
   OutFolder::Paths folders;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(config_.out, ignored)) {
     const std::string name = entry.path().filename();
     const std::optional<std::int64_t> number = parse_integer(name.substr(name.find('-') + 1));
-    if (number && name == Scoreboard::name_of(*number)) folders.push_back(entry.path());
+    if (number && name == SweepRecord::name_of(*number)) folders.push_back(entry.path());
   }
   return folders;
 }
 
-OutFolder::Paths Director::files() const {
+OutFolder::Paths TrialScheduler::files() const {
   OutFolder::Paths all = trial_folders();
-  all.insert(all.end(), {config_.out / kResultsFile, Scoreboard::file_in(config_.out)});
+  all.insert(all.end(), {config_.out / kResultsFile, SweepRecord::file_in(config_.out)});
   return all;
 }
 
-void Director::begin() {
+void TrialScheduler::begin() {
   employ_idle_groups();
 }
 
-void Director::employ_idle_groups() {
+void TrialScheduler::employ_idle_groups() {
   const bool stopping = node_.interrupted() || disk_fault_ || config_.dry_run;
   for (; !stopping && !waiting_.empty() && !idle_groups_.empty();
        waiting_.pop_front(), idle_groups_.pop_front()) {
     const std::size_t trial = waiting_.front();
     running_[trial] = false;
-    Settings flags = board_.flags_of(trial);
-    flags["out"] = config_.out / Scoreboard::name_of(trial);
+    Settings flags = record_.flags_of(trial);
+    flags["out"] = config_.out / SweepRecord::name_of(trial);
     flags["resume"] = "true";
     flags.emplace("timeout", fmt::format("{}", config_.timeout));
     const std::string text = pack_settings(flags);
@@ -158,17 +159,17 @@ void Director::employ_idle_groups() {
 }
 
 /// One that is still saving is queued once it has ended.
-void Director::release(const Halving::Released& trials) {
+void TrialScheduler::release(const Asha::Released& trials) {
   for (const std::size_t trial : trials) {
     if (!running_.contains(trial)) waiting_.push_front(trial);
   }
 }
 
-void Director::handle(Message message) {
+void TrialScheduler::handle(Message message) {
   Standing standing = Standing::from_json(message.payload.text());
   if (message.is<wire::AtRung>()) {
     const auto [trial, rung] = message.as<wire::AtRung>();
-    const Halving::Released released = halving_.value().reach_rung(trial, rung, standing);
+    const Asha::Released released = asha_.value().reach_rung(trial, rung, standing);
     const bool goes_on = std::ranges::count(released, trial) > 0;
     running_.at(trial) = !goes_on;
     node_.send(message.source, wire::Ruling{goes_on});
@@ -181,7 +182,7 @@ void Director::handle(Message message) {
   save();
 }
 
-void Director::end_trial(const wire::TrialEnded& ended, Standing standing) {
+void TrialScheduler::end_trial(const wire::TrialEnded& ended, Standing standing) {
   const bool halted = running_.at(ended.trial);
   if (ended.disk_fault) {
     standing.state = State::interrupted;  // It is no verdict on the trial.
@@ -190,70 +191,70 @@ void Director::end_trial(const wire::TrialEnded& ended, Standing standing) {
     standing.state = State::stopped;  // By its own --max-time.
   }
   refused_ += ended.bad_input ? 1 : 0;
-  release(halving_.value().end_trial(ended.trial, standing));
+  release(asha_.value().end_trial(ended.trial, standing));
   running_.erase(ended.trial);
   idle_groups_.push_back(ended.group);
-  if (halted && board_.trials[ended.trial].standing.state == State::interrupted) {
+  if (halted && record_.trials[ended.trial].standing.state == State::interrupted) {
     release({ended.trial});
   } else {
     announce(ended.trial);
   }
 }
 
-void Director::announce(std::size_t trial) const {
-  const Standing& noted = board_.trials[trial].standing;
-  const std::optional<double> score = board_.score(trial);
-  std::string line = fmt::format("{} {:<11}", Scoreboard::name_of(trial), state_name(noted.state));
-  if (score) line += fmt::format(" {} {:<8.5g}", board_.metric.name, *score);
-  for (const auto& [name, value] : board_.trials[trial].flags)
+void TrialScheduler::announce(std::size_t trial) const {
+  const Standing& noted = record_.trials[trial].standing;
+  const std::optional<double> score = record_.score(trial);
+  std::string line = fmt::format("{} {:<11}", SweepRecord::name_of(trial), state_name(noted.state));
+  if (score) line += fmt::format(" {} {:<8.5g}", record_.metric.name, *score);
+  for (const auto& [name, value] : record_.trials[trial].flags)
     line += fmt::format(" {}={}", name, printable(value));
   console_.say(noted.error.empty() ? line : line + ": " + printable(noted.error));
 }
 
 /// A save takes time in proportion to the trials, so the more there are, the less often it comes.
 /// A trial whose end was not saved ends again at once, from its own checkpoint.
-void Director::save() {
+void TrialScheduler::save() {
   constexpr double kIdleFactor = 20;
   try {
     const Seconds began = node_.clock().now();
     if (writer_.busy() || !unsaved_ || began < next_save_) return;
     unsaved_ = false;
-    writer_.start([this, began, board = board_] {
-      const std::string text = board.json();
+    writer_.start([this, began, record = record_] {
+      const std::string text = record.json();
       const Seconds ready = node_.clock().now();
       next_save_ = ready + kIdleFactor * (ready - began);
       folder_.verify();
-      replace_file(Scoreboard::file_in(config_.out), text);
+      replace_file(SweepRecord::file_in(config_.out), text);
     });
   } catch (const Error& error) {
     if (!disk_fault_) disk_fault_ = error.what();
   }
 }
 
-std::optional<Error> Director::failure() const {
+std::optional<Error> TrialScheduler::failure() const {
   if (disk_fault_) return Error(*disk_fault_);
-  if (board_.count(State::failed) == board_.trials.size())
-    return Error("every trial failed; the first: " + board_.trials.front().standing.error);
-  if (!board_.finished() || board_.best()) return std::nullopt;
+  if (record_.count(State::failed) == record_.trials.size())
+    return Error("every trial failed; the first: " + record_.trials.front().standing.error);
+  if (!record_.finished() || record_.best()) return std::nullopt;
   return Error(
       fmt::format("no trial has a {}; choose another --metric, or let the trials run for longer",
-                  board_.metric.name.empty() ? "score" : board_.metric.name));
+                  record_.metric.name.empty() ? "score" : record_.metric.name));
 }
 
-void Director::write_results(const std::string& summary) const {
+void TrialScheduler::write_results(const std::string& summary) const {
   folder_.verify();
-  replace_file(Scoreboard::file_in(config_.out), board_.json());
-  write_sweep_file(board_, config_.out / kResultsFile);
+  replace_file(SweepRecord::file_in(config_.out), record_.json());
+  write_sweep_file(record_, config_.out / kResultsFile);
   folder_.write_summary(summary);
 }
 
-Director::Ending Director::conclude() {
+TrialScheduler::Ending TrialScheduler::conclude() {
   try {
     writer_.finish();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the file is written again below.
   }
   std::optional<Error> error = failure();
-  if (error && !resumed_ && refused_ == board_.trials.size()) {
+  if (error && !resumed_ && refused_ == record_.trials.size()) {
     folder_.verify();
     for (const fs::path& trial : trial_folders()) fs::remove_all(trial);
     folder_.undo_start(*error);
@@ -261,10 +262,10 @@ Director::Ending Director::conclude() {
 
   const Seconds wall_seconds = node_.clock().now() - launched_;
   const auto summarise = [&] {
-    const Status status = error               ? Status::failed
-                          : board_.finished() ? Status::completed
-                                              : Status::interrupted;
-    return Ending{status, summarise_sweep(board_, status, wall_seconds, config_.out)};
+    const Status status = error                ? Status::failed
+                          : record_.finished() ? Status::completed
+                                               : Status::interrupted;
+    return Ending{status, summarise_sweep(record_, status, wall_seconds, config_.out)};
   };
   try {
     write_results(summarise().summary);
@@ -275,13 +276,13 @@ Director::Ending Director::conclude() {
   Ending ending = summarise();
   if (ending.status == Status::completed) folder_.discard_replaced();
 
-  std::string table = describe_sweep(board_, kMostRowsShown);
+  std::string table = describe_sweep(record_, kMostRowsShown);
   table.pop_back();
   console_.say('\n' + table);
   if (ending.status == Status::interrupted)
     console_.say("stopped and saved; --resume continues the sweep" + folder_.mention_replaced());
   if (!error) return ending;
-  const bool resumable = disk_fault_ && is_there(Scoreboard::file_in(config_.out));
+  const bool resumable = disk_fault_ && is_there(SweepRecord::file_in(config_.out));
   ending.error =
       Error(fmt::format("{}{}{}", error->what(),
                         resumable ? ". Once that is mended, --resume continues the sweep" : "",

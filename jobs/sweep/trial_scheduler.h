@@ -19,7 +19,7 @@ namespace drover {
 
 /// Runs a sweep from rank 0: hands trials to idle groups, rules on them at each rung, and keeps the
 /// sweep's folder.
-class Director final : public Role {
+class TrialScheduler final : public Role {
  public:
   struct Ending {
     Status status;
@@ -28,10 +28,10 @@ class Director final : public Role {
   };
 
   /// Claims --out, and finds there any sweep to resume. It blocks, so make it in a task.
-  Director(Node& node, Console& console, const Config& config, std::optional<Scoreboard> asked,
-           std::vector<std::vector<int>> groups);
+  TrialScheduler(Node& node, Console& console, const Config& config,
+                 std::optional<SweepRecord> asked, std::vector<std::vector<int>> groups);
 
-  const Scoreboard& board() const { return board_; }
+  const SweepRecord& record() const { return record_; }
 
   /// Sets the groups to work. They are sent wire::EndSweep once all are idle for good.
   void begin();
@@ -43,14 +43,14 @@ class Director final : public Role {
   Ending conclude();
 
  private:
-  void adopt(std::optional<Scoreboard> asked);
+  void adopt(std::optional<SweepRecord> asked);
   void open_folder();
   /// Those of the sweep that is in the folder now.
   OutFolder::Paths trial_folders() const;
   OutFolder::Paths files() const;
 
   void employ_idle_groups();
-  void release(const Halving::Released& trials);
+  void release(const Asha::Released& trials);
   void end_trial(const wire::TrialEnded& ended, Standing standing);
   void announce(std::size_t trial) const;
   std::optional<Error> failure() const;
@@ -62,9 +62,9 @@ class Director final : public Role {
   std::vector<std::vector<int>> groups_;
   Seconds launched_;
   OutFolder folder_;
-  Scoreboard board_;
+  SweepRecord record_;
   bool resumed_ = false;
-  std::optional<Halving> halving_;
+  std::optional<Asha> asha_;
   std::deque<std::size_t> waiting_;
   std::map<std::size_t, bool> running_;  // For each such trial, whether it was told to halt.
   std::deque<std::size_t> idle_groups_;

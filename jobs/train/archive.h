@@ -40,9 +40,9 @@ class Archive : Immovable {
 };
 
 /// `start` must outlive the result. Make it on the service thread.
-std::unique_ptr<Archive> make_dense_archive(Switchboard& switchboard, const Plan& plan,
+std::unique_ptr<Archive> make_dense_archive(ControlRpc& rpc, const Plan& plan,
                                             StartingPoint& start);
-std::unique_ptr<Archive> make_table_archive(Switchboard& switchboard, const Plan& plan,
+std::unique_ptr<Archive> make_table_archive(ControlRpc& rpc, const Plan& plan,
                                             const StartingPoint& start);
 
 inline void require_progress(std::int64_t shard, Progress found, Progress made) {

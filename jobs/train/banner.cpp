@@ -30,10 +30,11 @@ std::string roles_of(const Plan& plan, int rank) {
 }
 
 std::string rank_table(const Plan& plan, const Footprint& footprint,
-                       const std::vector<Location>& ranks, const std::vector<Survey>& surveys) {
+                       const std::vector<Location>& ranks,
+                       const std::vector<RankInfo>& rank_infos) {
   constexpr int kMostListed = 64;
   const bool dry_run = plan.config.dry_run;
-  const Hardware& hardware = plan.facts.hardware;
+  const Hardware& hardware = plan.job_info.hardware;
   const int size = static_cast<int>(ranks.size());
   const int listed = dry_run ? size : std::min(size, kMostListed);
   std::vector<std::vector<std::string>> rows{
@@ -44,7 +45,7 @@ std::string rank_table(const Plan& plan, const Footprint& footprint,
     const bool on_gpu = worker && !hardware.gpus[*worker].uuid.empty();
     rows.push_back(
         {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan, rank),
-         format_cores(pinned ? hardware.own_cores[*worker] : surveys[rank].machine.cores),
+         format_cores(pinned ? hardware.own_cores[*worker] : rank_infos[rank].machine.cores),
          std::to_string(worker ? hardware.threads[*worker] : 1),
          on_gpu ? printable(hardware.gpus[*worker].label()) : "cpu",
          dry_run ? format_bytes(footprint.memory[rank]) : ""});
@@ -58,7 +59,8 @@ std::string describe_groups(const Plan& plan) {
   std::int64_t with_nccl = 0;
   std::int64_t with_mpi = 0;
   for (int group = 0; group < plan.groups.size(); ++group) {
-    if (plan.groups[group].size() > 1) ++(plan.facts.hardware.nccl[group] ? with_nccl : with_mpi);
+    if (plan.groups[group].size() > 1)
+      ++(plan.job_info.hardware.nccl[group] ? with_nccl : with_mpi);
   }
   std::vector<std::string> parts;
   if (with_nccl > 0) parts.push_back(counted(with_nccl, "group") + " through NCCL");
@@ -76,17 +78,18 @@ std::string describe_length(const Plan& plan) {
 
 std::string describe_updates(const Plan& plan) {
   const Config& config = plan.config;
-  const Method& method = plan.method;
+  const Hyperparameters& hyperparameters = plan.hyperparameters;
   std::string text =
       fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
-                  sync_modes().name_of(config.consistency.sync), method.learning.optimizer.name,
-                  plan.owners().front().batch, method.lr(), decays().name_of(method.schedule.decay),
-                  counted(method.schedule.warmup_steps, "step"), describe_length(plan));
-  if (method.local) {
+                  sync_modes().name_of(config.consistency.sync),
+                  hyperparameters.learning.optimizer.name, plan.owners().front().batch,
+                  hyperparameters.lr(), decays().name_of(hyperparameters.schedule.decay),
+                  counted(hyperparameters.schedule.warmup_steps, "step"), describe_length(plan));
+  if (hyperparameters.local) {
     text += fmt::format("pushes   {}{} each, so about {:.3g} steps an epoch; server lr {:g}\n",
                         counted(config.local.count, "local step"),
                         config.local.adaptive ? " at first" : "", plan.steps_per_epoch,
-                        method.learning.schedule.lr);
+                        hyperparameters.learning.schedule.lr);
   }
   if (const std::optional<Participation>& chosen = plan.participation) {
     const char* noun = !plan.clients.empty()                 ? "logical client"
@@ -102,10 +105,11 @@ std::string describe_updates(const Plan& plan) {
   } else if (config.selection.participants) {
     text += "selects  all workers, whatever --participants says\n";
   }
-  if (method.learning.lookahead > 0) {
+  if (hyperparameters.learning.lookahead > 0) {
     text +=
         fmt::format("reads    look ahead {:g} times their staleness, along a momentum of {:g}\n",
-                    method.learning.lookahead, Optimizer(method.learning.optimizer).momentum());
+                    hyperparameters.learning.lookahead,
+                    Optimizer(hyperparameters.learning.optimizer).momentum());
   }
   return text;
 }
@@ -141,28 +145,28 @@ std::string describe_traffic(const Plan& plan, const Footprint& footprint) {
 
 }  // namespace
 
-std::string brief(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
-                  const std::vector<Survey>& surveys,
-                  const std::vector<std::string>& device_notices) {
+std::string banner(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
+                   const std::vector<RankInfo>& rank_infos,
+                   const std::vector<std::string>& device_notices) {
   const Config& config = plan.config;
 
   std::set<int> hosts;
   for (const Location& location : ranks) hosts.insert(location.host);
 
-  std::string text =
-      fmt::format("drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
-                  counted(std::ssize(plan.placement.servers), "server"),
-                  counted(plan.workers(), "worker"), counted(std::ssize(ranks), "rank"),
-                  counted(std::ssize(hosts), "host"), rank_table(plan, footprint, ranks, surveys));
+  std::string text = fmt::format(
+      "drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
+      counted(std::ssize(plan.placement.servers), "server"), counted(plan.workers(), "worker"),
+      counted(std::ssize(ranks), "rank"), counted(std::ssize(hosts), "host"),
+      rank_table(plan, footprint, ranks, rank_infos));
   for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
   text += describe_groups(plan);
-  const auto validation_rows = static_cast<std::int64_t>(plan.facts.validation_rows);
+  const auto validation_rows = static_cast<std::int64_t>(plan.job_info.validation_rows);
   text += fmt::format("data     {}{} and {}; {}\n", counted(plan.rows, "training row"),
                       validation_rows > 0 ? ", " + counted(validation_rows, "validation row") : "",
-                      counted(static_cast<std::int64_t>(plan.facts.test_rows), "test row"),
-                      plan.facts.problem.describe());
-  if (!plan.facts.problem.schema.empty())
-    text += fmt::format("columns  {}\n", plan.facts.problem.schema.describe());
+                      counted(static_cast<std::int64_t>(plan.job_info.test_rows), "test row"),
+                      plan.job_info.problem.describe());
+  if (!plan.job_info.problem.schema.empty())
+    text += fmt::format("columns  {}\n", plan.job_info.problem.schema.describe());
   text += fmt::format("model    {}; {}\n", printable(config.model), plan.describe_model());
   text += describe_fine_tuning(plan);
   text += describe_updates(plan);

@@ -10,8 +10,8 @@ namespace drover {
 
 /// What a job says as it starts: who is where, and what it understood. A dry run adds the memory
 /// and the traffic to expect.
-std::string brief(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
-                  const std::vector<Survey>& surveys,
-                  const std::vector<std::string>& device_notices);
+std::string banner(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
+                   const std::vector<RankInfo>& rank_infos,
+                   const std::vector<std::string>& device_notices);
 
 }  // namespace drover

@@ -29,12 +29,12 @@ std::vector<Seconds> expected_durations(const Plan& plan, const std::vector<Clie
 /// speed. So it is known beforehand who will be late, and their work is never done.
 class ClientDispatcher final : public Dispatcher {
  public:
-  ClientDispatcher(Desk desk, const StartingPoint& start)
-      : desk_(std::move(desk)),
-        plan_(desk_.plan),
+  ClientDispatcher(Context context, const StartingPoint& start)
+      : context_(std::move(context)),
+        plan_(context_.plan),
         participation_(plan_.participation.value()),
         speeds_(start.speeds),
-        roster_(plan_, start, desk_.journal, expected_durations(plan_, speeds_)),
+        pool_(plan_, start, context_.logger, expected_durations(plan_, speeds_)),
         slots_(participation_.participants, plan_.config.consistency),
         progress_(start.manifest.progress),
         promised_(progress_),
@@ -45,7 +45,7 @@ class ClientDispatcher final : public Dispatcher {
   }
 
   void run_until(Milestone limit) override {
-    const auto may_start = [&] { return !limit.reached_by(promised_) && !desk_.must_pause(); };
+    const auto may_start = [&] { return !limit.reached_by(promised_) && !context_.must_pause(); };
     if (plan_.config.consistency.sync == Sync::bsp) {
       while (may_start()) play_round();
       return;
@@ -59,42 +59,42 @@ class ClientDispatcher final : public Dispatcher {
   }
 
   Progress progress() const override { return progress_; }
-  void adopt(const Cut& cut) override { progress_ = promised_ = cut.progress; }
-  void set_local_steps(std::int64_t batches) override { roster_.set_local_steps(batches); }
+  void adopt(const ConsistentCut& cut) override { progress_ = promised_ = cut.progress; }
+  void set_local_steps(std::int64_t batches) override { pool_.set_local_steps(batches); }
   void save(Manifest& manifest) const override {
-    roster_.save(manifest);
+    pool_.save(manifest);
     manifest.control[kVirtualSeconds] = {now_};
   }
 
  private:
   struct Flight {
-    Roster::Call call;
+    ParticipantPool::Call call;
     std::size_t slot;
     std::int64_t version;
   };
 
-  int host_of(const Roster::Call& call) const { return plan_.host_of(call.client); }
+  int host_of(const ParticipantPool::Call& call) const { return plan_.host_of(call.client); }
 
-  Seconds duration_of(const Roster::Call& call) const {
+  Seconds duration_of(const ParticipantPool::Call& call) const {
     return speeds_[call.client].time_for(static_cast<double>(call.samples), bytes_of_turn(plan_));
   }
 
-  void set_clock(Seconds now) { desk_.journal.note_virtual_seconds(now_ = now); }
+  void set_clock(Seconds now) { context_.logger.note_virtual_seconds(now_ = now); }
 
   template <class Order>
   void order(int worker, const Order& body) {
     ++answers_due_[worker];
     ++all_due_;
-    desk_.switchboard.node().send(plan_.placement.workers[worker], body);
+    context_.rpc.node().send(plan_.placement.workers[worker], body);
   }
 
   /// Waits for an answer to every order. Returns the reports, and keeps the rest by client.
   std::map<std::int64_t, wire::Report> settle() {
     std::map<std::int64_t, wire::Report> reports;
     for (; all_due_ > 0; --all_due_) {
-      const Message message = desk_.switchboard.receive([&] {
-        return step_from(
-            desk_, static_cast<int>(std::ranges::max_element(answers_due_) - answers_due_.begin()));
+      const Message message = context_.rpc.receive([&] {
+        return step_from(context_, static_cast<int>(std::ranges::max_element(answers_due_) -
+                                                    answers_due_.begin()));
       });
       if (message.is<wire::Finished>()) {
         const auto finished = message.as<wire::Finished>();
@@ -110,29 +110,29 @@ class ClientDispatcher final : public Dispatcher {
   }
 
   /// Returns the client's utility.
-  double credit(const Roster::Call& call, wire::Report& report) {
+  double credit(const ParticipantPool::Call& call, wire::Report& report) {
     const wire::Finished finished = finished_.extract(call.client).mapped();
     report.add(finished);
     progress_.samples += call.samples;
-    const double utility = roster_.utility(call, finished.score);
-    roster_.release(call, utility, duration_of(call), true);
+    const double utility = pool_.utility(call, finished.score);
+    pool_.release(call, utility, duration_of(call), true);
     return utility;
   }
 
   /// Each worker pushes the mean of its clients' results, weighted by their rows.
   void play_round() {
-    std::vector<Roster::Call> calls = roster_.choose(participation_.invited);
+    std::vector<ParticipantPool::Call> calls = pool_.choose(participation_.invited);
     std::ranges::stable_sort(calls, {},
-                             [&](const Roster::Call& call) { return duration_of(call); });
-    const std::span<const Roster::Call> counted =
+                             [&](const ParticipantPool::Call& call) { return duration_of(call); });
+    const std::span<const ParticipantPool::Call> counted =
         std::span(calls).first(participation_.participants);
 
     std::vector<std::int64_t> samples(plan_.workers());
-    for (const Roster::Call& call : counted) samples[host_of(call)] += call.samples;
-    for (const Roster::Call& call : counted) {
+    for (const ParticipantPool::Call& call : counted) samples[host_of(call)] += call.samples;
+    for (const ParticipantPool::Call& call : counted) {
       const double share =
           static_cast<double>(call.samples) / static_cast<double>(samples[host_of(call)]);
-      order(host_of(call), wire::Turn{call.stint, 0, share});
+      order(host_of(call), wire::Turn{call.work_item, 0, share});
     }
     for (int worker = 0; worker < plan_.workers(); ++worker) {
       order(worker, wire::Deliver{0, samples[worker], progress_.steps});
@@ -142,22 +142,22 @@ class ClientDispatcher final : public Dispatcher {
     ++progress_.steps;
     set_clock(now_ + duration_of(counted.back()));
     double mean = 0;
-    for (const Roster::Call& call : counted) {
+    for (const ParticipantPool::Call& call : counted) {
       mean += credit(call, reports[host_of(call)]) / static_cast<double>(counted.size());
     }
-    for (const Roster::Call& late : std::span(calls).subspan(counted.size())) {
-      roster_.release(late, mean, duration_of(late), false);
+    for (const ParticipantPool::Call& late : std::span(calls).subspan(counted.size())) {
+      pool_.release(late, mean, duration_of(late), false);
     }
     for (const auto& [worker, report] : reports)
-      desk_.applied(report, report.score.rows > 0 ? 1 : 0);
+      context_.applied(report, report.score.rows > 0 ? 1 : 0);
     promised_ = progress_;
   }
 
   bool fill_slot() {
     const std::optional<std::size_t> slot = slots_.take();
     if (!slot) return false;
-    const Roster::Call call = roster_.choose(1).at(0);
-    order(host_of(call), wire::Turn{call.stint, static_cast<std::int64_t>(*slot)});
+    const ParticipantPool::Call call = pool_.choose(1).at(0);
+    order(host_of(call), wire::Turn{call.work_item, static_cast<std::int64_t>(*slot)});
     arrivals_.emplace(now_ + duration_of(call), Flight{call, *slot, progress_.steps});
     promised_ = {promised_.steps + 1, promised_.samples + call.samples};
     return true;
@@ -175,14 +175,14 @@ class ClientDispatcher final : public Dispatcher {
     set_clock(arrival.key());
     slots_.release(flight.slot);
     credit(flight.call, report);
-    desk_.applied(report, 1);
+    context_.applied(report, 1);
   }
 
-  Desk desk_;
+  Context context_;
   const Plan& plan_;
   const Participation& participation_;
   const std::vector<ClientSpeed>& speeds_;
-  Roster roster_;
+  ParticipantPool pool_;
   Slots slots_;
   Progress progress_;
   Progress promised_;
@@ -195,9 +195,9 @@ class ClientDispatcher final : public Dispatcher {
 
 }  // namespace
 
-std::unique_ptr<Dispatcher> make_client_dispatcher(Dispatcher::Desk desk,
+std::unique_ptr<Dispatcher> make_client_dispatcher(Dispatcher::Context context,
                                                    const StartingPoint& start) {
-  return std::make_unique<ClientDispatcher>(std::move(desk), start);
+  return std::make_unique<ClientDispatcher>(std::move(context), start);
 }
 
 }  // namespace drover

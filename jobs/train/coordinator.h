@@ -17,7 +17,7 @@ namespace drover {
 /// and decides to stop. Make it on the service thread, and hand it to `coordinate`.
 class Coordinator {
  public:
-  Coordinator(const Venue& venue, const Plan& plan, StartingPoint start);
+  Coordinator(const RunContext& run_context, const Plan& plan, StartingPoint start);
 
   /// Writes the first checkpoint.
   void open_folder();
@@ -58,18 +58,18 @@ class Coordinator {
   const Plan& plan_;
   const Config& config_;
   Console& console_;
-  Reviews reviews_;
+  Rungs rungs_;
   StartingPoint start_;
-  Switchboard switchboard_;
+  ControlRpc rpc_;
   std::unique_ptr<Archive> archive_;
   Evaluator evaluator_;
-  Journal journal_;
+  TrainLogger logger_;
   std::unique_ptr<Dispatcher> dispatcher_;
 
   std::vector<int> lost_;       // Workers,
   std::size_t taken_over_ = 0;  // and for how many of them others have the rows.
   std::optional<std::string> fatal_loss_;
-  Keeper keeper_;  // Last, for its writer uses the rest.
+  CheckpointManager checkpoints_;  // Last, for its writer uses the rest.
 };
 
 }  // namespace drover

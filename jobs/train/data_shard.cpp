@@ -100,48 +100,48 @@ Problem decide_problem(const Config& config, const Profiles& data, const Schema&
   return problem;
 }
 
-Holding load_holding(const Config& config, Share share) {
-  Survey survey;
-  share.warnings = &survey.warnings;
+DataShard load_data_shard(const Config& config, Share share) {
+  RankInfo info;
+  share.warnings = &info.warnings;
   Splits data =
       load_splits(config.data, config.test, share, config.selection.partition, config.validation);
   if (config.selection.partition.clients > 0) {
-    for (const std::uint32_t client : data.train.owners) ++survey.client_rows[client];
+    for (const std::uint32_t client : data.train.owners) ++info.client_rows[client];
   }
-  survey.fingerprint = data.train.fingerprint();
-  survey.streams = data.train.on_disk();
-  if (share.index == 0) survey.schema = data.schema;
+  info.fingerprint = data.train.fingerprint();
+  info.streams = data.train.on_disk();
+  if (share.index == 0) info.schema = data.schema;
 
   const std::optional<Problem>& known = config.data.known;
   const auto profile = [&](const Dataset& rows) {
-    survey.data_memory += rows.memory();
+    info.data_memory += rows.memory();
     if (known && config.weights != Weights::table)
       count_features_beyond(known->shape.size(), rows, share);
     return Profile::of(rows, goal_for(config.data, data.schema));
   };
-  survey.profiles.train = profile(data.train);
-  if (data.test) survey.profiles.test = profile(*data.test);
-  if (data.validation) survey.profiles.validation = profile(*data.validation);
+  info.profiles.train = profile(data.train);
+  if (data.test) info.profiles.test = profile(*data.test);
+  if (data.validation) info.profiles.validation = profile(*data.validation);
   if (const auto& choosing = data.validation ? data.validation : data.test;
       choosing && goal_for(config.data, data.schema) != Goal::regression)
-    survey.test_labels = count_labels(*choosing);
+    info.test_labels = count_labels(*choosing);
   if (!known && data.train.storage == Storage::floats && needs_scaling(config.data, data.schema))
-    survey.profiles.train.channels = channel_moments(data.train);
-  return {std::move(data), std::move(survey)};
+    info.profiles.train.channels = channel_moments(data.train);
+  return {std::move(data), std::move(info)};
 }
 
-const Holding& HoldingCache::load(const Config& config, const Share& share) {
+const DataShard& DataShardCache::load(const Config& config, const Share& share) {
   Request request{config.data, config.test, config.validation, config.selection.partition,
                   share.index, share.count};
   if (request.partition.plain()) request.partition.seed = 0;
   // Workers load together, and a failure may have left only some of them with their rows.
   const double held = request == request_ ? 1 : 0;
-  if ((share.peers != nullptr ? share.peers->least(held) : held) == 1) return holding_;
+  if ((share.peers != nullptr ? share.peers->least(held) : held) == 1) return shard_;
   request_.reset();
-  holding_ = {};  // To make room.
-  holding_ = load_holding(config, share);
+  shard_ = {};  // To make room.
+  shard_ = load_data_shard(config, share);
   request_ = std::move(request);
-  return holding_;
+  return shard_;
 }
 
 }  // namespace drover

@@ -10,12 +10,12 @@
 namespace drover {
 
 /// A worker's rows, and what it tells the others of them.
-struct Holding {
+struct DataShard {
   SharedSplits rows;
-  Survey survey;  ///< Only its parts about data.
+  RankInfo info;  ///< Only its parts about data.
 };
 
-Holding load_holding(const Config& config, Share share);
+DataShard load_data_shard(const Config& config, Share share);
 
 /// Decides what is to be learnt from the profiles of all workers' rows, and refuses data that does
 /// not suit it.
@@ -23,9 +23,9 @@ Problem decide_problem(const Config& config, const Profiles& data, const Schema&
                        Console& console);
 
 /// Keeps a worker's rows from one job to the next, which need not load them if it wants the same.
-class HoldingCache {
+class DataShardCache {
  public:
-  const Holding& load(const Config& config, const Share& share);
+  const DataShard& load(const Config& config, const Share& share);
 
  private:
   struct Request {
@@ -40,7 +40,7 @@ class HoldingCache {
   };
 
   std::optional<Request> request_;
-  Holding holding_;
+  DataShard shard_;
 };
 
 }  // namespace drover

@@ -11,12 +11,8 @@ namespace {
 
 class DenseArchive final : public Archive {
  public:
-  DenseArchive(Switchboard& switchboard, const Plan& plan, StartingPoint& start)
-      : switchboard_(switchboard),
-        node_(switchboard.node()),
-        plan_(plan),
-        model_(plan.model.value()),
-        start_(start) {}
+  DenseArchive(ControlRpc& rpc, const Plan& plan, StartingPoint& start)
+      : rpc_(rpc), node_(rpc.node()), plan_(plan), model_(plan.model.value()), start_(start) {}
 
   ModelWriter untrained() override {
     return [this](const hdf5::Object& file) { write(file, start_.arrays); };
@@ -25,27 +21,27 @@ class DenseArchive final : public Archive {
   void load() override {
     const ModelArrays arrays = std::move(start_.arrays);
     int shard = 0;
-    for (const int rank : plan_.keepers()) {
+    for (const int rank : plan_.holders()) {
       const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
       Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
       pack_image(arrays, range, image.as<float>());
       node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
     }
-    switchboard_.collect(plan_.keepers(), &wire::Loaded::shard, "the model to load",
-                         [](const wire::Loaded&, const Payload&) {});
+    rpc_.collect(plan_.holders(), &wire::Loaded::shard, "the model to load",
+                 [](const wire::Loaded&, const Payload&) {});
     if (plan_.config.compression.lossy() && start_.same_workers) load_residuals();
   }
 
   Snapshot take(Progress progress, Occasion occasion) override {
-    ModelArrays arrays(1 + plan_.method.state_names.size());
+    ModelArrays arrays(1 + plan_.hyperparameters.state_names.size());
     for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
     const auto place = [&](const wire::Saved& saved, const Payload& image) {
       require_progress(saved.shard, saved.progress, progress);
       const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
       unpack_image(image.as<float>(arrays.size() * range.size()), range, arrays);
     };
-    switchboard_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard,
-                         "a shard to save", place);
+    rpc_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard, "a shard to save",
+                 place);
     // Each worker's residual is as large as the model, so rank 0 holds them all only if that is
     // little.
     constexpr std::size_t kMostFloatsHeld = std::size_t{1} << 27U;
@@ -74,15 +70,15 @@ class DenseArchive final : public Archive {
 
  private:
   void write(const hdf5::Object& file, const ModelArrays& arrays) const {
-    write_arrays(file, model_, plan_.method.state_names, arrays);
+    write_arrays(file, model_, plan_.hyperparameters.state_names, arrays);
   }
 
   /// A lost worker's is zero.
   std::vector<float> fetch_residual(int worker) {
     std::vector<float> whole(plan_.sharding.size());
     const std::span<float> part = plan_.part_of(worker).of(std::span(whole));
-    if (const auto answer = switchboard_.ask<wire::Residual>(
-            plan_.placement.workers[worker], wire::SaveResidual{}, "a residual to save")) {
+    if (const auto answer = rpc_.ask<wire::Residual>(plan_.placement.workers[worker],
+                                                     wire::SaveResidual{}, "a residual to save")) {
       std::ranges::copy(answer->payload.as<float>(part.size()), part.begin());
     }
     return whole;
@@ -95,13 +91,13 @@ class DenseArchive final : public Archive {
         if (!file.has("residuals")) return;
         read_tensors(file.open("residuals").open(std::to_string(worker)), model_, whole);
       });
-      switchboard_.ask<wire::Residual>(
+      rpc_.ask<wire::Residual>(
           plan_.placement.workers[worker], wire::LoadResidual{}, "a residual to load",
           node_.transport().copy_of(plan_.part_of(worker).of(std::span(whole))));
     }
   }
 
-  Switchboard& switchboard_;
+  ControlRpc& rpc_;
   Node& node_;
   const Plan& plan_;
   const Model& model_;
@@ -110,9 +106,9 @@ class DenseArchive final : public Archive {
 
 }  // namespace
 
-std::unique_ptr<Archive> make_dense_archive(Switchboard& switchboard, const Plan& plan,
+std::unique_ptr<Archive> make_dense_archive(ControlRpc& rpc, const Plan& plan,
                                             StartingPoint& start) {
-  return std::make_unique<DenseArchive>(switchboard, plan, start);
+  return std::make_unique<DenseArchive>(rpc, plan, start);
 }
 
 }  // namespace drover

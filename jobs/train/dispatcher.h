@@ -16,10 +16,10 @@ namespace drover {
 class Dispatcher : Immovable {
  public:
   /// What the coordinator lends it.
-  struct Desk {
+  struct Context {
     const Plan& plan;
-    Switchboard& switchboard;
-    Journal& journal;
+    ControlRpc& rpc;
+    TrainLogger& logger;
     std::function<bool()> must_pause;
     /// Takes a report of pushes that were applied, and how many of them had rows.
     std::function<void(const wire::Report& report, std::int64_t pushes)> applied;
@@ -39,31 +39,32 @@ class Dispatcher : Immovable {
     throw Error("this job cannot go on without a worker");
   }
   /// Takes the servers' word for how far the job has come, when some reports will never arrive.
-  virtual void adopt(const Cut& cut) = 0;
+  virtual void adopt(const ConsistentCut& cut) = 0;
 
   // The rest are for between runs.
   /// The workers' rows have changed. Returns the size of the rounds to come, or 0 for all workers.
-  virtual int reassign(const std::vector<Itinerary>& /*itineraries*/) { return 0; }
+  virtual int reassign(const std::vector<BatchSchedule>& /*itineraries*/) { return 0; }
   virtual void set_local_steps(std::int64_t batches) = 0;
   /// Fills in the positions, and whatever else it needs to go on.
   virtual void save(Manifest& manifest) const = 0;
 };
 
 /// Every worker takes part, and runs ahead on grants.
-std::unique_ptr<Dispatcher> make_grant_dispatcher(Dispatcher::Desk desk,
+std::unique_ptr<Dispatcher> make_grant_dispatcher(Dispatcher::Context context,
                                                   const StartingPoint& start);
 /// Chosen groups of workers take turns, in real time.
-std::unique_ptr<Dispatcher> make_turn_dispatcher(Dispatcher::Desk desk, const StartingPoint& start);
+std::unique_ptr<Dispatcher> make_turn_dispatcher(Dispatcher::Context context,
+                                                 const StartingPoint& start);
 /// Chosen logical clients take turns, on a virtual clock.
-std::unique_ptr<Dispatcher> make_client_dispatcher(Dispatcher::Desk desk,
+std::unique_ptr<Dispatcher> make_client_dispatcher(Dispatcher::Context context,
                                                    const StartingPoint& start);
 
 /// "a step from worker 3 (rank 4 on node7)"
-inline std::string step_from(const Dispatcher::Desk& desk, int worker) {
+inline std::string step_from(const Dispatcher::Context& context, int worker) {
   return fmt::format(
       "a step from {}worker {} ({})",
-      desk.plan.groups.around(worker).size() > 1 ? "the group of " : "", worker,
-      desk.switchboard.node().transport().describe(desk.plan.placement.workers[worker]));
+      context.plan.groups.around(worker).size() > 1 ? "the group of " : "", worker,
+      context.rpc.node().transport().describe(context.plan.placement.workers[worker]));
 }
 
 }  // namespace drover

@@ -12,7 +12,7 @@ namespace drover {
 /// `watch` need the workers to be idle.
 class Evaluator {
  public:
-  Evaluator(Switchboard& switchboard, const Plan& plan) : switchboard_(switchboard), plan_(plan) {}
+  Evaluator(ControlRpc& rpc, const Plan& plan) : rpc_(rpc), plan_(plan) {}
 
   /// Notes the loss that the launch starts from.
   void calibrate();
@@ -33,7 +33,7 @@ class Evaluator {
   bool runaway(const Score& score) const;
   void require_sane(const Score& score, std::int64_t step) const;
 
-  Switchboard& switchboard_;
+  ControlRpc& rpc_;
   const Plan& plan_;
   double starting_loss_ = 0;
   int bad_reports_ = 0;

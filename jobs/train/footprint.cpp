@@ -21,22 +21,22 @@ double bytes_of(std::size_t floats) {
 }
 
 double shard_arrays(const Plan& plan) {
-  return static_cast<double>(1 + plan.method.state_names.size());
+  return static_cast<double>(1 + plan.hyperparameters.state_names.size());
 }
 
 /// Two batches, and a row of weights and of their gradient for each entry of one.
 double table_worker_memory(const Plan& plan, int worker, double data_memory) {
-  const Itinerary& itinerary = plan.itineraries[worker];
+  const BatchSchedule& batch_schedule = plan.batch_schedules[worker];
   const double share =
-      static_cast<double>(std::max(itinerary.batch, TableLearner::kFewestToEvaluate)) /
-      static_cast<double>(itinerary.rows + 1);
+      static_cast<double>(std::max(batch_schedule.batch, TableTrainer::kFewestToEvaluate)) /
+      static_cast<double>(batch_schedule.rows + 1);
   const double entries = std::min(1.0, share) * data_memory / (2 * sizeof(float));
   return entries * (100 + 2 * bytes_of(plan.table.value().width()));
 }
 
 /// On the host. A GPU's own memory is checked as it is allocated.
 double worker_memory(const Plan& plan, int worker, double data_memory) {
-  const bool on_gpu = !plan.facts.hardware.gpus[worker].uuid.empty();
+  const bool on_gpu = !plan.job_info.hardware.gpus[worker].uuid.empty();
   if (!plan.model)
     return table_worker_memory(plan, worker, data_memory) + (on_gpu ? kCudaBytes : 0);
   const double whole = bytes_of(plan.sharding.size());
@@ -50,19 +50,19 @@ double worker_memory(const Plan& plan, int worker, double data_memory) {
   // A replica's image passes through the host, to be loaded or saved.
   const double replica = plan.replicated ? shard_arrays(plan) * bytes_of(plan.sharding.size()) : 0;
   if (on_gpu) return window + replica + kCudaBytes;
-  const std::size_t rows = plan.itineraries[worker].max_rows();
-  const Problem& problem = plan.facts.problem;
+  const std::size_t rows = plan.batch_schedules[worker].max_rows();
+  const Problem& problem = plan.job_info.problem;
   const double batches =  // One of training rows, and one of test rows.
       problem.storage == Storage::sparse ? 0 : 2 * bytes_of(rows * problem.shape.size());
-  return window + 2 * replica + batches + (plan.method.local ? 2 * whole : 0) +
-         plan.model->working_memory(rows, plan.facts.hardware.threads[worker]);
+  return window + 2 * replica + batches + (plan.hyperparameters.local ? 2 * whole : 0) +
+         plan.model->working_memory(rows, plan.job_info.hardware.threads[worker]);
 }
 
 /// The arrays, their image for a checkpoint, the sum of a round or a group, and the last step.
 double server_memory(const Plan& plan, int shard) {
   const bool sums = plan.config.consistency.sync == Sync::bsp ||
                     plan.groups.size() < plan.workers() || plan.config.compression.lossy();
-  const bool looks_ahead = plan.method.learning.lookahead > 0;
+  const bool looks_ahead = plan.hyperparameters.learning.lookahead > 0;
   return bytes_of(plan.sharding.range_of(shard).size()) *
          (2 * shard_arrays(plan) + (sums ? 1 : 0) + (looks_ahead ? 1 : 0));
 }
@@ -87,7 +87,7 @@ class Estimate {
 
   /// NCCL's own traffic is not counted.
   void add_group(int group) {
-    if (plan_.facts.hardware.nccl[group]) return;
+    if (plan_.job_info.hardware.nccl[group]) return;
     for (const int owner : plan_.groups[group]) {
       const double bytes = (plan_.replicated ? 2 : 3) * bytes_of(plan_.part_of(owner).size());
       for (const int worker : plan_.groups[group]) {
@@ -102,9 +102,9 @@ class Estimate {
     const int peer = plan_.placement.workers[worker];
     const bool shared =
         peer == rank || (plan_.config.shared_memory && ranks_[peer].host == ranks_[rank].host);
-    const Itinerary& itinerary = plan_.itineraries[worker];
+    const BatchSchedule& batch_schedule = plan_.batch_schedules[worker];
     (shared ? footprint_.shared_traffic : footprint_.message_traffic) +=
-        bytes * static_cast<double>(ceil_div(itinerary.rows, itinerary.batch)) /
+        bytes * static_cast<double>(ceil_div(batch_schedule.rows, batch_schedule.batch)) /
         static_cast<double>(plan_.config.local.count);
     if (!shared) footprint_.memory[rank] += bytes;
   }
@@ -117,13 +117,13 @@ class Estimate {
 }  // namespace
 
 Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& ranks,
-                             const std::vector<Survey>& surveys) {
+                             const std::vector<RankInfo>& rank_infos) {
   Footprint footprint;
-  for (const Survey& survey : surveys)
-    footprint.memory.push_back(kProgramBytes + survey.data_memory);
+  for (const RankInfo& info : rank_infos)
+    footprint.memory.push_back(kProgramBytes + info.data_memory);
   for (int worker = 0; worker < plan.workers(); ++worker) {
     const int rank = plan.placement.workers[worker];
-    footprint.memory[rank] += worker_memory(plan, worker, surveys[rank].data_memory);
+    footprint.memory[rank] += worker_memory(plan, worker, rank_infos[rank].data_memory);
   }
   Estimate estimate(plan, ranks, footprint);
   for (int shard = 0; !plan.replicated && shard < plan.sharding.shards(); ++shard)
@@ -136,7 +136,7 @@ Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& rank
 
 std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
                                  const std::vector<Location>& ranks,
-                                 const std::vector<Survey>& surveys) {
+                                 const std::vector<RankInfo>& rank_infos) {
   constexpr double kShareOfSpare = 0.8;
   std::map<int, double> used_on;  // By host.
   std::map<int, double> servers_on;
@@ -146,7 +146,7 @@ std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
 
   std::vector<double> limits;
   for (const int rank : plan.placement.servers) {
-    const Machine& machine = surveys[rank].machine;
+    const Machine& machine = rank_infos[rank].machine;
     const int host = ranks[rank].host;
     const auto or_endless = [](double limit) { return limit > 0 ? limit : 0x1p62; };
     const double total =
@@ -159,7 +159,7 @@ std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
 }
 
 void require_memory(const Plan& plan, const Footprint& footprint,
-                    const std::vector<Location>& ranks, const std::vector<Survey>& surveys) {
+                    const std::vector<Location>& ranks, const std::vector<RankInfo>& rank_infos) {
   const double shard = server_memory(plan, 0);
   if (const std::optional<double> limit = plan.config.max_server_memory; limit && shard > *limit) {
     throw InputError(
@@ -167,18 +167,18 @@ void require_memory(const Plan& plan, const Footprint& footprint,
                     "that, or use more --servers",
                     format_bytes(shard)));
   }
-  require_room(
-      footprint.memory, ranks, surveys,
-      fmt::format("{} and batches of {}", plan.describe_model(), plan.itineraries.front().batch));
+  require_room(footprint.memory, ranks, rank_infos,
+               fmt::format("{} and batches of {}", plan.describe_model(),
+                           plan.batch_schedules.front().batch));
 }
 
 void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
-                  const std::vector<Survey>& surveys, std::string_view cause) {
+                  const std::vector<RankInfo>& rank_infos, std::string_view cause) {
   std::map<int, double> on_host;
   std::map<std::pair<int, std::string>, double> in_group;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     on_host[ranks[rank].host] += memory[rank];
-    in_group[{ranks[rank].host, surveys[rank].machine.cgroup.memory_group}] += memory[rank];
+    in_group[{ranks[rank].host, rank_infos[rank].machine.cgroup.memory_group}] += memory[rank];
   }
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     const auto require = [&](double needed, double limit, std::string_view what,
@@ -192,7 +192,7 @@ void require_room(const std::vector<double>& memory, const std::vector<Location>
           cause, format_bytes(needed), printable(ranks[rank].host_name), what, format_bytes(limit),
           fmt::format(fmt::runtime(cure), mebibytes)));
     };
-    const Machine& machine = surveys[rank].machine;
+    const Machine& machine = rank_infos[rank].machine;
     require(on_host[ranks[rank].host], machine.free_memory, "its free memory is",
             "or put fewer ranks on each host");
     require(in_group[{ranks[rank].host, machine.cgroup.memory_group}], machine.cgroup.memory,

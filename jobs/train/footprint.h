@@ -15,19 +15,19 @@ struct Footprint {
 };
 
 Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& ranks,
-                             const std::vector<Survey>& surveys);
+                             const std::vector<RankInfo>& rank_infos);
 
 /// The bytes that each server's table may take: --max-server-memory, or most of what is spare.
 std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
                                  const std::vector<Location>& ranks,
-                                 const std::vector<Survey>& surveys);
+                                 const std::vector<RankInfo>& rank_infos);
 
 /// Refuses a job that would not fit a host, a control group or an address-space limit.
 void require_memory(const Plan& plan, const Footprint& footprint,
-                    const std::vector<Location>& ranks, const std::vector<Survey>& surveys);
+                    const std::vector<Location>& ranks, const std::vector<RankInfo>& rank_infos);
 
 /// Likewise for any job. `memory` is by rank, and `cause` says what takes it.
 void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
-                  const std::vector<Survey>& surveys, std::string_view cause);
+                  const std::vector<RankInfo>& rank_infos, std::string_view cause);
 
 }  // namespace drover

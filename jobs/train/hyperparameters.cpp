@@ -44,11 +44,11 @@ double default_local_lr(const Circumstances& at) {
 }  // namespace
 
 template <class Value>
-void Method::keep(const char* flag, const Value& value) {
+void Hyperparameters::keep(const char* flag, const Value& value) {
   derived[flag] = fmt::format("{}", value);
 }
 
-Method::Method(const Config& config, const Circumstances& circumstances)
+Hyperparameters::Hyperparameters(const Config& config, const Circumstances& circumstances)
     : learning{config.optimizer, {}, config.clip_norm},
       schedule(shape_schedule(config, circumstances)) {
   OptimizerOptions& optimizer = learning.optimizer;
@@ -84,14 +84,14 @@ Method::Method(const Config& config, const Circumstances& circumstances)
   keep("warmup", schedule.warmup_steps);
 }
 
-void Method::settle_table(const Config& config) {
+void Hyperparameters::settle_table(const Config& config) {
   const RowRuleInfo& rule = row_rules().at(learning.optimizer.name);
   state_names = rule.state;
   schedule.lr = config.lr.value_or(rule.default_lr);
   learning.schedule = schedule;
 }
 
-void Method::settle_gradients(const Config& config, const Circumstances& at) {
+void Hyperparameters::settle_gradients(const Config& config, const Circumstances& at) {
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
   const double cut =
       config.lookahead == 0 ? 1 : staleness_cut(learning.optimizer, overlap(config, at));
@@ -99,7 +99,7 @@ void Method::settle_gradients(const Config& config, const Circumstances& at) {
   learning.schedule = schedule;
 }
 
-void Method::settle_local_steps(const Config& config, const Circumstances& at) {
+void Hyperparameters::settle_local_steps(const Config& config, const Circumstances& at) {
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
   // Moves that are applied one by one add up, where a round or a buffer would average them.
   const double at_once =
@@ -117,7 +117,7 @@ void Method::settle_local_steps(const Config& config, const Circumstances& at) {
 
 /// Readers look ahead along the momentum, which must then last long enough to foretell the steps
 /// that the other workers will make meanwhile.
-void Method::allow_for_staleness(const Config& config, const Circumstances& at) {
+void Hyperparameters::allow_for_staleness(const Config& config, const Circumstances& at) {
   OptimizerOptions& optimizer = learning.optimizer;
   if (overlap(config, at) == 1 || Optimizer(optimizer).momentum() == 0) return;
   const bool adam = optimizer.name.starts_with("adam");

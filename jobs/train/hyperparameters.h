@@ -22,8 +22,8 @@ struct Circumstances {
 };
 
 /// How gradients become weights, with every default settled.
-struct Method {
-  Method(const Config& config, const Circumstances& circumstances);
+struct Hyperparameters {
+  Hyperparameters(const Config& config, const Circumstances& circumstances);
 
   Learning learning;                           ///< On the shards.
   std::optional<LocalDescent::Options> local;  ///< On the workers, if they take steps of their own.

@@ -7,10 +7,10 @@
 
 namespace drover {
 
-Roster::Roster(const Plan& plan, const StartingPoint& start, Journal& journal,
-               const std::vector<Seconds>& expected)
+ParticipantPool::ParticipantPool(const Plan& plan, const StartingPoint& start, TrainLogger& logger,
+                                 const std::vector<Seconds>& expected)
     : plan_(plan),
-      journal_(journal),
+      logger_(logger),
       owners_(plan.owners()),
       members_(plan.pool()),
       local_steps_(plan.config.local.count),
@@ -25,24 +25,24 @@ Roster::Roster(const Plan& plan, const StartingPoint& start, Journal& journal,
   if (!start.selector.empty()) selector_->restore(start.selector);
 }
 
-std::size_t Roster::reassign(std::vector<Itinerary> owners) {
+std::size_t ParticipantPool::reassign(std::vector<BatchSchedule> owners) {
   owners_ = std::move(owners);
   for (ClientId client = 0; client < members_.size(); ++client)
     free_[client] = rows_of(client) > 0 ? 1 : 0;
   return std::ranges::count(free_, 1);
 }
 
-std::size_t Roster::rows_of(ClientId client) const {
+std::size_t ParticipantPool::rows_of(ClientId client) const {
   std::size_t rows = 0;
   for (const int member : members_[client]) rows += owners_[member].rows;
   return rows;
 }
 
-Workload Roster::workload(ClientId client) const {
+Workload ParticipantPool::workload(ClientId client) const {
   return {local_steps_, static_cast<std::int64_t>(members_[client].size() * owners_.front().batch)};
 }
 
-std::vector<Roster::Call> Roster::choose(std::size_t count) {
+std::vector<ParticipantPool::Call> ParticipantPool::choose(std::size_t count) {
   std::vector<ClientId> available;
   for (ClientId client = 0; client < members_.size(); ++client) {
     if (free_[client] != 0) available.push_back(client);
@@ -57,32 +57,32 @@ std::vector<Roster::Call> Roster::choose(std::size_t count) {
               selector_->round(),
               selector_->pace()};
     for (const int member : members_[client])
-      call.samples += owners_[member].samples_of(call.stint);
+      call.samples += owners_[member].samples_of(call.work_item);
     calls.push_back(call);
   }
   return calls;
 }
 
-std::int64_t Roster::usual_samples() const {
+std::int64_t ParticipantPool::usual_samples() const {
   return local_steps_ * static_cast<std::int64_t>(members_[0].size() * owners_.front().batch);
 }
 
-double Roster::utility(const Call& call, const Score& score) const {
+double ParticipantPool::utility(const Call& call, const Score& score) const {
   return workload(call.client)
       .utility(static_cast<std::int64_t>(rows_of(call.client)), {score.squared_loss, score.rows});
 }
 
-void Roster::release(const Call& call, double utility, Seconds duration, bool counted) {
+void ParticipantPool::release(const Call& call, double utility, Seconds duration, bool counted) {
   free_[call.client] = 1;
   if (counted) move_on(call);
   // A loss that is not finite ends the run by its gradient, with a better message than this would.
   if (std::isfinite(utility)) selector_->observe({call.client, utility, duration, call.round});
   const int worker =
       plan_.clients.empty() ? members_[call.client].front() : plan_.host_of(call.client);
-  journal_.note(Selected{call.round, call.client, worker, utility, duration, counted, call.pace});
+  logger_.note(Selected{call.round, call.client, worker, utility, duration, counted, call.pace});
 }
 
-void Roster::save(Manifest& manifest) const {
+void ParticipantPool::save(Manifest& manifest) const {
   for (std::size_t owner = 0; owner < owners_.size(); ++owner) {
     manifest.positions[owner] = owners_[owner].start + batches_[members_.group_of(owner)];
   }

@@ -14,25 +14,25 @@ namespace drover {
 
 /// Those who can be chosen, be they groups of workers or logical clients: who is free, how far each
 /// is through its rows, and what the selector has been told.
-class Roster {
+class ParticipantPool {
  public:
   /// One participant's part in one round.
   struct Call {
     ClientId client = 0;
-    Stint stint;
+    WorkItem work_item;
     std::int64_t samples = 0;
     std::int64_t round = 0;
     Pace pace;
   };
 
   /// `expected` has each one's duration, as far as that is known before it is first chosen.
-  Roster(const Plan& plan, const StartingPoint& start, Journal& journal,
-         const std::vector<Seconds>& expected);
+  ParticipantPool(const Plan& plan, const StartingPoint& start, TrainLogger& logger,
+                  const std::vector<Seconds>& expected);
 
   void set_local_steps(std::int64_t batches) { local_steps_ = batches; }
 
   /// Replaces the owners' rows, while nobody is busy. Returns how many can now be chosen.
-  std::size_t reassign(std::vector<Itinerary> owners);
+  std::size_t reassign(std::vector<BatchSchedule> owners);
 
   /// Up to `count` of those who are free and have rows. They are busy until they are released.
   std::vector<Call> choose(std::size_t count);
@@ -40,7 +40,7 @@ class Roster {
   std::int64_t usual_samples() const;
   double utility(const Call& call, const Score& score) const;
   /// Moves a participant past those rows.
-  void move_on(const Call& call) { batches_[call.client] = call.stint.end(); }
+  void move_on(const Call& call) { batches_[call.client] = call.work_item.end(); }
   /// Tells the selector and the journal how it went. Work that did not count is done again.
   void release(const Call& call, double utility, Seconds duration, bool counted);
 
@@ -51,8 +51,8 @@ class Roster {
   Workload workload(ClientId client) const;
 
   const Plan& plan_;
-  Journal& journal_;
-  std::vector<Itinerary> owners_;
+  TrainLogger& logger_;
+  std::vector<BatchSchedule> owners_;
   Groups members_;  // By participant, its places in those.
   std::int64_t local_steps_;
   std::vector<std::int64_t> batches_;  // In this launch.

@@ -24,19 +24,20 @@ std::int64_t count_of(double amount) {
 }
 
 /// `positions` are empty for workers whose rows are their clients'.
-std::vector<Itinerary> plan_itineraries(const Config& config, const std::vector<std::size_t>& rows,
-                                        std::span<const std::int64_t> positions) {
-  std::vector<Itinerary> itineraries;
+std::vector<BatchSchedule> plan_itineraries(const Config& config,
+                                            const std::vector<std::size_t>& rows,
+                                            std::span<const std::int64_t> positions) {
+  std::vector<BatchSchedule> batch_schedules;
   const std::size_t most = rows.empty() ? 0 : std::ranges::max(rows);
   const std::size_t batch = std::min<std::size_t>(config.batch, most);
   const bool own_pace = config.consistency.sync == Sync::async || config.selection.takes_turns();
   for (std::size_t owner = 0; owner < rows.size(); ++owner) {
     const std::size_t batches =
         std::max<std::size_t>(1, ceil_div(own_pace ? rows[owner] : most, batch));
-    itineraries.push_back({rows[owner], batch, static_cast<std::int64_t>(batches),
-                           positions.empty() ? 0 : positions[owner]});
+    batch_schedules.push_back({rows[owner], batch, static_cast<std::int64_t>(batches),
+                               positions.empty() ? 0 : positions[owner]});
   }
-  return itineraries;
+  return batch_schedules;
 }
 
 std::optional<Participation> plan_participation(const Plan& plan) {
@@ -51,7 +52,7 @@ std::optional<Participation> plan_participation(const Plan& plan) {
 }
 
 double count_batches_per_epoch(const Plan& plan) {
-  const std::vector<Itinerary>& owners = plan.owners();
+  const std::vector<BatchSchedule>& owners = plan.owners();
   const bool rounds = in_rounds(plan.config.consistency.sync);
   if (rounds && !plan.participation) return static_cast<double>(owners.front().batches_per_pass);
   std::size_t batches = 0;
@@ -64,12 +65,12 @@ double count_batches_per_epoch(const Plan& plan) {
          static_cast<double>(rounds ? plan.participation->participants : 1);
 }
 
-bool is_replicated(const Config& config, const Placement& placement, const Facts& facts) {
+bool is_replicated(const Config& config, const Placement& placement, const JobInfo& job_info) {
   const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
-  const bool needs_server = uses_table(config, facts.problem) || config.compression.lossy() ||
+  const bool needs_server = uses_table(config, job_info.problem) || config.compression.lossy() ||
                             config.local.adaptive || config.selection.takes_turns();
   return config.consistency.sync == Sync::allreduce ||
-         (one_process && !needs_server && !facts.hardware.gpus[0].uuid.empty());
+         (one_process && !needs_server && !job_info.hardware.gpus[0].uuid.empty());
 }
 
 std::optional<TableModel> design_table(const Config& config, const Problem& problem) {
@@ -100,17 +101,17 @@ Circumstances circumstances_of(const Plan& plan) {
       !plan.model || plan.model->stages().size() == 1,
       plan.participation ? static_cast<int>(plan.participation->participants) : plan.groups.size(),
 
-      plan.config.model == "linear" ? plan.facts.mean_squared_row : 0,
+      plan.config.model == "linear" ? plan.job_info.mean_squared_row : 0,
       span_of(plan) * plan.steps_per_epoch,
       {plan.end.steps, plan.epochs ? plan.end.samples : 0}};
 }
 
 /// The figures that an evaluation can give.
 std::vector<std::string> measurable(const Plan& plan) {
-  if (plan.facts.test_rows == 0) return {"train_loss"};
+  if (plan.job_info.test_rows == 0) return {"train_loss"};
   if (!plan.classifies()) return {"test_mse", "test_loss", "train_loss"};
   std::vector<std::string> names{"test_accuracy", "test_loss", "train_loss"};
-  if (plan.facts.problem.classes.size() == 2) names.emplace_back("test_auc");
+  if (plan.job_info.problem.classes.size() == 2) names.emplace_back("test_auc");
   return names;
 }
 
@@ -120,54 +121,55 @@ Metric choose_metric(const Plan& plan) {
     for (const std::string& name : names) {
       if (asked == name || asked == on_validation(name)) return {name};
     }
-    throw InputError(
-        fmt::format("this run has no {}, for it has {}; choose --metric {}", asked,
-                    plan.facts.test_rows == 0 ? "no test data" : plan.facts.problem.describe(),
-                    format_list(names)));
+    throw InputError(fmt::format(
+        "this run has no {}, for it has {}; choose --metric {}", asked,
+        plan.job_info.test_rows == 0 ? "no test data" : plan.job_info.problem.describe(),
+        format_list(names)));
   }
   if (names.front() != "test_accuracy") return {names.front()};
   // A model can learn much and still name the commonest class for every row.
-  return plan.facts.imbalanced ? Metric{"test_loss"} : Metric{"test_accuracy", "test_loss"};
+  return plan.job_info.imbalanced ? Metric{"test_loss"} : Metric{"test_accuracy", "test_loss"};
 }
 
 /// Test rows choose the model only if there are no validation rows.
 Metric plan_metric(const Plan& plan) {
   Metric metric = choose_metric(plan);
-  if (plan.facts.validation_rows == 0) return metric;
+  if (plan.job_info.validation_rows == 0) return metric;
   return {on_validation(metric.name), on_validation(metric.tie_break)};
 }
 
 }  // namespace
 
-Plan::Plan(const Config& asked, Placement roles, Facts found)
+Plan::Plan(const Config& asked, Placement roles, JobInfo found)
     : config(asked),
       placement(std::move(roles)),
-      facts(std::move(found)),
-      groups(facts.hardware.groups),
-      replicated(is_replicated(config, placement, facts)),
-      table(design_table(config, facts.problem)),
-      model(table ? std::nullopt : std::optional(design_model(config, facts.problem))),
+      job_info(std::move(found)),
+      groups(job_info.hardware.groups),
+      replicated(is_replicated(config, placement, job_info)),
+      table(design_table(config, job_info.problem)),
+      model(table ? std::nullopt : std::optional(design_model(config, job_info.problem))),
       sharding(model ? model->size() : 0,
                replicated ? std::vector{placement.workers.front()} : placement.servers),
-      rows(static_cast<std::int64_t>(std::reduce(facts.rows.begin(), facts.rows.end()))),
-      itineraries(plan_itineraries(
-          config, facts.rows,
-          std::span(facts.positions).first(facts.client_rows.empty() ? facts.rows.size() : 0))),
-      clients(plan_itineraries(config, facts.client_rows, facts.positions)),
+      rows(static_cast<std::int64_t>(std::reduce(job_info.rows.begin(), job_info.rows.end()))),
+      batch_schedules(
+          plan_itineraries(config, job_info.rows,
+                           std::span(job_info.positions)
+                               .first(job_info.client_rows.empty() ? job_info.rows.size() : 0))),
+      clients(plan_itineraries(config, job_info.client_rows, job_info.positions)),
       participation(plan_participation(*this)),
       steps_per_epoch(count_batches_per_epoch(*this) / static_cast<double>(config.local.count)),
       epochs(plan_epochs(config, steps_per_epoch * static_cast<double>(config.local.count))),
       end{config.steps.value_or(Milestone::kFar),
           epochs ? count_of(*epochs * static_cast<double>(rows)) : Milestone::kFar},
-      method(config, circumstances_of(*this)),
+      hyperparameters(config, circumstances_of(*this)),
       metric(plan_metric(*this)),
       samples_between_evaluations(count_of(
           static_cast<double>(rows) *
           config.eval_every.value_or(std::ceil(span_of(*this) / kMostDefaultEvaluations)))),
       // However many workers there are, the coordinator hears a few thousand reports a second.
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {
-  if (model) method.learning.trainable = model->trainable();
-  if (method.local) method.local->trainable = method.learning.trainable;
+  if (model) hyperparameters.learning.trainable = model->trainable();
+  if (hyperparameters.local) hyperparameters.local->trainable = hyperparameters.learning.trainable;
   for (const Slowdown& spell : config.slowdowns) {
     if (spell.worker < workers()) continue;
     throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",
@@ -178,10 +180,10 @@ Plan::Plan(const Config& asked, Placement roles, Facts found)
         "--tolerate-failures needs servers on ranks of their own, or a lost worker would take part "
         "of the model with it; launch several ranks, and give --servers a count");
   }
-  if (config.patience && facts.test_rows == 0 && config.metric.empty()) {
+  if (config.patience && job_info.test_rows == 0 && config.metric.empty()) {
     throw InputError("--patience is measured on test data; add --test, or --validation-split 0.2");
   }
-  if (config.target_accuracy && (!classifies() || facts.test_rows == 0)) {
+  if (config.target_accuracy && (!classifies() || job_info.test_rows == 0)) {
     throw InputError(classifies() ? "--target-accuracy is measured on test data; add --test"
                                   : "--target-accuracy needs classes; use --target-loss instead");
   }
@@ -201,19 +203,20 @@ Share Plan::heir(int worker, std::span<const int> lost) const {
   return {static_cast<std::size_t>(worker - lost_before), placement.workers.size() - lost.size()};
 }
 
-std::vector<Itinerary> Plan::itineraries_without(std::span<const int> lost) const {
+std::vector<BatchSchedule> Plan::batch_schedules_without(std::span<const int> lost) const {
   std::vector<std::size_t> held(workers());
   for (int worker = 0; worker < workers(); ++worker) {
     if (std::ranges::count(lost, worker) > 0) continue;
-    held[worker] = facts.rows[worker];
-    for (const int other : lost) held[worker] += heir(worker, lost).rows_of(facts.rows.at(other));
+    held[worker] = job_info.rows[worker];
+    for (const int other : lost)
+      held[worker] += heir(worker, lost).rows_of(job_info.rows.at(other));
   }
-  return plan_itineraries(config, held, facts.positions);
+  return plan_itineraries(config, held, job_info.positions);
 }
 
 std::vector<int> Plan::spare_ranks() const {
   std::vector<int> ranks;
-  std::ranges::set_difference(placement.workers, keepers(), std::back_inserter(ranks));
+  std::ranges::set_difference(placement.workers, holders(), std::back_inserter(ranks));
   return ranks;
 }
 
@@ -244,7 +247,7 @@ Milestone Plan::milestone_after(Progress progress) const {
 }
 
 Settings Plan::settings() const {
-  Settings settings = method.derived;
+  Settings settings = hyperparameters.derived;
   settings.insert(config.settings.begin(), config.settings.end());
   if (participation) settings["select"] = participation->selector.name;
   settings["task"] = classifies() ? "classification" : "regression";

@@ -31,11 +31,11 @@ struct Milestone {
 
 /// A job with nothing left open. Every rank derives the same one.
 struct Plan {
-  Plan(const Config& asked, Placement roles, Facts found);
+  Plan(const Config& asked, Placement roles, JobInfo found);
 
   const Config& config;
   Placement placement;
-  Facts facts;
+  JobInfo job_info;
   Groups groups;
   /// Each worker keeps the whole model on its device, and the first one's is the one shard.
   bool replicated;
@@ -43,30 +43,32 @@ struct Plan {
   std::optional<Model> model;
   Sharding sharding;
   std::int64_t rows;                           ///< Of training data.
-  std::vector<Itinerary> itineraries;          ///< By worker.
-  std::vector<Itinerary> clients;              ///< Logical ones, if there are any.
+  std::vector<BatchSchedule> batch_schedules;  ///< By worker.
+  std::vector<BatchSchedule> clients;          ///< Logical ones, if there are any.
   std::optional<Participation> participation;  ///< Unless every worker simply takes part.
   double steps_per_epoch;
   std::optional<double> epochs;
   Milestone end;
-  Method method;
+  Hyperparameters hyperparameters;
   Metric metric;
   std::int64_t samples_between_evaluations;
   Seconds report_period;
 
   int workers() const { return static_cast<int>(placement.workers.size()); }
   /// The ranks that hold shards or replicas.
-  const std::vector<int>& keepers() const {
+  const std::vector<int>& holders() const {
     return replicated ? placement.workers : placement.servers;
   }
   /// Of whoever has a place in the data: the clients, or else the workers.
-  const std::vector<Itinerary>& owners() const { return clients.empty() ? itineraries : clients; }
+  const std::vector<BatchSchedule>& owners() const {
+    return clients.empty() ? batch_schedules : clients;
+  }
   /// The worker that holds a logical client's rows.
   int host_of(int client) const { return client % workers(); }
   /// Whatever is chosen as one, as places in `owners`.
   Groups pool() const;
   /// By worker, once the others have shared out the rows of those that are lost, as `heir` says.
-  std::vector<Itinerary> itineraries_without(std::span<const int> lost) const;
+  std::vector<BatchSchedule> batch_schedules_without(std::span<const int> lost) const;
   /// A survivor's part of each lost worker's rows.
   Share heir(int worker, std::span<const int> lost) const;
   /// The ranks whose loss leaves the model whole.
@@ -76,7 +78,7 @@ struct Plan {
   Range part_of(int worker) const;
   /// "235,146 parameters"
   std::string describe_model() const;
-  bool classifies() const { return !facts.problem.classes.empty(); }
+  bool classifies() const { return !job_info.problem.classes.empty(); }
   /// Whether each evaluation goes through the training data too.
   bool tracks_train_loss() const { return config.target_loss || config.metric == "train_loss"; }
   double epochs_at(Progress progress) const;

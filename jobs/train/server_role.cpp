@@ -10,11 +10,11 @@ std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
   const Config& config = plan.config;
   if (!plan.table) {
     return std::make_unique<DenseStore>(
-        node, DenseStore::Options{shard, plan.sharding, plan.method.learning, plan.groups,
+        node, DenseStore::Options{shard, plan.sharding, plan.hyperparameters.learning, plan.groups,
                                   config.compression, config.local.adaptive});
   }
-  TableStore::Options options{shard, plan.table->width(), plan.method.learning, nullptr,
-                              plan.facts.table_limits.at(shard)};
+  TableStore::Options options{shard, plan.table->width(), plan.hyperparameters.learning, nullptr,
+                              plan.job_info.table_limits.at(shard)};
   if (plan.table->factors > 0) {
     options.initialise = [model = *plan.table, seed = config.seed](Key key, std::span<float> row) {
       model.initialise(seed, key, row);
@@ -35,7 +35,7 @@ std::unique_ptr<Server> make_server(Node& node, const Plan& plan, int shard) {
   return std::make_unique<Server>(
       node,
       Server::Options{shard, plan.sharding.ranks(), plan.config.consistency, plan.groups,
-                      plan.method.learning.clip_norm > 0, participants},
+                      plan.hyperparameters.learning.clip_norm > 0, participants},
       make_store(node, plan, shard));
 }
 

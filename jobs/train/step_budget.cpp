@@ -7,11 +7,11 @@
 
 namespace drover {
 
-Ledger::Ledger(Sync sync, Groups groups, std::vector<Itinerary> itineraries, Progress start,
-               Milestone end, Notify notify)
+StepBudget::StepBudget(Sync sync, Groups groups, std::vector<BatchSchedule> batch_schedules,
+                       Progress start, Milestone end, Notify notify)
     : sync_(sync),
       groups_(std::move(groups)),
-      itineraries_(std::move(itineraries)),
+      batch_schedules_(std::move(batch_schedules)),
       accounts_(groups_.size()),
       reported_by_(groups_.workers()),
       end_(end),
@@ -19,12 +19,12 @@ Ledger::Ledger(Sync sync, Groups groups, std::vector<Itinerary> itineraries, Pro
       reported_(start),
       notify_(std::move(notify)) {}
 
-void Ledger::set_local_steps(std::int64_t batches) {
+void StepBudget::set_local_steps(std::int64_t batches) {
   for (Account& account : accounts_) account.offset += account.made * (local_steps_ - batches);
   local_steps_ = batches;
 }
 
-void Ledger::grant(int worker, std::int64_t lead, Milestone limit) {
+void StepBudget::grant(int worker, std::int64_t lead, Milestone limit) {
   const std::size_t group = groups_.group_of(worker);
   if (accounts_[group].lost) return;
   const std::int64_t made = accounts_[group].made;
@@ -36,13 +36,13 @@ void Ledger::grant(int worker, std::int64_t lead, Milestone limit) {
   }
 }
 
-void Ledger::grant_alone(std::size_t group, std::int64_t lead, Milestone limit) {
+void StepBudget::grant_alone(std::size_t group, std::int64_t lead, Milestone limit) {
   const Groups::Members& members = groups_[group];
-  if (std::ranges::all_of(members, [&](int worker) { return itineraries_[worker].rows == 0; }))
+  if (std::ranges::all_of(members, [&](int worker) { return batch_schedules_[worker].rows == 0; }))
     return;
   // Grants shrink towards the limit, so that the groups reach it together.
   const auto full_push =
-      local_steps_ * static_cast<std::int64_t>(members.size() * itineraries_.front().batch);
+      local_steps_ * static_cast<std::int64_t>(members.size() * batch_schedules_.front().batch);
   const std::int64_t left =
       std::min(limit.steps - promised_.steps, (limit.samples - promised_.samples) / full_push);
   const std::int64_t share = std::max<std::int64_t>(1, left / (2 * std::ssize(accounts_)));
@@ -57,7 +57,7 @@ void Ledger::grant_alone(std::size_t group, std::int64_t lead, Milestone limit) 
   announce(group);
 }
 
-void Ledger::grant_in_turn(std::int64_t level, Milestone limit) {
+void StepBudget::grant_in_turn(std::int64_t level, Milestone limit) {
   const std::size_t groups = accounts_.size();
   const std::size_t first = turn_;
   std::size_t booked = 0;
@@ -70,7 +70,7 @@ void Ledger::grant_in_turn(std::int64_t level, Milestone limit) {
   for (std::size_t i = 0; i < std::min(booked, groups); ++i) announce((first + i) % groups);
 }
 
-void Ledger::book(std::size_t group) {
+void StepBudget::book(std::size_t group) {
   const std::int64_t samples = samples_of(group, accounts_[group].granted++);
   promised_.samples += samples;
   promised_.steps += (in_rounds(sync_) ? group == 0 : samples > 0) ? 1 : 0;
@@ -78,12 +78,12 @@ void Ledger::book(std::size_t group) {
   if (accounts_[group].lost) write_off(group);
 }
 
-void Ledger::lose(int worker) {
+void StepBudget::lose(int worker) {
   accounts_[groups_.group_of(worker)].lost = true;
   write_off(groups_.group_of(worker));
 }
 
-void Ledger::write_off(std::size_t group) {
+void StepBudget::write_off(std::size_t group) {
   Account& account = accounts_[group];
   const std::int64_t unmade = account.granted - std::exchange(account.made, account.granted);
   outstanding_ -= unmade;
@@ -91,7 +91,7 @@ void Ledger::write_off(std::size_t group) {
   reported_by_[groups_[group].front()] = account.granted;
 }
 
-void Ledger::adopt(Progress progress, std::span<const std::int64_t> pushes) {
+void StepBudget::adopt(Progress progress, std::span<const std::int64_t> pushes) {
   for (int worker = 0; worker < groups_.workers() && worker < std::ssize(pushes); ++worker) {
     if (!accounts_[groups_.group_of(worker)].lost) record(worker, pushes[worker]);
   }
@@ -99,25 +99,25 @@ void Ledger::adopt(Progress progress, std::span<const std::int64_t> pushes) {
   pushes_reported_ = 0;
 }
 
-void Ledger::announce(std::size_t group) {
+void StepBudget::announce(std::size_t group) {
   const Account& account = accounts_[group];
   for (const int worker : groups_[group]) {
     notify_(worker, {account.granted, account.rows_cut, local_steps_});
   }
 }
 
-Stint Ledger::stint_of(std::size_t group, std::int64_t push) const {
+WorkItem StepBudget::stint_of(std::size_t group, std::int64_t push) const {
   return {push * local_steps_ + accounts_[group].offset, local_steps_};
 }
 
-std::int64_t Ledger::samples_of(std::size_t group, std::int64_t push) const {
+std::int64_t StepBudget::samples_of(std::size_t group, std::int64_t push) const {
   std::int64_t samples = 0;
   for (const int worker : groups_[group])
-    samples += itineraries_[worker].samples_of(stint_of(group, push));
+    samples += batch_schedules_[worker].samples_of(stint_of(group, push));
   return samples;
 }
 
-std::int64_t Ledger::record(int worker, std::int64_t pushes) {
+std::int64_t StepBudget::record(int worker, std::int64_t pushes) {
   const std::size_t group = groups_.group_of(worker);
   Account& account = accounts_[group];
   if (pushes < reported_by_[worker] || pushes > account.granted) {
@@ -126,7 +126,7 @@ std::int64_t Ledger::record(int worker, std::int64_t pushes) {
   }
   std::int64_t with_rows = 0;
   for (std::int64_t& push = reported_by_[worker]; push < pushes; ++push) {
-    with_rows += itineraries_[worker].samples_of(stint_of(group, push)) > 0 ? 1 : 0;
+    with_rows += batch_schedules_[worker].samples_of(stint_of(group, push)) > 0 ? 1 : 0;
   }
   for (const int member : groups_[group]) pushes = std::min(pushes, reported_by_[member]);
   for (; account.made < pushes; ++account.made, --outstanding_, ++pushes_reported_) {
@@ -140,21 +140,21 @@ std::int64_t Ledger::record(int worker, std::int64_t pushes) {
   return with_rows;
 }
 
-Progress Ledger::progress() const {
+Progress StepBudget::progress() const {
   const std::int64_t rounds = in_rounds(sync_) ? pushes_reported_ / std::ssize(accounts_) : 0;
   return {reported_.steps + rounds, reported_.samples};
 }
 
-std::vector<std::int64_t> Ledger::positions() const {
-  std::vector<std::int64_t> batches(itineraries_.size());
+std::vector<std::int64_t> StepBudget::positions() const {
+  std::vector<std::int64_t> batches(batch_schedules_.size());
   for (std::size_t worker = 0; worker < batches.size(); ++worker) {
-    batches[worker] =
-        itineraries_[worker].start + stint_of(groups_.group_of(worker), reported_by_[worker]).first;
+    batches[worker] = batch_schedules_[worker].start +
+                      stint_of(groups_.group_of(worker), reported_by_[worker]).first;
   }
   return batches;
 }
 
-int Ledger::laggard() const {
+int StepBudget::laggard() const {
   const auto lateness = [&](int worker) {
     const std::int64_t made = reported_by_[worker];
     return std::pair(made < accounts_[groups_.group_of(worker)].granted, -made);

@@ -16,12 +16,12 @@ namespace drover {
 /// A group pushes only as far as it has been granted. So a run ends on its budget, fast groups take
 /// more of an asynchronous one, and once all grants are used up every shard holds the same pushes:
 /// that is a consistent state to save or to evaluate.
-class Ledger {
+class StepBudget {
  public:
   using Notify = std::function<void(int worker, wire::Grant grant)>;
 
-  Ledger(Sync sync, Groups groups, std::vector<Itinerary> itineraries, Progress start,
-         Milestone end, Notify notify);
+  StepBudget(Sync sync, Groups groups, std::vector<BatchSchedule> batch_schedules, Progress start,
+             Milestone end, Notify notify);
 
   /// The batches behind each push from now on. Call it only while settled.
   void set_local_steps(std::int64_t batches);
@@ -36,7 +36,9 @@ class Ledger {
   void lose(int worker);
   /// Takes the servers' word for the progress, and for each worker's pushes.
   void adopt(Progress progress, std::span<const std::int64_t> pushes);
-  void reassign(std::vector<Itinerary> itineraries) { itineraries_ = std::move(itineraries); }
+  void reassign(std::vector<BatchSchedule> batch_schedules) {
+    batch_schedules_ = std::move(batch_schedules);
+  }
 
   /// Exact once settled.
   Progress progress() const;
@@ -61,12 +63,12 @@ class Ledger {
   void write_off(std::size_t group);
   void book(std::size_t group);
   void announce(std::size_t group);
-  Stint stint_of(std::size_t group, std::int64_t push) const;
+  WorkItem stint_of(std::size_t group, std::int64_t push) const;
   std::int64_t samples_of(std::size_t group, std::int64_t push) const;
 
   Sync sync_;
   Groups groups_;
-  std::vector<Itinerary> itineraries_;
+  std::vector<BatchSchedule> batch_schedules_;
   std::vector<Account> accounts_;
   std::vector<std::int64_t> reported_by_;  // Pushes, by worker.
   Milestone end_;

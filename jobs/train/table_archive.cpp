@@ -15,15 +15,16 @@ constexpr std::size_t kChunkBytes = 1 << 20;
 
 class TableArchive final : public Archive {
  public:
-  TableArchive(Switchboard& switchboard, const Plan& plan, const StartingPoint& start)
-      : switchboard_(switchboard),
-        writers_line_(switchboard.node(), {plan.config.stall_timeout, plan.config.timeout},
+  TableArchive(ControlRpc& rpc, const Plan& plan, const StartingPoint& start)
+      : rpc_(rpc),
+        writers_line_(rpc.node(), {plan.config.stall_timeout, plan.config.timeout},
                       Channel::archive),
         plan_(plan),
         ranks_(plan.sharding.ranks()),
         start_(start),
-        layout_{plan.table.value(), plan.facts.problem.shape.size(), plan.method.state_names,
-                plan.config.optimizer.l1, plan.config.optimizer.l2},
+        layout_{plan.table.value(), plan.job_info.problem.shape.size(),
+                plan.hyperparameters.state_names, plan.config.optimizer.l1,
+                plan.config.optimizer.l2},
         chunk_rows_(ceil_div(kChunkBytes, KeyedRows::bytes_for(1, layout_.row_floats()))),
         shards_(ranks_.size()) {}
 
@@ -50,13 +51,12 @@ class TableArchive final : public Archive {
   }
 
   Snapshot take(Progress progress, Occasion occasion) override {
-    switchboard_.ask_all(ranks_,
-                         wire::Measure{false, occasion == Occasion::midway ? chunk_rows_ : 0},
-                         &wire::Measured::shard, "a table to save",
-                         [&](const wire::Measured& shard, const Payload&) {
-                           require_progress(shard.shard, shard.progress, progress);
-                           shards_[shard.shard] = shard;
-                         });
+    rpc_.ask_all(ranks_, wire::Measure{false, occasion == Occasion::midway ? chunk_rows_ : 0},
+                 &wire::Measured::shard, "a table to save",
+                 [&](const wire::Measured& shard, const Payload&) {
+                   require_progress(shard.shard, shard.progress, progress);
+                   shards_[shard.shard] = shard;
+                 });
     const auto write = [this](const hdf5::Object& file) {
       std::size_t rows = 0;
       for (const wire::Measured& shard : shards_) rows += shard.rows;
@@ -77,7 +77,7 @@ class TableArchive final : public Archive {
  private:
   void import_rows(const TableChunk& chunk) {
     const std::size_t floats = layout_.row_floats();
-    Node& node = switchboard_.node();
+    Node& node = rpc_.node();
     Routes routes;
     routes.plan(chunk.keys, ranks_.size());
     for (std::size_t shard = 0; shard < ranks_.size(); ++shard) {
@@ -86,10 +86,10 @@ class TableArchive final : public Archive {
           wire::Import{start_.manifest.progress, chunk.clock, chunk.rows_in_all / ranks_.size()},
           routes.pack(node.transport(), shard, chunk.rows, floats));
     }
-    switchboard_.collect(
+    rpc_.collect(
         ranks_, &wire::Measured::shard, "a table to load",
         [&](const wire::Measured& shard, const Payload&) { shards_[shard.shard] = shard; });
-    if (const auto& full = switchboard_.full_table()) throw InputError(describe(*full));
+    if (const auto& full = rpc_.full_table()) throw InputError(describe(*full));
   }
 
   void export_rows(const wire::Measured& shard, TableWriter& writer) {
@@ -111,8 +111,8 @@ class TableArchive final : public Archive {
     }
   }
 
-  Switchboard& switchboard_;
-  Switchboard writers_line_;  // For the thread that writes.
+  ControlRpc& rpc_;
+  ControlRpc writers_line_;  // For the thread that writes.
   const Plan& plan_;
   const std::vector<int>& ranks_;
   const StartingPoint& start_;
@@ -123,9 +123,9 @@ class TableArchive final : public Archive {
 
 }  // namespace
 
-std::unique_ptr<Archive> make_table_archive(Switchboard& switchboard, const Plan& plan,
+std::unique_ptr<Archive> make_table_archive(ControlRpc& rpc, const Plan& plan,
                                             const StartingPoint& start) {
-  return std::make_unique<TableArchive>(switchboard, plan, start);
+  return std::make_unique<TableArchive>(rpc, plan, start);
 }
 
 }  // namespace drover

@@ -26,12 +26,12 @@ namespace {
 /// tasks.
 class Job {
  public:
-  Job(Node& node, Config config, const Surroundings& surroundings)
+  Job(Node& node, Config config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
-        surroundings_(surroundings),
+        context_(context),
         folder_(config_.out),
-        venue_{node, surroundings.console, folder_, node.clock().now(), surroundings.reviews},
+        run_context_{node, context.console, folder_, node.clock().now(), context.rungs},
         rendezvous_(node, config_.stall_timeout),
         placement_(config_.consistency.sync == Sync::allreduce
                        ? workers_only(node.size())
@@ -39,21 +39,22 @@ class Job {
         worker_(placement_.worker_of(node.rank())) {}
 
   void run(std::optional<Summary>& summary) {
-    const Machine machine = surroundings_.tenancy.confine(probe_machine());
+    const Machine machine = context_.resources.confine(probe_machine());
     memory_ = share_memory(node_, rendezvous_, placement_.workers, machine);
     Inheritance inheritance;
     if (leads())
       node_.run({[&] { inheritance = open_run(); }}, config_.stall_timeout, "opening --out");
     inherit(share_inheritance(rendezvous_, inheritance));
-    Survey mine;
+    RankInfo mine;
     {
       MessagePeers peers(node_, placement_.workers);
       node_.run({[&] { mine = load(machine, peers); }}, config_.stall_timeout, "loading its data");
     }
-    const std::vector<Survey> surveys = gather_surveys(rendezvous_, mine, "loading its data");
-    Facts facts;
-    if (leads()) node_.run({[&] { facts = establish_facts(surveys); }});
-    const Plan plan(config_, placement_, share_facts(rendezvous_, facts));
+    const std::vector<RankInfo> rank_infos =
+        gather_rank_info(rendezvous_, mine, "loading its data");
+    JobInfo job_info;
+    if (leads()) node_.run({[&] { job_info = establish_job(rank_infos); }});
+    const Plan plan(config_, placement_, share_job_info(rendezvous_, job_info));
     if (!config_.dry_run) play_roles(plan, summary);
   }
 
@@ -62,7 +63,7 @@ class Job {
 
   /// On rank 0, before any data is read.
   Inheritance open_run() {
-    stored_ = claim_run(venue_, config_);
+    stored_ = claim_run(run_context_, config_);
     const SelectionRequest& selection = config_.selection;
     if (!selection.profiles.empty())  // Refuses a bad file.
       client_speeds(selection.profiles, selection.partition.clients, 0);
@@ -86,57 +87,57 @@ class Job {
   }
 
   /// Reads this rank's part of the input.
-  Survey load(const Machine& machine, Peers& peers) {
+  RankInfo load(const Machine& machine, Peers& peers) {
     if (!worker_) return {machine};
-    GpuSurvey gpus = surroundings_.tenancy.confine(survey_gpus(config_.gpu.device));
+    VisibleGpus gpus = context_.resources.confine(find_gpus(config_.gpu.device));
     Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(), memory_,
                 node_.stop_token()};
     share.peers = &peers;
-    auto [rows, survey] = surroundings_.cache != nullptr ? surroundings_.cache->load(config_, share)
-                                                         : load_holding(config_, share);
+    auto [rows, info] = context_.cache != nullptr ? context_.cache->load(config_, share)
+                                                  : load_data_shard(config_, share);
     data_ = std::move(rows);
-    survey.machine = machine;
-    survey.gpus = std::move(gpus);
-    return survey;
+    info.machine = machine;
+    info.gpus = std::move(gpus);
+    return info;
   }
 
   /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
-  Facts establish_facts(const std::vector<Survey>& surveys) {
+  JobInfo establish_job(const std::vector<RankInfo>& rank_infos) {
     const std::vector<Location>& ranks = node_.transport().locations();
-    Facts facts = pool_data(surveys);
+    JobInfo job_info = pool_data(rank_infos);
     Config asked = config_;
-    const bool table = uses_table(config_, facts.problem);
+    const bool table = uses_table(config_, job_info.problem);
     if (table) asked.gpu.prefer_cpu();
     // By default a host's GPUs form a group, which would leave little to choose from.
     if (table || config_.tolerate_failures ||
         (config_.selection.takes_turns() && !config_.chose("group-size")))
       asked.groups.size = 1;
     Allotment allotment =
-        allot_hardware(asked, placement_, ranks, surveys, surroundings_.unbinding_advice);
+        allot_hardware(asked, placement_, ranks, rank_infos, context_.unbinding_advice);
     if (asked.gpu.device != config_.gpu.device)
       allotment.notices.emplace_back(
           "cpu, because a table's step is mostly lookups; --device cuda overrules that");
-    facts.hardware = allotment.hardware;
-    Plan plan(config_, placement_, std::move(facts));
+    job_info.hardware = allotment.hardware;
+    Plan plan(config_, placement_, std::move(job_info));
     if (stored_) require_same_run(stored_->manifest, plan);
-    const Footprint footprint = estimate_footprint(plan, ranks, surveys);
+    const Footprint footprint = estimate_footprint(plan, ranks, rank_infos);
 
-    Console& console = surroundings_.console;
-    if (!config_.dry_run) require_memory(plan, footprint, ranks, surveys);
-    console.say(brief(plan, footprint, ranks, surveys, allotment.notices));
-    if (std::ranges::any_of(surveys, &Survey::streams))
+    Console& console = context_.console;
+    if (!config_.dry_run) require_memory(plan, footprint, ranks, rank_infos);
+    console.say(banner(plan, footprint, ranks, rank_infos, allotment.notices));
+    if (std::ranges::any_of(rank_infos, &RankInfo::streams))
       console.say("the data is larger than --max-data-memory, and streams from disk");
     for (const std::string& warning : allotment.warnings) console.warn(warning);
-    for (const std::string& warning : pool_warnings(surveys)) console.warn(warning);
-    if (config_.dry_run) require_memory(plan, footprint, ranks, surveys);
-    if (plan.table) plan.facts.table_limits = limit_tables(plan, footprint, ranks, surveys);
-    if (!stored_) return plan.facts;
+    for (const std::string& warning : pool_warnings(rank_infos)) console.warn(warning);
+    if (config_.dry_run) require_memory(plan, footprint, ranks, rank_infos);
+    if (plan.table) plan.job_info.table_limits = limit_tables(plan, footprint, ranks, rank_infos);
+    if (!stored_) return plan.job_info;
 
     console.say(fmt::format("resuming at step {}, epoch {:.2f}",
                             format_count(stored_->manifest.progress.steps),
                             plan.epochs_at(stored_->manifest.progress)));
     if (const auto positions = resumable_positions(stored_->manifest, plan)) {
-      plan.facts.positions = *positions;
+      plan.job_info.positions = *positions;
     } else {
       console.warn(
           "the number of workers, or how they go through the data, has changed, so each worker's "
@@ -144,39 +145,40 @@ class Job {
           "such as its place in its data, is reset; the model, the optimizer and the progress are "
           "kept");
     }
-    return plan.facts;
+    return plan.job_info;
   }
 
-  Facts pool_data(const std::vector<Survey>& surveys) const {
+  JobInfo pool_data(const std::vector<RankInfo>& rank_infos) const {
     const std::size_t clients = config_.selection.partition.clients;
-    Facts facts{
+    JobInfo job_info{
         .client_rows = std::vector<std::size_t>(clients),
         .positions = std::vector<std::int64_t>(clients > 0 ? clients : placement_.workers.size())};
-    const Survey& first = surveys[placement_.workers.front()];
+    const RankInfo& first = rank_infos[placement_.workers.front()];
     Profiles data = first.profiles;
     LabelCounts test_labels;
     for (const int rank : placement_.workers) {
-      for (const auto& [label, rows] : surveys[rank].test_labels) test_labels[label] += rows;
-      facts.fingerprint += surveys[rank].fingerprint;
-      facts.rows.push_back(surveys[rank].profiles.train.rows);
-      for (const auto& [client, rows] : surveys[rank].client_rows)
-        facts.client_rows.at(client) = rows;
-      if (rank != placement_.workers.front()) data += surveys[rank].profiles;
+      for (const auto& [label, rows] : rank_infos[rank].test_labels) test_labels[label] += rows;
+      job_info.fingerprint += rank_infos[rank].fingerprint;
+      job_info.rows.push_back(rank_infos[rank].profiles.train.rows);
+      for (const auto& [client, rows] : rank_infos[rank].client_rows)
+        job_info.client_rows.at(client) = rows;
+      if (rank != placement_.workers.front()) data += rank_infos[rank].profiles;
     }
-    facts.problem = decide_problem(config_, data, first.schema, surroundings_.console);
-    facts.test_rows = data.test.rows;
-    facts.validation_rows = data.validation.rows;
-    facts.imbalanced = is_imbalanced(test_labels);
-    facts.train_targets = data.train.targets;
-    facts.test_targets = data.test.targets;
-    facts.mean_squared_row = facts.problem.channels.empty()
-                                 ? data.train.squared_inputs / static_cast<double>(data.train.rows)
-                                 : static_cast<double>(facts.problem.shape.size());
-    return facts;
+    job_info.problem = decide_problem(config_, data, first.schema, context_.console);
+    job_info.test_rows = data.test.rows;
+    job_info.validation_rows = data.validation.rows;
+    job_info.imbalanced = is_imbalanced(test_labels);
+    job_info.train_targets = data.train.targets;
+    job_info.test_targets = data.test.targets;
+    job_info.mean_squared_row =
+        job_info.problem.channels.empty()
+            ? data.train.squared_inputs / static_cast<double>(data.train.rows)
+            : static_cast<double>(job_info.problem.shape.size());
+    return job_info;
   }
 
   void play_roles(const Plan& plan, std::optional<Summary>& summary) {
-    const ScopedAffinity affinity(worker_ ? plan.facts.hardware.own_cores[*worker_]
+    const ScopedAffinity affinity(worker_ ? plan.job_info.hardware.own_cores[*worker_]
                                           : std::vector<int>());
     const ScopedPromptWakeUps prompt;
     const std::span<std::byte> window =
@@ -186,11 +188,12 @@ class Job {
     const std::optional<int> shard = placement_.shard_of(node_.rank());
     const std::unique_ptr<Server> server =
         shard && !plan.replicated ? make_server(node_, plan, *shard) : nullptr;
-    Station station =
-        open_station(node_, rendezvous_, config_, placement_, plan.facts.hardware, window);
+    DeviceContext device_context =
+        open_device(node_, rendezvous_, config_, placement_, plan.job_info.hardware, window);
     std::optional<WorkerRole> worker;
     if (worker_) {
-      worker.emplace(node_, plan, *worker_, std::move(station), window, std::move(data_), memory_);
+      worker.emplace(node_, plan, *worker_, std::move(device_context), window, std::move(data_),
+                     memory_);
       tasks.emplace_back([&] { worker->run(); });
     }
     rendezvous_.gather({}, "allocating memory");
@@ -208,16 +211,16 @@ class Job {
     StartingPoint start;
     node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
               "reading the checkpoint");
-    Coordinator coordinator(venue_, plan, std::move(start));
+    Coordinator coordinator(run_context_, plan, std::move(start));
     node_.can_spare(plan.spare_ranks());
     coordinate(node_, coordinator, std::move(tasks), config_.stall_timeout, summary);
   }
 
   Node& node_;
   Config config_;
-  const Surroundings& surroundings_;
+  const JobContext& context_;
   RunFolder folder_;
-  Venue venue_;
+  RunContext run_context_;
   Rendezvous rendezvous_;
   Placement placement_;
   std::optional<int> worker_;
@@ -228,9 +231,8 @@ class Job {
 
 }  // namespace
 
-Outcome train(Transport& transport, Clock& clock, const Config& config,
-              const Surroundings& surroundings) {
-  return run_job<Job>(transport, clock, config, surroundings);
+Outcome train(Transport& transport, Clock& clock, const Config& config, const JobContext& context) {
+  return run_job<Job>(transport, clock, config, context);
 }
 
 }  // namespace drover

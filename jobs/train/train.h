@@ -5,7 +5,6 @@
 namespace drover {
 
 /// A supervised job; see run_job.
-Outcome train(Transport& transport, Clock& clock, const Config& config,
-              const Surroundings& surroundings);
+Outcome train(Transport& transport, Clock& clock, const Config& config, const JobContext& context);
 
 }  // namespace drover

@@ -21,7 +21,7 @@ double real(std::int64_t count) {
   return static_cast<double>(count);
 }
 
-std::vector<Table> make_tables(const Plan& plan) {
+std::vector<MetricsTable> make_tables(const Plan& plan) {
   std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
                            {"seconds", "s", kReal, Merge::last},
                            {"epoch", "epochs", kReal, Merge::last}};
@@ -44,20 +44,20 @@ std::vector<Table> make_tables(const Plan& plan) {
                                  {"compute_seconds", "s", kReal, Merge::sum},
                                  {"wait_seconds", "s", kReal, Merge::sum}});
   std::vector<Column> eval = when;
-  if (plan.tracks_train_loss() || plan.facts.test_rows == 0) {
+  if (plan.tracks_train_loss() || plan.job_info.test_rows == 0) {
     eval.push_back({"train_loss", "loss", kReal, Merge::last});
   }
   const auto add_scores = [&](const std::string& rows) {
     eval.push_back({rows + "_loss", "loss", kReal, Merge::last});
     eval.push_back(plan.classifies() ? Column{rows + "_accuracy", "fraction", kReal, Merge::last}
                                      : Column{rows + "_mse", "target squared", kReal, Merge::last});
-    if (plan.facts.problem.classes.size() == 2)
+    if (plan.job_info.problem.classes.size() == 2)
       eval.push_back({rows + "_auc", "fraction", kReal, Merge::last});
   };
-  if (plan.facts.test_rows > 0) add_scores("test");
-  if (plan.facts.validation_rows > 0) add_scores("validation");
+  if (plan.job_info.test_rows > 0) add_scores("test");
+  if (plan.job_info.validation_rows > 0) add_scores("validation");
   const std::size_t most = plan.config.max_metric_rows;
-  std::vector<Table> tables{
+  std::vector<MetricsTable> tables{
       {"train", train, most},
       {"eval", eval, most},
       {"workers", workers, std::max(most, 4 * plan.placement.workers.size())}};
@@ -70,7 +70,7 @@ std::vector<Table> make_tables(const Plan& plan) {
 
 }  // namespace
 
-void Journal::Span::add(const wire::Report& report, std::int64_t pushes_with_rows) {
+void TrainLogger::Span::add(const wire::Report& report, std::int64_t pushes_with_rows) {
   score += report.score;
   pushes += pushes_with_rows;
   staleness_sum += report.staleness_sum;
@@ -81,12 +81,12 @@ void Journal::Span::add(const wire::Report& report, std::int64_t pushes_with_row
   traffic.pulled += report.traffic.pulled;
 }
 
-double Journal::Span::staleness() const {
+double TrainLogger::Span::staleness() const {
   return real(staleness_sum) / real(std::max<std::int64_t>(pushes, 1));
 }
 
-Journal::Journal(const Plan& plan, Clock& clock, Console& console, const Manifest& start,
-                 const StoredMetrics& metrics)
+TrainLogger::TrainLogger(const Plan& plan, Clock& clock, Console& console, const Manifest& start,
+                         const StoredMetrics& metrics)
     : plan_(plan),
       clock_(clock),
       console_(console),
@@ -103,22 +103,22 @@ Journal::Journal(const Plan& plan, Clock& clock, Console& console, const Manifes
   restore(tables_, metrics);
 }
 
-void Journal::resume() {
+void TrainLogger::resume() {
   resumed_at_ = clock_.now();
 }
 
-void Journal::pause() {
+void TrainLogger::pause() {
   seconds_at_pause_ = train_seconds();
   resumed_at_.reset();
   close_train_row();
   close_worker_rows();
 }
 
-Seconds Journal::train_seconds() const {
+Seconds TrainLogger::train_seconds() const {
   return seconds_at_pause_ + (resumed_at_ ? clock_.now() - *resumed_at_ : 0);
 }
 
-void Journal::note(const wire::Report& report, std::int64_t pushes, Progress progress) {
+void TrainLogger::note(const wire::Report& report, std::int64_t pushes, Progress progress) {
   progress_ = progress;
   efforts_.at(report.worker).batches += real(pushes * local_steps_);
   efforts_[report.worker].seconds += report.compute_seconds;
@@ -131,7 +131,7 @@ void Journal::note(const wire::Report& report, std::int64_t pushes, Progress pro
   if (console_.wants_progress(clock_.now())) show_progress();
 }
 
-std::map<std::string, double> Journal::row_of(const Span& span) const {
+std::map<std::string, double> TrainLogger::row_of(const Span& span) const {
   return {{"step", real(progress_.steps)},
           {"seconds", train_seconds()},
           {"epoch", plan_.epochs_at(progress_)},
@@ -148,18 +148,18 @@ std::map<std::string, double> Journal::row_of(const Span& span) const {
           {"wait_seconds", span.wait_seconds}};
 }
 
-void Journal::close_train_row() {
+void TrainLogger::close_train_row() {
   if (progress_.steps <= row_start_.steps) return;
   std::map<std::string, double> row = row_of(std::exchange(train_row_, {}));
   const Seconds duration = row["seconds"] - std::exchange(row_start_seconds_, row["seconds"]);
   row["samples"] = real(progress_.samples - row_start_.samples);  // Reported or not.
-  row["lr"] = plan_.method.schedule.after(std::exchange(row_start_, progress_));
+  row["lr"] = plan_.hyperparameters.schedule.after(std::exchange(row_start_, progress_));
   row["duration"] = duration;
   row["samples_per_second"] = duration > 0 ? row["samples"] / duration : 0;
   tables_[kTrain].append(row);
 }
 
-void Journal::close_worker_rows() {
+void TrainLogger::close_worker_rows() {
   worker_rows_start_ = train_seconds();
   for (int worker = 0; worker < plan_.workers(); ++worker) {
     if (worker_rows_[worker].pushes == 0) continue;
@@ -169,16 +169,16 @@ void Journal::close_worker_rows() {
   }
 }
 
-void Journal::note_cancelled(const wire::Finished& turn) {
+void TrainLogger::note_cancelled(const wire::Finished& turn) {
   efforts_.at(turn.worker).cancelled_batches += turn.share_done * real(local_steps_);
   efforts_[turn.worker].cancelled_seconds += turn.compute_seconds;
 }
 
-void Journal::note(const Selected& selected) {
+void TrainLogger::note(const Selected& selected) {
   tables_[kSelection].append(selected.row(row_of({})));
 }
 
-void Journal::note(const Quality& quality) {
+void TrainLogger::note(const Quality& quality) {
   quality_ = quality;
   quality_step_ = progress_.steps;
   std::map<std::string, double> row = row_of({});
@@ -203,14 +203,14 @@ void Journal::note(const Quality& quality) {
     line += fmt::format("  {} of virtual time", format_duration(*virtual_seconds_));
   console_.milestone(clock_.now(), trim(line));
 
-  Table& eval = tables_[kEval];
+  MetricsTable& eval = tables_[kEval];
   if (!measured) return;
   if (eval.size() > 0 && eval.at(eval.size() - 1, "step") == row["step"]) eval.drop_last();
   eval.append(row);
 }
 
-std::int64_t Journal::evaluations_since_best() const {
-  const Table& eval = tables_[kEval];
+std::int64_t TrainLogger::evaluations_since_best() const {
+  const MetricsTable& eval = tables_[kEval];
   std::optional<Metric::Merit> best;
   double since = 0;
   for (std::size_t row = 0; row < eval.size(); ++row) {
@@ -222,12 +222,12 @@ std::int64_t Journal::evaluations_since_best() const {
   return std::llround(since);
 }
 
-double Journal::rate() const {
+double TrainLogger::rate() const {
   const Seconds seconds = train_seconds() - launch_seconds_;
   return seconds > 0 ? real(progress_.samples - launch_progress_.samples) / seconds : 0;
 }
 
-void Journal::show_progress() {
+void TrainLogger::show_progress() {
   const double fraction = plan_.fraction_at(progress_);
   const double this_launch = fraction - plan_.fraction_at(launch_progress_);
   if (this_launch <= 0 || since_milestone_.pushes == 0) return;
@@ -239,24 +239,24 @@ void Journal::show_progress() {
                   plan_.epochs_at(progress_), since_milestone_.score.mean_loss()));
 }
 
-Summary Journal::summary() const {
+Summary TrainLogger::summary() const {
   Summary summary{
       .progress = progress_,
       .epochs = plan_.epochs_at(progress_),
       .train_seconds = train_seconds(),
       .virtual_seconds = virtual_seconds_,
       .quality = quality_step_ == progress_.steps ? quality_ : Quality(),
-      .classes = plan_.facts.problem.classes.size(),
+      .classes = plan_.job_info.problem.classes.size(),
       .local_steps = local_steps_,
       .servers = static_cast<int>(plan_.placement.servers.size()),
       .workers = plan_.workers(),
       .groups = plan_.groups.size(),
       .gpu_workers = plan_.workers() - static_cast<int>(std::ranges::count(
-                                           plan_.facts.hardware.gpus, "", &GpuInfo::uuid)),
+                                           plan_.job_info.hardware.gpus, "", &GpuInfo::uuid)),
       .metric = plan_.metric,
-      .has_validation = plan_.facts.validation_rows > 0,
+      .has_validation = plan_.job_info.validation_rows > 0,
       .out = plan_.config.out.string()};
-  const Table& train = tables_[kTrain];
+  const MetricsTable& train = tables_[kTrain];
   double pushes = 0;
   for (std::size_t row = 0; row < train.size(); ++row) {
     pushes += train.at(row, "pushes");

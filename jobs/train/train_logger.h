@@ -12,10 +12,10 @@
 namespace drover {
 
 /// Turns what workers report into the tables of metrics and the lines on the console.
-class Journal {
+class TrainLogger {
  public:
-  Journal(const Plan& plan, Clock& clock, Console& console, const Manifest& start,
-          const StoredMetrics& metrics);
+  TrainLogger(const Plan& plan, Clock& clock, Console& console, const Manifest& start,
+              const StoredMetrics& metrics);
 
   /// Training time runs between these two, and stands still otherwise.
   void resume();
@@ -32,7 +32,7 @@ class Journal {
   void note_virtual_seconds(Seconds now) { virtual_seconds_ = now; }
   void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 
-  const std::vector<Table>& tables() const { return tables_; }
+  const std::vector<MetricsTable>& tables() const { return tables_; }
   /// Those since the one that was best by the plan's metric.
   std::int64_t evaluations_since_best() const;
   /// By worker, in this launch.
@@ -64,7 +64,7 @@ class Journal {
   const Plan& plan_;
   Clock& clock_;
   Console& console_;
-  std::vector<Table> tables_;
+  std::vector<MetricsTable> tables_;
 
   Progress launch_progress_;
   Seconds launch_seconds_;

@@ -13,11 +13,11 @@ namespace {
 /// discards it. So the servers see only pushes that count.
 class TurnDispatcher final : public Dispatcher {
  public:
-  TurnDispatcher(Desk desk, const StartingPoint& start)
-      : desk_(std::move(desk)),
-        plan_(desk_.plan),
+  TurnDispatcher(Context context, const StartingPoint& start)
+      : context_(std::move(context)),
+        plan_(context_.plan),
         participation_(plan_.participation.value()),
-        roster_(plan_, start, desk_.journal, std::vector<Seconds>(plan_.groups.size())),
+        pool_(plan_, start, context_.logger, std::vector<Seconds>(plan_.groups.size())),
         slots_(participation_.participants, plan_.config.consistency),
         progress_(start.manifest.progress),
         promised_(progress_),
@@ -26,7 +26,7 @@ class TurnDispatcher final : public Dispatcher {
 
   void run_until(Milestone limit) override {
     while (true) {
-      const auto may_start = [&] { return !limit.reached_by(promised_) && !desk_.must_pause(); };
+      const auto may_start = [&] { return !limit.reached_by(promised_) && !context_.must_pause(); };
       if (!in_rounds()) {
         while (may_start() && fill_slots(limit)) {
         }
@@ -34,8 +34,7 @@ class TurnDispatcher final : public Dispatcher {
         begin_round();
       }
       if (turns_.empty()) return;
-      const Message message =
-          desk_.switchboard.receive([&] { return step_from(desk_, laggard()); });
+      const Message message = context_.rpc.receive([&] { return step_from(context_, laggard()); });
       if (message.is<wire::Finished>()) {
         take(message.as<wire::Finished>());
       } else if (!message.is<wire::Lost>()) {
@@ -63,30 +62,30 @@ class TurnDispatcher final : public Dispatcher {
     return owes ? clock : 0;
   }
 
-  void adopt(const Cut& cut) override {
+  void adopt(const ConsistentCut& cut) override {
     progress_ = promised_ = cut.progress;
     for (const auto& [group, turn] : turns_) {
       const bool applied = cut.clocks.at(plan_.groups[group].front()) >= deliveries_[group];
-      if (turn.fate == Fate::admitted && applied) roster_.move_on(turn.call);
+      if (turn.fate == Fate::admitted && applied) pool_.move_on(turn.call);
     }
   }
 
-  int reassign(const std::vector<Itinerary>& itineraries) override {
-    const std::size_t eligible = roster_.reassign(itineraries);
+  int reassign(const std::vector<BatchSchedule>& batch_schedules) override {
+    const std::size_t eligible = pool_.reassign(batch_schedules);
     participation_.participants = std::min(participation_.participants, eligible);
     participation_.invited = std::min(participation_.invited, eligible);
     slots_ = {participation_.participants, plan_.config.consistency};
     return static_cast<int>(participation_.participants);
   }
 
-  void set_local_steps(std::int64_t batches) override { roster_.set_local_steps(batches); }
-  void save(Manifest& manifest) const override { roster_.save(manifest); }
+  void set_local_steps(std::int64_t batches) override { pool_.set_local_steps(batches); }
+  void save(Manifest& manifest) const override { pool_.save(manifest); }
 
  private:
   enum class Fate : std::uint8_t { open, admitted, cancelled };
 
   struct Turn {
-    Roster::Call call;
+    ParticipantPool::Call call;
     std::size_t slot = 0;
     Fate fate = Fate::open;
     std::size_t finished = 0;  // These two count members.
@@ -107,13 +106,13 @@ class TurnDispatcher final : public Dispatcher {
   template <class Order>
   void order(const Turn& turn, const Order& body) {
     for (const int worker : plan_.groups[turn.call.client]) {
-      desk_.switchboard.node().send(plan_.placement.workers[worker], body);
+      context_.rpc.node().send(plan_.placement.workers[worker], body);
     }
   }
 
-  Turn& start(const Roster::Call& call) {
+  Turn& start(const ParticipantPool::Call& call) {
     Turn& turn = turns_[call.client] = {call};
-    order(turn, wire::Turn{call.stint});
+    order(turn, wire::Turn{call.work_item});
     return turn;
   }
 
@@ -125,7 +124,7 @@ class TurnDispatcher final : public Dispatcher {
   }
 
   bool fill_slots(Milestone limit) {
-    const auto full_push = roster_.usual_samples();
+    const auto full_push = pool_.usual_samples();
     const std::int64_t left =
         std::min(limit.steps - promised_.steps, (limit.samples - promised_.samples) / full_push);
     const std::size_t wanted =
@@ -140,7 +139,7 @@ class TurnDispatcher final : public Dispatcher {
     }
     if (slots.empty()) return false;
 
-    const std::vector<Roster::Call> calls = roster_.choose(slots.size());
+    const std::vector<ParticipantPool::Call> calls = pool_.choose(slots.size());
     for (std::size_t i = 0; i < slots.size(); ++i) {
       Turn& turn = start(calls.at(i));
       turn.slot = slots[i];
@@ -154,8 +153,8 @@ class TurnDispatcher final : public Dispatcher {
   void begin_round() {
     round_ = {participation_.participants, participation_.participants};
     ++promised_.steps;
-    const std::vector<Roster::Call> calls = roster_.choose(participation_.invited);
-    for (const Roster::Call& call : calls) {
+    const std::vector<ParticipantPool::Call> calls = pool_.choose(participation_.invited);
+    for (const ParticipantPool::Call& call : calls) {
       Turn& turn = start(call);
       if (calls.size() == participation_.participants)
         admit(turn);  // There is no race to wait for.
@@ -171,10 +170,11 @@ class TurnDispatcher final : public Dispatcher {
     if (++turn.finished < plan_.groups[group].size()) return;
 
     if (turn.fate == Fate::cancelled) {
-      for (const int worker : plan_.groups[group]) desk_.journal.note_cancelled(finished_[worker]);
+      for (const int worker : plan_.groups[group])
+        context_.logger.note_cancelled(finished_[worker]);
       return end(turn);
     }
-    turn.utility = roster_.utility(turn.call, turn.score);
+    turn.utility = pool_.utility(turn.call, turn.score);
     if (!in_rounds()) return;
     if (turn.fate == Fate::open) admit(turn);
     round_.mean_utility += turn.utility / static_cast<double>(participation_.participants);
@@ -201,12 +201,12 @@ class TurnDispatcher final : public Dispatcher {
       end(turn);
     }
     report.add(finished_[report.worker]);
-    desk_.applied(report, report.score.rows > 0 ? 1 : 0);
+    context_.applied(report, report.score.rows > 0 ? 1 : 0);
   }
 
   void end(const Turn& turn) {
     const ClientId group = turn.call.client;
-    roster_.release(turn.call, turn.utility, turn.duration, turn.fate == Fate::admitted);
+    pool_.release(turn.call, turn.utility, turn.duration, turn.fate == Fate::admitted);
     turns_.erase(group);
   }
 
@@ -219,10 +219,10 @@ class TurnDispatcher final : public Dispatcher {
     return plan_.groups[waiting->first].front();
   }
 
-  Desk desk_;
+  Context context_;
   const Plan& plan_;
   Participation participation_;
-  Roster roster_;
+  ParticipantPool pool_;
   Slots slots_;
   Progress progress_;
   Progress promised_;  // When all that is admitted has been applied.
@@ -234,9 +234,9 @@ class TurnDispatcher final : public Dispatcher {
 
 }  // namespace
 
-std::unique_ptr<Dispatcher> make_turn_dispatcher(Dispatcher::Desk desk,
+std::unique_ptr<Dispatcher> make_turn_dispatcher(Dispatcher::Context context,
                                                  const StartingPoint& start) {
-  return std::make_unique<TurnDispatcher>(std::move(desk), start);
+  return std::make_unique<TurnDispatcher>(std::move(context), start);
 }
 
 }  // namespace drover

@@ -12,11 +12,12 @@
 namespace drover {
 namespace {
 
-std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker, Station& station,
-                                        std::span<float> window) {
+std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker,
+                                        DeviceContext& device_context, std::span<float> window) {
   if (plan.replicated) {
-    return std::make_unique<ReplicaExchange>(node, *station.device, window, worker,
-                                             plan.method.learning, std::move(station.group));
+    return std::make_unique<ReplicaExchange>(node, *device_context.device, window, worker,
+                                             plan.hyperparameters.learning,
+                                             std::move(device_context.group));
   }
   const Client::Options client{
       worker,
@@ -25,9 +26,9 @@ std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker
       plan.groups.member_of(worker),
       static_cast<int>(plan.groups.around(worker).size()),
       plan.config.compression,
-      in_rounds(plan.config.consistency.sync) ? 0 : plan.method.learning.clip_norm};
-  return std::make_unique<ServerExchange>(node, *station.device, window, client,
-                                          std::move(station.group));
+      in_rounds(plan.config.consistency.sync) ? 0 : plan.hyperparameters.learning.clip_norm};
+  return std::make_unique<ServerExchange>(node, *device_context.device, window, client,
+                                          std::move(device_context.group));
 }
 
 /// A survivor's own rows, and its part of each lost worker's, all read afresh.
@@ -40,7 +41,7 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
         load_splits(config.data, config.test,
                     {static_cast<std::size_t>(owner), plan.placement.workers.size(), memory, stop},
                     config.selection.partition, config.validation);
-    if (data.train.rows() == plan.facts.rows.at(owner)) return data;
+    if (data.train.rows() == plan.job_info.rows.at(owner)) return data;
     throw Error(fmt::format(
         "{} has changed since the job began, so a lost worker's rows cannot be taken over",
         printable(config.data.path)));
@@ -75,26 +76,31 @@ std::size_t WorkerRole::window_bytes(const Plan& plan) {
          (plan.replicated ? plan.sharding.size() : ServerExchange::window_floats(plan.sharding));
 }
 
-WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, Station station,
+WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, DeviceContext device_context,
                        std::span<std::byte> window, SharedSplits data, double memory)
-    : node_(node), plan_(plan), number_(worker), station_(std::move(station)), memory_(memory) {
+    : node_(node),
+      plan_(plan),
+      number_(worker),
+      device_context_(std::move(device_context)),
+      memory_(memory) {
   if (plan.table) {
     table_client_ = std::make_unique<TableClient>(
         node, TableClient::Options{worker, plan.sharding.ranks(), plan.table->width(),
                                    plan.config.worker_patience()});
   } else {
     exchange_ =
-        make_exchange(node, plan, worker, station_,
+        make_exchange(node, plan, worker, device_context_,
                       {reinterpret_cast<float*>(window.data()), window.size() / sizeof(float)});
   }
-  if (!plan.clients.empty()) stash_ = std::make_unique<Stash>(*station_.device, *exchange_);
-  node.run({[&] { make_learner(std::move(data), plan.itineraries); }}, plan.config.stall_timeout,
-           "moving its data to its device");
+  if (!plan.clients.empty())
+    pending_ = std::make_unique<PendingUpdates>(*device_context_.device, *exchange_);
+  node.run({[&] { make_learner(std::move(data), plan.batch_schedules); }},
+           plan.config.stall_timeout, "moving its data to its device");
   worker_.emplace(
-      node, *learner_,
+      node, *trainer_,
       Worker::Options{worker, plan.report_period, plan.groups.around(worker).size() > 1,
-                      slowdowns_of(plan.config.slowdowns, worker), stash_.get(),
-                      [this](std::span<const int> lost) -> Learner& { return take_over(lost); }});
+                      slowdowns_of(plan.config.slowdowns, worker), pending_.get(),
+                      [this](std::span<const int> lost) -> Trainer& { return take_over(lost); }});
 }
 
 void WorkerRole::run() {
@@ -102,43 +108,40 @@ void WorkerRole::run() {
   if (group_ != nullptr) group_->close();
 }
 
-void WorkerRole::make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries) {
-  Device& device = *station_.device;
+void WorkerRole::make_learner(SharedSplits data,
+                              const std::vector<BatchSchedule>& batch_schedules) {
+  Device& device = *device_context_.device;
   if (plan_.table) {
-    const TableLearner::Options options{number_,           plan_.facts.problem,
-                                        *plan_.table,      itineraries[number_],
+    const TableTrainer::Options options{number_,           plan_.job_info.problem,
+                                        *plan_.table,      batch_schedules[number_],
                                         plan_.config.seed, !plan_.participation};
-    learner_ =
-        std::make_unique<TableLearner>(node_, device, std::move(data), options, *table_client_);
+    trainer_ =
+        std::make_unique<TableTrainer>(node_, device, std::move(data), options, *table_client_);
     return;
   }
 
-  DenseLearner::Options options{number_,
-                                plan_.facts.problem,
-                                plan_.model.value().architecture(),
-                                itineraries[number_],
-                                {},
-                                plan_.config.seed,
-                                plan_.method.local};
+  DenseTrainer::Options options{
+      number_, plan_.job_info.problem, plan_.model.value().architecture(), batch_schedules[number_],
+      {},      plan_.config.seed,      plan_.hyperparameters.local};
   for (const int member : plan_.groups.around(number_))
-    options.group.push_back(itineraries[member]);
+    options.group.push_back(batch_schedules[member]);
   std::size_t first_row = 0;
   for (int client = 0; client < std::ssize(plan_.clients); ++client) {
     if (plan_.host_of(client) != number_) continue;
     options.clients[client] = {client, plan_.clients[client], first_row};
     first_row += plan_.clients[client].rows;
   }
-  learner_ =
-      std::make_unique<DenseLearner>(node_, device, std::move(data), std::move(options), exchange_);
+  trainer_ =
+      std::make_unique<DenseTrainer>(node_, device, std::move(data), std::move(options), exchange_);
 }
 
-Learner& WorkerRole::take_over(std::span<const int> lost) {
-  if (auto* dense = dynamic_cast<DenseLearner*>(learner_.get()))
+Trainer& WorkerRole::take_over(std::span<const int> lost) {
+  if (auto* dense = dynamic_cast<DenseTrainer*>(trainer_.get()))
     exchange_ = dense->give_up_exchange();
-  learner_.reset();  // Its rows make room for the new ones.
+  trainer_.reset();  // Its rows make room for the new ones.
   make_learner(load_inheritance(plan_, number_, lost, memory_, node_.stop_token()),
-               plan_.itineraries_without(lost));
-  return *learner_;
+               plan_.batch_schedules_without(lost));
+  return *trainer_;
 }
 
 }  // namespace drover

@@ -18,25 +18,25 @@ class WorkerRole : Immovable {
   static std::size_t window_bytes(const Plan& plan);
 
   /// `memory` is the bytes that it had for loading `data`.
-  WorkerRole(Node& node, const Plan& plan, int worker, Station station, std::span<std::byte> window,
-             SharedSplits data, double memory);
+  WorkerRole(Node& node, const Plan& plan, int worker, DeviceContext device_context,
+             std::span<std::byte> window, SharedSplits data, double memory);
 
   void run();
 
  private:
-  void make_learner(SharedSplits data, const std::vector<Itinerary>& itineraries);
-  Learner& take_over(std::span<const int> lost);
+  void make_learner(SharedSplits data, const std::vector<BatchSchedule>& batch_schedules);
+  Trainer& take_over(std::span<const int> lost);
 
   Node& node_;
   const Plan& plan_;
   int number_;
-  Station station_;
-  Collective* group_ = station_.group.get();  // The exchange comes to own it.
+  DeviceContext device_context_;
+  Collective* group_ = device_context_.group.get();  // The exchange comes to own it.
   double memory_;
   std::unique_ptr<TableClient> table_client_;
   std::unique_ptr<Exchange> exchange_;  // While no learner has it.
-  std::unique_ptr<Stash> stash_;
-  std::unique_ptr<Learner> learner_;
+  std::unique_ptr<PendingUpdates> pending_;
+  std::unique_ptr<Trainer> trainer_;
   std::optional<Worker> worker_;
 };
 

@@ -23,7 +23,7 @@ class Pong {
   explicit Pong(Random& random) { serve(random); }
 
   Result step(const float* action, Random& random) {
-    move(player_, *action == 1 ? -kPlayerSpeed : *action == 2 ? kPlayerSpeed : 0);
+    move(runner_, *action == 1 ? -kPlayerSpeed : *action == 2 ? kPlayerSpeed : 0);
     move(opponent_, std::clamp(y_ - opponent_, -kOpponentSpeed, kOpponentSpeed));
     fly();
 
@@ -88,7 +88,7 @@ class Pong {
       dy_ = -dy_;
     }
 
-    const double offset = (y_ - (dx_ > 0 ? player_ : opponent_)) / kReach;
+    const double offset = (y_ - (dx_ > 0 ? runner_ : opponent_)) / kReach;
     if (!crosses || std::abs(offset) > 1) return;
     x_ = 2 * face - x_;
     dx_ = std::clamp(-kSpeedUp * dx_, -kMostSpeed, kMostSpeed);
@@ -98,12 +98,12 @@ class Pong {
   void draw(Canvas canvas) const {
     constexpr double kBat = kFace - (kBall + kBatWidth) / 2;
     canvas.fill(kBat, opponent_, kBatWidth, kBatLength, 200);
-    canvas.fill(1 - kBat, player_, kBatWidth, kBatLength, 200);
+    canvas.fill(1 - kBat, runner_, kBatWidth, kBatLength, 200);
     canvas.fill(x_, y_, kBall, kBall, 255);
   }
 
   double x_ = 0, y_ = 0, dx_ = 0, dy_ = 0;
-  double player_ = 0.5;
+  double runner_ = 0.5;
   double opponent_ = 0.5;
   int won_ = 0;
   int lost_ = 0;

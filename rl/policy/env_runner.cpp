@@ -8,7 +8,7 @@
 
 namespace drover::rl {
 
-Player::Player(Device& device, Environments& environments, Options options)
+EnvRunner::EnvRunner(Device& device, Environments& environments, Options options)
     : device_(device),
       environments_(environments),
       spaces_(environments.spaces()),
@@ -37,25 +37,25 @@ Player::Player(Device& device, Environments& environments, Options options)
   require_finite(frames_);
 }
 
-Range Player::slot(std::size_t index) const {
+Range EnvRunner::slot(std::size_t index) const {
   const std::size_t bytes = count_ * spaces_.frame_bytes();
   const std::size_t begin = (oldest_ + index) % spaces_.stack * bytes;
   return {begin, begin + bytes};
 }
 
-std::span<const std::byte> Player::frame(std::size_t environment, std::size_t index) const {
+std::span<const std::byte> EnvRunner::frame(std::size_t environment, std::size_t index) const {
   return slot(index)
       .of(std::span(frames_))
       .subspan(environment * spaces_.frame_bytes(), spaces_.frame_bytes());
 }
 
-std::span<const std::byte> Player::final_frame(std::size_t environment) const {
+std::span<const std::byte> EnvRunner::final_frame(std::size_t environment) const {
   return std::span(final_frames_)
       .subspan(environment * spaces_.frame_bytes(), spaces_.frame_bytes());
 }
 
 /// An episode's first frame also stands for those before it.
-void Player::begin_episode(std::size_t environment) {
+void EnvRunner::begin_episode(std::size_t environment) {
   running_[environment] = {.environment = static_cast<std::int64_t>(environment)};
   for (std::size_t index = 0; index + 1 < spaces_.stack; ++index) {
     std::ranges::copy(frame(environment, spaces_.stack - 1),
@@ -63,7 +63,7 @@ void Player::begin_episode(std::size_t environment) {
   }
 }
 
-void Player::decide(ConstFloats weights) {
+void EnvRunner::decide(ConstFloats weights) {
   const std::size_t places = count_ * spaces_.stack;
   device_frames_.upload();
   device_.download(network_.look(weights, device_frames_.on_device(),
@@ -76,7 +76,7 @@ void Player::decide(ConstFloats weights) {
 }
 
 template <class Policy>
-void Player::draw_actions() {
+void EnvRunner::draw_actions() {
   const std::size_t width = spaces_.outputs();
   for (std::size_t environment = 0; environment < count_; ++environment) {
     const Policy mu(&outputs_[environment * width], width - 1);
@@ -87,7 +87,7 @@ void Player::draw_actions() {
 }
 
 /// The policy works in units that make finite bounds -1 and 1, and knows nothing of their clipping.
-std::span<const float> Player::bounded_actions() {
+std::span<const float> EnvRunner::bounded_actions() {
   if (spaces_.discrete()) return actions_;
   for (std::size_t i = 0; i < actions_.size(); ++i) {
     const float low = spaces_.low[i % spaces_.low.size()];
@@ -99,7 +99,7 @@ std::span<const float> Player::bounded_actions() {
   return bounded_;
 }
 
-void Player::step() {
+void EnvRunner::step() {
   const std::span<std::byte> frames = slot(0).of(std::span(frames_));
   environments_.step(bounded_actions(), {frames, rewards_, endings_, final_frames_});
   oldest_ = (oldest_ + 1) % spaces_.stack;
@@ -117,7 +117,7 @@ void Player::step() {
   }
 }
 
-void Player::require_finite(std::span<const std::byte> frames) const {
+void EnvRunner::require_finite(std::span<const std::byte> frames) const {
   if (spaces_.bytes ||
       all_finite({reinterpret_cast<const float*>(frames.data()), frames.size() / sizeof(float)}))
     return;

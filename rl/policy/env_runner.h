@@ -18,7 +18,7 @@ struct Episode {
 };
 
 /// Plays a batch of environments with a policy: `decide`, then `step`, over and over.
-class Player {
+class EnvRunner {
  public:
   struct Options {
     Architecture architecture;
@@ -28,7 +28,7 @@ class Player {
   };
 
   /// It resets the environments.
-  Player(Device& device, Environments& environments, Options options);
+  EnvRunner(Device& device, Environments& environments, Options options);
 
   void decide(ConstFloats weights);
   /// Throws if an environment does, or gives a number that is not finite.

@@ -13,7 +13,7 @@ using Members = std::vector<Groups::Members>;
 std::vector<Candidate> workers_of(const std::vector<std::string>& layout) {
   std::vector<Candidate> workers;
   for (const std::string& text : layout) {
-    GpuSurvey gpus{{}, "there is none", true};
+    VisibleGpus gpus{{}, "there is none", true};
     for (const char uuid : text.substr(2)) gpus.visible.push_back({{uuid}, "card", 0, {uuid}});
     workers.push_back({static_cast<int>(workers.size()), {text.substr(0, 1), text[0] - '0'}, gpus});
   }

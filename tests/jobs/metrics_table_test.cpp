@@ -10,13 +10,13 @@ TEST_CASE("a full table merges its older rows and keeps its totals" * doctest::t
   using Merge = Column::Merge;
   constexpr auto kReal = Column::Type::real;
   constexpr int kRows = 5000;
-  Table table("t",
-              {{"step", "", kReal, Merge::last},
-               {"worker", "", kReal, Merge::key},
-               {"n", "", kReal, Merge::sum},
-               {"loss", "", kReal, Merge::mean, "n"},
-               {"peak", "", kReal, Merge::max}},
-              60);
+  MetricsTable table("t",
+                     {{"step", "", kReal, Merge::last},
+                      {"worker", "", kReal, Merge::key},
+                      {"n", "", kReal, Merge::sum},
+                      {"loss", "", kReal, Merge::mean, "n"},
+                      {"peak", "", kReal, Merge::max}},
+                     60);
   Random random(1);
   std::array<double, 3> weighted{};
   for (int step = 1; step <= kRows; ++step) {

@@ -72,7 +72,7 @@ long allocations_in_training(const std::string& data, const std::string& model, 
         reinterpret_cast<float*>(node.open_window(floats * sizeof(float)).data()), floats);
     const auto device = make_cpu_device(2);
     std::optional<Server> server;
-    std::optional<DenseLearner> learner;
+    std::optional<DenseTrainer> learner;
     std::optional<Worker> worker;
     Mailbox reports(node, Channel::coordinator);
     if (node.rank() == 0) {
@@ -83,10 +83,11 @@ long allocations_in_training(const std::string& data, const std::string& model, 
     } else {
       std::unique_ptr<Exchange> exchange = std::make_unique<ServerExchange>(
           node, *device, window, Client::Options{0, sharding}, nullptr);
-      const Itinerary itinerary{100, 32, 4};
-      learner.emplace(node, *device, std::move(splits),
-                      DenseLearner::Options{0, problem, architecture, itinerary, {itinerary}, 1},
-                      exchange);
+      const BatchSchedule batch_schedule{100, 32, 4};
+      learner.emplace(
+          node, *device, std::move(splits),
+          DenseTrainer::Options{0, problem, architecture, batch_schedule, {batch_schedule}, 1},
+          exchange);
       worker.emplace(node, *learner, Worker::Options{0, 0});
     }
     for (const std::int64_t pushes : {kWarmUp, kWarmUp + kSteps}) {

@@ -40,9 +40,9 @@ Outcome train(Device& device, const Exercise& exercise, const std::string& optim
   Dataset data = load_splits({exercise.data}, {}, {}).train;
   const Goal goal = goal_of(exercise.model);
   const Problem problem = pose_problem(goal, Profile::of(data, goal), "", {}, "");
-  const Itinerary itinerary{data.rows(), kBatch,
-                            static_cast<std::int64_t>(ceil_div(data.rows(), kBatch))};
-  Feeder feeder(device, std::move(data), problem, kBatch);
+  const BatchSchedule batch_schedule{data.rows(), kBatch,
+                                     static_cast<std::int64_t>(ceil_div(data.rows(), kBatch))};
+  DataLoader loader(device, std::move(data), problem, kBatch);
   Network network(device, design(exercise.model, problem, true), kBatch);
   const std::size_t size = network.model().size();
   const DeviceArray<float> gradient(device, size);
@@ -51,14 +51,15 @@ Outcome train(Device& device, const Exercise& exercise, const std::string& optim
   network.model().initialise(1, std::span(outcome.shard).first(size));
   shard.load(outcome.shard, {});
 
-  for (std::int64_t step = 0; step < 2 * itinerary.batches_per_pass; ++step) {
-    const Batch batch = feeder.shuffled(itinerary.pass_of(step), itinerary.positions_of(step));
+  for (std::int64_t step = 0; step < 2 * batch_schedule.batches_per_pass; ++step) {
+    const Batch batch =
+        loader.shuffled(batch_schedule.pass_of(step), batch_schedule.positions_of(step));
     network.differentiate(shard.weights(), batch, step, gradient.span());
     shard.apply(gradient.span(), device.squared_norm(gradient.span()),
-                itinerary.samples_of({step}));
+                batch_schedule.samples_of({step}));
     outcome.losses.push_back(static_cast<float>(network.take_score().mean_loss()));
   }
-  network.evaluate(shard.weights(), feeder.in_order({3, 10}));
+  network.evaluate(shard.weights(), loader.in_order({3, 10}));
   outcome.losses.push_back(static_cast<float>(network.take_score().mean_loss()));
   shard.save(outcome.shard);
   return outcome;

@@ -182,11 +182,11 @@ TEST_CASE("a shuffled pass holds each row once, scaled" * doctest::test_suite("d
   const auto device = make_device();
   Dataset data{Storage::bytes, {1}, std::vector<double>(50), {}, {}, std::vector<std::uint8_t>(50)};
   std::iota(data.bytes.begin(), data.bytes.end(), 0);
-  Feeder feeder(*device, data, {data.storage, data.shape}, 25);
+  DataLoader loader(*device, data, {data.storage, data.shape}, 25);
   const auto pass = [&](std::uint64_t key) {
     std::vector<long> seen;
     for (const Range range : {Range{0, 25}, Range{25, 50}}) {
-      for (const float x : to_host(*device, feeder.shuffled(key, range).dense))
+      for (const float x : to_host(*device, loader.shuffled(key, range).dense))
         seen.push_back(std::lround(255 * x));
     }
     return seen;
@@ -196,7 +196,7 @@ TEST_CASE("a shuffled pass holds each row once, scaled" * doctest::test_suite("d
         std::set<long>(data.bytes.begin(), data.bytes.end()));
   CHECK(pass(2) != first);
   CHECK(pass(1) == first);
-  CHECK(to_host(*device, feeder.in_order({49, 50}).dense)[0] == doctest::Approx(49.0 / 255));
+  CHECK(to_host(*device, loader.in_order({49, 50}).dense)[0] == doctest::Approx(49.0 / 255));
 }
 
 TEST_SUITE_END();

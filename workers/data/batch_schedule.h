@@ -9,7 +9,7 @@
 namespace drover {
 
 /// The batches behind one push. They count from 0 in each launch.
-struct Stint {
+struct WorkItem {
   std::int64_t first = 0;
   std::int64_t batches = 1;
   std::size_t rows_cut = 0;  ///< From the last of them.
@@ -20,7 +20,7 @@ struct Stint {
 
 /// Which of a worker's rows each of its batches covers. So a count of batches is a worker's whole
 /// position, and the coordinator knows the samples in a push before it is made.
-struct Itinerary {
+struct BatchSchedule {
   std::size_t rows = 0;
   std::size_t batch = 1;
   /// At least rows / batch. Workers in lock step agree on it, and one with fewer rows than the
@@ -35,14 +35,14 @@ struct Itinerary {
     return {std::min(first, rows), std::min(first + batch, rows)};
   }
 
-  Range positions_of(std::int64_t index, const Stint& stint) const {
+  Range positions_of(std::int64_t index, const WorkItem& work_item) const {
     const Range whole = positions_of(index);
-    return {whole.begin, whole.end - (index + 1 == stint.end() ? stint.rows_cut : 0)};
+    return {whole.begin, whole.end - (index + 1 == work_item.end() ? work_item.rows_cut : 0)};
   }
 
-  std::int64_t samples_of(const Stint& stint) const {
-    return samples_before(stint.end()) - samples_before(stint.first) -
-           static_cast<std::int64_t>(stint.rows_cut);
+  std::int64_t samples_of(const WorkItem& work_item) const {
+    return samples_before(work_item.end()) - samples_before(work_item.first) -
+           static_cast<std::int64_t>(work_item.rows_cut);
   }
 
   std::int64_t samples_before(std::int64_t index) const {

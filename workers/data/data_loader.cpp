@@ -26,18 +26,18 @@ DeviceArray<float> for_each_value(Device& device, const Problem& problem, double
 
 }  // namespace
 
-Feeder::Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows)
-    : Feeder(device, std::make_shared<Dataset>(narrowed(std::move(data), problem)), problem,
-             max_rows) {}
+DataLoader::DataLoader(Device& device, Dataset data, const Problem& problem, std::size_t max_rows)
+    : DataLoader(device, std::make_shared<Dataset>(narrowed(std::move(data), problem)), problem,
+                 max_rows) {}
 
-Feeder::Feeder(Device& device, std::shared_ptr<const Dataset> data, const Problem& problem,
-               std::size_t max_rows)
+DataLoader::DataLoader(Device& device, std::shared_ptr<const Dataset> data, const Problem& problem,
+                       std::size_t max_rows)
     : device_(device),
-      deck_(data->shape.size() > problem.shape.size()
-                ? std::make_shared<Dataset>(narrowed(*data, problem))
-                : std::move(data),
-            problem) {
-  const Dataset& all = deck_.data();
+      sampler_(data->shape.size() > problem.shape.size()
+                   ? std::make_shared<Dataset>(narrowed(*data, problem))
+                   : std::move(data),
+               problem) {
+  const Dataset& all = sampler_.data();
   max_rows = std::min(max_rows, rows());
   if (all.storage != Storage::sparse) dense_batch_ = {device, max_rows * all.shape.size()};
   if (!problem.channels.empty()) {
@@ -46,23 +46,23 @@ Feeder::Feeder(Device& device, std::shared_ptr<const Dataset> data, const Proble
   }
   // Half is left for whatever comes later, which may be another worker.
   if (!all.on_disk() && all.memory() <= device.free_memory() / 2) {
-    resident_.emplace(device, all, deck_.targets());
-    order_ = {device, deck_.order()};
+    resident_.emplace(device, all, sampler_.targets());
+    order_ = {device, sampler_.order()};
   } else {
     stream_.emplace(device, all, max_rows);
   }
 }
 
-Batch Feeder::in_order(Range positions) {
+Batch DataLoader::in_order(Range positions) {
   return shuffled(std::nullopt, positions, {0, rows()});
 }
 
-Batch Feeder::shuffled(std::optional<std::uint64_t> key, Range positions, Range among) {
-  if (deck_.arrange(key, among) && resident_) order_.upload();
+Batch DataLoader::shuffled(std::optional<std::uint64_t> key, Range positions, Range among) {
+  if (sampler_.arrange(key, among) && resident_) order_.upload();
   positions = {among.begin + positions.begin, among.begin + positions.end};
   const Batch batch = resident_
                           ? resident_->gather(positions.of(order_.on_device()), dense_batch_.span())
-                          : stream_->gather(deck_.deal(positions), dense_batch_.span());
+                          : stream_->gather(sampler_.sample(positions), dense_batch_.span());
   if (const std::size_t width = mean_.span().size(); width > 0) {
     device_.for_each(batch.size(), width,
                      StandardiseKernel{dense_batch_.span().address(), mean_.span().address(),

@@ -12,15 +12,17 @@ namespace drover {
 
 /// Turns a worker's rows into batches on its device. The rows stay there if they fit, and stream
 /// to it if not. A batch lasts until the next is asked for.
-class Feeder : Immovable {
+class DataLoader : Immovable {
  public:
-  Feeder(Device& device, std::shared_ptr<const Dataset> data, const Problem& problem,
-         std::size_t max_rows);
-  Feeder(Device& device, Dataset data, const Problem& problem, std::size_t max_rows);
+  DataLoader(Device& device, std::shared_ptr<const Dataset> data, const Problem& problem,
+             std::size_t max_rows);
+  DataLoader(Device& device, Dataset data, const Problem& problem, std::size_t max_rows);
 
-  std::size_t rows() const { return deck_.rows(); }
+  std::size_t rows() const { return sampler_.rows(); }
   /// Those of the batch that in_order has just given.
-  std::span<const float> targets_at(Range positions) { return deck_.deal(positions).own_targets(); }
+  std::span<const float> targets_at(Range positions) {
+    return sampler_.sample(positions).own_targets();
+  }
 
   /// The rows at `positions` of the file's own order.
   Batch in_order(Range positions);
@@ -33,7 +35,7 @@ class Feeder : Immovable {
 
  private:
   Device& device_;
-  Deck deck_;
+  Sampler sampler_;
 
   DeviceArray<float> dense_batch_;
   DeviceArray<float> mean_, inverse_scale_;  // Of each value in a row, if rows are standardised.

@@ -38,20 +38,20 @@ RowStream::RowStream(Device& device, const Dataset& data, std::size_t max_rows)
   device.upload(identity, identity_.span());
 }
 
-Batch RowStream::gather(const Hand& hand, Floats dense) {
+Batch RowStream::gather(const SampledRows& sampled, Floats dense) {
   Stage& stage = stages_.at(turn_);
   turn_ = 1 - turn_;
   // The other stage's next copy must wait for the batch that it holds, but not for this one.
   stages_.at(turn_).lane->follow();
   stage.lane->finish();
-  fill(stage, hand);
-  stage.on_device.refresh(*stage.lane, hand.rows.size());
+  fill(stage, sampled);
+  stage.on_device.refresh(*stage.lane, sampled.rows.size());
   stage.lane->lead();
-  return stage.on_device.gather(identity_.span().first(hand.rows.size()), dense);
+  return stage.on_device.gather(identity_.span().first(sampled.rows.size()), dense);
 }
 
-void RowStream::fill(Stage& stage, const Hand& hand) {
-  const auto& [data, targets, rows] = hand;
+void RowStream::fill(Stage& stage, const SampledRows& sampled) {
+  const auto& [data, targets, rows] = sampled;
   std::size_t filled = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Range source = data.span_of(rows[i]);

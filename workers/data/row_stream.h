@@ -16,7 +16,7 @@ class RowStream : Immovable {
  public:
   RowStream(Device& device, const Dataset& data, std::size_t max_rows);
 
-  Batch gather(const Hand& hand, Floats dense);
+  Batch gather(const SampledRows& sampled, Floats dense);
 
  private:
   struct Stage {
@@ -29,7 +29,7 @@ class RowStream : Immovable {
     std::vector<Device::Memory> pins;
   };
 
-  static void fill(Stage& stage, const Hand& hand);
+  static void fill(Stage& stage, const SampledRows& sampled);
 
   DeviceArray<std::uint32_t> identity_;
   std::array<Stage, 2> stages_;

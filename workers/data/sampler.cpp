@@ -9,7 +9,7 @@
 
 namespace drover {
 
-Deck::Deck(std::shared_ptr<const Dataset> data, Problem problem)
+Sampler::Sampler(std::shared_ptr<const Dataset> data, Problem problem)
     : held_(std::move(data)),
       problem_(std::move(problem)),
       targets_(problem_.targets(data_.labels)),
@@ -17,14 +17,14 @@ Deck::Deck(std::shared_ptr<const Dataset> data, Problem problem)
   if (data_.on_disk()) order_blocks();
 }
 
-bool Deck::arrange(std::optional<std::uint64_t> key, Range among) {
+bool Sampler::arrange(std::optional<std::uint64_t> key, Range among) {
   if (!data_.on_disk()) return shuffle_.arrange(key, among);
   if (std::exchange(key_, key) == key) return false;
   order_blocks();
   return true;
 }
 
-void Deck::order_blocks() {
+void Sampler::order_blocks() {
   const Spool& spool = *data_.spooled.file;
   blocks_.resize(spool.blocks());
   std::iota(blocks_.begin(), blocks_.end(), 0);
@@ -37,22 +37,23 @@ void Deck::order_blocks() {
   open_.reset();
 }
 
-Hand Deck::deal(Range positions) {
+SampledRows Sampler::sample(Range positions) {
   if (!data_.on_disk()) return {data_, targets_, positions.of(shuffle_.order())};
   if (positions.size() == 0) return {data_, {}, {}};
-  const Hand first = deal_within_window(positions);
+  const SampledRows first = sample_within_window(positions);
   if (first.rows.size() == positions.size()) return first;
 
   joined_.data = first.data.pick(first.rows);
   while (joined_.data.rows() < positions.size()) {
-    const Hand more = deal_within_window({positions.begin + joined_.data.rows(), positions.end});
+    const SampledRows more =
+        sample_within_window({positions.begin + joined_.data.rows(), positions.end});
     joined_.data.append(more.data.pick(more.rows));
   }
   complete(joined_);
   return {joined_.data, joined_.targets, joined_.order};
 }
 
-Hand Deck::deal_within_window(Range positions) {
+SampledRows Sampler::sample_within_window(Range positions) {
   const auto next = std::ranges::upper_bound(window_starts_, positions.begin);
   const std::size_t number = next - window_starts_.begin() - 1;
   if (open_ != number) open_window(number);
@@ -60,7 +61,7 @@ Hand Deck::deal_within_window(Range positions) {
   return {window_.data, window_.targets, within.of(std::span(window_.order))};
 }
 
-void Deck::open_window(std::size_t number) {
+void Sampler::open_window(std::size_t number) {
   const auto blocks_of = [&](std::size_t window) {
     const Range range{window * Spool::kBlocksAtOnce, (window + 1) * Spool::kBlocksAtOnce};
     return Range{0, blocks_.size()}.overlap(range).of(std::span(blocks_));
@@ -74,7 +75,7 @@ void Deck::open_window(std::size_t number) {
   open_ = number;
 }
 
-void Deck::complete(Window& window) const {
+void Sampler::complete(Window& window) const {
   window.targets = problem_.targets(window.data.labels);
   window.order.resize(window.data.rows());
   std::iota(window.order.begin(), window.order.end(), 0);

@@ -14,7 +14,7 @@
 namespace drover {
 
 /// Some rows of a Dataset that is in memory.
-struct Hand {
+struct SampledRows {
   const Dataset& data;
   std::span<const float> targets;  ///< For all of `data`.
   std::span<const std::uint32_t> rows;
@@ -28,9 +28,9 @@ struct Hand {
 /// A worker's rows and their targets, in an order that follows from a key. Rows on disk come
 /// through a shuffle buffer: the key orders the blocks, and then the rows within each window of
 /// blocks. So any position of any pass can be reached without going through those before it.
-class Deck : Immovable {
+class Sampler : Immovable {
  public:
-  Deck(std::shared_ptr<const Dataset> data, Problem problem);
+  Sampler(std::shared_ptr<const Dataset> data, Problem problem);
 
   const Dataset& data() const { return data_; }
   std::size_t rows() const { return data_.rows(); }
@@ -43,7 +43,7 @@ class Deck : Immovable {
   bool arrange(std::optional<std::uint64_t> key, Range among);
 
   /// The result lasts until the next call.
-  Hand deal(Range positions);
+  SampledRows sample(Range positions);
 
  private:
   /// Rows that are in memory for a while.
@@ -55,7 +55,7 @@ class Deck : Immovable {
 
   void order_blocks();
   /// The rows at `positions`, as far as the end of the window where they begin.
-  Hand deal_within_window(Range positions);
+  SampledRows sample_within_window(Range positions);
   void open_window(std::size_t number);
   /// Gives rows their targets, and the order that they came in.
   void complete(Window& window) const;

@@ -130,7 +130,7 @@ Dataset load(const Source& source, Split split, Share share, const Schema& schem
   return std::move(collector).finish();
 }
 
-Findings survey_table(const Source& source, const Share& share) {
+InferredSchema infer_schema(const Source& source, const Share& share) {
   const std::vector<std::string> paths = files_of(source.path);
   const bool has_columns = source.known
                                ? !source.known->schema.empty()
@@ -147,15 +147,15 @@ Findings survey_table(const Source& source, const Share& share) {
   const auto open = [&](const std::string& path) {
     return DataFile(source, path, Split::train).rows(share);
   };
-  const auto census = [&](const TableOptions& options) {
+  const auto inference = [&](const TableOptions& options) {
     const std::optional<std::size_t> rows =
         paths.size() == 1 ? DataFile(source, paths[0], Split::train).known_rows() : std::nullopt;
-    Findings found = take_census(paths, open, options, source.goal, share, rows);
+    InferredSchema found = scan_table(paths, open, options, source.goal, share, rows);
     if (source.standardise) return found;
     found.schema.drop_scaling();
-    return Findings{std::move(found.schema)};
+    return InferredSchema{std::move(found.schema)};
   };
-  if (!source.known) return census(source.table);
+  if (!source.known) return inference(source.table);
 
   const Schema& schema = source.known->schema;
   if (is_synthetic(source.path) || is_folder(paths.front())) return {schema};
@@ -164,7 +164,7 @@ Findings survey_table(const Source& source, const Share& share) {
   require_same_roles(schema, *rows, path, source.table, source.new_labels);
   if (!source.new_labels) return {schema};
   const TableOptions options = options_for_new_label(schema, *rows, path, source.table);
-  return {with_label_of(schema, census(options).schema)};
+  return {with_label_of(schema, inference(options).schema)};
 }
 
 /// Masks and small counts are saved as bytes too, and would vanish if they were divided by 255.
@@ -263,7 +263,7 @@ Splits load_splits(const Source& train, const Source& test, Share share, const P
   share.holdout = train.holdout;
   if (is_glob(train.path))
     share.holdout.glob = is_folder(train.path) ? (fs::path(train.path) / "*").string() : train.path;
-  Findings found = survey_table(train, share);
+  InferredSchema found = infer_schema(train, share);
   if (!partition.plain()) found.rows.reset();
   Splits splits{found.rows ? std::move(*found.rows)
                            : load_split(train, Split::train, share, found.schema, partition),

@@ -26,114 +26,116 @@ Norms measure(Device& device, ConstFloats weights) {
 
 }  // namespace
 
-DenseLearner::DenseLearner(const Node& node, Device& device, SharedSplits data, Options options,
+DenseTrainer::DenseTrainer(const Node& node, Device& device, SharedSplits data, Options options,
                            std::unique_ptr<Exchange>& exchange)
     : node_(node),
       device_(device),
       options_(std::move(options)),
-      network_(device, options_.architecture, options_.itinerary.max_rows()),
-      train_(device, std::move(data.train), options_.problem, options_.itinerary.max_rows()),
+      network_(device, options_.architecture, options_.batch_schedule.max_rows()),
+      train_(device, std::move(data.train), options_.problem, options_.batch_schedule.max_rows()),
       buckets_(network_.model(), exchange->gradient().size()) {
   if (data.test) {
-    test_.emplace(device, std::move(data.test), options_.problem, options_.itinerary.max_rows());
+    test_.emplace(device, std::move(data.test), options_.problem,
+                  options_.batch_schedule.max_rows());
   }
   if (data.validation) {
     validation_.emplace(device, std::move(data.validation), options_.problem,
-                        options_.itinerary.max_rows());
+                        options_.batch_schedule.max_rows());
   }
   if (options_.local) local_.emplace(device, exchange->gradient().size(), *options_.local);
   exchange_ = std::move(exchange);
 }
 
-void DenseLearner::prepare(const Stint& stint) {
-  batch_ = batch_at(stint.first, stint);
+void DenseTrainer::prepare(const WorkItem& work_item) {
+  batch_ = batch_at(work_item.first, work_item);
 }
 
-DenseLearner::Holding DenseLearner::holding_of(const Stint& stint) const {
-  if (options_.clients.empty()) return {options_.worker, options_.itinerary};
-  return options_.clients.at(stint.client);
+DenseTrainer::DataShard DenseTrainer::holding_of(const WorkItem& work_item) const {
+  if (options_.clients.empty()) return {options_.worker, options_.batch_schedule};
+  return options_.clients.at(work_item.client);
 }
 
-Batch DenseLearner::batch_at(std::int64_t index, const Stint& stint) {
-  const auto [owner, itinerary, first_row] = holding_of(stint);
+Batch DenseTrainer::batch_at(std::int64_t index, const WorkItem& work_item) {
+  const auto [owner, batch_schedule, first_row] = holding_of(work_item);
   std::optional<std::uint64_t> key;  // A batch of all the rows is read fastest in order.
-  if (itinerary.batch < itinerary.rows)
-    key = stream_key(options_.seed, Purpose::shuffle, owner, itinerary.pass_of(index));
-  return train_.shuffled(key, itinerary.positions_of(index, stint),
-                         {first_row, first_row + itinerary.rows});
+  if (batch_schedule.batch < batch_schedule.rows)
+    key = stream_key(options_.seed, Purpose::shuffle, owner, batch_schedule.pass_of(index));
+  return train_.shuffled(key, batch_schedule.positions_of(index, work_item),
+                         {first_row, first_row + batch_schedule.rows});
 }
 
-std::int64_t DenseLearner::await() {
+std::int64_t DenseTrainer::await() {
   const std::int64_t staleness = exchange_->await();
-  return options_.clients.empty() && options_.itinerary.samples_of(computed_) == 0 ? 0 : staleness;
+  return options_.clients.empty() && options_.batch_schedule.samples_of(computed_) == 0 ? 0
+                                                                                        : staleness;
 }
 
-std::int64_t DenseLearner::group_samples(const Stint& stint) const {
-  if (!options_.clients.empty()) return holding_of(stint).itinerary.samples_of(stint);
+std::int64_t DenseTrainer::group_samples(const WorkItem& work_item) const {
+  if (!options_.clients.empty()) return holding_of(work_item).batch_schedule.samples_of(work_item);
   std::int64_t samples = 0;
-  for (const Itinerary& member : options_.group) samples += member.samples_of(stint);
+  for (const BatchSchedule& member : options_.group) samples += member.samples_of(work_item);
   return samples;
 }
 
-void DenseLearner::compute(const Stint& stint, const std::function<bool()>& go_on) {
-  computed_ = stint;
-  if (group_samples(stint) == 0) return;
+void DenseTrainer::compute(const WorkItem& work_item, const std::function<bool()>& go_on) {
+  computed_ = work_item;
+  if (group_samples(work_item) == 0) return;
   // A logical client's result is offered by the stash, when it is due.
   differentiate(
-      stint, options_.clients.empty() ? buckets_.to(*exchange_) : [](std::size_t) {}, go_on);
+      work_item, options_.clients.empty() ? buckets_.to(*exchange_) : [](std::size_t) {}, go_on);
 }
 
-void DenseLearner::differentiate(const Stint& stint, const Network::Finished& finished,
+void DenseTrainer::differentiate(const WorkItem& work_item, const Network::Finished& finished,
                                  const std::function<bool()>& go_on) {
   if (local_) {
-    descend(stint, go_on);
+    descend(work_item, go_on);
     finished(0);
   } else if (batch_.size() == 0) {
     device_.zero(exchange_->gradient());
     finished(0);
   } else {
-    network_.differentiate(exchange_->weights(), batch_, dropout_key(stint.first, stint),
-                           exchange_->gradient(), group_samples(stint), finished);
+    network_.differentiate(exchange_->weights(), batch_, dropout_key(work_item.first, work_item),
+                           exchange_->gradient(), group_samples(work_item), finished);
     go_on();
   }
 }
 
-void DenseLearner::descend(const Stint& stint, const std::function<bool()>& go_on) {
+void DenseTrainer::descend(const WorkItem& work_item, const std::function<bool()>& go_on) {
   local_->begin(exchange_->weights(), exchange_->gradient(), exchange_->progress());
-  for (std::int64_t index = stint.first; index < stint.end(); ++index) {
+  for (std::int64_t index = work_item.first; index < work_item.end(); ++index) {
     throw_if_stopped(node_.stop_token());
-    if (index > stint.first) batch_ = batch_at(index, stint);
+    if (index > work_item.first) batch_ = batch_at(index, work_item);
     if (batch_.size() == 0) continue;
-    network_.differentiate(local_->weights(), batch_, dropout_key(index, stint),
+    network_.differentiate(local_->weights(), batch_, dropout_key(index, work_item),
                            local_->gradient());
     local_->step();
     if (!go_on()) return;
   }
-  local_->end(static_cast<double>(holding_of(stint).itinerary.samples_of(stint)) /
-              static_cast<double>(group_samples(stint)));
+  local_->end(static_cast<double>(holding_of(work_item).batch_schedule.samples_of(work_item)) /
+              static_cast<double>(group_samples(work_item)));
 }
 
-std::uint64_t DenseLearner::dropout_key(std::int64_t index, const Stint& stint) const {
-  const Holding holding = holding_of(stint);
+std::uint64_t DenseTrainer::dropout_key(std::int64_t index, const WorkItem& work_item) const {
+  const DataShard holding = holding_of(work_item);
   return stream_key(options_.seed, Purpose::dropout, holding.owner,
-                    holding.itinerary.start + index);
+                    holding.batch_schedule.start + index);
 }
 
-void DenseLearner::push(bool more) {
+void DenseTrainer::push(bool more) {
   exchange_->push(group_samples(computed_), more);
 }
 
-std::optional<Error> DenseLearner::fault() {
+std::optional<Error> DenseTrainer::fault() {
   const std::optional<Exchange::Rejection> rejection = exchange_->rejection();
   if (!rejection) return std::nullopt;
   // Only the sum was checked. Replaying the step tells whose part spoilt it, at no cost until now.
-  Stint stint = computed_;
+  WorkItem work_item = computed_;
   if (rejection->pushes_since > 0) {
-    stint = {stint.first - rejection->pushes_since * stint.batches, stint.batches};
+    work_item = {work_item.first - rejection->pushes_since * work_item.batches, work_item.batches};
   }
-  prepare(stint);
+  prepare(work_item);
   differentiate(
-      stint, [](std::size_t) {}, [] { return true; });
+      work_item, [](std::size_t) {}, [] { return true; });
   if (!std::isfinite(device_.squared_norm(exchange_->gradient()))) {
     throw non_finite_gradient(node_, options_.worker, node_.rank(), rejection->step);
   }
@@ -143,14 +145,14 @@ std::optional<Error> DenseLearner::fault() {
       options_.worker, rejection->step));
 }
 
-wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
+wire::Evaluation DenseTrainer::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
   using Rows = wire::Evaluate::Rows;
   exchange_->peek();
   wire::Evaluation result{};
   if (rows == Rows::all) result.norms = measure(device_, exchange_->weights());
   if (rows == Rows::all || rows == Rows::one_batch)
     result.train = score(train_, rows == Rows::one_batch);
-  std::optional<Feeder>& held_out = rows == Rows::validation ? validation_ : test_;
+  std::optional<DataLoader>& held_out = rows == Rows::validation ? validation_ : test_;
   if (rows != Rows::one_batch && held_out) {
     result.test =
         score(*held_out, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
@@ -158,13 +160,13 @@ wire::Evaluation DenseLearner::evaluate(wire::Evaluate::Rows rows, Ranking& rank
   return result;
 }
 
-Score DenseLearner::score(Feeder& feeder, bool one_batch, Ranking* ranking) {
-  const std::size_t step = options_.itinerary.max_rows();
-  for (std::size_t first = 0; first < feeder.rows(); first += step) {
+Score DenseTrainer::score(DataLoader& loader, bool one_batch, Ranking* ranking) {
+  const std::size_t step = options_.batch_schedule.max_rows();
+  for (std::size_t first = 0; first < loader.rows(); first += step) {
     throw_if_stopped(node_.stop_token());
-    const Range rows{first, std::min(first + step, feeder.rows())};
-    network_.evaluate(exchange_->weights(), feeder.in_order(rows));
-    if (ranking != nullptr) ranking->add(device_, network_.outputs(), feeder.targets_at(rows));
+    const Range rows{first, std::min(first + step, loader.rows())};
+    network_.evaluate(exchange_->weights(), loader.in_order(rows));
+    if (ranking != nullptr) ranking->add(device_, network_.outputs(), loader.targets_at(rows));
     if (one_batch || node_.interrupted()) break;
   }
   return take_score();

@@ -16,12 +16,12 @@
 namespace drover {
 
 /// Trains a network of which the worker holds every weight.
-class DenseLearner final : public Learner {
+class DenseTrainer final : public Trainer {
  public:
   /// Rows that are gone through as one: the worker's, or a logical client's.
-  struct Holding {
+  struct DataShard {
     int owner;
-    Itinerary itinerary;
+    BatchSchedule batch_schedule;
     std::size_t first_row = 0;
   };
 
@@ -29,26 +29,26 @@ class DenseLearner final : public Learner {
     int worker;
     Problem problem;
     Architecture architecture;
-    Itinerary itinerary;
-    std::vector<Itinerary> group;  ///< Every member's, this one's included.
+    BatchSchedule batch_schedule;
+    std::vector<BatchSchedule> group;  ///< Every member's, this one's included.
     std::uint64_t seed;
     /// If set, a push is how far a stint's own steps went, instead of one gradient.
     std::optional<LocalDescent::Options> local;
-    std::map<int, Holding> clients;
+    std::map<int, DataShard> clients;
   };
 
   /// It takes the exchange only once nothing can fail, so that the service thread, which made that,
   /// is always the one to destroy it.
-  DenseLearner(const Node& node, Device& device, SharedSplits data, Options options,
+  DenseTrainer(const Node& node, Device& device, SharedSplits data, Options options,
                std::unique_ptr<Exchange>& exchange);
 
   /// Ends its use.
   std::unique_ptr<Exchange> give_up_exchange() { return std::move(exchange_); }
 
   void begin() override { exchange_->pull(); }
-  void prepare(const Stint& stint) override;
+  void prepare(const WorkItem& work_item) override;
   std::int64_t await() override;
-  void compute(const Stint& stint, const std::function<bool()>& go_on) override;
+  void compute(const WorkItem& work_item, const std::function<bool()>& go_on) override;
   void push(bool more) override;
   void discard() override { exchange_->discard(); }
 
@@ -59,26 +59,26 @@ class DenseLearner final : public Learner {
   wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:
-  Holding holding_of(const Stint& stint) const;
-  Batch batch_at(std::int64_t index, const Stint& stint);
-  std::int64_t group_samples(const Stint& stint) const;
-  void differentiate(const Stint& stint, const Network::Finished& finished,
+  DataShard holding_of(const WorkItem& work_item) const;
+  Batch batch_at(std::int64_t index, const WorkItem& work_item);
+  std::int64_t group_samples(const WorkItem& work_item) const;
+  void differentiate(const WorkItem& work_item, const Network::Finished& finished,
                      const std::function<bool()>& go_on);
-  void descend(const Stint& stint, const std::function<bool()>& go_on);
-  std::uint64_t dropout_key(std::int64_t index, const Stint& stint) const;
-  Score score(Feeder& feeder, bool one_batch, Ranking* ranking = nullptr);
+  void descend(const WorkItem& work_item, const std::function<bool()>& go_on);
+  std::uint64_t dropout_key(std::int64_t index, const WorkItem& work_item) const;
+  Score score(DataLoader& loader, bool one_batch, Ranking* ranking = nullptr);
 
   const Node& node_;
   Device& device_;
   Options options_;
   Network network_;
-  Feeder train_;
-  std::optional<Feeder> test_;
-  std::optional<Feeder> validation_;
+  DataLoader train_;
+  std::optional<DataLoader> test_;
+  std::optional<DataLoader> validation_;
   std::optional<LocalDescent> local_;
   Buckets buckets_;
   Batch batch_;
-  Stint computed_{.batches = 0};
+  WorkItem computed_{.batches = 0};
   std::unique_ptr<Exchange> exchange_;  // Last, so that its collective ends first.
 };
 

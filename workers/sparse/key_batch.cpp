@@ -24,8 +24,8 @@ KeyBatch::KeyBatch(Device& device, const TableModel& model, BatchBounds bounds, 
   rows_.mirror.upload();
 }
 
-void KeyBatch::assemble(const Hand& hand) {
-  const auto& [data, targets, rows] = hand;
+void KeyBatch::assemble(const SampledRows& sampled) {
+  const auto& [data, targets, rows] = sampled;
   std::size_t entries = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     targets_.host[i] = targets[rows[i]];

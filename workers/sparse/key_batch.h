@@ -27,7 +27,7 @@ class KeyBatch : Immovable {
  public:
   KeyBatch(Device& device, const TableModel& model, BatchBounds bounds, std::size_t shards);
 
-  void assemble(const Hand& hand);
+  void assemble(const SampledRows& sampled);
 
   const Routes& keys() const { return routes_; }
   /// Its first `rows`, on the device.

@@ -9,21 +9,21 @@ namespace {
 
 BatchBounds bounds_for(const SharedSplits& data, std::size_t batch) {
   BatchBounds bounds;
-  bounds.include(*data.train, std::max(batch, TableLearner::kFewestToEvaluate));
-  if (data.test) bounds.include(*data.test, TableLearner::kFewestToEvaluate);
-  if (data.validation) bounds.include(*data.validation, TableLearner::kFewestToEvaluate);
+  bounds.include(*data.train, std::max(batch, TableTrainer::kFewestToEvaluate));
+  if (data.test) bounds.include(*data.test, TableTrainer::kFewestToEvaluate);
+  if (data.validation) bounds.include(*data.validation, TableTrainer::kFewestToEvaluate);
   return bounds;
 }
 
 }  // namespace
 
-TableLearner::TableLearner(const Node& node, Device& device, SharedSplits data, Options options,
+TableTrainer::TableTrainer(const Node& node, Device& device, SharedSplits data, Options options,
                            TableClient& client)
     : node_(node),
       device_(device),
       options_(std::move(options)),
       client_(client),
-      bounds_(bounds_for(data, options_.itinerary.batch)),
+      bounds_(bounds_for(data, options_.batch_schedule.batch)),
       train_(std::move(data.train), options_.problem),
       network_(device, options_.model, bounds_),
       current_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
@@ -36,28 +36,28 @@ TableLearner::TableLearner(const Node& node, Device& device, SharedSplits data, 
   if (data.validation) validation_.emplace(std::move(data.validation), options_.problem);
 }
 
-void TableLearner::prepare(const Stint& stint) {
-  if (!next_.ticket) fetch(stint.first, 0, next_);
+void TableTrainer::prepare(const WorkItem& work_item) {
+  if (!next_.ticket) fetch(work_item.first, 0, next_);
   std::swap(current_, next_);
-  if (options_.reads_ahead) fetch(stint.end(), 1, next_);
+  if (options_.reads_ahead) fetch(work_item.end(), 1, next_);
 }
 
-void TableLearner::fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into) {
-  const Itinerary& itinerary = options_.itinerary;
+void TableTrainer::fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into) {
+  const BatchSchedule& batch_schedule = options_.batch_schedule;
   train_.arrange(
-      stream_key(options_.seed, Purpose::shuffle, options_.worker, itinerary.pass_of(index)));
-  into.batch->assemble(train_.deal(itinerary.positions_of(index)));
+      stream_key(options_.seed, Purpose::shuffle, options_.worker, batch_schedule.pass_of(index)));
+  into.batch->assemble(train_.sample(batch_schedule.positions_of(index)));
   into.ticket = client_.pull(into.batch->keys(), pushes_first);
 }
 
-std::int64_t TableLearner::await() {
+std::int64_t TableTrainer::await() {
   const std::optional<Ticket> pushed = std::exchange(pushed_, std::nullopt);
   const std::int64_t staleness = pushed ? client_.wait(*pushed) : 0;
   if (current_.ticket) rows_ = receive(current_);
   return staleness;
 }
 
-ConstFloats TableLearner::receive(Fetch& fetch) {
+ConstFloats TableTrainer::receive(Fetch& fetch) {
   const Routes& keys = fetch.batch->keys();
   const std::size_t floats = keys.keys().size() * options_.model.width();
   client_.wait(std::exchange(fetch.ticket, std::nullopt).value(), keys, host_weights_);
@@ -65,26 +65,26 @@ ConstFloats TableLearner::receive(Fetch& fetch) {
   return weights_.on_device().first(floats);
 }
 
-void TableLearner::compute(const Stint& stint, const std::function<bool()>& go_on) {
-  samples_ = options_.itinerary.samples_of(stint);
+void TableTrainer::compute(const WorkItem& work_item, const std::function<bool()>& go_on) {
+  samples_ = options_.batch_schedule.samples_of(work_item);
   if (samples_ == 0) return;
   network_.differentiate(rows_, *current_.batch, samples_,
                          gradient_.on_device().first(rows_.size()));
   go_on();
 }
 
-void TableLearner::push(bool /*more*/) {
+void TableTrainer::push(bool /*more*/) {
   gradient_.download(rows_.size());
   const double squared_norm = device_.squared_norm(gradient_.on_device().first(rows_.size()));
   pushed_ = client_.push(current_.batch->keys(), host_gradient_, {samples_, squared_norm});
 }
 
-wire::Evaluation TableLearner::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
+wire::Evaluation TableTrainer::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
   using Rows = wire::Evaluate::Rows;
   wire::Evaluation result{};
   if (rows == Rows::all || rows == Rows::one_batch)
     result.train = score(train_, rows == Rows::one_batch);
-  std::optional<Deck>& held_out = rows == Rows::validation ? validation_ : test_;
+  std::optional<Sampler>& held_out = rows == Rows::validation ? validation_ : test_;
   if (rows != Rows::one_batch && held_out) {
     result.test =
         score(*held_out, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
@@ -92,15 +92,16 @@ wire::Evaluation TableLearner::evaluate(wire::Evaluate::Rows rows, Ranking& rank
   return result;
 }
 
-Score TableLearner::score(Deck& deck, bool one_batch, Ranking* ranking) {
-  deck.arrange(std::nullopt);
-  for (std::size_t first = 0; first < deck.rows(); first += kFewestToEvaluate) {
-    const Hand hand = deck.deal({first, std::min(first + kFewestToEvaluate, deck.rows())});
-    current_.batch->assemble(hand);
+Score TableTrainer::score(Sampler& sampler, bool one_batch, Ranking* ranking) {
+  sampler.arrange(std::nullopt);
+  for (std::size_t first = 0; first < sampler.rows(); first += kFewestToEvaluate) {
+    const SampledRows sampled =
+        sampler.sample({first, std::min(first + kFewestToEvaluate, sampler.rows())});
+    current_.batch->assemble(sampled);
     current_.ticket = client_.peek(current_.batch->keys());
     const ConstFloats outputs =
-        network_.evaluate(receive(current_), *current_.batch, hand.rows.size());
-    if (ranking != nullptr) ranking->add(device_, outputs, hand.own_targets());
+        network_.evaluate(receive(current_), *current_.batch, sampled.rows.size());
+    if (ranking != nullptr) ranking->add(device_, outputs, sampled.own_targets());
     if (one_batch || node_.interrupted()) break;
   }
   return take_score();

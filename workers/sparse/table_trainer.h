@@ -15,7 +15,7 @@ namespace drover {
 
 /// Trains a model that lives in a table. It pulls and pushes only a batch's distinct keys, and asks
 /// for the next batch's rows before it computes on this one's.
-class TableLearner final : public Learner {
+class TableTrainer final : public Trainer {
  public:
   /// Each batch of an evaluation costs a round trip, so small ones are not worth it.
   static constexpr std::size_t kFewestToEvaluate = 1024;
@@ -24,19 +24,19 @@ class TableLearner final : public Learner {
     int worker;
     Problem problem;
     TableModel model;
-    Itinerary itinerary;
+    BatchSchedule batch_schedule;
     std::uint64_t seed;
     bool reads_ahead = true;  ///< Not if it cannot tell when its next turn will be.
   };
 
   /// The client must outlive it.
-  TableLearner(const Node& node, Device& device, SharedSplits data, Options options,
+  TableTrainer(const Node& node, Device& device, SharedSplits data, Options options,
                TableClient& client);
 
   void begin() override {}
-  void prepare(const Stint& stint) override;
+  void prepare(const WorkItem& work_item) override;
   std::int64_t await() override;
-  void compute(const Stint& stint, const std::function<bool()>& go_on) override;
+  void compute(const WorkItem& work_item, const std::function<bool()>& go_on) override;
   void push(bool more) override;
   void discard() override {}
   Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
@@ -54,16 +54,16 @@ class TableLearner final : public Learner {
   void fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into);
   /// Waits for a fetch, and returns its rows on the device.
   ConstFloats receive(Fetch& fetch);
-  Score score(Deck& deck, bool one_batch, Ranking* ranking = nullptr);
+  Score score(Sampler& sampler, bool one_batch, Ranking* ranking = nullptr);
 
   const Node& node_;
   Device& device_;
   Options options_;
   TableClient& client_;
   BatchBounds bounds_;
-  Deck train_;
-  std::optional<Deck> test_;
-  std::optional<Deck> validation_;
+  Sampler train_;
+  std::optional<Sampler> test_;
+  std::optional<Sampler> validation_;
   TableNetwork network_;
   Fetch current_;
   Fetch next_;  // It stays in flight between grants.

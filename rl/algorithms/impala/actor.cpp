@@ -45,11 +45,11 @@ bool Actor::wait_until(Predicate ready) {
 
 void Actor::run() {
   try {
-    Player player(*device_, *environments_, options_.player);
+    EnvRunner runner(*device_, *environments_, options_.runner);
     brake_.start();
     std::optional<Seconds> leave;
     while (wait_until([&] { return leave = std::exchange(leave_, std::nullopt); })) {
-      play_for(player, *leave);
+      play_for(runner, *leave);
     }
   } catch (const Error& error) {
     if (!options_.retired.stop_requested()) {
@@ -60,7 +60,7 @@ void Actor::run() {
   environments_.reset();  // A child process may take a moment to end.
 }
 
-void Actor::play_for(Player& player, Seconds seconds) {
+void Actor::play_for(EnvRunner& runner, Seconds seconds) {
   stopwatch_.lap();
   const Seconds end = stopwatch_.now() + seconds;
   int learner = 0;
@@ -70,18 +70,18 @@ void Actor::play_for(Player& player, Seconds seconds) {
     client_.wait(client_.pull(weights_));
     report_.transfer_seconds += stopwatch_.lap();
 
-    Payload rollout = unroll(player);
+    Payload rollout = unroll(runner);
     report_.steps += static_cast<std::int64_t>(options_.form.transitions());
     report_.bytes_sent += std::ssize(rollout.bytes());
     node_.send(learner, wire::Played{options_.client.worker, client_.progress().steps},
                std::move(rollout));
 
-    if (stopwatch_.now() >= end) return report(player, true);
-    if (stopwatch_.now() - last_report_ >= options_.report_period) report(player, false);
+    if (stopwatch_.now() >= end) return report(runner, true);
+    if (stopwatch_.now() - last_report_ >= options_.report_period) report(runner, false);
   }
 }
 
-Payload Actor::unroll(Player& player) {
+Payload Actor::unroll(EnvRunner& runner) {
   const Rollout::Form& form = options_.form;
   const std::size_t stack = form.spaces.stack;
   const std::size_t action_size = form.spaces.action_size();
@@ -89,7 +89,7 @@ Payload Actor::unroll(Player& player) {
   const Rollout rollout(form, payload.bytes());
   const auto keep_frame = [&](std::size_t trajectory, std::size_t index, std::size_t place) {
     std::ranges::copy(
-        player.frame(trajectory, index),
+        runner.frame(trajectory, index),
         &rollout.frames[(trajectory * form.frames_each() + place) * form.spaces.frame_bytes()]);
   };
   for (std::size_t i = 0; i < form.trajectories * stack; ++i)
@@ -99,20 +99,20 @@ Payload Actor::unroll(Player& player) {
   brake_.begin_step();
   for (std::size_t step = 0; step < form.steps; ++step) {
     throw_if_stopped(options_.retired.get_token());
-    player.decide({weights_.data(), weights_.size()});
+    runner.decide({weights_.data(), weights_.size()});
     report_.inference_seconds += stopwatch_.lap();
 
-    player.step();
+    runner.step();
     for (std::size_t i = 0; i < form.trajectories; ++i) {
       const auto transition = static_cast<std::uint32_t>(i * form.steps + step);
-      std::copy_n(&player.actions()[i * action_size], action_size,
+      std::copy_n(&runner.actions()[i * action_size], action_size,
                   &rollout.actions[transition * action_size]);
-      rollout.log_mus[transition] = player.log_probabilities()[i];
-      rollout.rewards[transition] = player.rewards()[i];
-      rollout.endings[transition] = player.endings()[i];
+      rollout.log_mus[transition] = runner.log_probabilities()[i];
+      rollout.rewards[transition] = runner.rewards()[i];
+      rollout.endings[transition] = runner.endings()[i];
       keep_frame(i, stack - 1, stack + step);
-      if (player.endings()[i] == Ending::truncated)
-        rollout.set_final(finals++, {transition, player.final_frame(i)});
+      if (runner.endings()[i] == Ending::truncated)
+        rollout.set_final(finals++, {transition, runner.final_frame(i)});
     }
     if (step + 1 == form.steps) brake_.end_step();
     report_.environment_seconds += stopwatch_.lap();
@@ -121,14 +121,14 @@ Payload Actor::unroll(Player& player) {
   return payload;
 }
 
-void Actor::report(Player& player, bool resting) {
+void Actor::report(EnvRunner& runner, bool resting) {
   last_report_ = stopwatch_.now();
   report_.actor = options_.client.worker;
   report_.resting = resting;
   report_.bytes_pulled = client_.take_traffic().pulled;
   node_.send(kCoordinatorRank, std::exchange(report_, {}),
-             node_.transport().copy_of(std::span(player.episodes())));
-  player.episodes().clear();
+             node_.transport().copy_of(std::span(runner.episodes())));
+  runner.episodes().clear();
 }
 
 }  // namespace drover::rl

@@ -22,7 +22,7 @@ class Actor final : Role {
     Client::Options client;  ///< Its worker is this actor's number.
 
     Rollout::Form form;
-    Player::Options player;
+    EnvRunner::Options runner;
     Seconds report_period;
     std::vector<Slowdown> slowdowns;
     std::stop_source retired;  ///< It signals this, to end a step that is taking long.
@@ -40,10 +40,10 @@ class Actor final : Role {
   template <class Predicate>
   bool wait_until(Predicate ready);
 
-  void play_for(Player& player, Seconds seconds);
+  void play_for(EnvRunner& runner, Seconds seconds);
 
-  Payload unroll(Player& player);
-  void report(Player& player, bool resting);
+  Payload unroll(EnvRunner& runner);
+  void report(EnvRunner& runner, bool resting);
 
   Node& node_;
   Options options_;

@@ -61,7 +61,7 @@ void TrajectoryBatch::add(const Rollout& rollout, Range trajectories) {
   auto next = seen.begin();
   for (std::size_t i = 0; i < trajectories.size(); ++i) {
     const std::size_t start = first_frame + i * form_.frames_each();
-    std::size_t episode_start = start;  // As in Player, its frame stands for those before it.
+    std::size_t episode_start = start;  // As in EnvRunner, its frame stands for those before it.
     for (std::size_t step = 0; step <= steps; ++step) {
       if (step > 0 && resets(rollout.endings[(trajectories.begin + i) * steps + step - 1])) {
         episode_start = start + step + spaces.stack - 1;

@@ -34,7 +34,7 @@ struct Contents {
   std::vector<bool> trained_words;          ///< By their numbers in `words`.
   std::string first_text, first_too_large;  ///< As they were written, and where.
 
-  /// Returns the cell as a Draft keeps it.
+  /// Returns the cell as a ParseCache keeps it.
   double add(const Cell& cell, const TableRows& rows, bool trained) {
     if (cell.is != Cell::Is::number || all_text) return add_other(cell, rows, trained);
     const double x = cell.number;

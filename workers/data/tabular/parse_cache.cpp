@@ -102,14 +102,14 @@ class RowEncoder {
 
 }  // namespace
 
-Draft::Draft(const Share& share, std::size_t width, std::optional<std::size_t> all_rows)
+ParseCache::ParseCache(const Share& share, std::size_t width, std::optional<std::size_t> all_rows)
     : share_(share), width_(width), narrow_(all_rows.has_value()) {
   const std::size_t rows = share.rows_of(all_rows.value_or(0));
   given_up_ = !fits(rows, sizeof(float));
   if (!given_up_) reserve_huge(floats_, rows * width);
 }
 
-void Draft::offer(std::size_t row, std::span<const double> cells, const Holdout& holdout) {
+void ParseCache::offer(std::size_t row, std::span<const double> cells, const Holdout& holdout) {
   if (given_up_ || !share_.owns(row)) return;
   ++rows_;
   if (share_.holdout.by_place()) sides_.push_back(holdout.side_of(row));
@@ -123,7 +123,7 @@ void Draft::offer(std::size_t row, std::span<const double> cells, const Holdout&
   keep_as_doubles(cells);
 }
 
-bool Draft::keep_as_floats(std::span<const double> cells) {
+bool ParseCache::keep_as_floats(std::span<const double> cells) {
   const std::size_t filled = floats_.size();
   floats_.insert(floats_.end(), cells.begin(), cells.end());
   const float* kept = &floats_[filled];
@@ -133,7 +133,7 @@ bool Draft::keep_as_floats(std::span<const double> cells) {
   return rounded == 0;
 }
 
-void Draft::keep_as_doubles(std::span<const double> cells) {
+void ParseCache::keep_as_doubles(std::span<const double> cells) {
   constexpr std::size_t kSmallestChunk = 1 << 17, kLargestChunk = 1 << 22;
   if (chunks_.empty() || chunks_.back().size() + width_ > chunks_.back().capacity()) {
     const std::size_t count = std::clamp(rows_ * width_ / 2, kSmallestChunk, kLargestChunk);
@@ -142,14 +142,14 @@ void Draft::keep_as_doubles(std::span<const double> cells) {
   chunks_.back().insert(chunks_.back().end(), cells.begin(), cells.end());
 }
 
-void Draft::widen() {
+void ParseCache::widen() {
   if (!std::exchange(narrow_, false)) return;
   chunks_.emplace_back(floats_.begin(), floats_.end());
   floats_ = std::vector<float>();
 }
 
-std::optional<Dataset> Draft::encode(const Schema& schema,
-                                     std::span<const Vocabulary> vocabularies) && {
+std::optional<Dataset> ParseCache::encode(const Schema& schema,
+                                          std::span<const Vocabulary> vocabularies) && {
   const std::size_t inputs = schema.inputs();
   if (given_up_ || (narrow_ && inputs > width_) ||
       static_cast<double>(rows_ * (inputs * sizeof(float) + Dataset::kBytesPerRow)) > room())

@@ -14,11 +14,11 @@ namespace drover {
 
 /// A worker's rows as the census saw them, kept so that the file need not be parsed again. A cell
 /// is its number, or that of its word in the column's vocabulary, or NaN if it is missing.
-class Draft {
+class ParseCache {
  public:
   /// If the count of the table's rows is known, cells are kept as floats for as long as those hold
   /// them exactly, and are encoded where they lie. That touches a third of the memory.
-  Draft(const Share& share, std::size_t width, std::optional<std::size_t> all_rows);
+  ParseCache(const Share& share, std::size_t width, std::optional<std::size_t> all_rows);
 
   /// Keeps the row if it is the share's. It gives up once they outgrow the share's memory.
   void offer(std::size_t row, std::span<const double> cells, const Holdout& holdout);

@@ -36,17 +36,17 @@ void standardise(const Contents& contents, Schema::Column& column) {
   column.scale = scaling.scale;
 }
 
-class Census {
+class SchemaInference {
  public:
-  Census(const TableRows& rows, const TableOptions& options, Goal goal, const Share& share,
-         const Revisions& revisions, std::optional<std::size_t> known_rows)
+  SchemaInference(const TableRows& rows, const TableOptions& options, Goal goal, const Share& share,
+                  const Revisions& revisions, std::optional<std::size_t> known_rows)
       : options_(options),
         goal_(goal),
         share_(share),
         contents_(rows.width()),
         named_as_text_(rows.width()) {
     // Rows that are skipped are counted when they are read again.
-    if (!options.skip_unlabelled) draft_.emplace(share, rows.width(), known_rows);
+    if (!options.skip_unlabelled) cache_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
     for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
@@ -80,7 +80,7 @@ class Census {
   }
 
   void count(std::unique_ptr<TableRows> rows, const std::string& path, bool first_file) {
-    if (!first_file) draft_.reset();  // A glob is dealt by other rules.
+    if (!first_file) cache_.reset();  // A glob is dealt by other rules.
     Places places;
     if (!first_file) places = match_columns(schema_, *rows, path, true);
     while (places.size() < contents_.size()) {
@@ -117,7 +117,7 @@ class Census {
     return options_.skip_unlabelled && contents_[*label_].missing > 0;
   }
 
-  Findings conclude(const std::string& path) && {
+  InferredSchema conclude(const std::string& path) && {
     const std::size_t label = label_.value();
     for (std::size_t i = 0; i < contents_.size(); ++i) {
       if (schema_.columns[i].role == Role::ignored) continue;
@@ -139,8 +139,8 @@ class Census {
 
     std::vector<Vocabulary> vocabularies;
     for (Contents& contents : contents_) vocabularies.push_back(std::move(contents.words));
-    Findings found{schema_,
-                   draft_ ? std::move(*draft_).encode(schema_, vocabularies) : std::nullopt};
+    InferredSchema found{schema_,
+                         cache_ ? std::move(*cache_).encode(schema_, vocabularies) : std::nullopt};
     // Peers that read together must also read again together.
     if (peers_ != nullptr && peers_->least(found.rows ? 1 : 0) == 0) found.rows.reset();
     return found;
@@ -160,7 +160,7 @@ class Census {
         if (const std::optional<std::size_t> place = places[i])
           kept[i] = contents_[i].add(cells[*place], rows, trained);
       }
-      if (draft_) draft_->offer(row, kept, holdout);
+      if (cache_) cache_->offer(row, kept, holdout);
     }
   }
 
@@ -180,7 +180,7 @@ class Census {
       }
       refuse_too_large(numbers, rows);
       tally_->add(numbers, holdout.side_of(row) == Side::train);
-      if (draft_) draft_->offer(row, numbers, holdout);
+      if (cache_) cache_->offer(row, numbers, holdout);
     }
   }
 
@@ -346,25 +346,25 @@ class Census {
   bool guessed_ = false;
   std::optional<NumberTally> tally_;
   Peers* peers_ = nullptr;  // If they have the rest of the tally.
-  std::optional<Draft> draft_;
+  std::optional<ParseCache> cache_;
   std::size_t rows_ = 0;
 };
 
 }  // namespace
 
-Findings take_census(const std::vector<std::string>& paths, const RowsOpener& open,
-                     const TableOptions& options, Goal goal, const Share& share,
-                     std::optional<std::size_t> known_rows) {
+InferredSchema scan_table(const std::vector<std::string>& paths, const RowsOpener& open,
+                          const TableOptions& options, Goal goal, const Share& share,
+                          std::optional<std::size_t> known_rows) {
   for (Revisions revisions;;) {
-    std::optional<Census> census;
+    std::optional<SchemaInference> inference;
     for (const std::string& path : paths) {
       std::unique_ptr<TableRows> rows = open(path);
-      const bool first = !census;
-      if (first) census.emplace(*rows, options, goal, share, revisions, known_rows);
-      census->count(std::move(rows), path, first);
+      const bool first = !inference;
+      if (first) inference.emplace(*rows, options, goal, share, revisions, known_rows);
+      inference->count(std::move(rows), path, first);
     }
-    if (!census.value().revise(paths.front(), revisions))
-      return std::move(census).value().conclude(paths.front());
+    if (!inference.value().revise(paths.front(), revisions))
+      return std::move(inference).value().conclude(paths.front());
   }
 }
 
