@@ -4,6 +4,7 @@ project(drover VERSION 0.1.0 LANGUAGES C CXX) # FindHDF5 needs C
 option(DROVER_TESTS "Build the tests" OFF)
 option(DROVER_CUDA "Build the CUDA module, if there is an nvcc that can" ON)
 option(DROVER_WERROR "Treat warnings as errors" OFF)
+option(DROVER_UNITY "Compile each folder as one unit, which makes a whole build quicker" ON)
 set(DROVER_ARCH native CACHE STRING "CPU to build for, as given to -march (x86-64-v3, znver3, ...)")
 set(DROVER_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize")
 
@@ -22,6 +23,7 @@ add_subdirectory(workers)
 add_subdirectory(rl)
 add_subdirectory(jobs)
 
+add_subdirectory(tests/simulation EXCLUDE_FROM_ALL)
 add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 
 if(DROVER_CUDA)

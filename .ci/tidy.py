@@ -63,6 +63,9 @@ def flags_of(commands: list[str]) -> list[str]:
 def main() -> int:
     database = json.loads((ROOT / "build" / "compile_commands.json").read_text())
     commands = {entry["file"]: entry["command"] for entry in database}
+    for unit in [file for file in commands if "/Unity/" in file]:
+        united = re.findall(r'#include "(.*)"', Path(unit).read_text())
+        commands |= dict.fromkeys(united, commands[unit])
     # Some sources are built only with CUDA, or only without NCCL.
     sources = [path for line in sys.stdin if (path := str(ROOT / line.strip())) in commands]
 

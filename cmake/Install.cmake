@@ -16,8 +16,23 @@ endif()
 set_target_properties(drover_api PROPERTIES EXPORT_NAME drover)
 install(TARGETS drover_api drover_tuning drover_cpu_check ${libraries} EXPORT drover
   ARCHIVE DESTINATION lib/drover OBJECTS DESTINATION lib/drover INCLUDES DESTINATION include)
-install(DIRECTORY ${folders} DESTINATION include/drover
-  FILES_MATCHING PATTERN *.h PATTERN cuda EXCLUDE PATTERN slurm EXCLUDE PATTERN drover.h EXCLUDE)
+
+# Only the headers that drover.h needs.
+set(headers jobs/cli/drover.h)
+set(installed "")
+while(headers)
+  list(POP_FRONT headers header)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(STRINGS ${header} needed REGEX "^#include \"drover/")
+  list(TRANSFORM needed REPLACE "^#include \"drover/([^\"]*)\".*" "\\1")
+  list(REMOVE_ITEM needed "" ${installed})
+  list(APPEND installed ${needed})
+  list(APPEND headers ${needed})
+endwhile()
+foreach(header IN LISTS installed)
+  get_filename_component(folder ${header} DIRECTORY)
+  install(FILES ${header} DESTINATION include/drover/${folder})
+endforeach()
 install(FILES jobs/cli/drover.h DESTINATION include/drover)
 
 install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION lib/cmake/drover)

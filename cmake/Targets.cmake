@@ -40,21 +40,38 @@ endif()
 target_compile_options(drover_tuning INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:${drover_arch_flag};-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
 
-# drover_precompile(<target> <more headers>...): reading these is half of most sources' build time.
-function(drover_precompile target)
-  target_precompile_headers(${target} PRIVATE
-    <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
-    <optional> <set> <span> <stop_token> <string> <thread> <unordered_map> <vector>
-    <fmt/format.h> <fmt/ranges.h> ${ARGN})
+find_program(DROVER_CCACHE ccache)
+if(DROVER_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${DROVER_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${DROVER_CCACHE})
+endif()
+
+# drover_unite(<target> <sources>...) compiles the sources of each folder as one unit, so that the
+# libraries' templates are read and optimised once for all of them. Two sources of one folder
+# therefore cannot give private things the same name.
+function(drover_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${DROVER_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    get_filename_component(folder ${source} DIRECTORY)
+    string(MAKE_C_IDENTIFIER "${target}_${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
-# drover_library(<folder> <sources>...) declares drover_<folder>. Each folder has an include root
-# of its own, so `drover/<folder>/x.h` resolves only in targets that link it.
+# drover_export_folder(<target> <folder>) gives the folder an include root of its own, so
+# `drover/<folder>/x.h` resolves only in targets that link this one.
+function(drover_export_folder target folder)
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  get_filename_component(parent ${root}/drover/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/drover/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+endfunction()
+
+# drover_library(<folder> <sources>...) declares drover_<folder>.
 function(drover_library folder)
-  set(root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${root}/drover)
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/drover/${folder} SYMBOLIC)
   add_library(drover_${folder} STATIC ${ARGN})
-  target_include_directories(drover_${folder} PUBLIC $<BUILD_INTERFACE:${root}>)
+  drover_export_folder(drover_${folder} ${folder})
+  drover_unite(drover_${folder} ${ARGN})
   target_link_libraries(drover_${folder} PUBLIC drover_tuning)
 endfunction()

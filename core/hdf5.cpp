@@ -338,7 +338,7 @@ void verify_file(const std::filesystem::path& path) {
   const Checksum checksum = verify_checksum(path);
   if (checksum == Checksum::broken) throw Error("its checksum is wrong");
   if (checksum == Checksum::whole) return;
-  // It is older than seals, or was edited; unless there is something where the seal would be.
+  // It is older than checksums, or was edited; unless there is something where one would be.
   const Handle access = file_access();
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
   haddr_t end = 0;

@@ -71,12 +71,12 @@ class Object {
   std::shared_ptr<const Handle> handle_;
 };
 
-/// Writes a file through replace_file, and seals it. `fill` must keep none of its objects.
+/// Writes a file through replace_file, with a checksum. `fill` must keep none of its objects.
 void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill);
 
 Object open_file(const std::filesystem::path& path);
 
-/// Throws if a file has been damaged since it was sealed. It reads all of it.
+/// Throws if a file has been damaged since it was written. It reads all of it.
 void verify_file(const std::filesystem::path& path);
 
 std::string library_version();

@@ -22,4 +22,3 @@ drover_library(ps
   server/shard_keeping.cpp
   server/table_store.cpp)
 target_link_libraries(drover_ps PUBLIC drover_optim)
-drover_precompile(drover_ps)

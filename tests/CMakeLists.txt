@@ -5,10 +5,11 @@ target_include_directories(drover_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR
 target_compile_definitions(drover_test_support
   PRIVATE DROVER_DEFAULT_VECTORS="${CMAKE_CURRENT_SOURCE_DIR}/vectors")
 target_link_libraries(drover_test_support
-  PUBLIC drover_jobs doctest::doctest nlohmann_json::nlohmann_json)
+  PUBLIC drover_jobs drover_simulation doctest::doctest nlohmann_json::nlohmann_json)
 
 function(drover_test_program name)
   add_executable(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_link_libraries(${name} PRIVATE drover_test_support)
 endfunction()
 
@@ -57,7 +58,6 @@ drover_test_program(unit_tests
   workers/select/reference_test.cpp
   workers/select/selector_test.cpp
   workers/select/testing_selector_test.cpp)
-drover_precompile(unit_tests <doctest/doctest.h> <nlohmann/json.hpp>)
 foreach(suite core device optim ps workers rl gym jobs faults vectors threads)
   drover_test(${suite} ${suite} $<TARGET_FILE:unit_tests> --test-suite=${suite})
 endforeach()

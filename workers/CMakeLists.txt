@@ -49,7 +49,7 @@ drover_library(workers
   dense/replica.cpp
   dense/server_exchange.cpp
   nn/architecture.cpp
-  nn/layers.cpp
+  nn/layers/registry.cpp
   nn/loss.cpp
   nn/model.cpp
   nn/own_layer.cpp
@@ -80,4 +80,3 @@ drover_library(workers
 target_link_libraries(drover_workers PUBLIC drover_ps
   PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB
           ${drover_iconv})
-drover_precompile(drover_workers)

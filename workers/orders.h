@@ -45,14 +45,14 @@ struct LoadResidual {
 struct Turn {
   static constexpr Kind kKind{Channel::worker, 5};
   WorkItem work_item;
-  std::int64_t slot = 0;  ///< A logical client's result is added to this slot of the stash,
+  std::int64_t slot = 0;  ///< A logical client's result is added to this slot of PendingUpdates,
   double share = 1;       ///< times this; and one Deliver pushes the slot.
 };
 
 /// Answered with Report.
 struct Deliver {
   static constexpr Kind kKind{Channel::worker, 6};
-  std::int64_t slot = 0;  ///< These three are for a stash.
+  std::int64_t slot = 0;  ///< These three are for PendingUpdates.
   std::int64_t samples = 0;
   std::int64_t version = 0;
 };

@@ -14,7 +14,7 @@ namespace drover {
 
 /// What a worker does with its rows and the model. For each grant, the calls are:
 ///
-///   begin, then (prepare, await, compute, push) for each stint, then await.
+///   begin, then (prepare, await, compute, push) for each work item, then await.
 class Trainer : Immovable {
  public:
   virtual ~Trainer() = default;
@@ -27,7 +27,7 @@ class Trainer : Immovable {
   virtual std::int64_t await() = 0;
   /// Calls `go_on` after each batch, and stops short if it says no; only `discard` may then follow.
   virtual void compute(const WorkItem& work_item, const std::function<bool()>& go_on) = 0;
-  /// With `more`, also asks for the weights of the next stint.
+  /// With `more`, also asks for the weights of the next work item.
   virtual void push(bool more) = 0;
   /// Instead of a push.
   virtual void discard() = 0;

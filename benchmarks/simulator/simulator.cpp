@@ -84,7 +84,7 @@ void simulate(const std::map<std::string, double>& given, Settings flags) {
       {"lr", "1e-6"},
       {"device", "cpu"},
       {"threads", "1"}});
-  const Config config = train_flags().configure(flags);
+  const TrainConfig config = train_flags().configure(flags);
 
   std::ostringstream log;
   Console console(log, ProgressStyle::lines, {});

@@ -13,8 +13,6 @@
 #include "drover/core/text.h"
 
 namespace drover {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LostRank, worker, rank, host, step)
-
 namespace {
 
 using Integers = std::vector<std::int64_t>;
@@ -70,11 +68,7 @@ MetricsTable::Contents read_control(const hdf5::Object& file) {
 
 std::vector<LostRank> read_lost(const hdf5::Object& progress) {
   if (!progress.has_attribute("lost")) return {};
-  try {
-    return nlohmann::json::parse(progress.get<std::string>("lost"));
-  } catch (const nlohmann::json::exception&) {
-    throw Error("its list of lost ranks is malformed");
-  }
+  return parse_lost_ranks(progress.get<std::string>("lost"));
 }
 
 void read_scaling(const hdf5::Object& group, Problem& problem) {
@@ -154,25 +148,6 @@ Manifest verify_checkpoint(const std::filesystem::path& path) {
     throw DamageError(path, error.what());
   }
   return read_manifest(path);
-}
-
-std::string describe(const std::vector<LostRank>& lost) {
-  return nlohmann::json(lost).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
-StoredMetrics read_tables(const hdf5::Object& group) {
-  StoredMetrics tables;
-  for (const std::string& name : group.members())
-    tables[name] = MetricsTable::read(group.open(name));
-  return tables;
-}
-
-void restore(std::vector<MetricsTable>& tables, const StoredMetrics& metrics) {
-  for (MetricsTable& table : tables) {
-    if (const auto stored = metrics.find(table.name()); stored != metrics.end()) {
-      table.restore(stored->second);
-    }
-  }
 }
 
 void require_finite(std::span<const float> values, std::int64_t step) {

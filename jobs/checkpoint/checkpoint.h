@@ -11,6 +11,7 @@
 #include "drover/core/clock.h"
 #include "drover/core/error.h"
 #include "drover/core/hdf5.h"
+#include "drover/jobs/metrics/lost_rank.h"
 #include "drover/jobs/metrics/metrics_table.h"
 #include "drover/jobs/runtime/settings.h"
 #include "drover/optim/schedule.h"
@@ -24,17 +25,6 @@ struct ModelLabel {
   std::string layers;
   std::string loss;
 };
-
-/// A worker or an actor that was given up.
-struct LostRank {
-  int worker;
-  int rank;
-  std::string host;
-  std::int64_t step;
-};
-
-/// As a JSON array.
-std::string describe(const std::vector<LostRank>& lost);
 
 /// Everything in a checkpoint but its arrays and its metrics. docs/files.md has the layout.
 struct Manifest {
@@ -56,11 +46,6 @@ struct Manifest {
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
 };
-
-using StoredMetrics = std::map<std::string, MetricsTable::Contents>;
-StoredMetrics read_tables(const hdf5::Object& group);
-/// Gives each table the stored rows of its name.
-void restore(std::vector<MetricsTable>& tables, const StoredMetrics& metrics);
 
 /// Adds the arrays to a file that has the groups `model` and `optimizer`.
 using ModelWriter = std::function<void(const hdf5::Object& file)>;

@@ -28,7 +28,7 @@ void write_folder(const RunContext& run_context, const std::function<void()>& wr
 
 }  // namespace
 
-std::optional<StoredRun> claim_run(const RunContext& run_context, const Config& config) {
+std::optional<StoredRun> claim_run(const RunContext& run_context, const TrainingConfig& config) {
   RunFolder& folder = run_context.folder;
   folder.check();
   if (is_there(folder.path() / "sweep.json")) folder.refuse("it holds a sweep");
@@ -42,21 +42,7 @@ std::optional<StoredRun> claim_run(const RunContext& run_context, const Config& 
   return run;
 }
 
-void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks) {
-  for (std::function<void()>& task : tasks) {
-    task = [work = std::move(task)] {
-      try {
-        work();
-      } catch (const Error& error) {
-        if (error.kind() == ErrorKind::bad_input) throw Error(error.what());
-        throw;
-      }
-    };
-  }
-  node.run(tasks);
-}
-
-CheckpointManager::CheckpointManager(const RunContext& run_context, const Config& config,
+CheckpointManager::CheckpointManager(const RunContext& run_context, const TrainingConfig& config,
                                      Metric metric, const Manifest& start,
                                      const std::vector<MetricsTable>& tables)
     : node_(run_context.node),

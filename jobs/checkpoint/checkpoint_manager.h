@@ -25,18 +25,14 @@ struct RunContext {
 };
 
 /// On rank 0, before anything else: claims --out, and finds the run to resume, if there is one.
-std::optional<StoredRun> claim_run(const RunContext& run_context, const Config& config);
-
-/// On every rank: runs its part in training. Bad input that is found this late is a failure, since
-/// a refusal would tell the user that the folder is unchanged.
-void run_in_open_folder(Node& node, std::vector<std::function<void()>> tasks);
+std::optional<StoredRun> claim_run(const RunContext& run_context, const TrainingConfig& config);
 
 /// Keeps a run on disk for its coordinator: knows when to save and when time is up, and writes in
 /// the background.
 class CheckpointManager {
  public:
   /// `tables` must outlive it.
-  CheckpointManager(const RunContext& run_context, const Config& config, Metric metric,
+  CheckpointManager(const RunContext& run_context, const TrainingConfig& config, Metric metric,
                     const Manifest& start, const std::vector<MetricsTable>& tables);
 
   /// `untrained` writes a new run's first checkpoint. If it throws an InputError, the
@@ -84,7 +80,7 @@ class CheckpointManager {
 
   Node& node_;
   Clock& clock_;
-  const Config& config_;
+  const TrainingConfig& config_;
   Metric metric_;
   Console& console_;
   RunFolder& folder_;
@@ -106,21 +102,5 @@ class CheckpointManager {
   bool metrics_failed_ = false;
   Background writer_;  // Owns HDF5 while the job runs.
 };
-
-/// On rank 0's service thread: runs a coordinator beside that rank's other tasks, and has it record
-/// how the run ended.
-template <class Coordinator>
-void coordinate(Node& node, Coordinator& coordinator, std::vector<std::function<void()>> tasks,
-                Seconds patience, std::optional<Summary>& summary) {
-  node.defer_interrupts();
-  node.run({[&] { coordinator.open_folder(); }}, patience, "writing to --out");
-  tasks.emplace_back([&] { summary = coordinator.run(); });
-  try {
-    run_in_open_folder(node, std::move(tasks));
-  } catch (const Error& error) {
-    if (!summary) node.run({[&] { summary = coordinator.record_failure(error); }});
-    throw;
-  }
-}
 
 }  // namespace drover

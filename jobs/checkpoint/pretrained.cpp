@@ -11,7 +11,7 @@
 namespace drover {
 namespace {
 
-[[noreturn]] void refuse(const Config& config, std::string_view reason) {
+[[noreturn]] void refuse(const TrainingConfig& config, std::string_view reason) {
   throw InputError(
       fmt::format("cannot start from {}: {}", printable(config.init_from.string()), reason));
 }
@@ -38,7 +38,8 @@ std::vector<TorchModule> modules_of(std::string_view sequential) {
   return modules;
 }
 
-void require_same_layers(const Config& config, const ModelLabel& source, const ModelLabel& wanted) {
+void require_same_layers(const TrainingConfig& config, const ModelLabel& source,
+                         const ModelLabel& wanted) {
   const std::vector<TorchModule> had = modules_of(source.torch);
   const std::vector<TorchModule> has = modules_of(wanted.torch);
   const auto [theirs, ours] =
@@ -63,7 +64,7 @@ std::optional<Manifest> pretrained_manifest(const std::filesystem::path& path,
   return is_weights_file(file) ? std::nullopt : std::optional(read(file));
 }
 
-void require_fitting_model(const Config& config, const Manifest& wanted) {
+void require_fitting_model(const TrainingConfig& config, const Manifest& wanted) {
   if (setting(wanted.settings, "optimizer") == "ftrl") {
     throw InputError(
         "ftrl derives every weight from its own state, so it cannot start from --init-from; use "
@@ -84,7 +85,7 @@ void require_fitting_model(const Config& config, const Manifest& wanted) {
   }
 }
 
-void read_pretrained(const Config& config, const Model& model, std::span<float> weights) {
+void read_pretrained(const TrainingConfig& config, const Model& model, std::span<float> weights) {
   const std::filesystem::path file = checkpoint_at(config.init_from);
   if (!is_weights_file(file)) {
     return read_checkpoint(file, [&](const hdf5::Object& checkpoint) {

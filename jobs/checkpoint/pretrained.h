@@ -16,9 +16,9 @@ std::optional<Manifest> pretrained_manifest(const std::filesystem::path& path,
                                             Manifest (*read)(const std::filesystem::path&));
 
 /// Refuses an --init-from that does not fit a run with this manifest, and names the difference.
-void require_fitting_model(const Config& config, const Manifest& wanted);
+void require_fitting_model(const TrainingConfig& config, const Manifest& wanted);
 
 /// Overwrites `weights`, except for those of a --new-head.
-void read_pretrained(const Config& config, const Model& model, std::span<float> weights);
+void read_pretrained(const TrainingConfig& config, const Model& model, std::span<float> weights);
 
 }  // namespace drover

@@ -6,8 +6,9 @@
 #include "drover/jobs/checkpoint/checkpoint.h"
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/checkpoint/tensors.h"
-#include "drover/jobs/train/plan.h"
+#include "drover/jobs/runtime/config.h"
 #include "drover/optim/local_step_control.h"
+#include "drover/workers/select/selector.h"
 #include "drover/workers/select/speeds.h"
 
 namespace drover {
@@ -30,18 +31,8 @@ struct StartingPoint {
 
   /// Fills `arrays`, and `metrics` and `selector` too if a run is resumed. A new one's weights are
   /// those of --init-from, or else `initialise` makes them. `model` is null for a table.
-  void read(const Config& config, const Model* model, std::size_t size,
+  void read(const TrainingConfig& config, const Model* model, std::size_t size,
             const std::function<void(std::span<float>)>& initialise);
 };
-
-/// Refuses to continue `stored` with another model, other data or another optimizer, and names the
-/// difference.
-void require_same_run(const Manifest& stored, const Plan& plan);
-
-/// The workers' positions, if `stored` had workers that went through the data in the same way.
-std::optional<std::vector<std::int64_t>> resumable_positions(const Manifest& stored,
-                                                             const Plan& plan);
-
-StartingPoint find_starting_point(const Plan& plan, const std::optional<StoredRun>& run);
 
 }  // namespace drover

@@ -1,9 +1,11 @@
 #include "drover/jobs/cli/agreement.h"
 
+#include "drover/jobs/runtime/shared_flags.h"
+
 namespace drover {
 
-std::variant<Config, Error> agree_on_config(const mpi::Communicator& ranks, const Flags& flags,
-                                            const std::function<Settings()>& read) {
+std::variant<JobConfig, Error> agree_on_config(const mpi::Communicator& ranks, const Flags& flags,
+                                               const std::function<Settings()>& read) {
   constexpr char kAgreed = '+';
   std::string news;
   try {
@@ -13,7 +15,7 @@ std::variant<Config, Error> agree_on_config(const mpi::Communicator& ranks, cons
   }
   news = ranks.broadcast(news);
   if (news.front() != kAgreed) return InputError(news.substr(1));
-  return flags.configure(unpack_settings(news.substr(1)));
+  return job_config(flags, unpack_settings(news.substr(1)));
 }
 
 }  // namespace drover

@@ -18,13 +18,10 @@
 #include "drover/jobs/inference/testers.h"
 #include "drover/jobs/report/viewing.h"
 #include "drover/jobs/rl/impala.h"
-#include "drover/jobs/rl/impala_flags.h"
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/sweep/sweep.h"
 #include "drover/jobs/sweep/sweep_flags.h"
 #include "drover/jobs/train/train.h"
-#include "drover/jobs/train/train_flags.h"
-#include "drover/jobs/train/train_settings.h"
 #include "drover/ps/net/mpi_transport.h"
 
 namespace drover {
@@ -38,7 +35,7 @@ JobContext context_of(const Launch& launch, Console& console, Seconds deadline =
 
 /// When to stop as if signalled, so as to be done before Slurm ends the job.
 Seconds deadline_of(const Launch& launch, Console& console) {
-  const Config& config = launch.config;
+  const JobConfig& config = launch.config;
   constexpr Seconds kUsualMargin = 120;
   try {
     if (launch.transport.rank() != 0) return kNever;
@@ -63,8 +60,7 @@ ExitStatus give_up(const Launch& launch, const Error& error) {
   return status_of(error);
 }
 
-template <auto kJob>
-ExitStatus training_command(const Launch& launch) {
+ExitStatus training_command(const JobKind& job, const Launch& launch) {
   const Outcome outcome = [&] {
     Console console(std::cerr, launch.config.progress, launch.launcher.terminal_width());
     if (launch.config.tolerate_failures && !Launcher::recovers() && launch.transport.rank() == 0) {
@@ -72,8 +68,8 @@ ExitStatus training_command(const Launch& launch) {
           "without mpirun --enable-recovery, the launcher ends the job when a rank dies, whatever "
           "--tolerate-failures says");
     }
-    return kJob(launch.transport, launch.clock, launch.config,
-                context_of(launch, console, deadline_of(launch, console)));
+    return job.run(launch.transport, launch.clock, launch.config.settings,
+                   context_of(launch, console, deadline_of(launch, console)));
   }();
   if (outcome.summary) std::cout << outcome.summary->json() << std::endl;
   if (outcome.error) return give_up(launch, *outcome.error);
@@ -100,9 +96,10 @@ ExitStatus finish_with(const std::string& line) {
 ExitStatus evaluate_command(const Launch& launch) {
   Console console(std::cerr, ProgressStyle::none, {});
   std::string summary;
-  const auto job = launch.config.play.environment.empty() ? evaluate : play_back;
+  const EvaluateConfig config = evaluate_flags().configure(launch.config.settings);
+  const auto job = config.env.name.empty() ? evaluate : play_back;
   const auto error =
-      job(launch.transport, launch.clock, launch.config, context_of(launch, console), summary);
+      job(launch.transport, launch.clock, config, context_of(launch, console), summary);
   return error ? give_up(launch, *error) : finish_with(summary);
 }
 
@@ -110,7 +107,8 @@ ExitStatus predict_command(const Launch& launch) {
   Console console(std::cerr, ProgressStyle::none, {});
   std::string text;
   const auto error =
-      predict(launch.transport, launch.clock, launch.config, context_of(launch, console), text);
+      predict(launch.transport, launch.clock, predict_flags().configure(launch.config.settings),
+              context_of(launch, console), text);
   return error ? give_up(launch, *error) : finish_with(text);
 }
 
@@ -118,7 +116,8 @@ ExitStatus select_command(const Launch& launch) {
   launch.transport.close();  // It is work for one rank.
   if (launch.transport.rank() != 0) return kDone;
   try {
-    return finish_with(answer_selection(launch.config.testing, launch.config.seed));
+    const SelectConfig config = select_flags().configure(launch.config.settings);
+    return finish_with(answer_selection(config.testing, config.seed));
   } catch (const Error& error) {
     return give_up(launch, error);
   }
@@ -139,18 +138,18 @@ class MpiTrials final : public TrialRunner {
 
   Outcome run(const std::string& command, const Settings& flags,
               const JobContext& context) override {
-    const Command& meant = commands().at(command);
+    const JobKind& meant = training_jobs().at(command);
     const auto agreed = agree_on_config(group_.value(), meant.flags(), [&] {
       return meant.read_settings(write_command_line(meant.flags(), flags));
     });
     if (const auto* error = std::get_if<Error>(&agreed)) return {.error = *error};
-    const auto& config = std::get<Config>(agreed);
+    const auto& config = std::get<JobConfig>(agreed);
     {
       const Watchdog watchdog(std::max(config.timeout, kLeastToStart));
       transport_ = make_mpi_transport(group_.value().handle(), launch_.clock,
                                       {config.shared_memory, config.timeout});
     }
-    return (command == "train" ? train : impala)(*transport_, launch_.clock, config, context);
+    return meant.run(*transport_, launch_.clock, config.settings, context);
   }
 
  private:
@@ -163,51 +162,62 @@ ExitStatus sweep_command(const Launch& launch) {
   Console console(std::cerr, ProgressStyle::none, {});
   MpiTrials trials(launch);
   const SweepOutcome outcome =
-      sweep(launch.transport, launch.clock, launch.config, launch.arguments,
-            context_of(launch, console, deadline_of(launch, console)), trials);
+      sweep(launch.transport, launch.clock, sweep_flags().configure(launch.config.settings),
+            launch.arguments, context_of(launch, console, deadline_of(launch, console)), trials);
   const ExitStatus status = finish_with(outcome.summary);
   return outcome.error         ? give_up(launch, *outcome.error)
          : outcome.interrupted ? kStoppedEarly
                                : status;
 }
 
+Registry<Command> list_commands() {
+  Registry<Command> all("command", {});
+  for (const std::string& name : training_jobs().names()) {
+    const JobKind& job = training_jobs().at(name);
+    all.add(name, {job.purpose, job.usage, job.flags, job.read_settings,
+                   std::bind_front(training_command, job)});
+  }
+  const std::vector<Registry<Command>::Entry> others{
+      {"sweep",
+       {"Try many settings of train or impala, and stop the poor ones early",
+        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|impala FLAGS",
+        sweep_flags, read_sweep_settings, sweep_command}},
+      {"evaluate",
+       {"Score a checkpoint on rows of data, or play its policy",
+        "--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,
+        evaluate_command}},
+      {"predict",
+       {"Give a checkpoint's answers for rows of data", "--checkpoint PATH --data PATH [FLAGS]",
+        predict_flags, read_predict_settings, predict_command}},
+      {"inspect",
+       {"Describe a run, a checkpoint or a sweep, or export a table of metrics", "RUN [FLAGS]",
+        inspect_flags, nullptr, nullptr, inspect}},
+      {"report",
+       {"Draw runs, or a sweep, in an HTML file", "RUN... [FLAGS]", report_flags, nullptr, nullptr,
+        report}},
+      {"select",
+       {"Choose the participants to test a model on, from CSV files",
+        "--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,
+        read_select_settings, select_command}},
+      {"doctor",
+       {"Check the ranks, their GPUs and their links; run it first on a new cluster", "[FLAGS]",
+        doctor_flags,
+        [](const Arguments& given) { return read_command_line(doctor_flags(), given); },
+        doctor_command}}};
+  for (const auto& [name, command] : others) all.add(name, command);
+  return all;
+}
+
 }  // namespace
 
+const Registry<JobKind>& training_jobs() {
+  static const Registry<JobKind> registry("job",
+                                          {{"train", train_job()}, {"impala", impala_job()}});
+  return registry;
+}
+
 const Registry<Command>& commands() {
-  static const Registry<Command> registry(
-      "command",
-      {{"train",
-        {"Train a model", "--data PATH [FLAGS]", train_flags, read_train_settings,
-         training_command<train>}},
-       {"impala",
-        {"Train a policy by reinforcement learning", "--env NAME [FLAGS]", impala_flags,
-         read_impala_settings, training_command<impala>}},
-       {"sweep",
-        {"Try many settings of train or impala, and stop the poor ones early",
-         "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|impala FLAGS",
-         sweep_flags, read_sweep_settings, sweep_command}},
-       {"evaluate",
-        {"Score a checkpoint on rows of data, or play its policy",
-         "--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,
-         evaluate_command}},
-       {"predict",
-        {"Give a checkpoint's answers for rows of data", "--checkpoint PATH --data PATH [FLAGS]",
-         predict_flags, read_predict_settings, predict_command}},
-       {"inspect",
-        {"Describe a run, a checkpoint or a sweep, or export a table of metrics", "RUN [FLAGS]",
-         inspect_flags, nullptr, nullptr, inspect}},
-       {"report",
-        {"Draw runs, or a sweep, in an HTML file", "RUN... [FLAGS]", report_flags, nullptr, nullptr,
-         report}},
-       {"select",
-        {"Choose the participants to test a model on, from CSV files",
-         "--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,
-         read_select_settings, select_command}},
-       {"doctor",
-        {"Check the ranks, their GPUs and their links; run it first on a new cluster", "[FLAGS]",
-         doctor_flags,
-         [](const Arguments& given) { return read_command_line(doctor_flags(), given); },
-         doctor_command}}});
+  static const Registry<Command> registry = list_commands();
   return registry;
 }
 

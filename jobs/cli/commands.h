@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "drover/core/registry.h"
 #include "drover/jobs/cli/launcher.h"
 #include "drover/jobs/cli/process_control.h"
+#include "drover/jobs/runtime/config.h"
 #include "drover/jobs/runtime/console.h"
 #include "drover/jobs/runtime/flags.h"
 #include "drover/ps/net/transport.h"
@@ -18,7 +20,7 @@ using Arguments = std::vector<std::string>;
 struct Launch {
   Transport& transport;
   Clock& clock;
-  const Config& config;
+  const JobConfig& config;
   const Launcher& launcher;
   const Arguments& arguments;
 };
@@ -26,9 +28,9 @@ struct Launch {
 struct Command {
   std::string_view purpose;
   std::string_view usage;
-  const Flags& (*flags)();
+  std::function<const Flags&()> flags;
   Settings (*read_settings)(const Arguments& arguments);
-  ExitStatus (*run)(const Launch& launch);
+  std::function<ExitStatus(const Launch& launch)> run;
   /// In place of those two, for a command that needs no MPI.
   std::string (*view)(const Arguments& arguments, Console& console) = nullptr;
 };

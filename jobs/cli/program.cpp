@@ -12,6 +12,7 @@
 #include "drover/jobs/cli/agreement.h"
 #include "drover/jobs/cli/commands.h"
 #include "drover/jobs/cli/manual.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/ps/net/mpi_transport.h"
 
 namespace drover {
@@ -52,10 +53,11 @@ ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words
   mpi::Communicator world(MPI_COMM_WORLD, start_timeout(words));
   const auto agreed = agree_on_config(world, command.flags(), [&] {
     Settings settings = command.read_settings(arguments);
-    if (command.flags().configure(settings).tolerate_failures) Launcher::require_fault_tolerance();
+    if (job_config(command.flags(), settings).tolerate_failures)
+      Launcher::require_fault_tolerance();
     return settings;
   });
-  const auto* config = std::get_if<Config>(&agreed);
+  const auto* config = std::get_if<JobConfig>(&agreed);
   if (config == nullptr && world.rank() == 0) print(std::get<Error>(agreed));
   world.free();
   if (config == nullptr) return kBadInput;

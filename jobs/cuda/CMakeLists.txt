@@ -14,10 +14,11 @@ enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD_DEFAULT "") # It is given by flag: CMake knows nvcc's C++20 only from 3.25.2.
 find_package(CUDAToolkit 12 REQUIRED)
 if(NOT architectures_chosen)
-  # Machine code for every GPU from the V100 that this toolkit knows, and PTX for those to come.
+  # Machine code for each generation from the V100 that this toolkit knows, and PTX for those to
+  # come. The code for a generation's first GPU runs on the rest of it.
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known)
   string(REGEX MATCHALL "[0-9]+" known "${known}")
-  list(FILTER known INCLUDE REGEX "^([7-9].|...)$")
+  list(FILTER known INCLUDE REGEX "^(75|[7-9]0|..0)$")
   list(SORT known COMPARE NATURAL)
   list(POP_BACK known newest)
   list(TRANSFORM known APPEND -real)

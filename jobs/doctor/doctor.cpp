@@ -21,21 +21,20 @@ constexpr double kProbeBytes = kProbeFloats * sizeof(float);
 /// Every rank is a worker of one group, as in `--sync allreduce`.
 class Examination {
  public:
-  Examination(Node& node, const Config& config, const JobContext& context)
+  Examination(Node& node, const JobConfig& config, const JobContext& context)
       : node_(node),
         ranks_(node.transport().locations()),
         config_(config),
         context_(context),
         rendezvous_(node, config.timeout),
         placement_(workers_only(node.size())) {
-    config_.groups.size = node.size();
     config_.stall_timeout = config.timeout;
   }
 
   void run() {
     say("drover", fmt::format("{}, with {} and HDF5 {}", DROVER_VERSION, mpi::library_version(),
                               hdf5::library_version()));
-    const Hardware hardware = info();
+    const Hardware hardware = list_hardware();
     const std::span<std::byte> bytes = node_.open_window(2 * kProbeFloats * sizeof(float));
     const std::span window(reinterpret_cast<float*>(bytes.data()), 2 * kProbeFloats);
     DeviceContext device_context =
@@ -74,7 +73,7 @@ class Examination {
                        format_bytes(senders * kProbeBytes / seconds));
   }
 
-  Hardware info() {
+  Hardware list_hardware() {
     const Fabric fabric = probe_fabric();
     RankInfo mine;
     node_.run({[&] {
@@ -92,8 +91,8 @@ class Examination {
 
     JobInfo job_info;
     if (leads()) {
-      const Allotment allotment =
-          allot_hardware(config_, placement_, ranks_, rank_infos, context_.unbinding_advice);
+      const Allotment allotment = allot_hardware(config_, {.size = node_.size()}, placement_,
+                                                 ranks_, rank_infos, context_.unbinding_advice);
       job_info.hardware = allotment.hardware;
       list_ranks(rank_infos, job_info.hardware, transports);
       for (const std::string& text : std::set(versions.begin(), versions.end())) {
@@ -157,7 +156,7 @@ class Examination {
 
   Node& node_;
   const std::vector<Location>& ranks_;
-  Config config_;
+  JobConfig config_;
   const JobContext& context_;
   Rendezvous rendezvous_;
   Placement placement_;
@@ -165,7 +164,7 @@ class Examination {
 
 }  // namespace
 
-std::optional<Error> doctor(Transport& transport, Clock& clock, const Config& config,
+std::optional<Error> doctor(Transport& transport, Clock& clock, const JobConfig& config,
                             const JobContext& context) {
   Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
   return node.conduct([&] { Examination(node, config, context).run(); });

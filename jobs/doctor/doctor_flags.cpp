@@ -1,14 +1,14 @@
 #include "drover/jobs/doctor/doctor_flags.h"
 
-#include "drover/jobs/train/train_flags.h"
+#include "drover/jobs/runtime/shared_flags.h"
 
 namespace drover {
 
-const Flags& doctor_flags() {
-  const auto same = [](const char* name) { return train_flags().at(name); };
-  static const Flags flags({{"Ranks",
-                             {same("device"), same("workers-per-gpu"), same("math"),
-                              same("shared-memory"), same("timeout")}}});
+const FlagTable<JobConfig>& doctor_flags() {
+  static const FlagTable<JobConfig> flags{
+      {"Ranks",
+       {job_flag("device"), job_flag("workers-per-gpu"), job_flag("math"),
+        job_flag("shared-memory"), job_flag("timeout")}}};
   return flags;
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "drover/jobs/runtime/config.h"
 #include "drover/jobs/runtime/flags.h"
 
 namespace drover {
 
 /// Those of `drover train` that choose devices and transports.
-const Flags& doctor_flags();
+const FlagTable<JobConfig>& doctor_flags();
 
 }  // namespace drover

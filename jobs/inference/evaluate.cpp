@@ -30,7 +30,7 @@ using SamplesByOwner = std::map<std::uint32_t, SampleCounts>;
 
 class Evaluation {
  public:
-  Evaluation(Node& node, Config config, const JobContext& context)
+  Evaluation(Node& node, EvaluateConfig config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
         context_(context),
@@ -198,7 +198,7 @@ class Evaluation {
   }
 
   Node& node_;
-  Config config_;
+  EvaluateConfig config_;
   const JobContext& context_;
   Rendezvous rendezvous_;
 
@@ -214,7 +214,7 @@ class Evaluation {
 
 }  // namespace
 
-std::optional<Error> evaluate(Transport& transport, Clock& clock, const Config& config,
+std::optional<Error> evaluate(Transport& transport, Clock& clock, const EvaluateConfig& config,
                               const JobContext& context, std::string& summary) {
   Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
   return node.conduct([&] { summary = Evaluation(node, config, context).run(); });

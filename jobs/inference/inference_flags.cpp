@@ -7,73 +7,91 @@
 
 #include "drover/jobs/checkpoint/checkpoint.h"
 #include "drover/jobs/checkpoint/run_folder.h"
-#include "drover/jobs/rl/impala_flags.h"
 #include "drover/jobs/runtime/command_line.h"
-#include "drover/jobs/train/train_flags.h"
+#include "drover/jobs/runtime/selection_flags.h"
+#include "drover/jobs/runtime/shared_flags.h"
 
 namespace drover {
 namespace {
 
-using V = const Value&;
-
-FlagGroup deviation_flags() {
+FlagGroupOf<TestingConfig> deviation_flags() {
   return {"Choosing by deviation",
           {{"tolerance", "X", "",
             "Enough participants that their mean count of samples is within X of everyone's",
-            [](Config& c, V v) { c.testing.tolerance = v.positive(); }},
+            [](TestingConfig& c, V v) { c.testing.tolerance = v.positive(); }},
            {"confidence", "X", "auto", "With this probability: 0.8",
-            [](Config& c, V v) { c.testing.confidence = v.below_one(); }},
+            [](TestingConfig& c, V v) { c.testing.confidence = v.below_one(); }},
            {"range", "X", "auto",
             "The most samples that one holds, less the fewest; auto is that of the pool",
-            [](Config& c, V v) { c.testing.range = v.positive(); }},
+            [](TestingConfig& c, V v) { c.testing.range = v.positive(); }},
            {"overcommit", "X", "auto", "Invite X times as many as are needed: 1.1",
-            [](Config& c, V v) { c.testing.overcommit = v.at_least(1); }}}};
+            [](TestingConfig& c, V v) { c.testing.overcommit = v.at_least(1); }}}};
 }
 
-FlagGroup category_flags() {
+FlagGroupOf<TestingConfig> category_flags() {
   return {
       "Choosing by category",
       {{"request", "LIST", "",
         "The samples wanted, as in cat=100,dog=50, or a CSV file with the columns category and "
         "samples",
-        [](Config& c, V v) { c.testing.samples = v.text(); }},
+        [](TestingConfig& c, V v) { c.testing.samples = v.text(); }},
        {"budget", "N", "", "The most participants to use",
-        [](Config& c, V v) { c.testing.budget = v.integer(1); }},
+        [](TestingConfig& c, V v) { c.testing.budget = v.integer(1); }},
        {"exact", "", "off", "Find the fastest plan of all, rather than among the largest holders",
-        [](Config& c, V v) { c.testing.exact = v.boolean(); }}}};
+        [](TestingConfig& c, V v) { c.testing.exact = v.boolean(); }}}};
 }
 
-FlagGroup policy_flags() {
-  const auto as_in_impala = [](const char* name, const char* help) {
-    Flag flag = impala_flags().at(name);
-    if (help != nullptr) flag.help = help;
-    return flag;
-  };
+FlagGroupOf<EvaluateConfig> policy_flags() {
   return {
       "Playing a policy, which needs no --data",
       {{"episodes", "N", "100", "The ranks share them",
-        [](Config& c, V v) { c.play.episodes = v.integer(1, 10'000'000); }},
+        [](EvaluateConfig& c, V v) { c.episodes = v.integer(1, 10'000'000); }},
        {"greedy", "", "off", "Take the likeliest action, rather than draw one",
-        [](Config& c, V v) { c.play.greedy = v.boolean(); }},
+        [](EvaluateConfig& c, V v) { c.greedy = v.boolean(); }},
        {"record", "FILE", "", "Save the first episode as an animated PNG, which a browser plays",
-        [](Config& c, V v) {
-          c.play.record = v.text();
-          if (c.play.record.extension() != ".png" && c.play.record.extension() != ".apng")
+        [](EvaluateConfig& c, V v) {
+          c.record = v.text();
+          if (c.record.extension() != ".png" && c.record.extension() != ".apng")
             v.refuse("a name that ends in .png, for it writes an animated PNG");
         }},
-       as_in_impala("env", "By default, the one that it was trained on"),
-       as_in_impala("env-args", "Likewise"),
-       as_in_impala("frame-size", "Likewise"),
-       as_in_impala("envs-per-actor", "Environments that each rank steps together"),
-       as_in_impala("python", nullptr)}};
+       environment_flag("env", "By default, the one that it was trained on"),
+       environment_flag("env-args", "Likewise"),
+       environment_flag("frame-size", "Likewise"),
+       environment_flag("envs-per-actor", "Environments that each rank steps together"),
+       environment_flag("python")}};
+}
+
+FlagGroupOf<InferenceConfig> model_and_data_flags() {
+  return {"Model and data",
+          {{"checkpoint", "PATH", "", "A checkpoint.h5, or its run folder, which is required",
+            [](InferenceConfig& c, V v) { c.checkpoint = v.text(); }},
+           data_flag("data", "The rows to score, in any form that train takes"),
+           data_flag("labels"),
+           data_flag("format"),
+           data_flag("max-data-memory"),
+           data_flag("header"),
+           data_flag("decimal"),
+           data_flag("skip-unlabelled"),
+           {"split", "NAME", "auto",
+            "Of a folder or synthetic data: train, or test; auto is test if there is one",
+            [](InferenceConfig& c, V v) {
+              if (!v.is("train") && !v.is("test")) v.refuse("train or test");
+              c.split = v.is("test") ? Split::test : Split::train;
+            }}}};
+}
+
+FlagGroupOf<JobConfig> lone_rank_flags() {
+  return {"Ranks",
+          {job_flag("device"), job_flag("workers-per-gpu"), job_flag("math"), job_flag("threads"),
+           job_flag("timeout"), job_flag("stall-timeout")}};
 }
 
 /// Refuses the flags that are for the other kind of checkpoint, and adds a policy's environment.
 void suit_to_checkpoint(Settings& given) {
   const Settings stored = glance_at_checkpoint(checkpoint_at(given.at("checkpoint"))).settings;
   const bool policy = stored.contains("env");
-  const Flags for_policies({policy_flags()});
-  const Flags for_both({evaluate_flags().groups().back()});
+  const FlagTable<EvaluateConfig> for_policies{policy_flags()};
+  const FlagTable<JobConfig> for_both{lone_rank_flags()};
   for (const auto& [flag, text] : given) {
     if (flag == "checkpoint" || flag == "seed" || for_both.find(flag) != nullptr ||
         policy == (for_policies.find(flag) != nullptr))
@@ -118,22 +136,22 @@ Settings read_testing_settings(const Flags& flags, const std::vector<std::string
 
 }  // namespace
 
-const Flags& select_flags() {
-  static const Flags flags(
-      {{"The pool",
-        {{"profiles", "FILE", "",
-          "A CSV file, which is required, with the columns client, ms_per_sample, bandwidth, and a "
-          "count for each category",
-          [](Config& c, V v) { c.testing.profiles = v.text(); }},
-         {"updates", "FILE", "", "Likewise; its rows replace or join those",
-          [](Config& c, V v) { c.testing.updates = v.text(); }},
-         {"model-size", "X", "0",
-          "What each participant downloads first, in the unit of which bandwidth is per second",
-          [](Config& c, V v) { c.testing.model_size = v.non_negative(); }},
-         as_in_training("seed", "For the draw by deviation"),
-         as_in_training("timeout")}},
-       deviation_flags(),
-       category_flags()});
+const FlagTable<SelectConfig>& select_flags() {
+  static const FlagTable<SelectConfig> flags{
+      {"The pool",
+       {{"profiles", "FILE", "",
+         "A CSV file, which is required, with the columns client, ms_per_sample, bandwidth, and a "
+         "count for each category",
+         [](TestingConfig& c, V v) { c.testing.profiles = v.text(); }},
+        {"updates", "FILE", "", "Likewise; its rows replace or join those",
+         [](TestingConfig& c, V v) { c.testing.updates = v.text(); }},
+        {"model-size", "X", "0",
+         "What each participant downloads first, in the unit of which bandwidth is per second",
+         [](TestingConfig& c, V v) { c.testing.model_size = v.non_negative(); }},
+        job_flag("seed", "For the draw by deviation"),
+        job_flag("timeout")}},
+      deviation_flags(),
+      category_flags()};
   return flags;
 }
 
@@ -145,52 +163,36 @@ Settings read_select_settings(const std::vector<std::string>& arguments) {
   return given;
 }
 
-const Flags& evaluate_flags() {
-  static const Flags flags(
-      {{"Model and data",
-        {{"checkpoint", "PATH", "", "A checkpoint.h5, or its run folder, which is required",
-          [](Config& c, V v) { c.checkpoint = v.text(); }},
-         as_in_training("data", "The rows to score, in any form that train takes"),
-         as_in_training("labels"),
-         as_in_training("format"),
-         as_in_training("max-data-memory"),
-         as_in_training("header"),
-         as_in_training("decimal"),
-         as_in_training("skip-unlabelled"),
-         {"split", "NAME", "auto",
-          "Of a folder or synthetic data: train, or test; auto is test if there is one",
-          [](Config& c, V v) {
-            if (!v.is("train") && !v.is("test")) v.refuse("train or test");
-            c.split = v.is("test") ? Split::test : Split::train;
-          }}}},
-       {"Participants, of which --tolerance or --request scores only some",
-        {as_in_training("clients", "Divide the rows among N logical clients, instead of the ranks"),
-         as_in_training("partition"), as_in_training("client-profiles"),
-         as_in_training("seed", "For the partition and the draws")}},
-       deviation_flags(),
-       category_flags(),
-       policy_flags(),
-       {"Ranks",
-        {as_in_training("device"), as_in_training("workers-per-gpu"), as_in_training("math"),
-         as_in_training("threads"), as_in_training("timeout"), as_in_training("stall-timeout")}}});
+const FlagTable<EvaluateConfig>& evaluate_flags() {
+  static const FlagTable<EvaluateConfig> flags{
+      model_and_data_flags(),
+      {"Participants, of which --tolerance or --request scores only some",
+       {selection_flag("clients", "Divide the rows among N logical clients, instead of the ranks"),
+        selection_flag("partition"), selection_flag("client-profiles"),
+        job_flag("seed", "For the partition and the draws")}},
+      deviation_flags(),
+      category_flags(),
+      policy_flags(),
+      lone_rank_flags()};
   return flags;
 }
 
-const Flags& predict_flags() {
-  static const Flags flags = [] {
-    FlagGroup input = evaluate_flags().groups().front();
-    std::erase_if(input.flags, [](const Flag& flag) {
+const FlagTable<PredictConfig>& predict_flags() {
+  static const FlagTable<PredictConfig> flags = [] {
+    FlagGroupOf<InferenceConfig> input = model_and_data_flags();
+    std::erase_if(input.flags, [](const auto& flag) {
       return flag.name == "labels" || flag.name == "skip-unlabelled";
     });
-    return Flags({input,
-                  {"Output",
-                   {{"probabilities", "", "off", "Give each class's, in the order of the classes",
-                     [](Config& c, V v) { c.probabilities = v.boolean(); }},
-                    {"out", "FILE", "",
-                     "A .csv, an .h5, or else text; without it, text goes to standard output",
-                     [](Config& c, V v) { c.out = v.text(); }},
-                    as_in_training("overwrite", "Replace that file")}},
-                  evaluate_flags().groups().back()});
+    return FlagTable<PredictConfig>{
+        input,
+        {"Output",
+         {{"probabilities", "", "off", "Give each class's, in the order of the classes",
+           [](PredictConfig& c, V v) { c.probabilities = v.boolean(); }},
+          {"out", "FILE", "",
+           "A .csv, an .h5, or else text; without it, text goes to standard output",
+           [](PredictConfig& c, V v) { c.out = v.text(); }},
+          job_flag("overwrite", "Replace that file")}},
+        lone_rank_flags()};
   }();
   return flags;
 }

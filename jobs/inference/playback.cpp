@@ -12,40 +12,40 @@
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/checkpoint/tensors.h"
 #include "drover/jobs/resources/device_context.h"
-#include "drover/jobs/rl/defaults.h"
 #include "drover/jobs/runtime/flags.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/rl/envs/movie.h"
 #include "drover/rl/policy/env_runner.h"
 
 namespace drover {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::int64_t kLongestEpisode = 200'000;
 
 class Playback {
  public:
-  Playback(Node& node, Config config, const JobContext& context)
+  Playback(Node& node, EvaluateConfig config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
         context_(context),
         rendezvous_(node,
                     kNever),  // An episode takes as long as it does; each step has a deadline.
-        episodes_(even_part(config_.play.episodes, node.size(), node.rank()).size()) {}
+        episodes_(even_part(config_.episodes, node.size(), node.rank()).size()) {}
 
   std::string run() {
     RankInfo mine;
     node_.run({[&] { mine = load(); }}, config_.worker_patience(), "starting its environments");
     const DeviceContext device_context =
         open_lone_device(node_, rendezvous_, config_, context_, mine);
-    Json played = Json::array();
+    OrderedJson played = OrderedJson::array();
     if (episodes_ > 0) node_.run({[&] { played = play(*device_context.device); }});
 
     std::vector<double> returns;
     std::int64_t steps = 0;
     for (const std::string& text : rendezvous_.gather(played.dump(), "playing")) {
-      for (const Json& episode : Json::parse(text)) {
+      for (const OrderedJson& episode : OrderedJson::parse(text)) {
         returns.push_back(episode[0]);
         steps += episode[1].get<std::int64_t>();
       }
@@ -54,12 +54,12 @@ class Playback {
   }
 
  private:
-  bool records() const { return node_.rank() == 0 && !config_.play.record.empty(); }
+  bool records() const { return node_.rank() == 0 && !config_.record.empty(); }
 
   RankInfo load() {
     // No run has a launch of this number, so these episodes are not among those trained on.
     rl::EnvironmentOptions options =
-        environment_options(config_, node_.rank(), -1, node_.stop_token());
+        environment_options(config_, config_.env, node_.rank(), -1, node_.stop_token());
     count_ = options.count = std::clamp<std::size_t>(episodes_, 1, options.count);
     options.watched = records();
     environments_ = rl::make_environments(options);
@@ -85,18 +85,18 @@ class Playback {
 
   /// Each environment plays a fixed share. Taking the first episodes to end would favour short
   /// ones.
-  Json play(Device& device) {
+  OrderedJson play(Device& device) {
     const Mirror<float> weights(device, weights_);
     rl::EnvRunner runner(
         device, *environments_,
         {model_.value().architecture(), count_,
-         stream_key(config_.seed, Purpose::actions, node_.rank(), -1), config_.play.greedy});
+         stream_key(config_.seed, Purpose::actions, node_.rank(), -1), config_.greedy});
     std::vector<std::size_t> owed;
     while (owed.size() < count_) owed.push_back(even_part(episodes_, count_, owed.size()).size());
     std::optional<rl::Movie> movie;
     if (records()) movie.emplace(environments_->natural_rate());
 
-    Json played = Json::array();
+    OrderedJson played = OrderedJson::array();
     for (std::int64_t steps_since_end = 0; played.size() < episodes_; ++steps_since_end) {
       throw_if_stopped(node_.stop_token());
       if (steps_since_end == kLongestEpisode) {
@@ -113,7 +113,7 @@ class Playback {
         steps_since_end = 0;
         played.push_back({episode.total, episode.length});
         if (!movie || episode.environment > 0) continue;
-        movie->write(config_.play.record);
+        movie->write(config_.record);
         recorded_return_ = episode.total;
         movie.reset();
       }
@@ -127,23 +127,22 @@ class Playback {
     const double mean = std::reduce(returns.begin(), returns.end()) / count;
     double squares = 0;
     for (const double total : returns) squares += (total - mean) * (total - mean);
-    Json summary{{"status", "completed"},
-                 {"steps", step_},
-                 {"episodes", returns.size()},
-                 {"env_steps", steps},
-                 {"mean_return", mean},
-                 {"std_return", std::sqrt(squares / count)},
-                 {"min_return", std::ranges::min(returns)},
-                 {"max_return", std::ranges::max(returns)},
-                 {"mean_length", static_cast<double>(steps) / count}};
+    OrderedJson summary{{"status", "completed"},
+                        {"steps", step_},
+                        {"episodes", returns.size()},
+                        {"env_steps", steps},
+                        {"mean_return", mean},
+                        {"std_return", std::sqrt(squares / count)},
+                        {"min_return", std::ranges::min(returns)},
+                        {"max_return", std::ranges::max(returns)},
+                        {"mean_length", static_cast<double>(steps) / count}};
     if (records())
-      summary.update(
-          {{"record", config_.play.record.string()}, {"recorded_return", recorded_return_}});
-    return summary.dump(-1, ' ', false, Json::error_handler_t::replace);
+      summary.update({{"record", config_.record.string()}, {"recorded_return", recorded_return_}});
+    return summary.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
   }
 
   Node& node_;
-  Config config_;
+  EvaluateConfig config_;
   const JobContext& context_;
   Rendezvous rendezvous_;
   std::size_t episodes_;  // This rank's.
@@ -157,7 +156,7 @@ class Playback {
 
 }  // namespace
 
-std::optional<Error> play_back(Transport& transport, Clock& clock, const Config& config,
+std::optional<Error> play_back(Transport& transport, Clock& clock, const EvaluateConfig& config,
                                const JobContext& context, std::string& summary) {
   Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
   return node.conduct([&] { summary = Playback(node, config, context).run(); });

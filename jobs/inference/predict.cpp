@@ -15,7 +15,7 @@ namespace {
 
 class Predictor {
  public:
-  Predictor(Node& node, Config config, const JobContext& context)
+  Predictor(Node& node, PredictConfig config, const JobContext& context)
       : node_(node),
         config_(std::move(config)),
         context_(context),
@@ -96,7 +96,7 @@ class Predictor {
   }
 
   Node& node_;
-  Config config_;
+  PredictConfig config_;
   const JobContext& context_;
   Rendezvous rendezvous_;
   Warnings warnings_;
@@ -111,7 +111,7 @@ class Predictor {
 
 }  // namespace
 
-std::optional<Error> predict(Transport& transport, Clock& clock, const Config& config,
+std::optional<Error> predict(Transport& transport, Clock& clock, const PredictConfig& config,
                              const JobContext& context, std::string& text) {
   Node node(transport, clock, {config.timeout, context.interrupted, context.abandon});
   return node.conduct([&] { text = Predictor(node, config, context).run(); });

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/inference/inference_config.h"
 #include "drover/jobs/runtime/job_context.h"
 #include "drover/ps/net/transport.h"
 
@@ -12,7 +12,7 @@ namespace drover {
 /// Runs a saved model on rows, which the ranks share. Every rank calls it. Rank 0 writes the
 /// answers to
 /// --out, or else gets them as `text`.
-std::optional<Error> predict(Transport& transport, Clock& clock, const Config& config,
+std::optional<Error> predict(Transport& transport, Clock& clock, const PredictConfig& config,
                              const JobContext& context, std::string& text);
 
 }  // namespace drover

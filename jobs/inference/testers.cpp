@@ -16,7 +16,7 @@
 namespace drover {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// The columns that count samples. One without a name is a spreadsheet's or a data frame's index.
 std::vector<std::size_t> category_columns(const CsvTable& table) {
@@ -100,15 +100,15 @@ SampleCounts read_request(const TesterPool& pool, const std::string& text) {
   return wanted;
 }
 
-Json name_of(const TesterPool& pool, ClientId client) {
+OrderedJson name_of(const TesterPool& pool, ClientId client) {
   const std::string& name = pool.names[client];
   const std::optional<std::int64_t> number = parse_integer(name);
-  return number && std::to_string(*number) == name ? Json(*number) : Json(name);
+  return number && std::to_string(*number) == name ? OrderedJson(*number) : OrderedJson(name);
 }
 
 std::vector<Assignment> by_deviation(const TestingSelector& selector, const TesterPool& pool,
                                      const TestingRequest& request, std::uint64_t seed,
-                                     Json& report) {
+                                     OrderedJson& report) {
   std::vector<std::int64_t> totals;
   for (const ClientProfile& profile : pool.profiles) totals.push_back(total_of(profile.samples));
   const auto [fewest, most] = std::ranges::minmax(totals);
@@ -130,20 +130,20 @@ std::vector<Assignment> by_deviation(const TestingSelector& selector, const Test
 }
 
 std::vector<Assignment> by_category(const TestingSelector& selector, const TesterPool& pool,
-                                    const TestingRequest& request, Json& report) {
+                                    const TestingRequest& request, OrderedJson& report) {
   const CategoryRequest wanted{read_request(pool, request.samples), request.model_size.value_or(0),
                                request.budget, pool.categories};
   const TestPlan plan =
       request.exact ? selector.by_category_exact(wanted) : selector.by_category(wanted);
   report.update({{"method", request.exact ? "exact" : "heuristic"},
                  {"makespan", plan.makespan},
-                 {"clients", Json::array()},
-                 {"assignments", Json::array()}});
+                 {"clients", OrderedJson::array()},
+                 {"assignments", OrderedJson::array()}});
   for (const Assignment& assignment : plan.assignments) {
-    Json samples = Json::object();
+    OrderedJson samples = OrderedJson::object();
     for (const std::size_t j : categories_in(assignment.samples))
       samples[pool.categories[j]] = assignment.samples[j];
-    const Json name = name_of(pool, assignment.client);
+    const OrderedJson name = name_of(pool, assignment.client);
     report["clients"].push_back(name);
     report["assignments"].push_back(
         {{"client", name}, {"seconds", assignment.duration}, {"samples", samples}});
@@ -165,7 +165,7 @@ TesterPool read_tester_pool(const TestingRequest& request) {
 }
 
 std::vector<Assignment> choose_testers(const TesterPool& pool, const TestingRequest& request,
-                                       std::uint64_t seed, Json& report) {
+                                       std::uint64_t seed, OrderedJson& report) {
   std::vector<ClientId> ids(pool.profiles.size());
   std::iota(ids.begin(), ids.end(), 0);
   TestingSelector selector;
@@ -175,9 +175,9 @@ std::vector<Assignment> choose_testers(const TesterPool& pool, const TestingRequ
 }
 
 std::string answer_selection(const TestingRequest& request, std::uint64_t seed) {
-  Json report = Json::object();
+  OrderedJson report = OrderedJson::object();
   choose_testers(read_tester_pool(request), request, seed, report);
-  return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return report.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace drover

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "drover/jobs/inference/request.h"
+#include "drover/jobs/inference/inference_config.h"
 #include "drover/workers/select/testing/testing_selector.h"
 
 namespace drover {

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include "drover/jobs/checkpoint/pretrained.h"
-#include "drover/jobs/train/weights_form.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/workers/nn/architecture.h"
 
 namespace drover {
 
-void inherit_model(const Flags& flags, Settings& given) {
-  const Config launch = flags.configure(given);
+Settings inherit_model(const Flags& flags, Settings& given) {
+  const TrainingConfig launch = training_flags().pick(given);
   const auto offer = [&](const char* flag, const std::string& value) {
     if (!value.empty() && flags.find(flag) != nullptr && !chosen(given, flag)) given[flag] = value;
   };
@@ -17,7 +17,8 @@ void inherit_model(const Flags& flags, Settings& given) {
       pretrained_manifest(launch.init_from, glance_at_checkpoint);
   if (!source || source->settings.contains("env") != (flags.find("env") != nullptr)) {
     offer("standardise", "no");  // The weights were trained on the data as the user has it.
-    return offer("weights", "dense");
+    offer("weights", "dense");
+    return {};
   }
 
   const Settings& stored = source->settings;
@@ -26,9 +27,7 @@ void inherit_model(const Flags& flags, Settings& given) {
   offer("model", launch.new_head ? with_any_outputs(model) : model);
   for (const char* flag : {"no-bias", "standardise", "bytes"}) offer(flag, setting(stored, flag));
   offer("reader-version", chosen(stored, "reader-version") ? stored.at("reader-version") : "1");
-  // A run that cannot have a table starts from the table's dense copy.
-  if (setting(stored, "weights") != "table" || table_is_possible(flags.configure(given)))
-    offer("weights", setting(stored, "weights"));
+  return stored;
 }
 
 void require_same_scaling(const Settings& given, const Settings& stored) {
@@ -43,11 +42,6 @@ void require_same_scaling(const Settings& given, const Settings& stored) {
       fmt::format("the checkpoint's weights need the data scaled as it was, with --standardise {}; "
                   "leave that flag out",
                   standardises(stored) ? "yes" : "no"));
-}
-
-void apply_dropout(const Flags& flags, Settings& settings) {
-  const Config config = flags.configure(settings);
-  if (config.dropout) settings["model"] = with_dropout(config.model, *config.dropout);
 }
 
 }  // namespace drover

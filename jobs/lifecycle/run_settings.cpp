@@ -7,10 +7,12 @@
 #include <ctime>
 
 #include "drover/jobs/checkpoint/job_array.h"
+#include "drover/jobs/checkpoint/pretrained.h"
 #include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/lifecycle/conflicts.h"
 #include "drover/jobs/lifecycle/fine_tuning.h"
 #include "drover/jobs/runtime/command_line.h"
-#include "drover/jobs/train/train_conflicts.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/workers/data/source.h"
 #include "drover/workers/data/synthetic.h"
 
@@ -35,8 +37,8 @@ void add_config_file(const Flags& flags, Settings& given) {
   given.merge(file);
 }
 
-void check_initial_weights(const Config& launch) {
-  const std::filesystem::path source = weakly_canonical(checkpoint_at(launch.init_from));
+void check_initial_weights(const JobConfig& launch, const std::filesystem::path& init_from) {
+  const std::filesystem::path source = weakly_canonical(checkpoint_at(init_from));
   if (!launch.out.empty() && !source.lexically_relative(weakly_canonical(absolute(launch.out)))
                                   .string()
                                   .starts_with("..")) {
@@ -62,7 +64,7 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
   if (given.contains("out")) given["out"] = expand_job_pattern(given["out"]);
   make_paths_absolute(flags, given);
 
-  const Config launch = flags.configure(given);
+  const JobConfig launch = job_config(flags, given);
   if (launch.resume && launch.overwrite) {
     throw InputError("--resume continues a run and --overwrite discards it; give only one");
   }
@@ -74,19 +76,20 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
   const std::optional<StoredRun> run =
       launch.resume ? RunFolder(launch.out).find_run(glance_at_checkpoint) : std::nullopt;
   const Settings stored = run ? run->manifest.settings : Settings();
+  Settings pretrained;
   if (run) {
     given.erase("init-from"), given.erase("new-head");  // It has been done.
     require_same_scaling(given, stored);
   } else if (given.contains("init-from")) {
-    check_initial_weights(launch);
-    inherit_model(flags, given);
+    check_initial_weights(launch, given.at("init-from"));
+    pretrained = inherit_model(flags, given);
   }
   if (!stored.empty() && stored.contains("env") != (flags.find("env") != nullptr)) {
     throw InputError(
         fmt::format("cannot resume {}: it is a run of drover {}; use that, or another --out",
                     printable(launch.out.string()), stored.contains("env") ? "impala" : "train"));
   }
-  return {given, stored};
+  return {given, stored, pretrained};
 }
 
 void make_paths_absolute(const Flags& flags, Settings& settings) {

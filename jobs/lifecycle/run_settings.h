@@ -8,8 +8,9 @@
 namespace drover {
 
 struct RunSettings {
-  Settings given;   ///< The command line, over any config file, with --out settled.
-  Settings stored;  ///< Of the checkpoint, if a run is resumed.
+  Settings given;       ///< The command line, over any config file, with --out settled.
+  Settings stored;      ///< Of the checkpoint, if a run is resumed.
+  Settings pretrained;  ///< Of the checkpoint, if a new run starts from one.
 };
 
 /// For a command that trains. It reads files, so call it on one rank.

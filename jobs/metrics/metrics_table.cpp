@@ -122,4 +122,11 @@ MetricsTable::Contents MetricsTable::read(const hdf5::Object& group) {
   return contents;
 }
 
+StoredMetrics read_tables(const hdf5::Object& group) {
+  StoredMetrics tables;
+  for (const std::string& name : group.members())
+    tables[name] = MetricsTable::read(group.open(name));
+  return tables;
+}
+
 }  // namespace drover

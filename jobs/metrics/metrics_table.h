@@ -76,4 +76,7 @@ class MetricsTable {
   std::vector<Row> rows_;
 };
 
+using StoredMetrics = std::map<std::string, MetricsTable::Contents>;
+StoredMetrics read_tables(const hdf5::Object& group);
+
 }  // namespace drover

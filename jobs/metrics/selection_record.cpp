@@ -6,7 +6,7 @@
 namespace drover {
 namespace {
 
-constexpr std::string_view kPrefix = "selector_";
+constexpr std::string_view kSelectorPrefix = "selector_";
 
 }  // namespace
 
@@ -38,15 +38,16 @@ std::map<std::string, double> Selected::row(std::map<std::string, double> when) 
 
 void store_selector_state(const Selector& selector, MetricsTable::Contents& control) {
   for (auto& [name, column] : selector.state())
-    control[std::string(kPrefix) + name] = std::move(column);
+    control[std::string(kSelectorPrefix) + name] = std::move(column);
 }
 
 SelectorState take_selector_state(MetricsTable::Contents& control) {
   SelectorState state;
   for (const auto& [name, column] : control) {
-    if (name.starts_with(kPrefix)) state[name.substr(kPrefix.size())] = column;
+    if (name.starts_with(kSelectorPrefix)) state[name.substr(kSelectorPrefix.size())] = column;
   }
-  std::erase_if(control, [&](const auto& entry) { return entry.first.starts_with(kPrefix); });
+  std::erase_if(control,
+                [&](const auto& entry) { return entry.first.starts_with(kSelectorPrefix); });
   return state;
 }
 

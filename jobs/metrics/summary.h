@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "drover/core/clock.h"
-#include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/core/error.h"
 #include "drover/jobs/metrics/bottleneck.h"
+#include "drover/jobs/metrics/lost_rank.h"
 #include "drover/jobs/metrics/metric.h"
 #include "drover/jobs/metrics/stragglers.h"
 #include "drover/optim/schedule.h"
@@ -86,6 +87,11 @@ struct Summary {
   Figures figures() const { return play ? play->figures() : quality.figures(); }
   /// One line.
   std::string json() const;
+};
+
+struct Outcome {
+  std::optional<Summary> summary;  ///< On rank 0, if training began.
+  std::optional<Error> error;      ///< On every rank, if the job failed.
 };
 
 }  // namespace drover

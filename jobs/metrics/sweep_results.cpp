@@ -11,7 +11,7 @@
 #include "drover/core/hdf5.h"
 #include "drover/core/text.h"
 #include "drover/jobs/runtime/command_line.h"
-#include "drover/jobs/sweep/sweep_flags.h"
+#include "drover/jobs/runtime/job.h"
 
 namespace drover {
 namespace {
@@ -23,7 +23,7 @@ std::string command_line_of(const SweepRecord& record, std::size_t trial) {
   std::string line =
       fmt::format("{} {}", shell_word(program_invocation_short_name), shell_word(record.command));
   for (const std::string& word :
-       write_command_line(trial_flags(record.command), record.flags_of(trial)))
+       write_command_line(training_jobs().at(record.command).flags(), record.flags_of(trial)))
     line.append(" ").append(shell_word(word));
   return line;
 }

@@ -11,8 +11,7 @@
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/metrics/bottleneck.h"
-#include "drover/jobs/train/train_conflicts.h"
-#include "drover/jobs/train/train_flags.h"
+#include "drover/jobs/runtime/job.h"
 
 namespace drover {
 namespace {
@@ -30,8 +29,8 @@ double total(std::span<const double> values) {
 bool could_use(const RunRecord& run, const std::string& flag, const std::string& value) {
   const Settings change{{flag, value}};
   try {
-    refuse_conflicts(change,
-                     train_flags().configure(train_flags().inherit(change, run.manifest.settings)));
+    const JobKind& job = training_jobs().at("train");
+    job.refuse_conflicts(change, job.flags().inherit(change, run.manifest.settings));
     return true;
   } catch (const InputError&) {
     return false;

@@ -8,11 +8,12 @@
 #include "drover/jobs/report/inspect.h"
 #include "drover/jobs/report/report.h"
 #include "drover/jobs/runtime/command_line.h"
+#include "drover/jobs/runtime/config.h"
 
 namespace drover {
 namespace {
 
-void any_text(Config& /*config*/, const Value& value) {
+void any_text(JobConfig& /*config*/, const Value& value) {
   value.text();
 }
 
@@ -45,11 +46,12 @@ std::vector<std::string> best_trials(const SweepRecord& record,
 }  // namespace
 
 const Flags& inspect_flags() {
-  static const Flags flags({{"Output",
-                             {{"csv", "TABLE", "",
-                               "Print this table of metrics as CSV instead: train, eval, workers, "
-                               "selection or rl; or a sweep's trials",
-                               any_text}}}});
+  static const FlagTable<JobConfig> flags{
+      {"Output",
+       {{"csv", "TABLE", "",
+         "Print this table of metrics as CSV instead: train, eval, workers, "
+         "selection or rl; or a sweep's trials",
+         any_text}}}};
   return flags;
 }
 
@@ -68,17 +70,15 @@ std::string inspect(const std::vector<std::string>& arguments, Console& console)
 }
 
 const Flags& report_flags() {
-  static const Flags flags(
-      {{"Output", {{"out", "FILE", "report.html", "The page to write, or to replace", any_text}}}});
+  static const FlagTable<JobConfig> flags{
+      {"Output", {{"out", "FILE", "report.html", "The page to write, or to replace", any_text}}}};
   return flags;
 }
 
 std::string report(const std::vector<std::string>& arguments, Console& console) {
   std::vector<std::string> paths;
   const std::filesystem::path page =
-      report_flags()
-          .configure(read_command_line(report_flags(), arguments, &paths))
-          .settings.at("out");
+      report_flags().with_defaults(read_command_line(report_flags(), arguments, &paths)).at("out");
   if (page.extension() != ".html" &&
       page.extension() != ".htm") {  // So that no slip replaces a run's file.
     Value("out", page.string()).refuse("a name that ends in .html");

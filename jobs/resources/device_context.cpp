@@ -10,7 +10,7 @@ namespace drover {
 namespace {
 
 /// The first member of each group that uses NCCL makes its id. Returns all ranks' ids.
-std::vector<std::string> share_nccl_ids(Node& node, Rendezvous& rendezvous, const Config& config,
+std::vector<std::string> share_nccl_ids(Node& node, Rendezvous& rendezvous, const JobConfig& config,
                                         bool makes_one) {
   std::string mine;
   if (makes_one) {
@@ -21,9 +21,9 @@ std::vector<std::string> share_nccl_ids(Node& node, Rendezvous& rendezvous, cons
 
 }  // namespace
 
-DeviceContext open_device(Node& node, Rendezvous& rendezvous, const Config& config,
+DeviceContext open_device(Node& node, Rendezvous& rendezvous, const JobConfig& config,
                           const Placement& placement, const Hardware& hardware,
-                          std::span<std::byte> window) {
+                          std::span<std::byte> window, bool replicated) {
   const Groups groups(hardware.groups);
   const std::optional<int> worker = placement.worker_of(node.rank());
   const bool uses_nccl = worker && hardware.nccl[groups.group_of(*worker)];
@@ -39,7 +39,7 @@ DeviceContext open_device(Node& node, Rendezvous& rendezvous, const Config& conf
   const auto members = static_cast<int>(ranks.size());
   const auto open_gpu = [&] {
     device_context.device = gpu_backend().open(hardware.gpus[*worker].uuid, config.gpu.math);
-    const bool replicated = config.consistency.sync == Sync::allreduce;
+
     if (!replicated || (members > 1 && !uses_nccl))
       device_context.pinned_window = device_context.device->pin(window);
     if (!uses_nccl) return;
@@ -59,15 +59,15 @@ DeviceContext open_device(Node& node, Rendezvous& rendezvous, const Config& conf
   return device_context;
 }
 
-DeviceContext open_lone_device(Node& node, Rendezvous& rendezvous, Config config,
+DeviceContext open_lone_device(Node& node, Rendezvous& rendezvous, const JobConfig& config,
                                const JobContext& context, const RankInfo& mine) {
-  config.groups.size = 1;
   const Placement placement = workers_only(node.size());
   const std::vector<RankInfo> rank_infos = gather_rank_info(rendezvous, mine, "loading");
   JobInfo job_info;
   if (node.rank() == 0) {
-    const Allotment allotment = allot_hardware(config, placement, node.transport().locations(),
-                                               rank_infos, context.unbinding_advice);
+    const Allotment allotment =
+        allot_hardware(config, {.size = 1}, placement, node.transport().locations(), rank_infos,
+                       context.unbinding_advice);
     for (const std::string& warning : allotment.warnings) context.console.warn(warning);
     for (const std::string& warning : pool_warnings(rank_infos)) context.console.warn(warning);
     job_info.hardware = allotment.hardware;

@@ -21,13 +21,13 @@ struct DeviceContext {
 };
 
 /// Every rank calls it, on its service thread; one that is not a worker gets an empty result.
-/// The window is pinned, unless NCCL or a lone replica keeps everything on the device.
-DeviceContext open_device(Node& node, Rendezvous& rendezvous, const Config& config,
+/// The window is pinned, unless NCCL or a lone `replicated` worker keeps everything on the device.
+DeviceContext open_device(Node& node, Rendezvous& rendezvous, const JobConfig& config,
                           const Placement& placement, const Hardware& hardware,
-                          std::span<std::byte> window);
+                          std::span<std::byte> window, bool replicated = false);
 
 /// Likewise for a job in which every rank computes by itself. It shares out the hardware first.
-DeviceContext open_lone_device(Node& node, Rendezvous& rendezvous, Config config,
+DeviceContext open_lone_device(Node& node, Rendezvous& rendezvous, const JobConfig& config,
                                const JobContext& context, const RankInfo& mine);
 
 }  // namespace drover

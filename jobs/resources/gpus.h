@@ -6,29 +6,12 @@
 #include <vector>
 
 #include "drover/core/gpu.h"
+#include "drover/jobs/runtime/config.h"
 #include "drover/ps/net/groups.h"
 #include "drover/ps/net/transport.h"
 
 // Who computes on which GPU, and who reduces with whom.
 namespace drover {
-
-enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
-
-struct GpuRequest {
-  DeviceChoice device = DeviceChoice::automatic;
-  Math math = Math::fp32;
-  std::optional<std::int64_t> workers_per_gpu;  ///< Unset for no limit.
-
-  /// For a table, whose step is mostly looking keys up on the host.
-  void prefer_cpu() {
-    if (device == DeviceChoice::automatic) device = DeviceChoice::cpu;
-  }
-};
-
-struct GroupRequest {
-  bool by_host = false;
-  std::optional<std::int64_t> size;  ///< With neither, each host's GPU workers are a group.
-};
 
 /// What one process can see.
 struct VisibleGpus {

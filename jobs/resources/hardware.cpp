@@ -7,8 +7,8 @@
 
 namespace drover {
 
-Allotment allot_hardware(const Config& config, const Placement& placement,
-                         const std::vector<Location>& ranks,
+Allotment allot_hardware(const JobConfig& config, const GroupRequest& groups,
+                         const Placement& placement, const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos,
                          const std::string& unbinding_advice) {
   std::vector<Machine> machines;
@@ -22,12 +22,10 @@ Allotment allot_hardware(const Config& config, const Placement& placement,
   GpuBinding binding = bind_gpus(workers, config.gpu);
   CoreShares cores =
       share_cores(placement, ranks, machines, binding.gpus, config.threads, unbinding_advice);
-  const bool everyone = config.consistency.sync == Sync::allreduce;
-  Allotment result{
-      {std::move(cores.threads), std::move(cores.own_cores), binding.gpus,
-       form_groups(workers, binding.gpus,
-                   everyone ? GroupRequest{.size = std::ssize(workers)} : config.groups)},
-      std::move(binding.notices)};
+
+  Allotment result{{std::move(cores.threads), std::move(cores.own_cores), binding.gpus,
+                    form_groups(workers, binding.gpus, groups)},
+                   std::move(binding.notices)};
 
   Hardware& hardware = result.hardware;
   if (cores.warning) result.warnings.push_back(*cores.warning);

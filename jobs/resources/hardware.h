@@ -14,9 +14,9 @@ struct Allotment {
   std::vector<std::string> warnings;
 };
 
-/// Shares out the cores and the GPUs, and forms the groups. `ranks` and `surveys` are by rank.
-Allotment allot_hardware(const Config& config, const Placement& placement,
-                         const std::vector<Location>& ranks,
+/// Shares out the cores and the GPUs, and forms the groups. `ranks` and `rank_infos` are by rank.
+Allotment allot_hardware(const JobConfig& config, const GroupRequest& groups,
+                         const Placement& placement, const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos,
                          const std::string& unbinding_advice);
 

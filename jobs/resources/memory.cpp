@@ -1,11 +1,14 @@
 #include "drover/jobs/resources/memory.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 #include <utility>
 
-#include "drover/jobs/resources/rank_info.h"
+#include "drover/core/text.h"
 
 namespace drover {
 
@@ -45,6 +48,36 @@ double share_memory(Node& node, Rendezvous& rendezvous, const std::vector<int>& 
   std::vector<double> shares;
   if (node.rank() == 0) shares = divide_memory(loaders, node.transport().locations(), machines);
   return share_numbers(rendezvous, shares).at(node.rank());
+}
+
+void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
+                  const std::vector<RankInfo>& rank_infos, std::string_view cause) {
+  std::map<int, double> on_host;
+  std::map<std::pair<int, std::string>, double> in_group;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    on_host[ranks[rank].host] += memory[rank];
+    in_group[{ranks[rank].host, rank_infos[rank].machine.cgroup.memory_group}] += memory[rank];
+  }
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const auto require = [&](double needed, double limit, std::string_view what,
+                             std::string_view cure) {
+      if (limit == 0 || needed <= limit) return;
+      // The needs are estimates, so the line asks for a good deal more.
+      const double mebibytes = 64 * std::ceil(2 * needed / (64 << 20));
+      throw InputError(fmt::format(
+          "the model is too large for memory: with {}, the job needs {} on {}, and {} {}; use a "
+          "smaller --model or --batch, {}",
+          cause, format_bytes(needed), printable(ranks[rank].host_name), what, format_bytes(limit),
+          fmt::format(fmt::runtime(cure), mebibytes)));
+    };
+    const Machine& machine = rank_infos[rank].machine;
+    require(on_host[ranks[rank].host], machine.free_memory, "its free memory is",
+            "or put fewer ranks on each host");
+    require(in_group[{ranks[rank].host, machine.cgroup.memory_group}], machine.cgroup.memory,
+            "its allocation is",
+            "put fewer ranks on each host, or ask for more: sbatch --mem={:.0f}M");
+    require(memory[rank], machine.address_space, "ulimit -v allows a rank", "or raise ulimit -v");
+  }
 }
 
 }  // namespace drover

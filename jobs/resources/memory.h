@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "drover/core/machine.h"
+#include "drover/jobs/resources/rank_info.h"
 #include "drover/ps/net/rendezvous.h"
 
 namespace drover {
@@ -20,5 +21,10 @@ std::vector<double> divide_memory(const std::vector<int>& loaders,
 /// This rank's part of that. Every rank calls it, on its service thread, before any loads.
 double share_memory(Node& node, Rendezvous& rendezvous, const std::vector<int>& loaders,
                     const Machine& mine);
+
+/// Refuses a job that would not fit a host, a control group or an address-space limit. `memory` is
+/// by rank, and `cause` says what takes it.
+void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
+                  const std::vector<RankInfo>& rank_infos, std::string_view cause);
 
 }  // namespace drover

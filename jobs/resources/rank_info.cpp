@@ -29,13 +29,14 @@ void from_json(const nlohmann::json& text, Schema& schema) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema, target, channels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inheritance, found, problem, split_by_contents)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inheritance, found, problem, split_by_contents, start)
 namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, machine, gpus, profiles, schema, data_memory, streams,
                                    fingerprint, client_rows, test_labels, spaces, warnings)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, hardware, problem, rows, client_rows, test_rows,
                                    imbalanced, fingerprint, validation_rows, train_targets,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "drover/core/machine.h"
 #include "drover/jobs/resources/gpus.h"
+#include "drover/jobs/runtime/config.h"
 #include "drover/jobs/runtime/console.h"
 #include "drover/optim/schedule.h"
 #include "drover/ps/net/rendezvous.h"
@@ -30,6 +32,7 @@ struct Inheritance {
   bool found = false;
   Problem problem;
   bool split_by_contents = false;
+  Progress start;
 };
 
 /// From each rank to rank 0.
@@ -57,9 +60,13 @@ struct Hardware {
   std::vector<GpuInfo> gpus;                ///< By worker; see GpuBinding.
   std::vector<Groups::Members> groups;
   std::vector<bool> nccl;  ///< By group.
+
+  int on_gpus() const {
+    return static_cast<int>(std::ssize(gpus) - std::ranges::count(gpus, "", &GpuInfo::uuid));
+  }
 };
 
-/// From rank 0 to all: with the Config, it is all that a rank needs to derive the Plan.
+/// From rank 0 to all: with the config, it is all that a rank needs to derive the Plan.
 struct JobInfo {
   Hardware hardware;
   Problem problem;

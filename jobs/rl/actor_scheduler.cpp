@@ -7,13 +7,11 @@ namespace drover {
 
 ActorScheduler::ActorScheduler(Node& node, const ImpalaPlan& plan, RlLogger& logger,
                                const SelectorState& state)
-    : node_(node), plan_(plan), logger_(logger), records_(plan.actors()) {
+    : node_(node), plan_(plan), records_(plan.actors()) {
   if (!plan.participation) return;
   const std::vector<ClientPrior> priors(
       plan.actors(), {.utility = static_cast<double>(plan.rollout.transitions())});
-  selector_ = make_selector(priors, plan.participation->selector);
-  if (state.contains("utility") && state.at("utility").size() == priors.size())
-    selector_->restore(state);
+  pool_.emplace(priors, plan.participation->selector, state, logger);
 }
 
 void ActorScheduler::begin() {
@@ -25,13 +23,11 @@ void ActorScheduler::begin() {
 }
 
 void ActorScheduler::call_one() {
-  std::vector<ClientId> available;
-  for (ClientId actor = 0; actor < plan_.actors(); ++actor) {
-    if (records_[actor].state == Record::State::resting) available.push_back(actor);
-  }
-  if (available.empty()) return;
-  const ClientId actor = selector_->select(available, 1).front();
-  records_[actor] = {Record::State::playing, selector_->round(), node_.clock().now(), 0, 0,
+  ParticipantPool& pool = pool_.value();
+  const std::vector<ClientId> chosen = pool.choose(1);
+  if (chosen.empty()) return;
+  const ClientId actor = chosen.front();
+  records_[actor] = {Record::State::playing, pool.round(), node_.clock().now(), 0, 0,
                      records_[actor].errors};
   node_.send(plan_.placement.actors[actor], wire::Play{plan_.report_period});
 }
@@ -40,7 +36,7 @@ void ActorScheduler::note(const wire::ActorReport& report) {
   Record& record = records_.at(report.actor);
   record.steps += report.steps;
   record.seconds += report.environment_seconds + report.inference_seconds + report.transfer_seconds;
-  if (!report.resting || !selector_) return;
+  if (!report.resting || !pool_) return;
 
   // The learners may not have come to its rollouts yet, and that is not its fault.
   const auto steps = static_cast<std::int64_t>(plan_.rollout.transitions());
@@ -50,8 +46,7 @@ void ActorScheduler::note(const wire::ActorReport& report) {
   const Seconds duration =
       record.seconds * static_cast<double>(steps) / static_cast<double>(record.steps);
   const auto actor = static_cast<int>(report.actor);
-  selector_->observe({actor, utility, duration, record.round});
-  logger_.note(Selected{record.round, actor, actor, utility, duration, true, selector_->pace()});
+  pool_->release({record.round, actor, actor, utility, duration, true, pool_->pace()});
   if (std::exchange(record.state, Record::State::resting) == Record::State::late) return;
   const Seconds turn = node_.clock().now() - record.called;
   usual_turn_ = usual_turn_ > 0 ? std::lerp(usual_turn_, turn, 0.1) : turn;
@@ -61,7 +56,7 @@ void ActorScheduler::note(const wire::ActorReport& report) {
 void ActorScheduler::replace_the_late() {
   constexpr Seconds kFirstPatience = 2;
   const Seconds now = node_.clock().now();
-  if (!selector_ || now < next_look_) return;
+  if (!pool_ || now < next_look_) return;
   next_look_ = now + plan_.report_period;
   for (Record& record : records_) {
     if (record.state != Record::State::playing ||
@@ -82,12 +77,13 @@ void ActorScheduler::note(std::span<const RlLogger::Lesson> lessons) {
 }
 
 void ActorScheduler::lose(int actor) {
+  if (pool_) pool_->set_free(actor, false);
   if (std::exchange(records_[actor].state, Record::State::lost) == Record::State::playing)
     call_one();
 }
 
 void ActorScheduler::save(Manifest& manifest) const {
-  if (selector_) store_selector_state(*selector_, manifest.control);
+  if (pool_) pool_->save(manifest);
 }
 
 }  // namespace drover

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "drover/jobs/lifecycle/participant_pool.h"
 #include "drover/jobs/rl/rl_logger.h"
 #include "drover/workers/select/utility.h"
 
@@ -23,9 +24,7 @@ class ActorScheduler {
   /// Gives away the places of those whose turns are taking far longer than usual.
   void replace_the_late();
   void lose(int actor);
-  bool rests(int actor) const {
-    return selector_ && records_[actor].state == Record::State::resting;
-  }
+  bool rests(int actor) const { return pool_ && records_[actor].state == Record::State::resting; }
   void save(Manifest& manifest) const;
 
  private:
@@ -42,8 +41,7 @@ class ActorScheduler {
 
   Node& node_;
   const ImpalaPlan& plan_;
-  RlLogger& logger_;
-  std::unique_ptr<Selector> selector_;
+  std::optional<ParticipantPool> pool_;  // Unless every actor plays all the time.
   std::vector<Record> records_;
   SquaredLosses latest_errors_;  // Anyone's.
   Seconds usual_turn_ = 0;

@@ -6,6 +6,7 @@
 
 #include "drover/core/random.h"
 #include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/rl/policy/policy.h"
 
 namespace drover {
@@ -28,7 +29,7 @@ Settings usual_for(const rl::Spaces& spaces) {
 }
 
 /// A step moves each output in proportion to the inputs that it has.
-double usual_lr(const Config& config, const rl::Spaces& spaces) {
+double usual_lr(const ImpalaConfig& config, const rl::Spaces& spaces) {
   if (spaces.frame.is_image) return 0.001;
   const Model model(rl::design_policy(config.model, spaces, config.bias));
   std::size_t widest = 64;
@@ -39,25 +40,10 @@ double usual_lr(const Config& config, const rl::Spaces& spaces) {
 
 }  // namespace
 
-rl::EnvironmentOptions environment_options(const Config& config, int actor, std::int64_t launch,
-                                           std::stop_token stop) {
-  const PlayRequest& play = config.play;
-  return {.name = play.environment,
-          .count = play.environments > 0            ? play.environments
-                   : play.environment == "cartpole" ? 32U
-                                                    : 8U,
-          .seed = stream_key(config.seed, Purpose::environment, actor, launch),
-          .frame_size = play.frame_size,
-          .arguments = play.arguments,
-          .python = play.python,
-          .patience = config.stall_timeout,
-          .stop = std::move(stop)};
-}
-
-Config suit_to(const Config& config, const rl::Spaces& spaces) {
+ImpalaConfig suit_to(const ImpalaConfig& config, const rl::Spaces& spaces) {
   Settings usual = usual_for(spaces);
   usual["entropy-cost"] = spaces.discrete() ? "0.01" : "0";
-  usual["envs-per-actor"] = std::to_string(environment_options(config, 0, 0, {}).count);
+  usual["envs-per-actor"] = std::to_string(environment_options(config, config.env, 0, 0, {}).count);
   if (spaces.stack > 1) usual["frame-size"] = std::to_string(spaces.frame.width);
   if (config.steps) usual.erase("env-steps");
 

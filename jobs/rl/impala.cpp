@@ -7,85 +7,62 @@
 #include <memory>
 #include <utility>
 
-#include "drover/core/scheduling.h"
 #include "drover/jobs/checkpoint/sameness.h"
 #include "drover/jobs/resources/device_context.h"
-#include "drover/jobs/rl/defaults.h"
+#include "drover/jobs/resources/memory.h"
 #include "drover/jobs/rl/impala_coordinator.h"
-#include "drover/jobs/train/footprint.h"
+#include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/ps/server/dense_store.h"
 #include "drover/ps/server/server.h"
 
 namespace drover {
 namespace {
 
-/// One rank's way through the job. It runs on the service thread, and hands whatever is slow to
-/// tasks.
-class ImpalaJob {
+class ImpalaJob final : public TrainingJob {
  public:
-  ImpalaJob(Node& node, const Config& config, const JobContext& context)
-      : node_(node),
+  ImpalaJob(Node& node, const ImpalaConfig& config, const JobContext& context)
+      : TrainingJob(node, config, context, RlPlacement(config, node.size()).learning, kStarting),
         config_(config),
-        console_(context.console),
-        resources_(context.resources),
-        folder_(config.out),
-        run_context_{node, console_, folder_, node.clock().now(), context.rungs},
-        rendezvous_(node, config.stall_timeout),
-        placement_(config, node.size()),
-        learner_(placement_.learning.worker_of(node.rank())),
-        actor_(placement_.actor_of(node.rank())),
+        roles_(config, node.size()),
+        actor_(roles_.actor_of(node.rank())),
         on_failure_(node.stop_token(), [this] { retired_.request_stop(); }) {}
 
-  void run(std::optional<Summary>& summary) {
-    JobInfo job_info;
-    if (leads())
-      node_.run({[&] { job_info.start = open_run(); }}, config_.stall_timeout,
-                "reading the checkpoint");
-    job_info = share_job_info(rendezvous_, job_info);
-
-    RankInfo mine;
-    node_.run({[&] { mine = prepare(job_info.start); }}, config_.worker_patience(),
-              "starting its environments");
-    const std::vector<RankInfo> rank_infos =
-        gather_rank_info(rendezvous_, mine, "starting its environments");
-    if (leads()) node_.run({[&] { establish(job_info, rank_infos); }});
-    const ImpalaPlan plan(config_, placement_, share_job_info(rendezvous_, job_info));
-    if (!config_.dry_run) play_roles(plan, summary);
-  }
-
  private:
-  bool leads() const { return node_.rank() == 0; }
+  static constexpr std::string_view kStarting = "starting its environments";
 
-  Progress open_run() {
-    stored_ = claim_run(run_context_, config_);
-    return stored_ ? stored_->manifest.progress : Progress();
+  RankInfo prepare(const Inheritance& inheritance) override {
+    start_ = inheritance.start;
+    RankInfo mine;
+    node_.run({[&] { mine = start_environments(); }}, config_.worker_patience(), kStarting);
+    return mine;
   }
 
-  RankInfo prepare(Progress start) {
-    RankInfo info{resources_.confine(probe_machine())};
-    if (learner_) info.gpus = resources_.confine(find_gpus(config_.gpu.device));
+  RankInfo start_environments() {
+    RankInfo info{context_.resources.confine(probe_machine())};
+    if (worker_) info.gpus = own_gpus();
     if (!actor_) return info;
     environments_ = rl::make_environments(
-        environment_options(config_, *actor_, start.steps, retired_.get_token()));
+        environment_options(config_, config_.env, *actor_, start_.steps, retired_.get_token()));
     info.spaces = environments_->spaces();
     return info;
   }
 
-  /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
-  void establish(JobInfo& job_info, const std::vector<RankInfo>& rank_infos) {
+  JobInfo establish(const std::vector<RankInfo>& rank_infos) override {
+    JobInfo job_info{.start = start_};
     const std::vector<Location>& ranks = node_.transport().locations();
-    job_info.spaces = rank_infos[placement_.actors.front()].spaces;
-    for (const int rank : placement_.actors) {
+    job_info.spaces = rank_infos[roles_.actors.front()].spaces;
+    for (const int rank : roles_.actors) {
       if (rank_infos[rank].spaces == job_info.spaces) continue;
       throw InputError(fmt::format(
           "the environment has {} on {}, but {} on {}; install the same one on every host",
-          job_info.spaces.describe(), node_.transport().describe(placement_.actors.front()),
+          job_info.spaces.describe(), node_.transport().describe(roles_.actors.front()),
           rank_infos[rank].spaces.describe(), node_.transport().describe(rank)));
     }
-    const Allotment allotment = allot_learners(config_, placement_, ranks, rank_infos);
+    const Allotment allotment = allot_learners(config_, roles_, ranks, rank_infos);
     job_info.hardware = allotment.hardware;
 
-    const ImpalaPlan plan(config_, placement_, job_info);
+    const ImpalaPlan plan(config_, roles_, job_info);
     if (stored_) require_same_run(stored_->manifest, plan);
     std::vector<double> memory;
     while (std::ssize(memory) < node_.size())
@@ -96,12 +73,13 @@ class ImpalaJob {
                     counted(static_cast<std::int64_t>(plan.model.parameter_count()), "parameter"),
                     plan.config.batch, plan.rollout.steps));
 
-    console_.say(plan.banner(ranks, allotment.notices));
-    for (const std::string& warning : allotment.warnings) console_.warn(warning);
+    context_.console.say(plan.banner(ranks, allotment.notices));
+    for (const std::string& warning : allotment.warnings) context_.console.warn(warning);
     if (stored_) warn_of_other_arguments(stored_->manifest.settings);
     if (stored_)
-      console_.say(fmt::format("resuming at step {}, with new episodes",
-                               format_count(job_info.start.steps)));
+      context_.console.say(fmt::format("resuming at step {}, with new episodes",
+                                       format_count(job_info.start.steps)));
+    return job_info;
   }
 
   /// They may be meant, as in a curriculum.
@@ -111,7 +89,7 @@ class ImpalaJob {
       return nlohmann::json::parse(text.empty() ? "{}" : text, nullptr, false);
     };
     if (arguments(stored) == arguments(config_.settings)) return;
-    console_.warn(fmt::format(
+    context_.console.warn(fmt::format(
         "the run was trained with --env-args {}, and goes on with {}; its mean return and best.h5 "
         "will mix the two, unless you start another --out with --init-from",
         printable(arguments(stored).dump()), printable(arguments(config_.settings).dump())));
@@ -120,7 +98,7 @@ class ImpalaJob {
   static void require_same_run(const Manifest& stored, const ImpalaPlan& plan) {
     const Sameness same(plan.config.out);
     const Manifest now = plan.manifest();
-    same.require("environment", setting(stored.settings, "env"), plan.config.play.environment);
+    same.require("environment", setting(stored.settings, "env"), plan.config.env.name);
     same.require("environment", "one with " + stored.spaces, "one with " + now.spaces);
     same.require("model", stored.model.torch, now.model.torch);
     same.require_optimizer(stored, plan.learning.optimizer.name, now.state_names);
@@ -135,28 +113,26 @@ class ImpalaJob {
             node_, DenseStore::Options{shard, plan.sharding, {{.name = "sgd"}}, readers}));
   }
 
-  void play_roles(const ImpalaPlan& plan, std::optional<Summary>& summary) {
-    const ScopedAffinity affinity(learner_ ? plan.job_info.hardware.own_cores[*learner_]
-                                           : std::vector<int>());
-    const ScopedPromptWakeUps prompt;
-    const std::size_t learners_floats = learner_ ? 2 * plan.sharding.size() : 0;
+  void play(JobInfo job_info) override {
+    const ImpalaPlan plan(config_, roles_, std::move(job_info));
+    const std::size_t learners_floats = worker_ ? 2 * plan.sharding.size() : 0;
     const std::span<std::byte> bytes =
         node_.open_window(sizeof(float) * (learners_floats + (actor_ ? plan.sharding.size() : 0)));
     const std::span<float> window(reinterpret_cast<float*>(bytes.data()),
                                   bytes.size() / sizeof(float));
 
-    const std::optional<int> shard = placement_.learning.shard_of(node_.rank());
+    const std::optional<int> shard = placement_.shard_of(node_.rank());
     const std::unique_ptr<Server> server = shard ? make_server(plan, *shard) : nullptr;
     DeviceContext device_context =
-        open_device(node_, rendezvous_, plan.config, placement_.learning, plan.job_info.hardware,
+        open_device(node_, rendezvous_, plan.config, placement_, plan.job_info.hardware,
                     bytes.first(sizeof(float) * learners_floats));
 
-    std::vector<std::function<void()>> tasks;
+    Tasks tasks;
     std::optional<rl::Learner> learner;
-    if (learner_) {
+    if (worker_) {
       Collective* group = device_context.group.get();
       learner.emplace(node_, *device_context.device, window.first(learners_floats),
-                      std::move(device_context.group), plan.learner(*learner_));
+                      std::move(device_context.group), plan.learner(*worker_));
       tasks.emplace_back([&, group] {
         learner->run();
         if (group != nullptr) group->close();
@@ -170,43 +146,42 @@ class ImpalaJob {
                     std::move(options));
       tasks.emplace_back([&] { actor->run(); });
     }
-    rendezvous_.gather({}, "allocating memory");
-
-    if (leads()) {
-      StartingPoint start;
-      node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
-                "reading the checkpoint");
-      ImpalaCoordinator coordinator(run_context_, plan, std::move(start));
-      if (!placement_.learners_act()) node_.can_spare(placement_.actors);
-      coordinate(node_, coordinator, tasks, config_.stall_timeout, summary);
-    } else {
-      run_in_open_folder(node_, std::move(tasks));
-    }
-    rendezvous_.gather({}, "ending its environments");  // Until here, an actor may be pulling.
-    rendezvous_.broadcast({});
+    run_roles({std::move(tasks), roles_.learners_act() ? std::vector<int>() : roles_.actors,
+               [&] { return find_starting_point(plan, stored_); },
+               [&](StartingPoint start) {
+                 return std::make_unique<ImpalaCoordinator>(run_context_, plan, std::move(start));
+               },
+               "ending its environments"});
   }
 
-  Node& node_;
-  const Config& config_;
-  Console& console_;
-  ResourceShare resources_;
-  RunFolder folder_;
-  RunContext run_context_;
-  Rendezvous rendezvous_;
-  RlPlacement placement_;
-  std::optional<int> learner_;
+  const ImpalaConfig& config_;
+  RlPlacement roles_;
+  Progress start_;
   std::optional<int> actor_;
   std::stop_source retired_;  // Ends a wait for the environments.
   std::stop_callback<std::function<void()>> on_failure_;
   std::unique_ptr<rl::Environments> environments_;
-  std::optional<StoredRun> stored_;  // On rank 0, of the run that is resumed.
 };
 
 }  // namespace
 
-Outcome impala(Transport& transport, Clock& clock, const Config& config,
+Outcome impala(Transport& transport, Clock& clock, const ImpalaConfig& config,
                const JobContext& context) {
   return run_job<ImpalaJob>(transport, clock, config, context);
+}
+
+JobKind impala_job() {
+  return {
+      "Train a policy by reinforcement learning",
+      "--env NAME [FLAGS]",
+      []() -> const Flags& { return impala_flags(); },
+      read_impala_settings,
+      [](const Settings& given, const Settings& settings) {
+        refuse_impala_conflicts(given, impala_flags().configure(settings));
+      },
+      [](Transport& transport, Clock& clock, const Settings& settings, const JobContext& context) {
+        return impala(transport, clock, impala_flags().configure(settings), context);
+      }};
 }
 
 }  // namespace drover

@@ -42,7 +42,7 @@ void ImpalaCoordinator::open_folder() {
 
 Summary ImpalaCoordinator::run() {
   load_learners();
-  logger_.begin();
+  logger_.resume();
   checkpoints_.restart_timer();
   std::optional<Status> status = reason_to_stop();
   if (!status) scheduler_.begin();
@@ -57,7 +57,7 @@ Summary ImpalaCoordinator::run() {
   node_.send(plan_.placement.learners().front(), wire::Halt{});
   retired_ = true;
   while (learners_halted_ < plan_.learners() || snapshot_due_) listen();
-  logger_.end();
+  logger_.pause();
   ask_for_snapshot();
   while (snapshot_due_) listen();
   for (const int rank : plan_.placement.learners()) node_.send(rank, wire::Release{});
@@ -80,7 +80,7 @@ void ImpalaCoordinator::load_learners() {
 
 std::optional<Status> ImpalaCoordinator::reason_to_stop() {
   if (breakage_) return Status::failed;
-  if (config_.play.target_return && logger_.settled_return() >= config_.play.target_return)
+  if (config_.target_return && logger_.settled_return() >= config_.target_return)
     return Status::target_reached;
   if (logger_.progress().steps >= plan_.last_step) return Status::completed;
   if (checkpoints_.out_of_time() || !passes_review()) return Status::interrupted;
@@ -208,7 +208,7 @@ Summary ImpalaCoordinator::summarise(Status status) const {
 }
 
 Summary ImpalaCoordinator::record_failure(const Error& error) {
-  logger_.end();
+  logger_.pause();
   return checkpoints_.record_failure(summarise(Status::failed), error);
 }
 

@@ -4,7 +4,9 @@
 
 #include "drover/jobs/checkpoint/checkpoint_manager.h"
 #include "drover/jobs/checkpoint/starting_point.h"
+#include "drover/jobs/lifecycle/training_job.h"
 #include "drover/jobs/rl/actor_scheduler.h"
+#include "drover/jobs/rl/impala_config.h"
 #include "drover/jobs/rl/rl_logger.h"
 
 namespace drover {
@@ -13,14 +15,14 @@ namespace drover {
 StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<StoredRun>& run);
 
 /// Directs IMPALA from rank 0: hears the reports, saves the first learner's replica, and decides to
-/// stop. Nothing pauses for it. Make it on the service thread, and hand it to `coordinate`.
-class ImpalaCoordinator {
+/// stop. Nothing pauses for it.
+class ImpalaCoordinator final : public Coordinator {
  public:
   ImpalaCoordinator(const RunContext& run_context, const ImpalaPlan& plan, StartingPoint start);
 
-  void open_folder();
-  Summary run();
-  Summary record_failure(const Error& error);
+  void open_folder() override;
+  Summary run() override;
+  Summary record_failure(const Error& error) override;
 
  private:
   void load_learners();
@@ -36,7 +38,7 @@ class ImpalaCoordinator {
 
   Node& node_;
   const ImpalaPlan& plan_;
-  const Config& config_;
+  const ImpalaConfig& config_;
   Console& console_;
   Rungs rungs_;
   StartingPoint start_;

@@ -14,7 +14,7 @@
 namespace drover {
 namespace {
 
-std::optional<Participation> plan_participation(const Config& config, std::size_t actors) {
+std::optional<Participation> plan_participation(const ImpalaConfig& config, std::size_t actors) {
   if (!config.selection.takes_turns()) return std::nullopt;
   return Participation(config.selection, Sync::async, config.seed, actors, actors);
 }
@@ -30,8 +30,8 @@ double rollouts_in_batch(const ImpalaPlan& plan) {
 
 /// An actor's share of the queue, and one more to play meanwhile.
 std::size_t plan_credits(const ImpalaPlan& plan) {
-  return 1 + std::llround(std::ceil(plan.config.play.queue * rollouts_in_batch(plan) /
-                                    playing_at_once(plan)));
+  return 1 + std::llround(
+                 std::ceil(plan.config.queue * rollouts_in_batch(plan) / playing_at_once(plan)));
 }
 
 /// Well above the lag of a full queue, so that only a slow actor's rollouts are dropped.
@@ -44,7 +44,7 @@ std::int64_t usual_max_lag(const ImpalaPlan& plan) {
 std::int64_t plan_last_step(const ImpalaPlan& plan) {
   constexpr std::int64_t kFar = std::int64_t{1} << 62U;
   const Progress start = plan.job_info.start;
-  const std::optional<std::int64_t> env_steps = plan.config.play.env_steps;
+  const std::optional<std::int64_t> env_steps = plan.config.env_steps;
   const std::int64_t left = std::max<std::int64_t>(0, env_steps.value_or(0) - start.samples);
   return std::min(plan.config.steps.value_or(kFar),
                   env_steps ? start.steps + ceil_div(left, plan.steps_per_update) : kFar);
@@ -84,23 +84,23 @@ std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& rank
 
 }  // namespace
 
-ImpalaPlan::ImpalaPlan(const Config& asked, RlPlacement roles, JobInfo found)
+ImpalaPlan::ImpalaPlan(const ImpalaConfig& asked, RlPlacement roles, JobInfo found)
     : job_info(std::move(found)),
       config(suit_to(asked, job_info.spaces)),
       placement(std::move(roles)),
       model(rl::design_policy(config.model, job_info.spaces, config.bias)),
       sharding(model.size(), placement.learning.servers),
-      rollout{job_info.spaces, config.play.environments, config.play.unroll},
+      rollout{job_info.spaces, config.env.count, config.unroll},
       participation(plan_participation(config, placement.actors.size())),
       steps_per_update(learners() * config.batch * static_cast<std::int64_t>(rollout.steps)),
       credits(plan_credits(*this)),
-      max_lag(config.play.max_lag.value_or(usual_max_lag(*this))),
+      max_lag(config.max_lag.value_or(usual_max_lag(*this))),
       last_step(plan_last_step(*this)),
       learning{config.optimizer,
                {config.lr.value(),
                 config.decay.value(),
                 config.warmup.value(),
-                {last_step, config.play.env_steps.value_or(0)}},
+                {last_step, config.env_steps.value_or(0)}},
                config.clip_norm},
       report_period(0.02 * std::max(1.0, actors() / 64.0)) {
   for (const Slowdown& spell : config.slowdowns) {
@@ -111,29 +111,28 @@ ImpalaPlan::ImpalaPlan(const Config& asked, RlPlacement roles, JobInfo found)
 }
 
 rl::Learner::Options ImpalaPlan::learner(int number) const {
-  const PlayRequest& play = config.play;
   const auto real = [](double x) { return static_cast<float>(x); };
-  rl::RewardShaping rewards{.scale = real(play.reward_scale)};
-  if (play.reward_clip > 0) rewards.clip = real(play.reward_clip);
-  return {
-      .number = number,
-      .learner_ranks = placement.learners(),
-      .actor_ranks = placement.actors,
-      .rollout = rollout,
-      .batch = static_cast<std::size_t>(config.batch),
-      .credits = credits,
-      .max_lag = max_lag,
-      .architecture = model.architecture(),
-      .objective = {{real(play.gamma), real(play.rho_bar), real(play.c_bar), real(play.rho_bar)},
-                    real(play.baseline_cost),
-                    real(play.entropy_cost)},
-      .rewards = rewards,
-      .learning = learning,
-      .sharding = sharding,
-      .last_step = last_step,
-      .report_period = report_period,
-      .patience = config.worker_patience(),
-      .slowdown = play.learner_slowdown};
+  rl::RewardShaping rewards{.scale = real(config.reward_scale)};
+  if (config.reward_clip > 0) rewards.clip = real(config.reward_clip);
+  return {.number = number,
+          .learner_ranks = placement.learners(),
+          .actor_ranks = placement.actors,
+          .rollout = rollout,
+          .batch = static_cast<std::size_t>(config.batch),
+          .credits = credits,
+          .max_lag = max_lag,
+          .architecture = model.architecture(),
+          .objective = {{real(config.gamma), real(config.rho_bar), real(config.c_bar),
+                         real(config.rho_bar)},
+                        real(config.baseline_cost),
+                        real(config.entropy_cost)},
+          .rewards = rewards,
+          .learning = learning,
+          .sharding = sharding,
+          .last_step = last_step,
+          .report_period = report_period,
+          .patience = config.worker_patience(),
+          .slowdown = config.learner_slowdown};
 }
 
 rl::Actor::Options ImpalaPlan::actor(int number) const {
@@ -190,8 +189,7 @@ std::string ImpalaPlan::banner(const std::vector<Location>& ranks,
   for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
   if (learners() > 1)
     text += fmt::format("reduces  with {}\n", job_info.hardware.nccl.front() ? "NCCL" : "MPI");
-  text += fmt::format("env      {}; {}\n", printable(config.play.environment),
-                      job_info.spaces.describe());
+  text += fmt::format("env      {}; {}\n", printable(config.env.name), job_info.spaces.describe());
   text += fmt::format("rollouts {} of {} on each actor, in {}; dropped past a lag of {}\n",
                       counted(static_cast<std::int64_t>(rollout.steps), "step"),
                       counted(static_cast<std::int64_t>(rollout.trajectories), "environment"),

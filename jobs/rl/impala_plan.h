@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/rl/impala_config.h"
 #include "drover/jobs/rl/rl_placement.h"
 #include "drover/rl/algorithms/impala/actor.h"
 #include "drover/rl/algorithms/impala/learner.h"
@@ -13,10 +14,10 @@ namespace drover {
 
 /// An IMPALA job with nothing left open. Every rank derives the same one.
 struct ImpalaPlan {
-  ImpalaPlan(const Config& asked, RlPlacement roles, JobInfo found);
+  ImpalaPlan(const ImpalaConfig& asked, RlPlacement roles, JobInfo found);
 
   JobInfo job_info;
-  Config config;  ///< With the defaults that suit the environment.
+  ImpalaConfig config;  ///< With the defaults that suit the environment.
   RlPlacement placement;
   Model model;
   Sharding sharding;

@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "drover/jobs/metrics/selection_record.h"
+#include "drover/jobs/metrics/metrics_logger.h"
 #include "drover/jobs/metrics/summary.h"
 #include "drover/jobs/rl/impala_plan.h"
 
 namespace drover {
 
-/// Turns what actors and learners report into the tables of metrics and the lines on the console.
-class RlLogger {
+/// The metrics of reinforcement learning.
+class RlLogger final : public MetricsLogger {
  public:
   using Lesson = wire::LearnerReport::Lesson;
 
@@ -25,22 +25,16 @@ class RlLogger {
   RlLogger(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
            const StoredMetrics& metrics);
 
-  /// Training time runs between these two.
-  void begin();
-  void end();
-
   void note(const wire::ActorReport& report, std::span<const rl::Episode> episodes);
   void note(const wire::LearnerReport& report, std::span<const Lesson> lessons);
-  void note(const Selected& selected);
 
-  Progress progress() const { return progress_; }
   std::optional<double> mean_return() const;
   /// The same, once there have been enough episodes to trust it.
   std::optional<double> settled_return() const;
 
   /// Ends the rows that are open, and fills in what a resumed run goes on from.
   void save(Manifest& manifest);
-  const std::vector<MetricsTable>& tables() const { return tables_; }
+
   /// All but the status, the wall time and the bottleneck.
   Summary summary() const;
   static Metric metric() { return {"mean_return"}; }
@@ -48,34 +42,18 @@ class RlLogger {
   TimeSpent time_spent() const;
 
  private:
-  /// Reports added up, by the columns that they go to.
-  using Sums = std::map<std::string, double>;
-
-  Seconds train_seconds() const;
-  Sums when() const;
-  void close_row();
-  void close_actor_rows();
-  void show_progress();
+  Row position() const override { return {{"env_steps", real(progress().samples)}}; }
+  void append_row(Row row, Progress from) override;
+  void append_worker_rows() override;
+  void show_rate();
   double total(const std::string& column) const;
 
   const ImpalaPlan& plan_;
-  Clock& clock_;
-  Console& console_;
-  std::vector<MetricsTable> tables_;
   boost::circular_buffer<double> returns_;
-
-  Progress progress_;
-  Seconds launch_seconds_;
-  Seconds began_ = kNever;
-  Seconds ended_ = kNever;
-
-  Sums row_;
+  Row row_;  // These two are reports added up, by the columns that they go to.
+  std::vector<Row> actor_rows_;
   TimeSpent actors_time_;  // These two are of this launch.
   std::vector<TimeSpent> learners_time_;
-  Progress row_start_;
-  Seconds row_start_seconds_;
-  std::vector<Sums> actor_rows_;
-  Seconds actor_rows_start_;
   int tenths_shown_ = 0;
 };
 

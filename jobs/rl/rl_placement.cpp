@@ -16,8 +16,8 @@ std::vector<int> ranks_from(int first, int end) {
 
 }  // namespace
 
-RlPlacement::RlPlacement(const Config& config, int ranks) {
-  const int learners = config.play.learners;
+RlPlacement::RlPlacement(const ImpalaConfig& config, int ranks) {
+  const int learners = config.learners;
   const std::int64_t servers = config.servers.count.value_or(0);
   if (learners + servers > ranks) {
     throw InputError(
@@ -42,11 +42,11 @@ std::optional<int> RlPlacement::actor_of(int rank) const {
   return rank - actors.front();
 }
 
-Allotment allot_learners(Config config, const RlPlacement& placement,
+Allotment allot_learners(const ImpalaConfig& config, const RlPlacement& placement,
                          const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos) {
-  config.consistency.sync = Sync::allreduce;
-  Allotment allotment = allot_hardware(config, placement.learning, ranks, rank_infos, {});
+  Allotment allotment = allot_hardware(config, {.size = std::ssize(placement.learners())},
+                                       placement.learning, ranks, rank_infos, {});
   for (const int learner : placement.learners()) {
     if (!allotment.hardware.gpus[learner].uuid.empty()) continue;
     allotment.hardware.own_cores[learner].clear();

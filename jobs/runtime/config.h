@@ -4,121 +4,112 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "drover/core/clock.h"
-#include "drover/jobs/inference/request.h"
-#include "drover/jobs/resources/gpus.h"
-#include "drover/jobs/rl/request.h"
+#include "drover/core/gpu.h"
 #include "drover/jobs/runtime/console.h"
 #include "drover/jobs/runtime/participation.h"
 #include "drover/jobs/runtime/placement.h"
 #include "drover/jobs/runtime/settings.h"
-#include "drover/optim/compression.h"
 #include "drover/optim/schedule.h"
 #include "drover/optim/update.h"
-#include "drover/ps/server/consistency.h"
-#include "drover/workers/data/problem.h"
 #include "drover/workers/data/source.h"
 #include "drover/workers/slowdown.h"
 
 namespace drover {
 
-enum class Weights : std::uint8_t { automatic, dense, table };
+// What the user asked for, in the parts that several commands have. Each command's own config
+// extends some of these. The tables of flags hold the meanings and the defaults.
 
-/// A worker's own steps between its pushes.
-struct LocalSteps {
-  std::int64_t count = 1;  ///< At first, if it adapts.
-  bool adaptive = false;
-  std::optional<double> server_lr;
-  double proximal = 0;
+enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
 
-  /// Whether a push is how far those steps went, rather than a gradient.
-  bool any() const { return count > 1 || server_lr || proximal > 0; }
+struct GpuRequest {
+  DeviceChoice device = DeviceChoice::automatic;
+  Math math = Math::fp32;
+  std::optional<std::int64_t> workers_per_gpu;  ///< Unset for no limit.
+
+  /// For a table, whose step is mostly looking keys up on the host.
+  void prefer_cpu() {
+    if (device == DeviceChoice::automatic) device = DeviceChoice::cpu;
+  }
 };
 
-struct SweepRequest {
-  std::vector<std::string> grids;
-  std::vector<std::string> samples;
-  std::int64_t draws = 1;
-  double reduction = 0;  ///< 0 for no halving.
-  double first_rung = 0;
-  int ranks_per_trial = 1;
+struct GroupRequest {
+  bool by_host = false;
+  std::optional<std::int64_t> size;  ///< With neither, each host's GPU workers are a group.
 };
 
-/// What the user asked for. The flags' table holds the meanings and the defaults; what is left
-/// unset here depends on the data, and is settled in the Plan.
-struct Config {
+/// Of every command that runs on ranks.
+struct JobConfig {
+  std::uint64_t seed = 0;
+  GpuRequest gpu;
+  std::optional<int> threads;
+  bool shared_memory = true;
+  bool tolerate_failures = false;
+  Seconds timeout = 0;
+  Seconds stall_timeout = 0;
+  std::optional<Seconds> max_time;
+  std::optional<Seconds> stop_before;
+
+  std::filesystem::path out;
+  bool resume = false;
+  bool overwrite = false;
+  bool dry_run = false;
+  ProgressStyle progress = ProgressStyle::automatic;
+
+  Settings settings;  ///< All of the command's flags, as text.
+
+  bool chose(std::string_view flag) const { return chosen(settings, flag); }
+  /// The coordinator knows better who is late, so its deadline comes before a worker's.
+  Seconds worker_patience() const { return 1.5 * stall_timeout; }
+  /// Fills in what follows from several flags. A config that has such fields hides it.
+  void derive() {}
+};
+
+struct DataConfig {
   Source data;
-  Source test;
-  Source validation;
+};
+
+struct SelectionConfig {
+  SelectionRequest selection;
+  std::vector<Slowdown> slowdowns;
+};
+
+struct EnvironmentRequest {
+  std::string name;
+  std::string arguments;
+  std::string python;
+  std::optional<std::size_t> frame_size;
+  std::size_t count = 0;  ///< For each actor.
+};
+
+struct EnvironmentConfig {
+  EnvironmentRequest env;
+};
+
+/// Of every command that trains a model and keeps a run folder.
+struct TrainingConfig : JobConfig, SelectionConfig {
   std::string model;
-  Goal goal = Goal::automatic;
   bool bias = true;
-  Weights weights = Weights::automatic;
-  std::optional<double> dropout;
-  std::vector<std::string> frozen;
+  std::filesystem::path init_from;
   bool new_head = false;
 
-  std::string algorithm;
   OptimizerOptions optimizer;
   std::optional<double> lr;
   std::optional<Decay> decay;
   std::optional<std::int64_t> warmup;
   double clip_norm = 0;
   std::int64_t batch = 0;
-  std::uint64_t seed = 0;
-  LocalSteps local;
-
-  std::optional<double> epochs;
   std::optional<std::int64_t> steps;
-  std::optional<double> target_accuracy;
-  std::optional<double> target_loss;
-  std::string metric;  ///< Empty for the usual one.
-  std::optional<std::int64_t> patience;
-  std::optional<Seconds> max_time;
-  std::optional<Seconds> stop_before;
-
-  std::filesystem::path checkpoint;  ///< These three are for evaluate and select.
-  std::optional<Split> split;
-  TestingRequest testing;
-  bool probabilities = false;  ///< For predict.
-
-  PlayRequest play;
-  SweepRequest sweep;
-
   ServerRequest servers;
-  Consistency consistency;
-  std::optional<double> lookahead;
-  Compression compression;
-  std::optional<double> max_server_memory;
-  GroupRequest groups;
-  SelectionRequest selection;
-  std::vector<Slowdown> slowdowns;
-  GpuRequest gpu;
-  bool shared_memory = true;
-  bool tolerate_failures = false;
-  std::optional<int> threads;
-  Seconds timeout = 0;
-  Seconds stall_timeout = 0;
 
-  std::filesystem::path out;
-  std::filesystem::path init_from;
-  bool resume = false;
-  bool overwrite = false;
-  bool dry_run = false;
   Seconds checkpoint_every = 0;
   std::size_t keep_checkpoints = 1;
-  std::optional<double> eval_every;
   std::int64_t max_metric_rows = 0;
   bool tensorboard = false;
-  ProgressStyle progress = ProgressStyle::automatic;
 
-  Settings settings;  ///< All of the above, as text.
-
-  bool chose(std::string_view flag) const { return chosen(settings, flag); }
-
-  /// The coordinator knows better who is late, so its deadline comes before a worker's.
-  Seconds worker_patience() const { return 1.5 * stall_timeout; }
+  void derive() { selection.partition.seed = seed; }
 };
 
 }  // namespace drover

@@ -11,11 +11,6 @@
 namespace drover {
 namespace {
 
-void apply(const Flag& flag, std::string_view text, Config& config) {
-  if (text == "auto" && flag.fallback == "auto") return;
-  flag.apply(config, Value(flag.name, text));
-}
-
 std::optional<Seconds> parse_duration(std::string_view text) {
   if (text.find(':') == std::string_view::npos) return parse_real(text);
   const std::vector<std::string> days_and_time = split(text, '-');
@@ -140,22 +135,17 @@ const Flag& Flags::at(std::string_view name) const {
 }
 
 void Flags::check(std::string_view name, std::string_view text) const {
-  Config scratch;
-  apply(at(name), text, scratch);
+  const Flag& flag = at(name);
+  if (!flag.leaves_unset(text)) flag.check(Value(name, text));
 }
 
-Config Flags::configure(Settings settings) const {
+Settings Flags::with_defaults(Settings settings) const {
   for (const FlagGroup& group : groups_) {
     for (const Flag& flag : group.flags) {
       if (!flag.fallback.empty()) settings.emplace(flag.name, flag.fallback);
     }
   }
-  Config config;
-  for (const auto& [name, text] : settings) apply(at(name), text, config);
-  config.selection.partition.seed = config.seed;
-  if (config.goal != Goal::automatic) config.data.goal = config.goal;
-  config.settings = std::move(settings);
-  return config;
+  return settings;
 }
 
 Settings Flags::inherit(Settings given, const Settings& stored) const {

@@ -1,13 +1,20 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "drover/jobs/runtime/config.h"
+#include "drover/core/clock.h"
+#include "drover/core/error.h"
+#include "drover/core/registry.h"
+#include "drover/core/text.h"
+#include "drover/jobs/runtime/settings.h"
 
 namespace drover {
 
@@ -59,12 +66,13 @@ enum class OnResume : std::uint8_t {
 struct Flag {
   std::string name;
   std::string hint;      ///< The value's name in --help; empty for a switch.
-  std::string fallback;  ///< The default. Empty or "auto" leaves the Config's field unset.
+  std::string fallback;  ///< The default. Empty or "auto" leaves the config's field unset.
   std::string help;
-  void (*apply)(Config& config, const Value& value);
   OnResume on_resume = OnResume::kept;
   bool repeats = false;  ///< Its values are then the lines of its setting.
+  std::function<void(const Value&)> check;
 
+  bool leaves_unset(std::string_view text) const { return text == "auto" && fallback == "auto"; }
   /// To follow its help.
   std::string default_note() const {
     return hint.empty() || fallback.empty() ? "" : " [default: " + fallback + "]";
@@ -76,7 +84,7 @@ struct FlagGroup {
   std::vector<Flag> flags;
 };
 
-/// One subcommand's flags: the source of its parser, its help and its stored settings.
+/// One command's flags: the source of its parser, its help and its stored settings.
 class Flags {
  public:
   explicit Flags(std::vector<FlagGroup> groups) : groups_(std::move(groups)) {}
@@ -88,13 +96,103 @@ class Flags {
 
   /// Checks one value.
   void check(std::string_view name, std::string_view text) const;
-  /// Applies `settings` over the defaults.
-  Config configure(Settings settings) const;
+  Settings with_defaults(Settings settings) const;
   /// Adds to `given` what a resumed run keeps of `stored`.
   Settings inherit(Settings given, const Settings& stored) const;
 
  private:
   std::vector<FlagGroup> groups_;
 };
+
+/// A flag as it is declared, with what it sets. It also serves any config that extends this one.
+template <class Config>
+struct FlagOf {
+  std::string name, hint, fallback, help;
+  std::function<void(Config& config, const Value& value)> apply;
+  OnResume on_resume = OnResume::kept;
+  bool repeats = false;
+
+  template <std::derived_from<Config> Wider>
+  operator FlagOf<Wider>() const {  // NOLINT(google-explicit-constructor)
+    return {name, hint, fallback, help, apply, on_resume, repeats};
+  }
+};
+
+template <class Config>
+struct FlagGroupOf {
+  std::string title;
+  std::vector<FlagOf<Config>> flags;
+
+  template <std::derived_from<Config> Wider>
+  operator FlagGroupOf<Wider>() const {  // NOLINT(google-explicit-constructor)
+    return {title, {flags.begin(), flags.end()}};
+  }
+};
+
+/// Flags that fill in a `Config`.
+template <class Config>
+class FlagTable : public Flags {
+ public:
+  FlagTable(std::initializer_list<FlagGroupOf<Config>> groups) : Flags(describe(groups)) {
+    for (const FlagGroupOf<Config>& group : groups) {
+      for (const FlagOf<Config>& flag : group.flags) declared_.emplace(flag.name, flag);
+    }
+  }
+
+  /// Applies `settings` over the defaults.
+  Config configure(const Settings& settings) const {
+    for (const auto& [name, text] : settings) at(name);
+    return pick(with_defaults(settings));
+  }
+
+  /// Applies those of another command's settings that are among these flags.
+  Config pick(Settings settings) const {
+    Config config;
+    for (const auto& [name, text] : settings) {
+      const Flag* flag = find(name);
+      if (flag != nullptr && !flag->leaves_unset(text))
+        declared_.at(name).apply(config, Value(name, text));
+    }
+    config.settings = std::move(settings);
+    config.derive();
+    return config;
+  }
+
+  /// One of them for another table, perhaps in other words.
+  FlagOf<Config> borrow(const std::string& name, std::string help = "") const {
+    FlagOf<Config> flag = declared_.at(name);
+    if (!help.empty()) flag.help = std::move(help);
+    return flag;
+  }
+
+ private:
+  static std::vector<FlagGroup> describe(std::initializer_list<FlagGroupOf<Config>> groups) {
+    std::vector<FlagGroup> described;
+    for (const FlagGroupOf<Config>& group : groups) {
+      described.push_back({group.title});
+      for (const FlagOf<Config>& flag : group.flags) {
+        const auto check = [apply = flag.apply](const Value& value) {
+          Config scratch;
+          apply(scratch, value);
+        };
+        described.back().flags.push_back(
+            {flag.name, flag.hint, flag.fallback, flag.help, flag.on_resume, flag.repeats, check});
+      }
+    }
+    return described;
+  }
+
+  std::map<std::string, FlagOf<Config>> declared_;
+};
+
+/// For the tables, which are long.
+using V = const Value&;
+inline constexpr OnResume kGoal = OnResume::kept_as_goal;
+inline constexpr OnResume kLaunch = OnResume::forgotten;
+
+/// For flags that cannot go together.
+inline void refuse_if(bool conflict, std::string_view message) {
+  if (conflict) throw InputError(std::string(message));
+}
 
 }  // namespace drover

@@ -1,33 +1,32 @@
 #pragma once
 
-#include <optional>
+#include <string>
+#include <vector>
 
-#include "drover/jobs/metrics/summary.h"
-#include "drover/jobs/runtime/config.h"
+#include "drover/core/registry.h"
+#include "drover/jobs/runtime/flags.h"
 #include "drover/jobs/runtime/job_context.h"
-#include "drover/ps/net/node.h"
 
 namespace drover {
 
-struct Outcome {
-  std::optional<Summary> summary;  ///< On rank 0, if training began.
-  std::optional<Error> error;      ///< On every rank, if the job failed.
+struct Outcome;
+
+/// A kind of job that trains. Each is a command, and can be a sweep's trial.
+struct JobKind {
+  std::string_view purpose;
+  std::string_view usage;
+  const Flags& (*flags)();
+  /// With those of a run that is resumed. It reads files, so call it on one rank.
+  Settings (*read_settings)(const std::vector<std::string>& arguments);
+  /// `given` are the user's own, among all the `settings`.
+  void (*refuse_conflicts)(const Settings& given, const Settings& settings);
+  /// One rank's part. Every rank calls it with the same settings. The transport is closed on
+  /// return, unless the error is a lost rank; the caller must then end the other processes.
+  Outcome (*run)(Transport& transport, Clock& clock, const Settings& settings,
+                 const JobContext& context);
 };
 
-/// Runs one rank's part in a job that trains. Every rank calls it with the same Config. The
-/// transport is closed on return, unless the error is a lost rank; the caller must then end the
-/// other processes.
-template <class Job>
-Outcome run_job(Transport& transport, Clock& clock, const Config& config,
-                const JobContext& context) {
-  Node node(transport, clock,
-            {config.timeout, context.interrupted, context.abandon, context.errand});
-  Outcome outcome;
-  outcome.error = node.conduct([&] { Job(node, config, context).run(outcome.summary); });
-  if (outcome.error && outcome.summary && outcome.summary->status == Status::failed) {
-    outcome.error = Error(outcome.summary->error, outcome.error->kind());  // Names the checkpoint.
-  }
-  return outcome;
-}
+/// The program lists them, in cli/commands.cpp.
+const Registry<JobKind>& training_jobs();
 
 }  // namespace drover

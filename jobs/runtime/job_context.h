@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <functional>
 #include <string>
 
@@ -10,8 +11,6 @@
 #include "drover/ps/net/node.h"
 
 namespace drover {
-
-class DataShardCache;
 
 /// What the program around a job lends it.
 struct JobContext {
@@ -24,7 +23,7 @@ struct JobContext {
   NodeOptions::Errand errand;
   ResourceShare resources;
   Rungs rungs;
-  DataShardCache* cache = nullptr;
+  std::any* cache = nullptr;  ///< What a trial keeps for this rank's next one.
 };
 
 }  // namespace drover

@@ -6,7 +6,6 @@
 
 #include "drover/core/machine.h"
 #include "drover/core/range.h"
-#include "drover/jobs/resources/gpus.h"
 
 namespace drover {
 
@@ -38,11 +37,6 @@ struct ResourceShare {
     machine.cgroup.memory /= static_cast<double>(memory_cgroup.count);
     machine.cgroup.cores /= static_cast<double>(cores.count);
     return machine;
-  }
-
-  VisibleGpus confine(VisibleGpus info) const {
-    info.visible = gpus.part_of(info.visible);
-    return info;
   }
 };
 

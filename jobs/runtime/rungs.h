@@ -4,9 +4,9 @@
 #include <functional>
 #include <vector>
 
-#include "drover/jobs/metrics/summary.h"
-
 namespace drover {
+
+struct Summary;
 
 /// Points on a run's way at which it must be allowed to go on. One that is not ends as if it had
 /// been interrupted.

@@ -5,9 +5,7 @@
 namespace drover {
 namespace {
 
-using V = const Value&;
-
-void set_partition(Config& c, V v) {
+void set_partition(SelectionConfig& c, V v) {
   Partition& partition = c.selection.partition;
   if (const std::optional<Value> concentration = v.after("dirichlet:")) {
     partition.kind = Partition::Kind::dirichlet;
@@ -21,7 +19,7 @@ void set_partition(Config& c, V v) {
   }
 }
 
-void set_slowdowns(Config& c, V v) {
+void set_slowdowns(SelectionConfig& c, V v) {
   for (const std::string& item : split(v.text(), ',')) {
     const std::vector<std::string> what_and_when = split(item, '@');
     const std::vector<std::string> what = split(what_and_when[0], ':');
@@ -46,7 +44,7 @@ void set_slowdowns(Config& c, V v) {
 }
 
 template <class Field, class Given>
-void turn(Config& c, Field OortOptions::*knob, Given value) {
+void turn(SelectionConfig& c, Field OortOptions::*knob, Given value) {
   c.selection.knobs.emplace_back([=](OortOptions& options) { options.*knob = value; });
 }
 
@@ -59,21 +57,21 @@ const Registry<Criterion>& criteria() {
 
 }  // namespace
 
-FlagGroup selection_flags() {
+FlagGroupOf<SelectionConfig> selection_flags() {
   return {
       "Who trains",
       {{"select", "NAME", "auto",
         format_list(selectors().names()) +
             "; auto is oort with --participants or --clients, and otherwise all",
-        [](Config& c, V v) {
+        [](SelectionConfig& c, V v) {
           v.choice(selectors());
           c.selection.selector = v.text();
         }},
        {"participants", "K", "auto",
         "Who count in a round, or train at once; auto is half of them, and at most 50 clients",
-        [](Config& c, V v) { c.selection.participants = v.integer(1); }},
+        [](SelectionConfig& c, V v) { c.selection.participants = v.integer(1); }},
        {"overcommit", "X", "auto", "Under bsp, choose X times as many, and cancel the late: 1.3",
-        [](Config& c, V v) { c.selection.overcommit = v.at_least(1); }},
+        [](SelectionConfig& c, V v) { c.selection.overcommit = v.at_least(1); }},
        {"partition", "HOW", "iid",
         "How rows are divided: iid; dirichlet:A, in which a smaller A skews the classes more; or "
         "files, one of a glob for each",
@@ -81,61 +79,61 @@ FlagGroup selection_flags() {
        {"clients", "N", "",
         "Divide the rows among N logical clients, which take turns on the workers and on a virtual "
         "clock",
-        [](Config& c, V v) { c.selection.partition.clients = v.integer(1, 10'000'000); }},
+        [](SelectionConfig& c, V v) { c.selection.partition.clients = v.integer(1, 10'000'000); }},
        {"client-profiles", "PATH", "",
         "A CSV file of their ms_per_sample and bandwidth, in bytes a second; otherwise those are "
         "drawn",
-        [](Config& c, V v) { c.selection.profiles = v.text(); }},
+        [](SelectionConfig& c, V v) { c.selection.profiles = v.text(); }},
        {"slowdown", "W:F,...", "",
         "For experiments, worker W sleeps F - 1 times each step's CPU time; W:F@10-60 does so "
         "between those seconds",
         set_slowdowns, OnResume::forgotten}}};
 }
 
-FlagGroup oort_flags() {
+FlagGroupOf<SelectionConfig> oort_flags() {
   using O = OortOptions;
   return {
       "Oort (where two defaults are given, the second is for a pool of over 64)",
       {{"oort-criterion", "NAME", "auto", "Judge by both, or by speed or utility alone: both",
-        [](Config& c, V v) { turn(c, &O::criterion, v.choice(criteria())); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::criterion, v.choice(criteria())); }},
        {"oort-exploration-factor", "X", "auto",
         "The share of a round for those not yet tried, at first: 0.9",
-        [](Config& c, V v) { turn(c, &O::exploration_factor, v.fraction()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::exploration_factor, v.fraction()); }},
        {"oort-exploration-decay", "X", "auto", "Its factor for each round: 0.98 or 0.9",
-        [](Config& c, V v) { turn(c, &O::exploration_decay, v.fraction()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::exploration_decay, v.fraction()); }},
        {"oort-exploration-min", "X", "auto", "Its floor: 0.3 or 0.1",
-        [](Config& c, V v) { turn(c, &O::exploration_min, v.fraction()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::exploration_min, v.fraction()); }},
        {"oort-explore-by-chance", "on|off", "auto",
         "A share of less than one participant is a chance of one: on",
-        [](Config& c, V v) { turn(c, &O::explore_by_chance, v.boolean()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::explore_by_chance, v.boolean()); }},
        {"oort-sample-window", "X", "auto",
         "Each one tried is drawn from this many of the most promising: 5 or 2",
-        [](Config& c, V v) { turn(c, &O::sample_window, v.at_least(1)); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::sample_window, v.at_least(1)); }},
        {"oort-round-threshold", "X", "auto",
         "The percentile of durations above which they are penalised, at first: 30 or 20",
-        [](Config& c, V v) { turn(c, &O::round_threshold, v.non_negative()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::round_threshold, v.non_negative()); }},
        {"oort-round-penalty", "X", "auto", "The penalty's exponent: 2",
-        [](Config& c, V v) { turn(c, &O::round_penalty, v.non_negative()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::round_penalty, v.non_negative()); }},
        {"oort-pacer-step", "N", "auto",
         "Rounds between changes of that percentile: 20, times K without bsp",
-        [](Config& c, V v) { turn(c, &O::pacer_step, v.integer(1)); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::pacer_step, v.integer(1)); }},
        {"oort-pacer-delta", "X", "auto", "The size of a change: 5, or 0 with --partition iid",
-        [](Config& c, V v) { turn(c, &O::pacer_delta, v.non_negative()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::pacer_delta, v.non_negative()); }},
        {"oort-clip-bound", "X", "auto", "The quantile at which utilities are clipped: 0.9",
-        [](Config& c, V v) { turn(c, &O::clip_bound, v.fraction()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::clip_bound, v.fraction()); }},
        {"oort-cut-off-util", "X", "auto",
         "Draw from all whose scores are within this factor of the first runner-up's: 0.95 or 0.7",
-        [](Config& c, V v) { turn(c, &O::cut_off_util, v.fraction()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::cut_off_util, v.fraction()); }},
        {"oort-pool-factor", "X", "auto", "And from more than this many for each place: 1 or 5",
-        [](Config& c, V v) { turn(c, &O::pool_factor, v.at_least(1)); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::pool_factor, v.at_least(1)); }},
        {"oort-blacklist-rounds", "N", "auto",
         "Leave out those chosen more often than this: -1, for never",
-        [](Config& c, V v) { turn(c, &O::blacklist_rounds, v.integer(-1)); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::blacklist_rounds, v.integer(-1)); }},
        {"oort-blacklist-max-len", "X", "auto", "The largest share that is left out: 0.3",
-        [](Config& c, V v) { turn(c, &O::blacklist_max_len, v.fraction()); }},
+        [](SelectionConfig& c, V v) { turn(c, &O::blacklist_max_len, v.fraction()); }},
        {"oort-max-idle", "N", "auto",
         "Choose whoever is unheard for this many rounds: 50, times K without bsp; or 0, for never",
-        [](Config& c, V v) { turn(c, &O::max_idle, v.integer(0)); }}}};
+        [](SelectionConfig& c, V v) { turn(c, &O::max_idle, v.integer(0)); }}}};
 }
 
 }  // namespace drover

@@ -6,7 +6,7 @@
 
 namespace drover::wire {
 
-// Between a sweep's director, on rank 0, and its groups. These travel on the sweep's own Node, and
+// Between a sweep's scheduler, on rank 0, and its groups. These travel on the sweep's own Node, and
 // never on a trial's.
 
 /// To each rank of a group. The payload is the trial's flags.

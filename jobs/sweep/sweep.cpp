@@ -3,16 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <any>
 #include <fstream>
 #include <numeric>
 
 #include "drover/core/text.h"
 #include "drover/core/topology.h"
 #include "drover/jobs/resources/cores.h"
+#include "drover/jobs/resources/rank_info.h"
 #include "drover/jobs/sweep/protocol.h"
 #include "drover/jobs/sweep/sweep_flags.h"
 #include "drover/jobs/sweep/trial_scheduler.h"
-#include "drover/jobs/train/data_shard.h"
 #include "drover/ps/net/rendezvous.h"
 
 namespace drover {
@@ -39,12 +40,12 @@ RankGroups group_ranks(const std::vector<Location>& ranks, int size) {
 /// One rank's way through a sweep. While it is in a trial, that trial's Node serves the sweep's.
 class Sweep final : Role {
  public:
-  Sweep(Node& node, const Config& config, const JobContext& context, TrialRunner& runner)
+  Sweep(Node& node, const SweepConfig& config, const JobContext& context, TrialRunner& runner)
       : node_(node),
         config_(config),
         context_(context),
         runner_(runner),
-        groups_(group_ranks(node.transport().locations(), config.sweep.ranks_per_trial)),
+        groups_(group_ranks(node.transport().locations(), config.ranks_per_trial)),
         rendezvous_(node, kNever),
         hosting_(node, Channel::worker, *this) {
     while (std::ranges::count(groups_[group_], node.rank()) == 0) ++group_;
@@ -203,7 +204,7 @@ class Sweep final : Role {
   }
 
   Node& node_;
-  const Config& config_;
+  const SweepConfig& config_;
   const JobContext& context_;
   TrialRunner& runner_;
   RankGroups groups_;
@@ -211,7 +212,7 @@ class Sweep final : Role {
   std::optional<TrialScheduler> scheduler_;  // On rank 0.
   SweepRecord rules_;                        // Without its trials.
   ResourceShare resources_;
-  DataShardCache cache_;
+  std::any cache_;
   std::optional<std::pair<std::size_t, Settings>> next_;
   bool ended_ = false;
   std::atomic<bool> goes_on_ = false;
@@ -222,7 +223,7 @@ class Sweep final : Role {
 
 }  // namespace
 
-SweepOutcome sweep(Transport& transport, Clock& clock, const Config& config,
+SweepOutcome sweep(Transport& transport, Clock& clock, const SweepConfig& config,
                    const std::vector<std::string>& arguments, const JobContext& context,
                    TrialRunner& runner) {
   const Seconds deadline = clock.now() + config.max_time.value_or(kNever);

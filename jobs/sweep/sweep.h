@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/metrics/summary.h"
 #include "drover/jobs/runtime/job.h"
 #include "drover/jobs/runtime/job_context.h"
+#include "drover/jobs/sweep/sweep_config.h"
 #include "drover/ps/net/transport.h"
 
 namespace drover {
@@ -33,7 +34,7 @@ struct SweepOutcome {
 };
 
 /// Runs one rank's part in a sweep. `arguments` are the whole command's.
-SweepOutcome sweep(Transport& transport, Clock& clock, const Config& config,
+SweepOutcome sweep(Transport& transport, Clock& clock, const SweepConfig& config,
                    const std::vector<std::string>& arguments, const JobContext& context,
                    TrialRunner& runner);
 

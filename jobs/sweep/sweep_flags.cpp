@@ -5,25 +5,30 @@
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/job_array.h"
 #include "drover/jobs/lifecycle/run_settings.h"
-#include "drover/jobs/rl/impala_flags.h"
 #include "drover/jobs/runtime/command_line.h"
+#include "drover/jobs/runtime/job.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/jobs/sweep/search.h"
-#include "drover/jobs/train/train_flags.h"
 
 namespace drover {
 namespace {
 
-using V = const Value&;
-
-void set_metric(Config& c, V v) {
+void set_metric(SweepConfig& c, V v) {
   c.metric = find_metric(v.text()).value_or("");
   if (c.metric.empty()) v.refuse(format_list(metric_names()));
 }
 
-void set_halving(Config& c, V v) {
-  c.sweep.reduction = v.is("off") ? 0 : parse_real(v.text()).value_or(-1);
-  if (!v.is("off") && !(c.sweep.reduction >= 1.1 && c.sweep.reduction <= 1000))
+void set_halving(SweepConfig& c, V v) {
+  c.reduction = v.is("off") ? 0 : parse_real(v.text()).value_or(-1);
+  if (!v.is("off") && !(c.reduction >= 1.1 && c.reduction <= 1000))
     v.refuse("a factor from 1.1 to 1,000, or off");
+}
+
+const Flags& trial_flags(std::string_view command) {
+  if (training_jobs().contains(command)) return training_jobs().at(command).flags();
+  throw InputError(
+      "end the sweep's flags with --, and then give train or impala with the flags that all trials "
+      "share");
 }
 
 /// Refuses flags that the sweep sets itself, or cannot honour.
@@ -37,11 +42,11 @@ void check_trial_flags(const Settings& flags) {
         "a sweep cannot go on without a rank; leave --tolerate-failures out, and --resume it");
 }
 
-std::vector<double> rungs_of(const SweepRequest& request) {
+std::vector<double> rungs_of(const SweepConfig& config) {
   std::vector<double> rungs;
   // One near the end would save little.
-  for (double share = request.first_rung; request.reduction > 0 && (rungs.empty() || share <= 0.6);
-       share *= request.reduction)
+  for (double share = config.first_rung; config.reduction > 0 && (rungs.empty() || share <= 0.6);
+       share *= config.reduction)
     rungs.push_back(share);
   return rungs;
 }
@@ -62,62 +67,51 @@ void share_metric(const std::string& asked, SweepRecord& record) {
 
 }  // namespace
 
-const Flags& sweep_flags() {
-  static const Flags flags(
-      {{"What to try",
-        {{"grid", "FLAG=A,B,...", "",
-          "Every combination of these values; it may be repeated. Semicolons can stand for the "
-          "commas",
-          [](Config& c, V v) { c.sweep.grids = split(v.text(), '\n'); }, OnResume::kept, true},
-         {"sample", "FLAG=RANGE", "",
-          "A value drawn for each trial, from uniform:LOW:HIGH, log:LOW:HIGH, int:LOW:HIGH, "
-          "logint:LOW:HIGH or a list; it may be repeated",
-          [](Config& c, V v) { c.sweep.samples = split(v.text(), '\n'); }, OnResume::kept, true},
-         {"trials", "N", "", "Draws, for each point of any grid; --sample requires it",
-          [](Config& c, V v) { c.sweep.draws = v.integer(1, Search::kMostTrials); }},
-         as_in_training("seed", "For the draws")}},
-       {"How to judge",
-        {{"metric", "NAME", "auto",
-          "What ranks the trials, and chooses each one's best.h5; auto is that of train or impala",
-          set_metric},
-         {"halving", "X", "3",
-          "At each rung, only the best 1/X of the settings so far go on; off runs all to their end",
-          set_halving},
-         {"first-rung", "SHARE", "0.1", "Of a trial's length; each later rung is X times as far",
-          [](Config& c, V v) {
-            if ((c.sweep.first_rung = v.below_one()) < 1e-4) v.refuse("at least 0.0001");
-          }}}},
-       {"Ranks and output",
-        {{"ranks-per-trial", "N", "1",
-          "Ranks form groups of this many, and an idle group takes the next trial",
-          [](Config& c, V v) {
-            c.sweep.ranks_per_trial = static_cast<int>(v.integer(1, 1 << 20));
-          }},
-         as_in_training("max-time", "Of the whole sweep, which --resume then continues"),
-         as_in_training("stop-before"),
-         as_in_training("timeout"),
-         as_in_training("out",
-                        "The sweep's folder, which holds a run folder for each trial; auto is "
-                        "runs/DATE-TIME-PID"),
-         as_in_training("resume", "Continue --out, or start afresh if it holds no sweep"),
-         as_in_training("overwrite", "Replace the sweep in --out"),
-         as_in_training("dry-run", "List the trials, and stop")}}});
+const FlagTable<SweepConfig>& sweep_flags() {
+  static const FlagTable<SweepConfig> flags{
+      {"What to try",
+       {{"grid", "FLAG=A,B,...", "",
+         "Every combination of these values; it may be repeated. Semicolons can stand for the "
+         "commas",
+         [](SweepConfig& c, V v) { c.grids = split(v.text(), '\n'); }, OnResume::kept, true},
+        {"sample", "FLAG=RANGE", "",
+         "A value drawn for each trial, from uniform:LOW:HIGH, log:LOW:HIGH, int:LOW:HIGH, "
+         "logint:LOW:HIGH or a list; it may be repeated",
+         [](SweepConfig& c, V v) { c.samples = split(v.text(), '\n'); }, OnResume::kept, true},
+        {"trials", "N", "", "Draws, for each point of any grid; --sample requires it",
+         [](SweepConfig& c, V v) { c.draws = v.integer(1, Search::kMostTrials); }},
+        job_flag("seed", "For the draws")}},
+      {"How to judge",
+       {{"metric", "NAME", "auto",
+         "What ranks the trials, and chooses each one's best.h5; auto is that of train or impala",
+         set_metric},
+        {"halving", "X", "3",
+         "At each rung, only the best 1/X of the settings so far go on; off runs all to their end",
+         set_halving},
+        {"first-rung", "SHARE", "0.1", "Of a trial's length; each later rung is X times as far",
+         [](SweepConfig& c, V v) {
+           if ((c.first_rung = v.below_one()) < 1e-4) v.refuse("at least 0.0001");
+         }}}},
+      {"Ranks and output",
+       {{"ranks-per-trial", "N", "1",
+         "Ranks form groups of this many, and an idle group takes the next trial",
+         [](SweepConfig& c, V v) { c.ranks_per_trial = static_cast<int>(v.integer(1, 1 << 20)); }},
+        job_flag("max-time", "Of the whole sweep, which --resume then continues"),
+        job_flag("stop-before"),
+        job_flag("timeout"),
+        job_flag("out",
+                 "The sweep's folder, which holds a run folder for each trial; auto is "
+                 "runs/DATE-TIME-PID"),
+        job_flag("resume", "Continue --out, or start afresh if it holds no sweep"),
+        job_flag("overwrite", "Replace the sweep in --out"),
+        job_flag("dry-run", "List the trials, and stop")}}};
   return flags;
-}
-
-const Flags& trial_flags(std::string_view command) {
-  if (command == "train") return train_flags();
-  if (command == "impala") return impala_flags();
-  throw InputError(
-      "end the sweep's flags with --, and then give train or impala with the flags that all trials "
-      "share");
 }
 
 Settings read_sweep_settings(const std::vector<std::string>& arguments) {
   const std::vector<std::string> own(arguments.begin(), std::ranges::find(arguments, "--"));
-  if (std::ranges::count(own, "train") + std::ranges::count(own, "impala") > 0 &&
-      own.size() == arguments.size())
-    trial_flags("");
+  const auto is_job = [](const std::string& word) { return training_jobs().contains(word); };
+  if (std::ranges::any_of(own, is_job) && own.size() == arguments.size()) trial_flags("");
   Settings given = read_command_line(sweep_flags(), own);
   if (given.contains("resume") && given.contains("overwrite"))
     throw InputError("--resume continues a sweep and --overwrite discards it; give only one");
@@ -129,10 +123,9 @@ Settings read_sweep_settings(const std::vector<std::string>& arguments) {
   return given;
 }
 
-std::optional<SweepRecord> plan_sweep(const Config& config,
+std::optional<SweepRecord> plan_sweep(const SweepConfig& config,
                                       const std::vector<std::string>& arguments) {
-  const SweepRequest& request = config.sweep;
-  const bool searches = !request.grids.empty() || !request.samples.empty();
+  const bool searches = !config.grids.empty() || !config.samples.empty();
   const auto dashes = std::ranges::find(arguments, "--");
   if (config.resume && !searches && dashes == arguments.end()) return std::nullopt;
   if (!searches)
@@ -140,8 +133,8 @@ std::optional<SweepRecord> plan_sweep(const Config& config,
         "say what to try, as in --grid lr=0.1,0.01 or --sample lr=log:1e-4:1e-1 --trials 20");
 
   SweepRecord record{.command = arguments.end() - dashes > 1 ? dashes[1] : "",
-                     .reduction = request.reduction,
-                     .rungs = rungs_of(request)};
+                     .reduction = config.reduction,
+                     .rungs = rungs_of(config)};
   const Flags& flags = trial_flags(record.command);
   const auto settled = [&](Settings settings) {
     check_trial_flags(settings);
@@ -153,7 +146,7 @@ std::optional<SweepRecord> plan_sweep(const Config& config,
   record.common = settled(read_command_line(flags, {dashes + 2, arguments.end()}));
   if (const auto stored = config.resume ? SweepRecord::read(config.out) : std::nullopt)
     record.seeds_share_draws = stored->seeds_share_draws;
-  const Search search{request.grids, request.samples, request.draws, config.seed,
+  const Search search{config.grids, config.samples, config.draws, config.seed,
                       record.seeds_share_draws};
   for (const Settings& own : search.trials(flags)) record.trials.push_back({settled(own)});
   share_metric(config.metric, record);

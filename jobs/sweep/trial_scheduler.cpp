@@ -38,7 +38,7 @@ bool continues(const SweepRecord& asked, const SweepRecord& stored) {
 
 }  // namespace
 
-TrialScheduler::TrialScheduler(Node& node, Console& console, const Config& config,
+TrialScheduler::TrialScheduler(Node& node, Console& console, const SweepConfig& config,
                                std::optional<SweepRecord> asked,
                                std::vector<std::vector<int>> groups)
     : node_(node),

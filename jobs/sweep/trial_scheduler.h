@@ -9,10 +9,10 @@
 #include "drover/core/background.h"
 #include "drover/jobs/checkpoint/out_folder.h"
 #include "drover/jobs/metrics/sweep_record.h"
-#include "drover/jobs/runtime/config.h"
 #include "drover/jobs/runtime/console.h"
 #include "drover/jobs/sweep/asha.h"
 #include "drover/jobs/sweep/protocol.h"
+#include "drover/jobs/sweep/sweep_config.h"
 #include "drover/ps/net/node.h"
 
 namespace drover {
@@ -28,7 +28,7 @@ class TrialScheduler final : public Role {
   };
 
   /// Claims --out, and finds there any sweep to resume. It blocks, so make it in a task.
-  TrialScheduler(Node& node, Console& console, const Config& config,
+  TrialScheduler(Node& node, Console& console, const SweepConfig& config,
                  std::optional<SweepRecord> asked, std::vector<std::vector<int>> groups);
 
   const SweepRecord& record() const { return record_; }
@@ -58,7 +58,7 @@ class TrialScheduler final : public Role {
 
   Node& node_;
   Console& console_;
-  const Config& config_;
+  const SweepConfig& config_;
   std::vector<std::vector<int>> groups_;
   Seconds launched_;
   OutFolder folder_;

@@ -77,7 +77,7 @@ std::string describe_length(const Plan& plan) {
 }
 
 std::string describe_updates(const Plan& plan) {
-  const Config& config = plan.config;
+  const TrainConfig& config = plan.config;
   const Hyperparameters& hyperparameters = plan.hyperparameters;
   std::string text =
       fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
@@ -115,7 +115,7 @@ std::string describe_updates(const Plan& plan) {
 }
 
 std::string describe_fine_tuning(const Plan& plan) {
-  const Config& config = plan.config;
+  const TrainConfig& config = plan.config;
   std::vector<std::string> parts;
   if (!config.init_from.empty()) parts.push_back("from " + printable(config.init_from.string()));
   if (config.new_head) parts.emplace_back("a new output layer");
@@ -148,7 +148,7 @@ std::string describe_traffic(const Plan& plan, const Footprint& footprint) {
 std::string banner(const Plan& plan, const Footprint& footprint, const std::vector<Location>& ranks,
                    const std::vector<RankInfo>& rank_infos,
                    const std::vector<std::string>& device_notices) {
-  const Config& config = plan.config;
+  const TrainConfig& config = plan.config;
 
   std::set<int> hosts;
   for (const Location& location : ranks) hosts.insert(location.host);

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "drover/jobs/train/dispatcher.h"
-#include "drover/jobs/train/participant_pool.h"
 #include "drover/jobs/train/slots.h"
+#include "drover/jobs/train/work_assigner.h"
 
 namespace drover {
 namespace {
@@ -34,7 +34,7 @@ class ClientDispatcher final : public Dispatcher {
         plan_(context_.plan),
         participation_(plan_.participation.value()),
         speeds_(start.speeds),
-        pool_(plan_, start, context_.logger, expected_durations(plan_, speeds_)),
+        assigner_(plan_, start, context_.logger, expected_durations(plan_, speeds_)),
         slots_(participation_.participants, plan_.config.consistency),
         progress_(start.manifest.progress),
         promised_(progress_),
@@ -60,22 +60,22 @@ class ClientDispatcher final : public Dispatcher {
 
   Progress progress() const override { return progress_; }
   void adopt(const ConsistentCut& cut) override { progress_ = promised_ = cut.progress; }
-  void set_local_steps(std::int64_t batches) override { pool_.set_local_steps(batches); }
+  void set_local_steps(std::int64_t batches) override { assigner_.set_local_steps(batches); }
   void save(Manifest& manifest) const override {
-    pool_.save(manifest);
+    assigner_.save(manifest);
     manifest.control[kVirtualSeconds] = {now_};
   }
 
  private:
   struct Flight {
-    ParticipantPool::Call call;
+    WorkAssigner::Call call;
     std::size_t slot;
     std::int64_t version;
   };
 
-  int host_of(const ParticipantPool::Call& call) const { return plan_.host_of(call.client); }
+  int host_of(const WorkAssigner::Call& call) const { return plan_.host_of(call.client); }
 
-  Seconds duration_of(const ParticipantPool::Call& call) const {
+  Seconds duration_of(const WorkAssigner::Call& call) const {
     return speeds_[call.client].time_for(static_cast<double>(call.samples), bytes_of_turn(plan_));
   }
 
@@ -110,26 +110,26 @@ class ClientDispatcher final : public Dispatcher {
   }
 
   /// Returns the client's utility.
-  double credit(const ParticipantPool::Call& call, wire::Report& report) {
+  double credit(const WorkAssigner::Call& call, wire::Report& report) {
     const wire::Finished finished = finished_.extract(call.client).mapped();
     report.add(finished);
     progress_.samples += call.samples;
-    const double utility = pool_.utility(call, finished.score);
-    pool_.release(call, utility, duration_of(call), true);
+    const double utility = assigner_.utility(call, finished.score);
+    assigner_.release(call, utility, duration_of(call), true);
     return utility;
   }
 
   /// Each worker pushes the mean of its clients' results, weighted by their rows.
   void play_round() {
-    std::vector<ParticipantPool::Call> calls = pool_.choose(participation_.invited);
+    std::vector<WorkAssigner::Call> calls = assigner_.choose(participation_.invited);
     std::ranges::stable_sort(calls, {},
-                             [&](const ParticipantPool::Call& call) { return duration_of(call); });
-    const std::span<const ParticipantPool::Call> counted =
+                             [&](const WorkAssigner::Call& call) { return duration_of(call); });
+    const std::span<const WorkAssigner::Call> counted =
         std::span(calls).first(participation_.participants);
 
     std::vector<std::int64_t> samples(plan_.workers());
-    for (const ParticipantPool::Call& call : counted) samples[host_of(call)] += call.samples;
-    for (const ParticipantPool::Call& call : counted) {
+    for (const WorkAssigner::Call& call : counted) samples[host_of(call)] += call.samples;
+    for (const WorkAssigner::Call& call : counted) {
       const double share =
           static_cast<double>(call.samples) / static_cast<double>(samples[host_of(call)]);
       order(host_of(call), wire::Turn{call.work_item, 0, share});
@@ -142,11 +142,11 @@ class ClientDispatcher final : public Dispatcher {
     ++progress_.steps;
     set_clock(now_ + duration_of(counted.back()));
     double mean = 0;
-    for (const ParticipantPool::Call& call : counted) {
+    for (const WorkAssigner::Call& call : counted) {
       mean += credit(call, reports[host_of(call)]) / static_cast<double>(counted.size());
     }
-    for (const ParticipantPool::Call& late : std::span(calls).subspan(counted.size())) {
-      pool_.release(late, mean, duration_of(late), false);
+    for (const WorkAssigner::Call& late : std::span(calls).subspan(counted.size())) {
+      assigner_.release(late, mean, duration_of(late), false);
     }
     for (const auto& [worker, report] : reports)
       context_.applied(report, report.score.rows > 0 ? 1 : 0);
@@ -156,7 +156,7 @@ class ClientDispatcher final : public Dispatcher {
   bool fill_slot() {
     const std::optional<std::size_t> slot = slots_.take();
     if (!slot) return false;
-    const ParticipantPool::Call call = pool_.choose(1).at(0);
+    const WorkAssigner::Call call = assigner_.choose(1).at(0);
     order(host_of(call), wire::Turn{call.work_item, static_cast<std::int64_t>(*slot)});
     arrivals_.emplace(now_ + duration_of(call), Flight{call, *slot, progress_.steps});
     promised_ = {promised_.steps + 1, promised_.samples + call.samples};
@@ -182,7 +182,7 @@ class ClientDispatcher final : public Dispatcher {
   const Plan& plan_;
   const Participation& participation_;
   const std::vector<ClientSpeed>& speeds_;
-  ParticipantPool pool_;
+  WorkAssigner assigner_;
   Slots slots_;
   Progress progress_;
   Progress promised_;

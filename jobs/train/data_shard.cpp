@@ -26,7 +26,7 @@ bool needs_scaling(const Source& source, const Schema& schema) {
 }
 
 /// The classes are those of the whole file, for every held-out row must be scored.
-Problem pose_afresh(const Config& config, const Profiles& data, const Schema& schema,
+Problem pose_afresh(const TrainConfig& config, const Profiles& data, const Schema& schema,
                     Console& console) {
   const Source& source = config.data;
   Profile whole = data.train;
@@ -37,7 +37,7 @@ Problem pose_afresh(const Config& config, const Profiles& data, const Schema& sc
   Problem problem = pose_problem(source.goal, whole, source.path, {}, "", schema);
   if (needs_scaling(source, schema)) problem.standardise(data.train, config.bias);
 
-  // A table's census says the same, with the column's name.
+  // Schema inference says the same, with the column's name.
   if (schema.empty() && source.goal == Goal::automatic && !is_synthetic(source.path) &&
       problem.classes.size() > Contents::kFewValues) {
     console.warn(
@@ -59,7 +59,7 @@ Problem pose_afresh(const Config& config, const Profiles& data, const Schema& sc
 }
 
 /// The checkpoint's problem, with new labels if those were asked for.
-Problem adapt_known(const Config& config, const Profiles& data, const Schema& schema,
+Problem adapt_known(const TrainConfig& config, const Profiles& data, const Schema& schema,
                     Console& console) {
   const Source& source = config.data;
   Problem problem = source.known.value();
@@ -83,7 +83,7 @@ Problem adapt_known(const Config& config, const Profiles& data, const Schema& sc
 
 }  // namespace
 
-Problem decide_problem(const Config& config, const Profiles& data, const Schema& schema,
+Problem decide_problem(const TrainConfig& config, const Profiles& data, const Schema& schema,
                        Console& console) {
   Problem problem = (config.data.known ? adapt_known : pose_afresh)(config, data, schema, console);
   const auto check = [&](const Profile& rows, const std::string& path) {
@@ -100,7 +100,7 @@ Problem decide_problem(const Config& config, const Profiles& data, const Schema&
   return problem;
 }
 
-DataShard load_data_shard(const Config& config, Share share) {
+DataShard load_data_shard(const TrainConfig& config, Share share) {
   RankInfo info;
   share.warnings = &info.warnings;
   Splits data =
@@ -130,7 +130,7 @@ DataShard load_data_shard(const Config& config, Share share) {
   return {std::move(data), std::move(info)};
 }
 
-const DataShard& DataShardCache::load(const Config& config, const Share& share) {
+const DataShard& DataShardCache::load(const TrainConfig& config, const Share& share) {
   Request request{config.data, config.test, config.validation, config.selection.partition,
                   share.index, share.count};
   if (request.partition.plain()) request.partition.seed = 0;

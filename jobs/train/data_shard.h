@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "drover/jobs/resources/rank_info.h"
-#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/train/train_config.h"
 #include "drover/workers/data/source.h"
 
 namespace drover {
@@ -15,17 +15,17 @@ struct DataShard {
   RankInfo info;  ///< Only its parts about data.
 };
 
-DataShard load_data_shard(const Config& config, Share share);
+DataShard load_data_shard(const TrainConfig& config, Share share);
 
 /// Decides what is to be learnt from the profiles of all workers' rows, and refuses data that does
 /// not suit it.
-Problem decide_problem(const Config& config, const Profiles& data, const Schema& schema,
+Problem decide_problem(const TrainConfig& config, const Profiles& data, const Schema& schema,
                        Console& console);
 
 /// Keeps a worker's rows from one job to the next, which need not load them if it wants the same.
 class DataShardCache {
  public:
-  const DataShard& load(const Config& config, const Share& share);
+  const DataShard& load(const TrainConfig& config, const Share& share);
 
  private:
   struct Request {

@@ -43,7 +43,7 @@ class Dispatcher : Immovable {
 
   // The rest are for between runs.
   /// The workers' rows have changed. Returns the size of the rounds to come, or 0 for all workers.
-  virtual int reassign(const std::vector<BatchSchedule>& /*itineraries*/) { return 0; }
+  virtual int reassign(const std::vector<BatchSchedule>& /*batch_schedules*/) { return 0; }
   virtual void set_local_steps(std::int64_t batches) = 0;
   /// Fills in the positions, and whatever else it needs to go on.
   virtual void save(Manifest& manifest) const = 0;

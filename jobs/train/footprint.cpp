@@ -172,34 +172,4 @@ void require_memory(const Plan& plan, const Footprint& footprint,
                            plan.batch_schedules.front().batch));
 }
 
-void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
-                  const std::vector<RankInfo>& rank_infos, std::string_view cause) {
-  std::map<int, double> on_host;
-  std::map<std::pair<int, std::string>, double> in_group;
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    on_host[ranks[rank].host] += memory[rank];
-    in_group[{ranks[rank].host, rank_infos[rank].machine.cgroup.memory_group}] += memory[rank];
-  }
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    const auto require = [&](double needed, double limit, std::string_view what,
-                             std::string_view cure) {
-      if (limit == 0 || needed <= limit) return;
-      // The needs are estimates, so the line asks for a good deal more.
-      const double mebibytes = 64 * std::ceil(2 * needed / (64 << 20));
-      throw InputError(fmt::format(
-          "the model is too large for memory: with {}, the job needs {} on {}, and {} {}; use a "
-          "smaller --model or --batch, {}",
-          cause, format_bytes(needed), printable(ranks[rank].host_name), what, format_bytes(limit),
-          fmt::format(fmt::runtime(cure), mebibytes)));
-    };
-    const Machine& machine = rank_infos[rank].machine;
-    require(on_host[ranks[rank].host], machine.free_memory, "its free memory is",
-            "or put fewer ranks on each host");
-    require(in_group[{ranks[rank].host, machine.cgroup.memory_group}], machine.cgroup.memory,
-            "its allocation is",
-            "put fewer ranks on each host, or ask for more: sbatch --mem={:.0f}M");
-    require(memory[rank], machine.address_space, "ulimit -v allows a rank", "or raise ulimit -v");
-  }
-}
-
 }  // namespace drover

@@ -22,12 +22,8 @@ std::vector<double> limit_tables(const Plan& plan, const Footprint& footprint,
                                  const std::vector<Location>& ranks,
                                  const std::vector<RankInfo>& rank_infos);
 
-/// Refuses a job that would not fit a host, a control group or an address-space limit.
+/// As require_room, and refuses a shard beyond --max-server-memory too.
 void require_memory(const Plan& plan, const Footprint& footprint,
                     const std::vector<Location>& ranks, const std::vector<RankInfo>& rank_infos);
-
-/// Likewise for any job. `memory` is by rank, and `cause` says what takes it.
-void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
-                  const std::vector<RankInfo>& rank_infos, std::string_view cause);
 
 }  // namespace drover

@@ -12,12 +12,12 @@ namespace drover {
 namespace {
 
 /// How many pushes are in the making at once; 1 if none is ever stale.
-double overlap(const Config& config, const Circumstances& at) {
+double overlap(const TrainConfig& config, const Circumstances& at) {
   return in_rounds(config.consistency.sync) ? 1 : at.groups;
 }
 
 /// Stale gradients do most harm at the start, when the weights change fastest.
-Schedule shape_schedule(const Config& config, const Circumstances& at) {
+Schedule shape_schedule(const TrainConfig& config, const Circumstances& at) {
   const Decay decay =
       config.decay.value_or(config.optimizer.name == "ftrl" ? Decay::constant : Decay::linear);
   const bool decays_to_end = decay != Decay::constant && decay != Decay::inverse_sqrt;
@@ -48,7 +48,7 @@ void Hyperparameters::keep(const char* flag, const Value& value) {
   derived[flag] = fmt::format("{}", value);
 }
 
-Hyperparameters::Hyperparameters(const Config& config, const Circumstances& circumstances)
+Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances& circumstances)
     : learning{config.optimizer, {}, config.clip_norm},
       schedule(shape_schedule(config, circumstances)) {
   OptimizerOptions& optimizer = learning.optimizer;
@@ -84,14 +84,14 @@ Hyperparameters::Hyperparameters(const Config& config, const Circumstances& circ
   keep("warmup", schedule.warmup_steps);
 }
 
-void Hyperparameters::settle_table(const Config& config) {
+void Hyperparameters::settle_table(const TrainConfig& config) {
   const RowRuleInfo& rule = row_rules().at(learning.optimizer.name);
   state_names = rule.state;
   schedule.lr = config.lr.value_or(rule.default_lr);
   learning.schedule = schedule;
 }
 
-void Hyperparameters::settle_gradients(const Config& config, const Circumstances& at) {
+void Hyperparameters::settle_gradients(const TrainConfig& config, const Circumstances& at) {
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
   const double cut =
       config.lookahead == 0 ? 1 : staleness_cut(learning.optimizer, overlap(config, at));
@@ -99,7 +99,7 @@ void Hyperparameters::settle_gradients(const Config& config, const Circumstances
   learning.schedule = schedule;
 }
 
-void Hyperparameters::settle_local_steps(const Config& config, const Circumstances& at) {
+void Hyperparameters::settle_local_steps(const TrainConfig& config, const Circumstances& at) {
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
   // Moves that are applied one by one add up, where a round or a buffer would average them.
   const double at_once =
@@ -117,7 +117,7 @@ void Hyperparameters::settle_local_steps(const Config& config, const Circumstanc
 
 /// Readers look ahead along the momentum, which must then last long enough to foretell the steps
 /// that the other workers will make meanwhile.
-void Hyperparameters::allow_for_staleness(const Config& config, const Circumstances& at) {
+void Hyperparameters::allow_for_staleness(const TrainConfig& config, const Circumstances& at) {
   OptimizerOptions& optimizer = learning.optimizer;
   if (overlap(config, at) == 1 || Optimizer(optimizer).momentum() == 0) return;
   const bool adam = optimizer.name.starts_with("adam");

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "drover/jobs/runtime/config.h"
+#include "drover/jobs/train/train_config.h"
 #include "drover/ps/server/shard.h"
 #include "drover/workers/dense/local_descent.h"
 
@@ -23,7 +23,7 @@ struct Circumstances {
 
 /// How gradients become weights, with every default settled.
 struct Hyperparameters {
-  Hyperparameters(const Config& config, const Circumstances& circumstances);
+  Hyperparameters(const TrainConfig& config, const Circumstances& circumstances);
 
   Learning learning;                           ///< On the shards.
   std::optional<LocalDescent::Options> local;  ///< On the workers, if they take steps of their own.
@@ -35,10 +35,10 @@ struct Hyperparameters {
   double lr() const { return local ? local->schedule.lr : schedule.lr; }
 
  private:
-  void settle_table(const Config& config);
-  void settle_gradients(const Config& config, const Circumstances& at);
-  void settle_local_steps(const Config& config, const Circumstances& at);
-  void allow_for_staleness(const Config& config, const Circumstances& at);
+  void settle_table(const TrainConfig& config);
+  void settle_gradients(const TrainConfig& config, const Circumstances& at);
+  void settle_local_steps(const TrainConfig& config, const Circumstances& at);
+  void allow_for_staleness(const TrainConfig& config, const Circumstances& at);
   template <class Value>
   void keep(const char* flag, const Value& value);
 };

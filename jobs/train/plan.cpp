@@ -24,7 +24,7 @@ std::int64_t count_of(double amount) {
 }
 
 /// `positions` are empty for workers whose rows are their clients'.
-std::vector<BatchSchedule> plan_itineraries(const Config& config,
+std::vector<BatchSchedule> plan_itineraries(const TrainConfig& config,
                                             const std::vector<std::size_t>& rows,
                                             std::span<const std::int64_t> positions) {
   std::vector<BatchSchedule> batch_schedules;
@@ -41,7 +41,7 @@ std::vector<BatchSchedule> plan_itineraries(const Config& config,
 }
 
 std::optional<Participation> plan_participation(const Plan& plan) {
-  const Config& config = plan.config;
+  const TrainConfig& config = plan.config;
   if (!config.selection.takes_turns()) return std::nullopt;
   const Groups pool = plan.pool();
   const auto eligible = std::ranges::count_if(pool, [&](const Groups::Members& members) {
@@ -65,7 +65,7 @@ double count_batches_per_epoch(const Plan& plan) {
          static_cast<double>(rounds ? plan.participation->participants : 1);
 }
 
-bool is_replicated(const Config& config, const Placement& placement, const JobInfo& job_info) {
+bool is_replicated(const TrainConfig& config, const Placement& placement, const JobInfo& job_info) {
   const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
   const bool needs_server = uses_table(config, job_info.problem) || config.compression.lossy() ||
                             config.local.adaptive || config.selection.takes_turns();
@@ -73,18 +73,18 @@ bool is_replicated(const Config& config, const Placement& placement, const JobIn
          (one_process && !needs_server && !job_info.hardware.gpus[0].uuid.empty());
 }
 
-std::optional<TableModel> design_table(const Config& config, const Problem& problem) {
+std::optional<TableModel> design_table(const TrainConfig& config, const Problem& problem) {
   if (!uses_table(config, problem)) return std::nullopt;
   return TableModel::design(config.model, problem, config.bias);
 }
 
-Model design_model(const Config& config, const Problem& problem) {
+Model design_model(const TrainConfig& config, const Problem& problem) {
   Model model(design(config.model, problem, config.bias));
   model.freeze(config.frozen);
   return model;
 }
 
-std::optional<double> plan_epochs(const Config& config, double batches_per_epoch) {
+std::optional<double> plan_epochs(const TrainConfig& config, double batches_per_epoch) {
   if (config.epochs || config.steps) return config.epochs;
   return std::max(kDefaultEpochs, std::ceil(kFewestDefaultSteps / batches_per_epoch));
 }
@@ -140,7 +140,7 @@ Metric plan_metric(const Plan& plan) {
 
 }  // namespace
 
-Plan::Plan(const Config& asked, Placement roles, JobInfo found)
+Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
     : config(asked),
       placement(std::move(roles)),
       job_info(std::move(found)),

@@ -6,9 +6,9 @@
 
 #include "drover/jobs/metrics/metric.h"
 #include "drover/jobs/resources/rank_info.h"
-#include "drover/jobs/runtime/config.h"
 #include "drover/jobs/runtime/placement.h"
 #include "drover/jobs/train/hyperparameters.h"
+#include "drover/jobs/train/train_config.h"
 #include "drover/ps/net/sharding.h"
 #include "drover/ps/server/shard.h"
 #include "drover/workers/data/batch_schedule.h"
@@ -31,9 +31,9 @@ struct Milestone {
 
 /// A job with nothing left open. Every rank derives the same one.
 struct Plan {
-  Plan(const Config& asked, Placement roles, JobInfo found);
+  Plan(const TrainConfig& asked, Placement roles, JobInfo found);
 
-  const Config& config;
+  const TrainConfig& config;
   Placement placement;
   JobInfo job_info;
   Groups groups;

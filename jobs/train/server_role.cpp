@@ -7,7 +7,7 @@ namespace drover {
 namespace {
 
 std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
-  const Config& config = plan.config;
+  const TrainConfig& config = plan.config;
   if (!plan.table) {
     return std::make_unique<DenseStore>(
         node, DenseStore::Options{shard, plan.sharding, plan.hyperparameters.learning, plan.groups,

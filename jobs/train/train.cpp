@@ -5,16 +5,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "drover/core/scheduling.h"
 #include "drover/core/text.h"
-#include "drover/jobs/checkpoint/pretrained.h"
 #include "drover/jobs/resources/hardware.h"
 #include "drover/jobs/resources/memory.h"
 #include "drover/jobs/runtime/message_peers.h"
 #include "drover/jobs/train/banner.h"
-#include "drover/jobs/train/coordinator.h"
 #include "drover/jobs/train/data_shard.h"
+#include "drover/jobs/train/resume.h"
 #include "drover/jobs/train/server_role.h"
+#include "drover/jobs/train/train_conflicts.h"
+#include "drover/jobs/train/train_coordinator.h"
+#include "drover/jobs/train/train_flags.h"
+#include "drover/jobs/train/train_settings.h"
 #include "drover/jobs/train/weights_form.h"
 #include "drover/jobs/train/worker_role.h"
 #include "drover/ps/net/rendezvous.h"
@@ -22,98 +24,68 @@
 namespace drover {
 namespace {
 
-/// One rank's way through a job. It runs on the service thread, and hands whatever is slow to
-/// tasks.
-class Job {
- public:
-  Job(Node& node, Config config, const JobContext& context)
-      : node_(node),
-        config_(std::move(config)),
-        context_(context),
-        folder_(config_.out),
-        run_context_{node, context.console, folder_, node.clock().now(), context.rungs},
-        rendezvous_(node, config_.stall_timeout),
-        placement_(config_.consistency.sync == Sync::allreduce
-                       ? workers_only(node.size())
-                       : place_ranks(config_.servers, node.transport().locations())),
-        worker_(placement_.worker_of(node.rank())) {}
+Placement place(const TrainConfig& config, const Node& node) {
+  return config.consistency.sync == Sync::allreduce
+             ? workers_only(node.size())
+             : place_ranks(config.servers, node.transport().locations());
+}
 
-  void run(std::optional<Summary>& summary) {
-    const Machine machine = context_.resources.confine(probe_machine());
-    memory_ = share_memory(node_, rendezvous_, placement_.workers, machine);
-    Inheritance inheritance;
-    if (leads())
-      node_.run({[&] { inheritance = open_run(); }}, config_.stall_timeout, "opening --out");
-    inherit(share_inheritance(rendezvous_, inheritance));
-    RankInfo mine;
-    {
-      MessagePeers peers(node_, placement_.workers);
-      node_.run({[&] { mine = load(machine, peers); }}, config_.stall_timeout, "loading its data");
-    }
-    const std::vector<RankInfo> rank_infos =
-        gather_rank_info(rendezvous_, mine, "loading its data");
-    JobInfo job_info;
-    if (leads()) node_.run({[&] { job_info = establish_job(rank_infos); }});
-    const Plan plan(config_, placement_, share_job_info(rendezvous_, job_info));
-    if (!config_.dry_run) play_roles(plan, summary);
-  }
+class TrainJob final : public TrainingJob {
+ public:
+  TrainJob(Node& node, const TrainConfig& config, const JobContext& context)
+      : TrainingJob(node, config, context, place(config, node), kLoading), config_(config) {}
 
  private:
-  bool leads() const { return node_.rank() == 0; }
+  static constexpr std::string_view kLoading = "loading its data";
 
-  /// On rank 0, before any data is read.
-  Inheritance open_run() {
-    stored_ = claim_run(run_context_, config_);
-    const SelectionRequest& selection = config_.selection;
-    if (!selection.profiles.empty())  // Refuses a bad file.
-      client_speeds(selection.profiles, selection.partition.clients, 0);
-
-    std::optional<Manifest> source;
-    if (stored_) {
-      source = stored_->manifest;
-    } else if (!config_.init_from.empty()) {
-      source = pretrained_manifest(config_.init_from, read_manifest);
+  RankInfo prepare(const Inheritance& inheritance) override {
+    if (inheritance.found) {
+      config_.data.known = inheritance.problem;
+      config_.data.new_labels = config_.new_head;
+      config_.data.holdout.by_contents = inheritance.split_by_contents;
     }
-    if (!source || !source->spaces.empty()) return {};
-    // Other labels would give the rows other hashes, so there is no split to keep.
-    return {true, source->problem, source->split == "contents" && !config_.new_head};
+    const Machine machine = context_.resources.confine(probe_machine());
+    memory_ = share_memory(node_, rendezvous_, placement_.workers, machine);
+    RankInfo mine;
+    MessagePeers peers(node_, placement_.workers);
+    node_.run({[&] { mine = load(machine, peers); }}, config_.stall_timeout, kLoading);
+    return mine;
   }
 
-  void inherit(Inheritance inheritance) {
-    if (!inheritance.found) return;
-    config_.data.known = std::move(inheritance.problem);
-    config_.data.new_labels = config_.new_head;
-    config_.data.holdout.by_contents = inheritance.split_by_contents;
+  DataShardCache& cache() const {
+    if (std::any_cast<DataShardCache>(context_.cache) == nullptr)
+      *context_.cache = DataShardCache();
+    return std::any_cast<DataShardCache&>(*context_.cache);
   }
 
   /// Reads this rank's part of the input.
   RankInfo load(const Machine& machine, Peers& peers) {
     if (!worker_) return {machine};
-    VisibleGpus gpus = context_.resources.confine(find_gpus(config_.gpu.device));
+    VisibleGpus gpus = own_gpus();
     Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(), memory_,
                 node_.stop_token()};
     share.peers = &peers;
-    auto [rows, info] = context_.cache != nullptr ? context_.cache->load(config_, share)
-                                                  : load_data_shard(config_, share);
+    auto [rows, info] =
+        context_.cache != nullptr ? cache().load(config_, share) : load_data_shard(config_, share);
     data_ = std::move(rows);
     info.machine = machine;
     info.gpus = std::move(gpus);
     return info;
   }
 
-  /// On rank 0: puts the surveys together, refuses a job that cannot run, and briefs the user.
-  JobInfo establish_job(const std::vector<RankInfo>& rank_infos) {
+  JobInfo establish(const std::vector<RankInfo>& rank_infos) override {
     const std::vector<Location>& ranks = node_.transport().locations();
     JobInfo job_info = pool_data(rank_infos);
-    Config asked = config_;
+    TrainConfig asked = config_;
     const bool table = uses_table(config_, job_info.problem);
     if (table) asked.gpu.prefer_cpu();
     // By default a host's GPUs form a group, which would leave little to choose from.
     if (table || config_.tolerate_failures ||
         (config_.selection.takes_turns() && !config_.chose("group-size")))
       asked.groups.size = 1;
-    Allotment allotment =
-        allot_hardware(asked, placement_, ranks, rank_infos, context_.unbinding_advice);
+    if (config_.consistency.sync == Sync::allreduce) asked.groups = {.size = node_.size()};
+    Allotment allotment = allot_hardware(asked, asked.groups, placement_, ranks, rank_infos,
+                                         context_.unbinding_advice);
     if (asked.gpu.device != config_.gpu.device)
       allotment.notices.emplace_back(
           "cpu, because a table's step is mostly lookups; --device cuda overrules that");
@@ -177,62 +149,55 @@ class Job {
     return job_info;
   }
 
-  void play_roles(const Plan& plan, std::optional<Summary>& summary) {
-    const ScopedAffinity affinity(worker_ ? plan.job_info.hardware.own_cores[*worker_]
-                                          : std::vector<int>());
-    const ScopedPromptWakeUps prompt;
+  void play(JobInfo job_info) override {
+    const Plan plan(config_, placement_, std::move(job_info));
     const std::span<std::byte> window =
         node_.open_window(worker_ ? WorkerRole::window_bytes(plan) : 0);
-    std::vector<std::function<void()>> tasks;
+    Tasks tasks;
 
     const std::optional<int> shard = placement_.shard_of(node_.rank());
     const std::unique_ptr<Server> server =
         shard && !plan.replicated ? make_server(node_, plan, *shard) : nullptr;
     DeviceContext device_context =
-        open_device(node_, rendezvous_, config_, placement_, plan.job_info.hardware, window);
+        open_device(node_, rendezvous_, config_, placement_, plan.job_info.hardware, window,
+                    config_.consistency.sync == Sync::allreduce);
     std::optional<WorkerRole> worker;
     if (worker_) {
       worker.emplace(node_, plan, *worker_, std::move(device_context), window, std::move(data_),
                      memory_);
       tasks.emplace_back([&] { worker->run(); });
     }
-    rendezvous_.gather({}, "allocating memory");
-
-    if (leads()) {
-      lead(plan, tasks, summary);
-    } else {
-      run_in_open_folder(node_, std::move(tasks));
-    }
-    rendezvous_.broadcast({});  // Until here, a server has requests to answer.
+    run_roles({std::move(tasks), plan.spare_ranks(),
+               [&] { return find_starting_point(plan, stored_); },
+               [&](StartingPoint start) {
+                 return std::make_unique<TrainCoordinator>(run_context_, plan, std::move(start));
+               }});
   }
 
-  void lead(const Plan& plan, std::vector<std::function<void()>> tasks,
-            std::optional<Summary>& summary) {
-    StartingPoint start;
-    node_.run({[&] { start = find_starting_point(plan, stored_); }}, config_.stall_timeout,
-              "reading the checkpoint");
-    Coordinator coordinator(run_context_, plan, std::move(start));
-    node_.can_spare(plan.spare_ranks());
-    coordinate(node_, coordinator, std::move(tasks), config_.stall_timeout, summary);
-  }
-
-  Node& node_;
-  Config config_;
-  const JobContext& context_;
-  RunFolder folder_;
-  RunContext run_context_;
-  Rendezvous rendezvous_;
-  Placement placement_;
-  std::optional<int> worker_;
+  TrainConfig config_;
   double memory_ = 0;  // Bytes for its data.
   SharedSplits data_;
-  std::optional<StoredRun> stored_;  // On rank 0, of the run that is resumed.
 };
 
 }  // namespace
 
-Outcome train(Transport& transport, Clock& clock, const Config& config, const JobContext& context) {
-  return run_job<Job>(transport, clock, config, context);
+Outcome train(Transport& transport, Clock& clock, const TrainConfig& config,
+              const JobContext& context) {
+  return run_job<TrainJob>(transport, clock, config, context);
+}
+
+JobKind train_job() {
+  return {
+      "Train a model",
+      "--data PATH [FLAGS]",
+      []() -> const Flags& { return train_flags(); },
+      read_train_settings,
+      [](const Settings& given, const Settings& settings) {
+        refuse_conflicts(given, train_flags().configure(settings));
+      },
+      [](Transport& transport, Clock& clock, const Settings& settings, const JobContext& context) {
+        return train(transport, clock, train_flags().configure(settings), context);
+      }};
 }
 
 }  // namespace drover

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "drover/jobs/lifecycle/conflicts.h"
+#include "drover/jobs/runtime/flags.h"
 #include "drover/jobs/train/weights_form.h"
 #include "drover/optim/optimizer.h"
 #include "drover/optim/row_optimizer.h"
@@ -12,11 +14,7 @@
 namespace drover {
 namespace {
 
-void refuse_if(bool conflict, std::string_view message) {
-  if (conflict) throw InputError(std::string(message));
-}
-
-void check_data(const Config& config) {
+void check_data(const TrainConfig& config) {
   refuse_if(config.data.path.empty(),
             "--data is required; to try Drover without any, use --data synthetic:classification");
   refuse_if(!config.test.labels.empty() && config.test.path.empty(),
@@ -40,7 +38,7 @@ void check_data(const Config& config) {
             fmt::format("--model {} does not go with that --task; leave --task out", config.model));
 }
 
-void check_ranks(const Settings& given, const Config& config) {
+void check_ranks(const Settings& given, const TrainConfig& config) {
   const Sync sync = config.consistency.sync;
   refuse_if(given.contains("max-staleness") && sync != Sync::ssp,
             "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
@@ -59,14 +57,10 @@ void check_ranks(const Settings& given, const Config& config) {
   refuse_if(in_rounds(sync) && chosen(given, "lookahead") && config.lookahead > 0,
             "--lookahead corrects for staleness, and a synchronous run has none; leave it out");
 
-  const bool cpu = config.gpu.device == DeviceChoice::cpu;
-  refuse_if(cpu && chosen(given, "math") && config.gpu.math == Math::tf32,
-            "--math tf32 needs a GPU; leave it out, or leave out --device cpu");
-  refuse_if(cpu && chosen(given, "workers-per-gpu"),
-            "--workers-per-gpu needs GPUs; leave it out, or leave out --device cpu");
+  check_device(given, config);
 }
 
-void check_tolerance(const Config& config) {
+void check_tolerance(const TrainConfig& config) {
   if (!config.tolerate_failures) return;
   refuse_if(config.consistency.sync == Sync::allreduce,
             "--tolerate-failures cannot go with --sync allreduce, whose sums need every worker; "
@@ -79,18 +73,9 @@ void check_tolerance(const Config& config) {
             "leave out one or the other");
 }
 
-void check_optimizer(const Settings& given, const Config& config) {
+void check_optimizer(const Settings& given, const TrainConfig& config) {
   const OptimizerOptions& optimizer = config.optimizer;
-  for (const auto& [flag, text] : given) {
-    // Without --optimizer, --l1 chooses one that has it.
-    if (text == "auto" || (flag == "l1" && (optimizer.l1 == 0 || !config.chose("optimizer"))))
-      continue;
-    const std::optional<std::string> rule = rule_instead(flag, optimizer.name);
-    refuse_if(
-        rule.has_value(),
-        fmt::format("--{} is not a setting of {}; leave it out{}, or use --optimizer {}", flag,
-                    optimizer.name, flag == "weight-decay" ? ", use --l2" : "", rule.value_or("")));
-  }
+  check_optimizer_settings(given, config);
   refuse_if(optimizer.l1 > 0 && (optimizer.momentum > 0 || optimizer.beta1 || optimizer.beta2 ||
                                  config.local.any()),
             "--l1 shrinks each weight after its own step, which momentum and local steps would "
@@ -112,7 +97,7 @@ void check_optimizer(const Settings& given, const Config& config) {
       "--local-steps auto counts the overshoots of --optimizer oaa; use that, or a fixed count");
 }
 
-void check_selection(const Settings& given, const Config& config) {
+void check_selection(const Settings& given, const TrainConfig& config) {
   const SelectionRequest& selection = config.selection;
   refuse_if(
       selection.takes_turns() && config.consistency.sync == Sync::allreduce,
@@ -121,13 +106,7 @@ void check_selection(const Settings& given, const Config& config) {
                 config.consistency.sync != Sync::bsp,
             "--overcommit cancels the late of a round, and only bsp has rounds; add --sync bsp, or "
             "leave it out");
-  refuse_if(!selection.selector && !selection.takes_turns() &&
-                (chosen(given, "overcommit") || !selection.knobs.empty()),
-            "--overcommit and the --oort flags need a choice to make; add --select oort");
-  OortOptions knobs;
-  for (const auto& change : selection.knobs) change(knobs);
-  knobs.check();
-
+  check_oort_flags(given, selection);
   const bool clients = selection.partition.clients > 0;
   refuse_if(!clients && !selection.profiles.empty(),
             "--client-profiles describes logical clients; add --clients N");
@@ -146,28 +125,12 @@ void check_selection(const Settings& given, const Config& config) {
 
 }  // namespace
 
-std::optional<std::string> rule_instead(const std::string& flag, const std::string& optimizer) {
-  const auto reads = [&](const std::string& rule) {
-    const auto& settings = update_rules().contains(rule) ? update_rules().at(rule).settings
-                                                         : row_rules().at(rule).settings;
-    return std::ranges::count(settings, flag) > 0;
-  };
-  const std::vector<std::string> rules = update_rules().names();
-  const auto found = std::ranges::find_if(rules, reads);
-  if (found == rules.end() || optimizer == "auto" || reads(optimizer)) return std::nullopt;
-  return *found;
-}
-
-void refuse_shared_conflicts(const Settings& given, const Config& config) {
+void refuse_conflicts(const Settings& given, const TrainConfig& config) {
+  check_data(config);
+  check_tolerance(config);
   check_ranks(given, config);
   check_optimizer(given, config);
   check_selection(given, config);
-}
-
-void refuse_conflicts(const Settings& given, const Config& config) {
-  check_data(config);
-  check_tolerance(config);
-  refuse_shared_conflicts(given, config);
   require_possible_weights(config);
 }
 

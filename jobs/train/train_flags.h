@@ -1,12 +1,10 @@
 #pragma once
 
 #include "drover/jobs/runtime/flags.h"
+#include "drover/jobs/train/train_config.h"
 
 namespace drover {
 
-const Flags& train_flags();
-
-/// One of those for another command, perhaps with other words.
-Flag as_in_training(const char* name, std::string help = "");
+const FlagTable<TrainConfig>& train_flags();
 
 }  // namespace drover

@@ -12,15 +12,6 @@ namespace {
 
 using namespace columns;
 
-enum TableIndex : std::uint8_t { kTrain, kEval, kWorkers, kSelection };
-
-constexpr Seconds kTrainRowPeriod = 0.1;
-constexpr Seconds kWorkerRowPeriod = 5;
-
-double real(std::int64_t count) {
-  return static_cast<double>(count);
-}
-
 std::vector<MetricsTable> make_tables(const Plan& plan) {
   std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
                            {"seconds", "s", kReal, Merge::last},
@@ -87,56 +78,30 @@ double TrainLogger::Span::staleness() const {
 
 TrainLogger::TrainLogger(const Plan& plan, Clock& clock, Console& console, const Manifest& start,
                          const StoredMetrics& metrics)
-    : plan_(plan),
-      clock_(clock),
-      console_(console),
-      tables_(make_tables(plan)),
-      launch_progress_(start.progress),
-      launch_seconds_(start.train_seconds),
-      progress_(start.progress),
-      seconds_at_pause_(start.train_seconds),
-      row_start_(start.progress),
-      row_start_seconds_(start.train_seconds),
+    : MetricsLogger(clock, console, make_tables(plan),
+                    {start.progress, start.train_seconds, metrics}),
+      plan_(plan),
       worker_rows_(plan.workers()),
-      worker_rows_start_(start.train_seconds),
-      efforts_(plan.workers()) {
-  restore(tables_, metrics);
-}
-
-void TrainLogger::resume() {
-  resumed_at_ = clock_.now();
-}
-
-void TrainLogger::pause() {
-  seconds_at_pause_ = train_seconds();
-  resumed_at_.reset();
-  close_train_row();
-  close_worker_rows();
-}
-
-Seconds TrainLogger::train_seconds() const {
-  return seconds_at_pause_ + (resumed_at_ ? clock_.now() - *resumed_at_ : 0);
-}
+      efforts_(plan.workers()) {}
 
 void TrainLogger::note(const wire::Report& report, std::int64_t pushes, Progress progress) {
-  progress_ = progress;
+  set_progress(progress);
   efforts_.at(report.worker).batches += real(pushes * local_steps_);
   efforts_[report.worker].seconds += report.compute_seconds;
   for (Span* span : {&train_row_, &worker_rows_.at(report.worker), &since_milestone_}) {
     span->add(report, pushes);
   }
-  const Seconds seconds = train_seconds();
-  if (seconds - row_start_seconds_ >= kTrainRowPeriod) close_train_row();
-  if (seconds - worker_rows_start_ >= kWorkerRowPeriod) close_worker_rows();
-  if (console_.wants_progress(clock_.now())) show_progress();
+  close_due_rows();
+  if (wants_progress()) show_rate();
 }
 
-std::map<std::string, double> TrainLogger::row_of(const Span& span) const {
-  return {{"step", real(progress_.steps)},
-          {"seconds", train_seconds()},
-          {"epoch", plan_.epochs_at(progress_)},
-          {"virtual_seconds", virtual_seconds_.value_or(0)},
-          {"samples", real(span.score.rows)},
+MetricsLogger::Row TrainLogger::position() const {
+  return {{"epoch", plan_.epochs_at(progress())},
+          {"virtual_seconds", virtual_seconds_.value_or(0)}};
+}
+
+MetricsLogger::Row TrainLogger::row_of(const Span& span) const {
+  Row row{{"samples", real(span.score.rows)},
           {"pushes", real(span.pushes)},
           {"loss", span.score.mean_loss()},
           {"staleness", span.staleness()},
@@ -146,26 +111,23 @@ std::map<std::string, double> TrainLogger::row_of(const Span& span) const {
           {"local_steps", real(local_steps_)},
           {"compute_seconds", span.compute_seconds},
           {"wait_seconds", span.wait_seconds}};
+  row.merge(when());
+  return row;
 }
 
-void TrainLogger::close_train_row() {
-  if (progress_.steps <= row_start_.steps) return;
-  std::map<std::string, double> row = row_of(std::exchange(train_row_, {}));
-  const Seconds duration = row["seconds"] - std::exchange(row_start_seconds_, row["seconds"]);
-  row["samples"] = real(progress_.samples - row_start_.samples);  // Reported or not.
-  row["lr"] = plan_.hyperparameters.schedule.after(std::exchange(row_start_, progress_));
-  row["duration"] = duration;
-  row["samples_per_second"] = duration > 0 ? row["samples"] / duration : 0;
-  tables_[kTrain].append(row);
+void TrainLogger::append_row(Row row, Progress from) {
+  row.merge(row_of(std::exchange(train_row_, {})));
+  row["lr"] = plan_.hyperparameters.schedule.after(from);
+  row["samples_per_second"] = row["duration"] > 0 ? row["samples"] / row["duration"] : 0;
+  table("train").append(row);
 }
 
-void TrainLogger::close_worker_rows() {
-  worker_rows_start_ = train_seconds();
+void TrainLogger::append_worker_rows() {
   for (int worker = 0; worker < plan_.workers(); ++worker) {
     if (worker_rows_[worker].pushes == 0) continue;
-    std::map<std::string, double> row = row_of(std::exchange(worker_rows_[worker], {}));
+    Row row = row_of(std::exchange(worker_rows_[worker], {}));
     row["worker"] = worker;
-    tables_[kWorkers].append(row);
+    table("workers").append(row);
   }
 }
 
@@ -174,14 +136,10 @@ void TrainLogger::note_cancelled(const wire::Finished& turn) {
   efforts_[turn.worker].cancelled_seconds += turn.compute_seconds;
 }
 
-void TrainLogger::note(const Selected& selected) {
-  tables_[kSelection].append(selected.row(row_of({})));
-}
-
 void TrainLogger::note(const Quality& quality) {
   quality_ = quality;
-  quality_step_ = progress_.steps;
-  std::map<std::string, double> row = row_of({});
+  quality_step_ = progress().steps;
+  Row row = row_of({});
   std::string line = fmt::format("epoch {:<5.4g}", std::round(100 * row["epoch"]) / 100);
   const Span span = std::exchange(since_milestone_, {});
   if (span.pushes > 0) line += fmt::format("  loss {:<#7.4g}", span.score.mean_loss());
@@ -198,19 +156,19 @@ void TrainLogger::note(const Quality& quality) {
   add("test_auc", quality.test_auc);
   add("test_mse", quality.test_mse);
   add("train_loss", quality.train_loss);
-  if (span.pushes > 0) line += fmt::format("  {} samples/s", format_count(std::llround(rate())));
+  if (span.pushes > 0) line += fmt::format("  {} samples/s", samples_per_second());
   if (virtual_seconds_)
     line += fmt::format("  {} of virtual time", format_duration(*virtual_seconds_));
-  console_.milestone(clock_.now(), trim(line));
+  show_milestone(trim(line));
 
-  MetricsTable& eval = tables_[kEval];
+  MetricsTable& eval = table("eval");
   if (!measured) return;
   if (eval.size() > 0 && eval.at(eval.size() - 1, "step") == row["step"]) eval.drop_last();
   eval.append(row);
 }
 
 std::int64_t TrainLogger::evaluations_since_best() const {
-  const MetricsTable& eval = tables_[kEval];
+  const MetricsTable& eval = table("eval");
   std::optional<Metric::Merit> best;
   double since = 0;
   for (std::size_t row = 0; row < eval.size(); ++row) {
@@ -222,41 +180,31 @@ std::int64_t TrainLogger::evaluations_since_best() const {
   return std::llround(since);
 }
 
-double TrainLogger::rate() const {
-  const Seconds seconds = train_seconds() - launch_seconds_;
-  return seconds > 0 ? real(progress_.samples - launch_progress_.samples) / seconds : 0;
-}
-
-void TrainLogger::show_progress() {
-  const double fraction = plan_.fraction_at(progress_);
-  const double this_launch = fraction - plan_.fraction_at(launch_progress_);
-  if (this_launch <= 0 || since_milestone_.pushes == 0) return;
-  const Seconds left = (train_seconds() - launch_seconds_) * (1 - fraction) / this_launch;
-  console_.show_progress(
-      clock_.now(), fraction,
-      fmt::format("{} samples/s  {} left  epoch {:.2f}  loss {:#.4g}",
-                  format_count(std::llround(rate())), format_duration(left),
-                  plan_.epochs_at(progress_), since_milestone_.score.mean_loss()));
+void TrainLogger::show_rate() {
+  const double done = plan_.fraction_at(progress());
+  const double done_at_launch = plan_.fraction_at(launch_progress());
+  if (done <= done_at_launch || since_milestone_.pushes == 0) return;
+  show_progress(done, fmt::format("{} samples/s  {} left  epoch {:.2f}  loss {:#.4g}",
+                                  samples_per_second(), time_left(done, done_at_launch),
+                                  plan_.epochs_at(progress()), since_milestone_.score.mean_loss()));
 }
 
 Summary TrainLogger::summary() const {
-  Summary summary{
-      .progress = progress_,
-      .epochs = plan_.epochs_at(progress_),
-      .train_seconds = train_seconds(),
-      .virtual_seconds = virtual_seconds_,
-      .quality = quality_step_ == progress_.steps ? quality_ : Quality(),
-      .classes = plan_.job_info.problem.classes.size(),
-      .local_steps = local_steps_,
-      .servers = static_cast<int>(plan_.placement.servers.size()),
-      .workers = plan_.workers(),
-      .groups = plan_.groups.size(),
-      .gpu_workers = plan_.workers() - static_cast<int>(std::ranges::count(
-                                           plan_.job_info.hardware.gpus, "", &GpuInfo::uuid)),
-      .metric = plan_.metric,
-      .has_validation = plan_.job_info.validation_rows > 0,
-      .out = plan_.config.out.string()};
-  const MetricsTable& train = tables_[kTrain];
+  Summary summary{.progress = progress(),
+                  .epochs = plan_.epochs_at(progress()),
+                  .train_seconds = train_seconds(),
+                  .virtual_seconds = virtual_seconds_,
+                  .quality = quality_step_ == progress().steps ? quality_ : Quality(),
+                  .classes = plan_.job_info.problem.classes.size(),
+                  .local_steps = local_steps_,
+                  .servers = static_cast<int>(plan_.placement.servers.size()),
+                  .workers = plan_.workers(),
+                  .groups = plan_.groups.size(),
+                  .gpu_workers = plan_.job_info.hardware.on_gpus(),
+                  .metric = plan_.metric,
+                  .has_validation = plan_.job_info.validation_rows > 0,
+                  .out = plan_.config.out.string()};
+  const MetricsTable& train = table("train");
   double pushes = 0;
   for (std::size_t row = 0; row < train.size(); ++row) {
     pushes += train.at(row, "pushes");

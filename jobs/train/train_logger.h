@@ -3,36 +3,29 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/checkpoint.h"
-#include "drover/jobs/metrics/selection_record.h"
+#include "drover/jobs/metrics/metrics_logger.h"
 #include "drover/jobs/metrics/summary.h"
-#include "drover/jobs/runtime/console.h"
 #include "drover/jobs/train/plan.h"
 #include "drover/workers/orders.h"
 
 namespace drover {
 
-/// Turns what workers report into the tables of metrics and the lines on the console.
-class TrainLogger {
+/// The metrics of supervised training.
+class TrainLogger final : public MetricsLogger {
  public:
   TrainLogger(const Plan& plan, Clock& clock, Console& console, const Manifest& start,
               const StoredMetrics& metrics);
 
-  /// Training time runs between these two, and stands still otherwise.
-  void resume();
-  void pause();
-  Seconds train_seconds() const;
-
   /// `pushes` of the report had rows, and they brought the job to `progress`.
   void note(const wire::Report& report, std::int64_t pushes, Progress progress);
   /// For pushes whose reports will never come.
-  void note_unreported(Progress progress) { progress_ = progress; }
+  void note_unreported(Progress progress) { set_progress(progress); }
   void note(const Quality& quality);
-  void note(const Selected& selected);
+
   void note_cancelled(const wire::Finished& turn);
   void note_virtual_seconds(Seconds now) { virtual_seconds_ = now; }
   void note_local_steps(std::int64_t steps) { local_steps_ = steps; }
 
-  const std::vector<MetricsTable>& tables() const { return tables_; }
   /// Those since the one that was best by the plan's metric.
   std::int64_t evaluations_since_best() const;
   /// By worker, in this launch.
@@ -55,28 +48,15 @@ class TrainLogger {
     double staleness() const;
   };
 
-  std::map<std::string, double> row_of(const Span& span) const;
-  void close_train_row();
-  void close_worker_rows();
-  void show_progress();
-  double rate() const;
+  Row position() const override;
+  void append_row(Row row, Progress from) override;
+  void append_worker_rows() override;
+  Row row_of(const Span& span) const;
+  void show_rate();
 
   const Plan& plan_;
-  Clock& clock_;
-  Console& console_;
-  std::vector<MetricsTable> tables_;
-
-  Progress launch_progress_;
-  Seconds launch_seconds_;
-  Progress progress_;
-  Seconds seconds_at_pause_;
-  std::optional<Seconds> resumed_at_;
-
   Span train_row_;
-  Progress row_start_;
-  Seconds row_start_seconds_;
   std::vector<Span> worker_rows_;
-  Seconds worker_rows_start_;
   std::vector<Effort> efforts_;
   std::optional<Seconds> virtual_seconds_;
   std::int64_t local_steps_ = 1;

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
-#include "drover/jobs/lifecycle/fine_tuning.h"
 #include "drover/jobs/lifecycle/run_settings.h"
 #include "drover/jobs/train/presets.h"
 #include "drover/jobs/train/train_conflicts.h"
 #include "drover/jobs/train/train_flags.h"
+#include "drover/jobs/train/weights_form.h"
+#include "drover/workers/nn/architecture.h"
+#include "drover/workers/select/speeds.h"
 
 namespace drover {
 namespace {
@@ -32,8 +34,13 @@ void add_preset(Settings& settings) {
 }  // namespace
 
 Settings read_train_settings(const std::vector<std::string>& arguments) {
-  const Flags& flags = train_flags();
-  const auto [given, stored] = read_run_settings(flags, arguments);
+  const FlagTable<TrainConfig>& flags = train_flags();
+  auto [given, stored, pretrained] = read_run_settings(flags, arguments);
+  // A run that cannot have a table starts from the table's dense copy.
+  if (const std::string form = setting(pretrained, "weights");
+      !form.empty() && !chosen(given, "weights") &&
+      (form != "table" || table_is_possible(flags.configure(given))))
+    given["weights"] = form;
   Settings settings = flags.inherit(given, stored);
   if (!stored.empty()) settings.emplace("reader-version", "1");  // Unless it recorded one.
   if (!stored.empty() && setting(settings, "algorithm") != setting(stored, "algorithm")) {
@@ -42,8 +49,13 @@ Settings read_train_settings(const std::vector<std::string>& arguments) {
         printable(given.at("out"))));
   }
   add_preset(settings);
-  apply_dropout(flags, settings);
-  refuse_conflicts(given, flags.configure(settings));
+  // The checkpoint names the model that it holds.
+  if (const TrainConfig asked = flags.configure(settings); asked.dropout)
+    settings["model"] = with_dropout(asked.model, *asked.dropout);
+  const TrainConfig config = flags.configure(settings);
+  refuse_conflicts(given, config);
+  if (const SelectionRequest& selection = config.selection; !selection.profiles.empty())
+    client_speeds(selection.profiles, selection.partition.clients, 0);  // Refuses a bad file early.
   return settings;
 }
 

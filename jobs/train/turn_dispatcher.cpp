@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "drover/jobs/train/dispatcher.h"
-#include "drover/jobs/train/participant_pool.h"
 #include "drover/jobs/train/slots.h"
+#include "drover/jobs/train/work_assigner.h"
 
 namespace drover {
 namespace {
@@ -17,7 +17,7 @@ class TurnDispatcher final : public Dispatcher {
       : context_(std::move(context)),
         plan_(context_.plan),
         participation_(plan_.participation.value()),
-        pool_(plan_, start, context_.logger, std::vector<Seconds>(plan_.groups.size())),
+        assigner_(plan_, start, context_.logger, std::vector<Seconds>(plan_.groups.size())),
         slots_(participation_.participants, plan_.config.consistency),
         progress_(start.manifest.progress),
         promised_(progress_),
@@ -66,26 +66,26 @@ class TurnDispatcher final : public Dispatcher {
     progress_ = promised_ = cut.progress;
     for (const auto& [group, turn] : turns_) {
       const bool applied = cut.clocks.at(plan_.groups[group].front()) >= deliveries_[group];
-      if (turn.fate == Fate::admitted && applied) pool_.move_on(turn.call);
+      if (turn.fate == Fate::admitted && applied) assigner_.move_on(turn.call);
     }
   }
 
   int reassign(const std::vector<BatchSchedule>& batch_schedules) override {
-    const std::size_t eligible = pool_.reassign(batch_schedules);
+    const std::size_t eligible = assigner_.reassign(batch_schedules);
     participation_.participants = std::min(participation_.participants, eligible);
     participation_.invited = std::min(participation_.invited, eligible);
     slots_ = {participation_.participants, plan_.config.consistency};
     return static_cast<int>(participation_.participants);
   }
 
-  void set_local_steps(std::int64_t batches) override { pool_.set_local_steps(batches); }
-  void save(Manifest& manifest) const override { pool_.save(manifest); }
+  void set_local_steps(std::int64_t batches) override { assigner_.set_local_steps(batches); }
+  void save(Manifest& manifest) const override { assigner_.save(manifest); }
 
  private:
   enum class Fate : std::uint8_t { open, admitted, cancelled };
 
   struct Turn {
-    ParticipantPool::Call call;
+    WorkAssigner::Call call;
     std::size_t slot = 0;
     Fate fate = Fate::open;
     std::size_t finished = 0;  // These two count members.
@@ -110,7 +110,7 @@ class TurnDispatcher final : public Dispatcher {
     }
   }
 
-  Turn& start(const ParticipantPool::Call& call) {
+  Turn& start(const WorkAssigner::Call& call) {
     Turn& turn = turns_[call.client] = {call};
     order(turn, wire::Turn{call.work_item});
     return turn;
@@ -124,7 +124,7 @@ class TurnDispatcher final : public Dispatcher {
   }
 
   bool fill_slots(Milestone limit) {
-    const auto full_push = pool_.usual_samples();
+    const auto full_push = assigner_.usual_samples();
     const std::int64_t left =
         std::min(limit.steps - promised_.steps, (limit.samples - promised_.samples) / full_push);
     const std::size_t wanted =
@@ -139,7 +139,7 @@ class TurnDispatcher final : public Dispatcher {
     }
     if (slots.empty()) return false;
 
-    const std::vector<ParticipantPool::Call> calls = pool_.choose(slots.size());
+    const std::vector<WorkAssigner::Call> calls = assigner_.choose(slots.size());
     for (std::size_t i = 0; i < slots.size(); ++i) {
       Turn& turn = start(calls.at(i));
       turn.slot = slots[i];
@@ -153,8 +153,8 @@ class TurnDispatcher final : public Dispatcher {
   void begin_round() {
     round_ = {participation_.participants, participation_.participants};
     ++promised_.steps;
-    const std::vector<ParticipantPool::Call> calls = pool_.choose(participation_.invited);
-    for (const ParticipantPool::Call& call : calls) {
+    const std::vector<WorkAssigner::Call> calls = assigner_.choose(participation_.invited);
+    for (const WorkAssigner::Call& call : calls) {
       Turn& turn = start(call);
       if (calls.size() == participation_.participants)
         admit(turn);  // There is no race to wait for.
@@ -174,7 +174,7 @@ class TurnDispatcher final : public Dispatcher {
         context_.logger.note_cancelled(finished_[worker]);
       return end(turn);
     }
-    turn.utility = pool_.utility(turn.call, turn.score);
+    turn.utility = assigner_.utility(turn.call, turn.score);
     if (!in_rounds()) return;
     if (turn.fate == Fate::open) admit(turn);
     round_.mean_utility += turn.utility / static_cast<double>(participation_.participants);
@@ -206,7 +206,7 @@ class TurnDispatcher final : public Dispatcher {
 
   void end(const Turn& turn) {
     const ClientId group = turn.call.client;
-    pool_.release(turn.call, turn.utility, turn.duration, turn.fate == Fate::admitted);
+    assigner_.release(turn.call, turn.utility, turn.duration, turn.fate == Fate::admitted);
     turns_.erase(group);
   }
 
@@ -222,7 +222,7 @@ class TurnDispatcher final : public Dispatcher {
   Context context_;
   const Plan& plan_;
   Participation participation_;
-  ParticipantPool pool_;
+  WorkAssigner assigner_;
   Slots slots_;
   Progress progress_;
   Progress promised_;  // When all that is admitted has been applied.

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kWidestDenseByDefault = 100'000;
 
 /// The flag that can be met only by a table, if there is one.
-std::optional<std::string> demand_for_table(const Config& config) {
+std::optional<std::string> demand_for_table(const TrainConfig& config) {
   if (factors_of(config.model)) return "--model " + config.model;
   if (!update_rules().contains(config.optimizer.name))
     return "--optimizer " + config.optimizer.name;
@@ -24,7 +24,7 @@ std::optional<std::string> demand_for_table(const Config& config) {
   return std::nullopt;
 }
 
-std::optional<std::string_view> obstacle_to_table(const Config& config) {
+std::optional<std::string_view> obstacle_to_table(const TrainConfig& config) {
   const OptimizerOptions& optimizer = config.optimizer;
   if (config.weights == Weights::dense) return "--weights dense is set; leave it out";
   if (!is_linear(config.model) && !factors_of(config.model)) {
@@ -50,7 +50,7 @@ std::optional<std::string_view> obstacle_to_table(const Config& config) {
   return std::nullopt;
 }
 
-void refuse_if_blocked(const Config& config, const std::string& demand) {
+void refuse_if_blocked(const TrainConfig& config, const std::string& demand) {
   if (const auto obstacle = obstacle_to_table(config)) {
     throw InputError(fmt::format("{} needs a sparse table, but {}", demand, *obstacle));
   }
@@ -58,15 +58,15 @@ void refuse_if_blocked(const Config& config, const std::string& demand) {
 
 }  // namespace
 
-void require_possible_weights(const Config& config) {
+void require_possible_weights(const TrainConfig& config) {
   if (const auto demand = demand_for_table(config)) refuse_if_blocked(config, *demand);
 }
 
-bool table_is_possible(const Config& config) {
+bool table_is_possible(const TrainConfig& config) {
   return !obstacle_to_table(config);
 }
 
-bool uses_table(const Config& config, const Problem& problem) {
+bool uses_table(const TrainConfig& config, const Problem& problem) {
   const std::size_t width = problem.shape.size();
   std::optional<std::string> demand = demand_for_table(config);
   if (width > Shape::kMaxSize) demand = demand.value_or("data with indices of 2^31 - 1 or more");

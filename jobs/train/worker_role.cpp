@@ -36,7 +36,7 @@ Splits load_inheritance(const Plan& plan, int worker, std::span<const int> lost,
                         const std::stop_token& stop) {
   memory /= 2;  // It holds one worker's rows while it collects its new ones.
   const auto load = [&](int owner) {
-    const Config& config = plan.config;
+    const TrainConfig& config = plan.config;
     Splits data =
         load_splits(config.data, config.test,
                     {static_cast<std::size_t>(owner), plan.placement.workers.size(), memory, stop},

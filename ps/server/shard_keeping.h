@@ -8,7 +8,7 @@
 // What servers and replicas have in common.
 namespace drover {
 
-/// Answers a wire::Load or a wire::Save, as the keeper of shard number `index`.
+/// Answers a wire::Load or a wire::Save, as the holder of shard number `index`.
 void load_or_save(Node& node, Shard& shard, int index, const Message& message);
 
 /// Sends `to` a wire::Saved.

@@ -24,7 +24,7 @@ Summary simulate(Clock& clock, const MemoryNetwork::Options& network, Settings f
                        {"threads", "1"},
                        {"device", "cpu"},
                        {"out", out.path()}});
-  const Config config = impala_flags().configure(flags);
+  const ImpalaConfig config = impala_flags().configure(flags);
   std::ostringstream log;
   Console console(log, ProgressStyle::lines, {});
   Outcome first;

@@ -29,7 +29,7 @@ inline Run simulate(Clock& clock, const MemoryNetwork::Options& network, const S
                        {"lr", "0.02"},
                        {"threads", "1"},
                        {"out", out.path()}});
-  const Config config = train_flags().configure(flags);
+  const TrainConfig config = train_flags().configure(flags);
   std::ostringstream log;
   Console console(log, ProgressStyle::lines, {});
   Run run;

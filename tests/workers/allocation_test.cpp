@@ -116,7 +116,7 @@ TEST_CASE("an actor's step does not allocate") {
     const Scratch out;
     std::ostringstream log;
     Console console(log, ProgressStyle::none, {});
-    const Config config = impala_flags().configure(
+    const ImpalaConfig config = impala_flags().configure(
         {{"env", environment}, {"model", "mlp:8"}, {"steps", updates}, {"out", out.path()}});
     const long before = allocations;
     CHECK(!impala(*transport, clock, config, {console}).error);

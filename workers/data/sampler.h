@@ -19,7 +19,7 @@ struct SampledRows {
   std::span<const float> targets;  ///< For all of `data`.
   std::span<const std::uint32_t> rows;
 
-  /// Of these rows alone, if they were dealt in the file's order.
+  /// Of these rows alone, if they were sampled in the file's order.
   std::span<const float> own_targets() const {
     return rows.empty() ? targets.first(0) : targets.subspan(rows.front(), rows.size());
   }
@@ -71,7 +71,7 @@ class Sampler : Immovable {
   std::vector<std::size_t> window_starts_;  // Positions, with the end of the last.
   std::optional<std::size_t> open_;
   Window window_;
-  Window joined_;  // A hand that lies in several windows.
+  Window joined_;  // A sample that lies in several windows.
 };
 
 }  // namespace drover

@@ -26,10 +26,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 Dataset load_file(const Source& source, const std::string& path, Split split, const Share& share,
                   const Schema& schema, bool may_be_empty = false) {
   if (!is_synthetic(path)) return DataFile(source, path, split).read(schema, share, may_be_empty);
@@ -246,7 +242,7 @@ std::string absolute_pattern(const std::string& path) {
     return fs::absolute(path).string();
   std::string pattern;
   for (const char c : fs::current_path().string()) {
-    if (contains("*?[\\", {&c, 1})) pattern += '\\';
+    if (std::string_view("*?[\\").find(c) != std::string_view::npos) pattern += '\\';
     pattern += c;
   }
   return pattern + '/' + path;

@@ -50,13 +50,13 @@ void DenseTrainer::prepare(const WorkItem& work_item) {
   batch_ = batch_at(work_item.first, work_item);
 }
 
-DenseTrainer::DataShard DenseTrainer::holding_of(const WorkItem& work_item) const {
+DenseTrainer::OwnedRows DenseTrainer::rows_of(const WorkItem& work_item) const {
   if (options_.clients.empty()) return {options_.worker, options_.batch_schedule};
   return options_.clients.at(work_item.client);
 }
 
 Batch DenseTrainer::batch_at(std::int64_t index, const WorkItem& work_item) {
-  const auto [owner, batch_schedule, first_row] = holding_of(work_item);
+  const auto [owner, batch_schedule, first_row] = rows_of(work_item);
   std::optional<std::uint64_t> key;  // A batch of all the rows is read fastest in order.
   if (batch_schedule.batch < batch_schedule.rows)
     key = stream_key(options_.seed, Purpose::shuffle, owner, batch_schedule.pass_of(index));
@@ -71,7 +71,7 @@ std::int64_t DenseTrainer::await() {
 }
 
 std::int64_t DenseTrainer::group_samples(const WorkItem& work_item) const {
-  if (!options_.clients.empty()) return holding_of(work_item).batch_schedule.samples_of(work_item);
+  if (!options_.clients.empty()) return rows_of(work_item).batch_schedule.samples_of(work_item);
   std::int64_t samples = 0;
   for (const BatchSchedule& member : options_.group) samples += member.samples_of(work_item);
   return samples;
@@ -80,7 +80,7 @@ std::int64_t DenseTrainer::group_samples(const WorkItem& work_item) const {
 void DenseTrainer::compute(const WorkItem& work_item, const std::function<bool()>& go_on) {
   computed_ = work_item;
   if (group_samples(work_item) == 0) return;
-  // A logical client's result is offered by the stash, when it is due.
+  // A logical client's result is offered by PendingUpdates, when it is due.
   differentiate(
       work_item, options_.clients.empty() ? buckets_.to(*exchange_) : [](std::size_t) {}, go_on);
 }
@@ -111,14 +111,14 @@ void DenseTrainer::descend(const WorkItem& work_item, const std::function<bool()
     local_->step();
     if (!go_on()) return;
   }
-  local_->end(static_cast<double>(holding_of(work_item).batch_schedule.samples_of(work_item)) /
+  local_->end(static_cast<double>(rows_of(work_item).batch_schedule.samples_of(work_item)) /
               static_cast<double>(group_samples(work_item)));
 }
 
 std::uint64_t DenseTrainer::dropout_key(std::int64_t index, const WorkItem& work_item) const {
-  const DataShard holding = holding_of(work_item);
-  return stream_key(options_.seed, Purpose::dropout, holding.owner,
-                    holding.batch_schedule.start + index);
+  const OwnedRows owned = rows_of(work_item);
+  return stream_key(options_.seed, Purpose::dropout, owned.owner,
+                    owned.batch_schedule.start + index);
 }
 
 void DenseTrainer::push(bool more) {

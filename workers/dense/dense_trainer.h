@@ -19,7 +19,7 @@ namespace drover {
 class DenseTrainer final : public Trainer {
  public:
   /// Rows that are gone through as one: the worker's, or a logical client's.
-  struct DataShard {
+  struct OwnedRows {
     int owner;
     BatchSchedule batch_schedule;
     std::size_t first_row = 0;
@@ -32,9 +32,9 @@ class DenseTrainer final : public Trainer {
     BatchSchedule batch_schedule;
     std::vector<BatchSchedule> group;  ///< Every member's, this one's included.
     std::uint64_t seed;
-    /// If set, a push is how far a stint's own steps went, instead of one gradient.
+    /// If set, a push is how far a work item's own steps went, instead of one gradient.
     std::optional<LocalDescent::Options> local;
-    std::map<int, DataShard> clients;
+    std::map<int, OwnedRows> clients;
   };
 
   /// It takes the exchange only once nothing can fail, so that the service thread, which made that,
@@ -59,7 +59,7 @@ class DenseTrainer final : public Trainer {
   wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:
-  DataShard holding_of(const WorkItem& work_item) const;
+  OwnedRows rows_of(const WorkItem& work_item) const;
   Batch batch_at(std::int64_t index, const WorkItem& work_item);
   std::int64_t group_samples(const WorkItem& work_item) const;
   void differentiate(const WorkItem& work_item, const Network::Finished& finished,

@@ -11,7 +11,7 @@ namespace {
 
 using Places = std::vector<std::optional<std::size_t>>;
 
-/// For each word as the census numbered it, its place among the schema's, if it has one.
+/// For each word as schema inference numbered it, its place among the schema's, if it has one.
 Places places_of(const Vocabulary& seen, const std::vector<std::string>& words) {
   const Vocabulary known(words);
   Places places;
@@ -53,7 +53,7 @@ class NumberEncoder {
   std::vector<std::size_t> runs_;
 };
 
-/// Turns a draft's cells into inputs and a label.
+/// Turns cached cells into inputs and a label.
 class RowEncoder {
  public:
   RowEncoder(const Schema& schema, std::span<const Vocabulary> vocabularies)

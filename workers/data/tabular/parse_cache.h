@@ -12,8 +12,8 @@
 
 namespace drover {
 
-/// A worker's rows as the census saw them, kept so that the file need not be parsed again. A cell
-/// is its number, or that of its word in the column's vocabulary, or NaN if it is missing.
+/// A worker's rows as schema inference saw them, kept so that the file need not be parsed again. A
+/// cell is its number, or that of its word in the column's vocabulary, or NaN if it is missing.
 class ParseCache {
  public:
   /// If the count of the table's rows is known, cells are kept as floats for as long as those hold

@@ -12,11 +12,11 @@ namespace drover {
 void require_same_roles(const Schema& schema, const TableRows& rows, const std::string& path,
                         const TableOptions& options, bool new_label);
 
-/// Options under which a census of the table finds a new label beside the schema's inputs.
+/// Options under which schema inference finds a new label beside the schema's inputs.
 TableOptions options_for_new_label(const Schema& schema, const TableRows& rows,
                                    const std::string& path, TableOptions options);
 
-/// The schema, with the label that such a census found in place of its own.
+/// The schema, with the label that such an inference found in place of its own.
 Schema with_label_of(Schema schema, const Schema& found);
 
 }  // namespace drover

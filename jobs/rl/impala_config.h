@@ -1,21 +1,13 @@
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
 #include <optional>
-#include <string>
+
+#include "drover/jobs/runtime/config.h"
 
 namespace drover {
 
-/// What the user asked of reinforcement learning.
-struct PlayRequest {
-  std::string environment;
-  std::string arguments;
-  std::string python;
-  std::optional<std::size_t> frame_size;
-
+struct ImpalaConfig : TrainingConfig, EnvironmentConfig {
   int learners = 1;
-  std::size_t environments = 0;  ///< For each actor.
   std::size_t unroll = 0;
   double queue = 0;
   std::optional<std::int64_t> max_lag;
@@ -31,10 +23,6 @@ struct PlayRequest {
 
   std::optional<std::int64_t> env_steps;
   std::optional<double> target_return;
-
-  std::int64_t episodes = 0;  ///< These three are for evaluate.
-  bool greedy = false;
-  std::filesystem::path record;
 };
 
 }  // namespace drover

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/starting_point.h"
+#include "drover/jobs/lifecycle/participant_pool.h"
 #include "drover/jobs/train/plan.h"
 #include "drover/jobs/train/train_logger.h"
 #include "drover/workers/select/selector.h"
@@ -12,9 +13,8 @@
 
 namespace drover {
 
-/// Those who can be chosen, be they groups of workers or logical clients: who is free, how far each
-/// is through its rows, and what the selector has been told.
-class ParticipantPool {
+/// Gives each chosen group of workers, or logical client, its next rows.
+class WorkAssigner {
  public:
   /// One participant's part in one round.
   struct Call {
@@ -26,8 +26,8 @@ class ParticipantPool {
   };
 
   /// `expected` has each one's duration, as far as that is known before it is first chosen.
-  ParticipantPool(const Plan& plan, const StartingPoint& start, TrainLogger& logger,
-                  const std::vector<Seconds>& expected);
+  WorkAssigner(const Plan& plan, const StartingPoint& start, TrainLogger& logger,
+               const std::vector<Seconds>& expected);
 
   void set_local_steps(std::int64_t batches) { local_steps_ = batches; }
 
@@ -41,23 +41,24 @@ class ParticipantPool {
   double utility(const Call& call, const Score& score) const;
   /// Moves a participant past those rows.
   void move_on(const Call& call) { batches_[call.client] = call.work_item.end(); }
-  /// Tells the selector and the journal how it went. Work that did not count is done again.
+  /// Tells the selector and the logger how it went. Work that did not count is done again.
   void release(const Call& call, double utility, Seconds duration, bool counted);
 
   void save(Manifest& manifest) const;
 
  private:
+  std::vector<ClientPrior> priors(const std::vector<Seconds>& expected) const;
+  std::size_t mark_free();
   std::size_t rows_of(ClientId client) const;
   Workload workload(ClientId client) const;
 
   const Plan& plan_;
-  TrainLogger& logger_;
+
   std::vector<BatchSchedule> owners_;
   Groups members_;  // By participant, its places in those.
   std::int64_t local_steps_;
   std::vector<std::int64_t> batches_;  // In this launch.
-  std::vector<char> free_;
-  std::unique_ptr<Selector> selector_;
+  ParticipantPool pool_;
 };
 
 }  // namespace drover

@@ -1,4 +1,4 @@
-#include "drover/jobs/train/coordinator.h"
+#include "drover/jobs/train/train_coordinator.h"
 
 #include <fmt/format.h>
 
@@ -16,7 +16,8 @@ constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
 
 }  // namespace
 
-Coordinator::Coordinator(const RunContext& run_context, const Plan& plan, StartingPoint start)
+TrainCoordinator::TrainCoordinator(const RunContext& run_context, const Plan& plan,
+                                   StartingPoint start)
     : node_(run_context.node),
 
       plan_(plan),
@@ -37,7 +38,7 @@ Coordinator::Coordinator(const RunContext& run_context, const Plan& plan, Starti
   set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
 }
 
-std::unique_ptr<Dispatcher> Coordinator::make_dispatcher() {
+std::unique_ptr<Dispatcher> TrainCoordinator::make_dispatcher() {
   const auto applied = [this](const wire::Report& report, std::int64_t pushes) {
     evaluator_.watch(report.score, progress().steps);
     logger_.note(report, pushes, progress());
@@ -49,11 +50,11 @@ std::unique_ptr<Dispatcher> Coordinator::make_dispatcher() {
   return make({plan_, rpc_, logger_, [this] { return must_pause(); }, applied}, start_);
 }
 
-void Coordinator::open_folder() {
+void TrainCoordinator::open_folder() {
   checkpoints_.open(start_, archive_->untrained());
 }
 
-Summary Coordinator::run() {
+Summary TrainCoordinator::run() {
   archive_->load();
   Status status = Status::failed;
   try {
@@ -72,7 +73,7 @@ Summary Coordinator::run() {
   return checkpoints_.conclude(summary);
 }
 
-Status Coordinator::conduct() {
+Status TrainCoordinator::conduct() {
   evaluator_.calibrate();
   const Status status = train();
   save(Occasion::last);  // First, for there may be little time.
@@ -84,7 +85,7 @@ Status Coordinator::conduct() {
   return meets_target(quality) && status == Status::completed ? Status::target_reached : status;
 }
 
-Status Coordinator::train() {
+Status TrainCoordinator::train() {
   const auto target_met = [&](bool with_train_loss) {
     return meets_target(evaluate(with_train_loss || plan_.tracks_train_loss()));
   };
@@ -118,7 +119,7 @@ Status Coordinator::train() {
 }
 
 /// Trains up to `limit`, or until there is reason to pause. Returns with every worker idle.
-void Coordinator::advance(Milestone limit) {
+void TrainCoordinator::advance(Milestone limit) {
   take_over();
   logger_.resume();
   if (std::optional<LocalStepControl>& control = start_.local_steps) {
@@ -135,7 +136,7 @@ void Coordinator::advance(Milestone limit) {
 }
 
 /// Adds up what the shards saw of the latest rounds, and lets it choose the local steps.
-void Coordinator::review_rounds(LocalStepControl& control) {
+void TrainCoordinator::review_rounds(LocalStepControl& control) {
   using Round = wire::Reviewed::Round;
   std::vector<Round> rounds;
   const auto add = [&](const wire::Reviewed&, const Payload& payload) {
@@ -152,17 +153,17 @@ void Coordinator::review_rounds(LocalStepControl& control) {
   set_local_steps(control.steps());
 }
 
-void Coordinator::set_local_steps(std::int64_t steps) {
+void TrainCoordinator::set_local_steps(std::int64_t steps) {
   dispatcher_->set_local_steps(steps);
   logger_.note_local_steps(steps);
 }
 
-bool Coordinator::must_pause() {
+bool TrainCoordinator::must_pause() {
   return checkpoints_.out_of_time() || checkpoints_.checkpoint_due() || rpc_.full_table() ||
          taken_over_ < lost_.size();
 }
 
-Quality Coordinator::evaluate(bool training_rows_too) {
+Quality TrainCoordinator::evaluate(bool training_rows_too) {
   if (node_.interrupted()) return {};
   Quality quality;
   do {  // Every row counts, so a loss on the way means starting again.
@@ -174,7 +175,7 @@ Quality Coordinator::evaluate(bool training_rows_too) {
   return quality;
 }
 
-bool Coordinator::meets_target(const Quality& quality) const {
+bool TrainCoordinator::meets_target(const Quality& quality) const {
   const Metric accuracy{plan_.job_info.validation_rows > 0 ? "validation_accuracy"
                                                            : "test_accuracy"};
   return (config_.target_accuracy &&
@@ -182,7 +183,7 @@ bool Coordinator::meets_target(const Quality& quality) const {
          (config_.target_loss && quality.train_loss && *quality.train_loss <= *config_.target_loss);
 }
 
-void Coordinator::keep_if_best(const Quality& quality) {
+void TrainCoordinator::keep_if_best(const Quality& quality) {
   const Figures figures = quality.figures();
   if (!checkpoints_.is_best(figures)) return;
   // No rank could hold a table, so its best is among the checkpoints that fall due at an
@@ -196,7 +197,7 @@ void Coordinator::keep_if_best(const Quality& quality) {
   }
 }
 
-void Coordinator::save(Occasion occasion) {
+void TrainCoordinator::save(Occasion occasion) {
   const Progress now = progress();
   checkpoints_.restart_timer();
   if (checkpoints_.has_saved(now.steps)) return;
@@ -211,7 +212,7 @@ void Coordinator::save(Occasion occasion) {
   checkpoints_.restart_timer();  // However long that took, training has its full turn.
 }
 
-Manifest Coordinator::manifest() const {
+Manifest TrainCoordinator::manifest() const {
   Manifest manifest = start_.manifest;
   manifest.progress = progress();
   dispatcher_->save(manifest);
@@ -221,7 +222,7 @@ Manifest Coordinator::manifest() const {
 }
 
 /// Whatever the coordinator is waiting for, the servers must hear at once, or the others wait too.
-void Coordinator::lose(int rank, const std::string& why) {
+void TrainCoordinator::lose(int rank, const std::string& why) {
   const int worker = plan_.placement.worker_of(rank).value();
   if (!config_.tolerate_failures || std::ssize(lost_) + 1 == plan_.workers()) fatal_loss_ = why;
   checkpoints_.note_loss(worker, rank, progress().steps, !fatal_loss_);
@@ -238,7 +239,7 @@ void Coordinator::lose(int rank, const std::string& why) {
 }
 
 /// Has the idle workers share out the rows of any that were lost since the last call.
-void Coordinator::take_over() {
+void TrainCoordinator::take_over() {
   const std::vector<int>& servers = plan_.placement.servers;
   while (taken_over_ < lost_.size()) {
     const std::vector<int> lost = lost_;  // It may grow meanwhile.
@@ -256,14 +257,14 @@ void Coordinator::take_over() {
 }
 
 /// Leaves the servers holding still.
-void Coordinator::adopt_servers_count(Seconds patience) {
+void TrainCoordinator::adopt_servers_count(Seconds patience) {
   dispatcher_->adopt(hold_servers(rpc_, plan_.placement.servers, patience));
   logger_.note_unreported(progress());
 }
 
 /// Saves what the servers hold, when the job cannot go on. If they cannot, the last checkpoint
 /// stands.
-void Coordinator::salvage() {
+void TrainCoordinator::salvage() {
   constexpr Seconds kTimeToAgree = 2;
   if (plan_.replicated) return;
   rpc_.salvage(config_.timeout);
@@ -278,7 +279,7 @@ void Coordinator::salvage() {
   }
 }
 
-Summary Coordinator::summarise(Status status) const {
+Summary TrainCoordinator::summarise(Status status) const {
   Summary summary = logger_.summary();
   summary.status = status;
   summary.table = archive_->table_sizes();
@@ -294,7 +295,7 @@ Summary Coordinator::summarise(Status status) const {
   return summary;
 }
 
-Summary Coordinator::record_failure(const Error& error) {
+Summary TrainCoordinator::record_failure(const Error& error) {
   if (plan_.replicated && (error.kind() == ErrorKind::lost_rank || rpc_.stalled())) {
     console_.warn(
         "no new checkpoint can be written: with no servers, only the workers hold the model, and "

@@ -6,27 +6,26 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/checkpoint_manager.h"
+#include "drover/jobs/lifecycle/training_job.h"
 #include "drover/jobs/train/archive.h"
 #include "drover/jobs/train/dispatcher.h"
 #include "drover/jobs/train/evaluator.h"
+#include "drover/jobs/train/train_config.h"
 #include "drover/jobs/train/train_logger.h"
 
 namespace drover {
 
 /// Directs a job from rank 0: has a dispatcher run the workers, and between runs evaluates, saves
-/// and decides to stop. Make it on the service thread, and hand it to `coordinate`.
-class Coordinator {
+/// and decides to stop.
+class TrainCoordinator final : public Coordinator {
  public:
-  Coordinator(const RunContext& run_context, const Plan& plan, StartingPoint start);
+  TrainCoordinator(const RunContext& run_context, const Plan& plan, StartingPoint start);
 
-  /// Writes the first checkpoint.
-  void open_folder();
+  void open_folder() override;
 
-  /// Returns with the workers dismissed, and the checkpoint, metrics and summary on disk.
-  Summary run();
+  Summary run() override;
 
-  /// After `run` has thrown: writes the metrics and the summary, and leaves the checkpoint alone.
-  Summary record_failure(const Error& error);
+  Summary record_failure(const Error& error) override;
 
  private:
   using Occasion = Archive::Occasion;
@@ -56,7 +55,7 @@ class Coordinator {
 
   Node& node_;
   const Plan& plan_;
-  const Config& config_;
+  const TrainConfig& config_;
   Console& console_;
   Rungs rungs_;
   StartingPoint start_;

@@ -1,0 +1,216 @@
+#include "drover/jobs/runtime/shared_flags.h"
+
+#include <nlohmann/json.hpp>
+
+#include "drover/core/random.h"
+#include "drover/core/text.h"
+#include "drover/workers/data/formats.h"
+
+namespace drover {
+namespace {
+
+const Registry<DeviceChoice>& devices() {
+  static const Registry<DeviceChoice> registry("device", {{"auto", DeviceChoice::automatic},
+                                                          {"cpu", DeviceChoice::cpu},
+                                                          {"cuda", DeviceChoice::cuda}});
+  return registry;
+}
+
+const Registry<Math>& maths() {
+  static const Registry<Math> registry("math", {{"fp32", Math::fp32}, {"tf32", Math::tf32}});
+  return registry;
+}
+
+}  // namespace
+
+const FlagTable<JobConfig>& job_flags() {
+  static const FlagTable<JobConfig> flags{
+      {"",
+       {{"seed", "N", "1", "For the initial weights, the shuffles and dropout",
+         [](JobConfig& c, V v) { c.seed = v.integer(0); }},
+        {"max-time", "TIME", "", "Seconds or H:MM:SS from launch; then save, and exit with 75",
+         [](JobConfig& c, V v) { c.max_time = v.duration(0); }, kLaunch},
+        {"stop-before", "TIME", "auto",
+         "Under Slurm, do likewise this long before the allocation ends; auto is 2:00, or a "
+         "quarter "
+         "of what is left if that is less",
+         [](JobConfig& c, V v) { c.stop_before = v.duration(0); }, kLaunch},
+        {"device", "NAME", "auto", "cpu or cuda; with auto, each worker uses a GPU if it can",
+         [](JobConfig& c, V v) { c.gpu.device = v.choice(devices()); }, kLaunch},
+        {"workers-per-gpu", "N", "", "At most this many share a GPU, and the rest use their CPUs",
+         [](JobConfig& c, V v) { c.gpu.workers_per_gpu = v.integer(1); }, kLaunch},
+        {"math", "NAME", "fp32",
+         "How GPUs multiply: fp32, or tf32, which rounds the inputs to use the tensor cores",
+         [](JobConfig& c, V v) { c.gpu.math = v.choice(maths()); }},
+        {"threads", "N", "auto",
+         "For each worker; auto is OMP_NUM_THREADS, or its share of the cores and the cgroup quota",
+         [](JobConfig& c, V v) { c.threads = static_cast<int>(v.integer(1, 4096)); }, kLaunch},
+        {"shared-memory", "on|off", "on", "Pass weights through windows within a host",
+         [](JobConfig& c, V v) { c.shared_memory = v.boolean(); }, kLaunch},
+        {"tolerate-failures", "", "off",
+         "Go on without a worker that is silent for --timeout; it needs mpirun --enable-recovery",
+         [](JobConfig& c, V v) { c.tolerate_failures = v.boolean(); }, kLaunch},
+        {"timeout", "TIME", "120", "End the job if a rank is silent, or NCCL stalls, for this long",
+         [](JobConfig& c, V v) { c.timeout = v.duration(1); }, kLaunch},
+        {"stall-timeout", "TIME", "1:00:00",
+         "End the job if a live rank takes this long over loading, a step or an evaluation",
+         [](JobConfig& c, V v) { c.stall_timeout = v.duration(1); }, kLaunch},
+        {"out", "DIR", "auto", "The run folder; auto is runs/DATE-TIME-PID",
+         [](JobConfig& c, V v) { c.out = v.text(); }, kLaunch},
+        {"resume", "", "off", "Continue --out, or start afresh if it holds no checkpoint",
+         [](JobConfig& c, V v) { c.resume = v.boolean(); }, kLaunch},
+        {"overwrite", "", "off", "Replace the run in --out",
+         [](JobConfig& c, V v) { c.overwrite = v.boolean(); }, kLaunch},
+        {"progress", "STYLE", "auto", "bar, lines or none; auto is a bar on a terminal",
+         [](JobConfig& c, V v) { c.progress = v.choice(progress_styles()); }, kLaunch},
+        {"dry-run", "", "off", "Show the layout, memory and traffic, and stop",
+         [](JobConfig& c, V v) { c.dry_run = v.boolean(); }, kLaunch},
+        {"config", "FILE", "", "Lines of flag = value; flags on the command line win",
+         [](JobConfig&, V v) { v.text(); }, kLaunch}}}};
+  return flags;
+}
+
+const FlagTable<TrainingConfig>& training_flags() {
+  static const FlagTable<TrainingConfig> flags{
+      {"",
+       {{"no-bias", "", "off", "Leave the biases out",
+         [](TrainingConfig& c, V v) { c.bias = !v.boolean(); }},
+        {"init-from", "PATH", "",
+         "Start a new run from this checkpoint or run folder, with its model and scaling; or from "
+         "a safetensors or HDF5 file of weights with PyTorch's names",
+         [](TrainingConfig& c, V v) { c.init_from = v.text(); }, kLaunch},
+        {"new-head", "", "off", "Replace its output layer with a new one, for other labels",
+         [](TrainingConfig& c, V v) { c.new_head = v.boolean(); }, kLaunch},
+        {"lr", "X", "auto",
+         "The peak step size; auto is the optimizer's own: for adam 0.002, or 0.02 for a model "
+         "with "
+         "no hidden layer. With local steps it is theirs, and auto is 0.1 or less",
+         [](TrainingConfig& c, V v) { c.lr = v.non_negative(); }},
+        {"schedule", "NAME", "auto",
+         "How the step size decays over --epochs, or without that over --steps: " +
+             format_list(decays().names()) + "; auto is linear, or constant for ftrl",
+         [](TrainingConfig& c, V v) { c.decay = v.choice(decays()); }},
+        {"warmup", "STEPS", "auto",
+         "Steps over which the step size rises; auto is 5% of the run, more with stale pushes, and "
+         "none for the constant "
+         "and inverse-sqrt schedules",
+         [](TrainingConfig& c, V v) { c.warmup = v.integer(0); }},
+        {"l2", "X", "0", "The objective is the mean loss + X/2 times the squared norm",
+         [](TrainingConfig& c, V v) { c.optimizer.l2 = v.non_negative(); }},
+        {"clip-norm", "X", "0", "Scale longer gradients down to this norm; 0 is off",
+         [](TrainingConfig& c, V v) { c.clip_norm = v.non_negative(); }},
+        {"momentum", "X", "auto",
+         "0.9 for momentum and nesterov; 0.98 for oaa; 0 for sgd and rmsprop",
+         [](TrainingConfig& c, V v) { c.optimizer.momentum = v.below_one(); }},
+        {"beta1", "X", "auto", "Adam's decay of the mean gradient: 0.9, or more with stale pushes",
+         [](TrainingConfig& c, V v) { c.optimizer.beta1 = v.below_one(); }},
+        {"beta2", "X", "auto", "Adam's decay of the mean square: 0.999",
+         [](TrainingConfig& c, V v) { c.optimizer.beta2 = v.below_one(); }},
+        {"alpha", "X", "auto", "RMSprop's decay of the mean square: 0.99",
+         [](TrainingConfig& c, V v) { c.optimizer.alpha = v.below_one(); }},
+        {"epsilon", "X", "auto", "Added to the root of the squares: 1e-8, or 1e-10 for adagrad",
+         [](TrainingConfig& c, V v) { c.optimizer.epsilon = v.positive(); }},
+        {"weight-decay", "X", "auto", "AdamW's decoupled decay: 0.01",
+         [](TrainingConfig& c, V v) { c.optimizer.weight_decay = v.non_negative(); }},
+        {"steps", "N", "", "Updates of the model: pushes, or rounds under bsp and allreduce",
+         [](TrainingConfig& c, V v) { c.steps = v.integer(1); }, kGoal},
+        {"servers", "N", "auto",
+         "Ranks that only serve; hosts:N for every rank of the first N hosts; or colocated for a "
+         "shard on every worker's rank; auto is one on "
+         "each host that has several ranks",
+         [](TrainingConfig& c, V v) {
+           c.servers.colocated = v.is("colocated");
+           if (const std::optional<Value> hosts = v.after("hosts:")) {
+             c.servers.hosts = hosts->integer(1);
+           } else if (!c.servers.colocated) {
+             c.servers.count = v.integer(1);
+           }
+         },
+         kLaunch},
+        {"checkpoint-every", "TIME", "60",
+         "Between checkpoints; with 0, only the first and the last",
+         [](TrainingConfig& c, V v) { c.checkpoint_every = v.duration(0); }},
+        {"keep-checkpoints", "N", "3",
+         "The latest that are kept, beside the best; if one is damaged, --resume takes the one "
+         "before",
+         [](TrainingConfig& c, V v) { c.keep_checkpoints = v.integer(1); }},
+        {"max-metric-rows", "N", "10000", "Past this, a table's older rows merge in pairs",
+         [](TrainingConfig& c, V v) { c.max_metric_rows = v.integer(16); }},
+        {"tensorboard", "", "off", "Also write the metrics as TensorBoard's event files, in --out",
+         [](TrainingConfig& c, V v) { c.tensorboard = v.boolean(); }}}}};
+  return flags;
+}
+
+const FlagTable<DataConfig>& data_flags() {
+  static const FlagTable<DataConfig> flags{
+      {"",
+       {{"data", "PATH", "",
+         "Training data, which is required: a CSV, TSV, LIBSVM, IDX or .npy file, plain or gzip; "
+         "FILE.npz:NAME; FILE.h5:/DATASET; a quoted glob; a folder of parts or of IDX files; or "
+         "synthetic:KIND[,rows=N,...], where KIND is classification, regression, sparse or images",
+         [](DataConfig& c, V v) { c.data.path = v.text(); }},
+        {"labels", "PATH", "",
+         "The labels of an array, or of an IDX file if its name does not lead to them",
+         [](DataConfig& c, V v) { c.data.labels = v.text(); }},
+        {"format", "NAME", "auto", format_list(formats().names()) + "; auto goes by the contents",
+         [](DataConfig& c, V v) { c.data.format = v.choice(formats()); }},
+        {"max-data-memory", "BYTES", "auto",
+         "A worker with more data than this streams it from a scratch file in $TMPDIR, through a "
+         "shuffle buffer; auto is 45% of its share of the free memory",
+         [](DataConfig& c, V v) {
+           if (v.bytes() < 1 << 16) v.refuse("at least 64K");
+           c.data.max_memory = v.bytes();
+         }},
+        {"header", "yes|no", "auto", "Whether the first row names the columns",
+         [](DataConfig& c, V v) { c.data.table.header = v.boolean(); }},
+        {"decimal", "MARK", "auto", "point or comma",
+         [](DataConfig& c, V v) {
+           if (!v.is("point") && !v.is("comma")) v.refuse("point or comma");
+           c.data.table.decimal_mark = v.is("point") ? '.' : ',';
+         }},
+        {"skip-unlabelled", "", "off",
+         "Leave out the rows of a table or an array that have no label",
+         [](DataConfig& c, V v) { c.data.table.skip_unlabelled = v.boolean(); }}}}};
+  return flags;
+}
+
+const FlagTable<EnvironmentConfig>& environment_flags() {
+  static const FlagTable<EnvironmentConfig> flags{
+      {"",
+       {{"env", "NAME", "",
+         "It is required: cartpole, pong, or gym:ID for one of Gymnasium's, as in "
+         "gym:ALE/Breakout-v5; gym:MODULE:ID imports your module first",
+         [](EnvironmentConfig& c, V v) { rl::check_environment_name(c.env.name = v.text()); }},
+        {"env-args", "JSON", "", R"(Arguments for gymnasium.make, as in '{"gravity": -5}')",
+         [](EnvironmentConfig& c, V v) {
+           if (!nlohmann::json::parse(c.env.arguments = v.text(), nullptr, false).is_object())
+             v.refuse("a JSON object");
+         }},
+        {"python", "PROGRAM", "auto",
+         "The Python that has gymnasium; auto is DROVER_PYTHON, or python3",
+         [](EnvironmentConfig& c, V v) { c.env.python = v.text(); }, kLaunch},
+        {"frame-size", "N", "auto",
+         "Make screens grey and N by N, and stack four; auto is 42 for pong and 84 for Atari, "
+         "and leaves other images as they are",
+         [](EnvironmentConfig& c, V v) { c.env.frame_size = v.integer(10, 1024); }},
+        {"envs-per-actor", "N", "auto",
+         "Environments that each actor steps together: 32 of cartpole, and otherwise 8",
+         [](EnvironmentConfig& c, V v) { c.env.count = v.integer(1, 1 << 16); }}}}};
+  return flags;
+}
+
+rl::EnvironmentOptions environment_options(const JobConfig& config, const EnvironmentRequest& env,
+                                           int actor, std::int64_t launch, std::stop_token stop) {
+  return {.name = env.name,
+          .count = env.count > 0            ? env.count
+                   : env.name == "cartpole" ? 32U
+                                            : 8U,
+          .seed = stream_key(config.seed, Purpose::environment, actor, launch),
+          .frame_size = env.frame_size,
+          .arguments = env.arguments,
+          .python = env.python,
+          .patience = config.stall_timeout,
+          .stop = std::move(stop)};
+}
+
+}  // namespace drover

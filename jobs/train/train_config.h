@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drover/jobs/runtime/config.h"
+#include "drover/optim/compression.h"
+#include "drover/ps/server/consistency.h"
+#include "drover/workers/data/problem.h"
+
+namespace drover {
+
+enum class Weights : std::uint8_t { automatic, dense, table };
+
+/// A worker's own steps between its pushes.
+struct LocalSteps {
+  std::int64_t count = 1;  ///< At first, if it adapts.
+  bool adaptive = false;
+  std::optional<double> server_lr;
+  double proximal = 0;
+
+  /// Whether a push is how far those steps went, rather than a gradient.
+  bool any() const { return count > 1 || server_lr || proximal > 0; }
+};
+
+/// What is left unset here depends on the data, and is settled in the Plan.
+struct TrainConfig : TrainingConfig, DataConfig {
+  Source test;
+  Source validation;
+  Goal goal = Goal::automatic;
+  Weights weights = Weights::automatic;
+  std::optional<double> dropout;
+  std::vector<std::string> frozen;
+
+  std::string algorithm;
+  LocalSteps local;
+  Consistency consistency;
+  std::optional<double> lookahead;
+  Compression compression;
+  std::optional<double> max_server_memory;
+  GroupRequest groups;
+
+  std::optional<double> epochs;
+  std::optional<double> target_accuracy;
+  std::optional<double> target_loss;
+  std::string metric;  ///< Empty for the usual one.
+  std::optional<std::int64_t> patience;
+  std::optional<double> eval_every;
+
+  void derive() {
+    TrainingConfig::derive();
+    if (goal != Goal::automatic) data.goal = goal;
+  }
+};
+
+}  // namespace drover
