@@ -26,12 +26,18 @@ Registry<RuleInfo>& update_rules() {
   static Registry<RuleInfo> registry = [] {
     Registry<RuleInfo> all("optimizer", {});
     for_each_rule([&]<class Rule>(const char* name, std::type_identity<Rule>) {
+      RuleTraits traits;
+      if constexpr (requires { Rule::kTraits; }) traits = Rule::kTraits;
       all.add(name, {name, Rule::kDefaultLr, Rule::settings(), &Rule::state, &Rule::momentum,
-                     &apply_rule<Rule>});
+                     &apply_rule<Rule>, traits});
     });
     return all;
   }();
   return registry;
+}
+
+RuleTraits traits_of(std::string_view name) {
+  return update_rules().contains(name) ? update_rules().at(name).traits : RuleTraits();
 }
 
 Optimizer::Optimizer(OptimizerOptions options)

@@ -16,11 +16,14 @@ struct RuleInfo {
   DefaultLr default_lr;
   std::vector<std::string> settings;
   std::function<std::vector<std::string>(const OptimizerOptions& options)> state;
-  double (*momentum)(const OptimizerOptions& options);
+  std::function<double(const OptimizerOptions& options)> momentum;
   std::function<void(Device& device, const OptimizerOptions& options, const Update& update)> apply;
+  RuleTraits traits;
 };
 
 Registry<RuleInfo>& update_rules();
+/// None, for a name that is not among them.
+RuleTraits traits_of(std::string_view name);
 
 /// An update rule with its settings. It keeps no arrays: those belong to whoever holds the weights.
 class Optimizer {

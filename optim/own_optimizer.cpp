@@ -60,12 +60,15 @@ void register_optimizer(const std::string& name, const OwnOptimizer& rule) {
         "the optimizer {} needs a function, a step size above 0, and at most {} arrays of state",
         quote(name), Update::kMaxState));
   }
-  update_rules().add(name, {name,
-                            {rule.default_lr, rule.default_lr},
-                            {},
-                            [state = rule.state](const OptimizerOptions&) { return state; },
-                            [](const OptimizerOptions&) { return 0.0; },
-                            std::bind_front(apply_on_host, rule)});
+  if (!(rule.momentum >= 0 && rule.momentum < 1))
+    throw Error(fmt::format("the optimizer {} needs a momentum from 0 and below 1", quote(name)));
+  update_rules().add(name,
+                     {name,
+                      {rule.default_lr, rule.default_lr},
+                      {},
+                      [state = rule.state](const OptimizerOptions&) { return state; },
+                      [momentum = rule.momentum](const OptimizerOptions&) { return momentum; },
+                      std::bind_front(apply_on_host, rule)});
 }
 
 }  // namespace drover

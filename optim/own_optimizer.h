@@ -24,6 +24,9 @@ struct OwnOptimizer {
   double default_lr = 0;
   std::vector<std::string> state;  ///< Names for up to four arrays, which start at 0 and are saved.
   std::function<void(const Step& step)> apply;
+  /// The share of one step that carries over into the next, from 0 and below 1. With any, stale
+  /// reads look ahead along the last step.
+  double momentum = 0;
 };
 
 /// Makes it a choice of --optimizer.

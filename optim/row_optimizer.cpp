@@ -133,9 +133,10 @@ std::unique_ptr<RowOptimizer> make(const OptimizerOptions& options, std::size_t 
 
 const Registry<RowRuleInfo>& row_rules() {
   static const Registry<RowRuleInfo> registry(
-      "optimizer for a table", {{"sgd", {0.1, {"l1"}, {}, make<Sgd>}},
-                                {"adagrad", {0.2, {"epsilon", "l1"}, {"sum"}, make<Adagrad>}},
-                                {"ftrl", {0.125, {"epsilon", "l1"}, {"z", "n"}, make<Ftrl>}}});
+      "optimizer for a table",
+      {{"sgd", {0.1, {"l1"}, {}, make<Sgd>}},
+       {"adagrad", {0.2, {"epsilon", "l1"}, {"sum"}, make<Adagrad>}},
+       {"ftrl", {0.125, {"epsilon", "l1"}, {"z", "n"}, make<Ftrl>, true}}});
   return registry;
 }
 

@@ -38,10 +38,16 @@ struct RowRuleInfo {
   std::vector<std::string> settings;
   std::vector<std::string> state;
   std::unique_ptr<RowOptimizer> (*make)(const OptimizerOptions& options, std::size_t width);
+  /// Its weights are a function of its state and its settings, so it keeps a schedule of its own.
+  bool derives_weights = false;
 
   std::size_t row_floats(std::size_t width) const { return 1 + (1 + state.size()) * width; }
 };
 
 const Registry<RowRuleInfo>& row_rules();
+
+inline bool derives_weights(std::string_view name) {
+  return row_rules().contains(name) && row_rules().at(name).derives_weights;
+}
 
 }  // namespace drover

@@ -37,6 +37,14 @@ struct DefaultLr {
   bool normalises = false;  ///< The rule's steps do not shrink with the gradient.
 };
 
+/// What sets a rule apart, where the defaults or the other flags must allow for it. A rule that has
+/// any of these declares `kTraits`.
+struct RuleTraits {
+  bool buffers_pushes = false;     ///< It applies the mean of --buffer pushes at once.
+  bool counts_overshoots = false;  ///< It gains speed while the gradients' signs agree.
+  bool lengthens_beta1 = false;    ///< Its momentum should last longer as pushes get staler.
+};
+
 /// Moves `w` towards 0 by `amount`, and no further.
 DROVER_HOST_DEVICE inline float shrink(float w, float amount) {
   const float capped = w < amount ? w : amount;

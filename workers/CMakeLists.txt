@@ -26,6 +26,7 @@ drover_library(workers
   data/problem.cpp
   data/row_stream.cpp
   data/sampler.cpp
+  data/sort_by_owner.cpp
   data/source.cpp
   data/spool.cpp
   data/synthetic.cpp

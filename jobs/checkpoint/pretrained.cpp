@@ -7,6 +7,7 @@
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/checkpoint/state_dict.h"
+#include "drover/optim/row_optimizer.h"
 
 namespace drover {
 namespace {
@@ -65,7 +66,7 @@ std::optional<Manifest> pretrained_manifest(const std::filesystem::path& path,
 }
 
 void require_fitting_model(const TrainingConfig& config, const Manifest& wanted) {
-  if (setting(wanted.settings, "optimizer") == "ftrl") {
+  if (derives_weights(setting(wanted.settings, "optimizer"))) {
     throw InputError(
         "ftrl derives every weight from its own state, so it cannot start from --init-from; use "
         "--optimizer adagrad");

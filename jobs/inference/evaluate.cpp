@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "drover/jobs/checkpoint/run_folder.h"
@@ -90,9 +91,11 @@ class Evaluation {
     // Those who can be chosen are the logical clients, or else the ranks.
     Partition partition = config_.selection.partition;
     if (config_.testing.chooses() && partition.clients == 0) partition.clients = node_.size();
-    data_ = load_split(model_->reading(config_.data),
-                       config_.split.value_or(has_test ? Split::test : Split::train), share_,
-                       problem().schema, partition);
+    Source source = model_->reading(config_.data);
+    // The chosen rows are picked in memory.
+    if (config_.testing.chooses()) source.max_memory = std::numeric_limits<double>::infinity();
+    data_ = load_split(source, config_.split.value_or(has_test ? Split::test : Split::train),
+                       share_, problem().schema, partition);
     const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
     if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
     return info;

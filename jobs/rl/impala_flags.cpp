@@ -175,7 +175,7 @@ void refuse_impala_conflicts(const Settings& given, const ImpalaConfig& config) 
             "--env is required: cartpole, pong, or gym:ID for one of Gymnasium's");
   refuse_if(given.contains("env-args") && !config.env.name.starts_with("gym:"),
             "--env-args is for Gymnasium's environments; leave it out");
-  refuse_if(config.optimizer.name == "fedbuff",
+  refuse_if(traits_of(config.optimizer.name).buffers_pushes,
             "fedbuff buffers workers' pushes, and learners make none; choose another --optimizer");
   check_device(given, config);
   check_optimizer_settings(given, config);

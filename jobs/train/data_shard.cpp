@@ -106,7 +106,9 @@ DataShard load_data_shard(const TrainConfig& config, Share share) {
   Splits data =
       load_splits(config.data, config.test, share, config.selection.partition, config.validation);
   if (config.selection.partition.clients > 0) {
-    for (const std::uint32_t client : data.train.owners) ++info.client_rows[client];
+    data.train.for_each_block([&](const Dataset& block) {
+      for (const std::uint32_t client : block.owners) ++info.client_rows[client];
+    });
   }
   info.fingerprint = data.train.fingerprint();
   info.streams = data.train.on_disk();

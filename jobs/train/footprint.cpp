@@ -40,8 +40,8 @@ double worker_memory(const Plan& plan, int worker, double data_memory) {
   if (!plan.model)
     return table_worker_memory(plan, worker, data_memory) + (on_gpu ? kCudaBytes : 0);
   const double whole = bytes_of(plan.sharding.size());
-  const bool stashes = plan.participation && !plan.clients.empty();
-  const double slots = !stashes ? 0
+  const bool holds_results = plan.participation && !plan.clients.empty();
+  const double slots = !holds_results ? 0
                        : in_rounds(plan.config.consistency.sync)
                            ? 1
                            : static_cast<double>(plan.participation->participants);

@@ -18,8 +18,8 @@ double overlap(const TrainConfig& config, const Circumstances& at) {
 
 /// Stale gradients do most harm at the start, when the weights change fastest.
 Schedule shape_schedule(const TrainConfig& config, const Circumstances& at) {
-  const Decay decay =
-      config.decay.value_or(config.optimizer.name == "ftrl" ? Decay::constant : Decay::linear);
+  const Decay decay = config.decay.value_or(derives_weights(config.optimizer.name) ? Decay::constant
+                                                                                   : Decay::linear);
   const bool decays_to_end = decay != Decay::constant && decay != Decay::inverse_sqrt;
   const bool careful = !at.table && config.lookahead != 0;
   const double share = std::min(0.25, 0.05 * std::sqrt(careful ? overlap(config, at) : 1));
@@ -30,7 +30,7 @@ Schedule shape_schedule(const TrainConfig& config, const Circumstances& at) {
 /// The share of its usual step size that a rule can take with `pushes` in the making at once.
 double staleness_cut(const OptimizerOptions& optimizer, double pushes) {
   // OAA's gains rise on signs that agree, as stale ones do for longer.
-  if (optimizer.name == "oaa" && pushes > 1) return 0.5 / pushes;
+  if (traits_of(optimizer.name).counts_overshoots && pushes > 1) return 0.5 / pushes;
   const double tolerated = update_rules().at(optimizer.name).default_lr.normalises ? 8 : 2;
   return std::min(1.0, std::sqrt(tolerated / pushes));
 }
@@ -59,7 +59,8 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
     settle_table(config);
   } else {
     state_names = Optimizer(optimizer).state_names();
-    if (optimizer.name == "fedbuff") {  // About two buffers are then applied during a push.
+    if (traits_of(optimizer.name).buffers_pushes) {
+      // About two buffers are then applied during a push.
       optimizer.buffer = optimizer.buffer.value_or(ceil_div(circumstances.groups, 2));
       keep("buffer", *optimizer.buffer);
       if (static_cast<double>(*optimizer.buffer) > std::ceil(circumstances.steps)) {
@@ -75,7 +76,7 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
       settle_gradients(config, circumstances);
     }
     allow_for_staleness(config, circumstances);
-    if (optimizer.name.starts_with("adam")) keep("beta1", Optimizer(optimizer).momentum());
+    if (traits_of(optimizer.name).lengthens_beta1) keep("beta1", Optimizer(optimizer).momentum());
   }
   keep("optimizer", optimizer.name);
   keep("weights", circumstances.table ? "table" : "dense");
@@ -102,8 +103,9 @@ void Hyperparameters::settle_gradients(const TrainConfig& config, const Circumst
 void Hyperparameters::settle_local_steps(const TrainConfig& config, const Circumstances& at) {
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
   // Moves that are applied one by one add up, where a round or a buffer would average them.
-  const double at_once =
-      usual.normalises || learning.optimizer.name == "fedbuff" ? 1 : overlap(config, at);
+  const double at_once = usual.normalises || traits_of(learning.optimizer.name).buffers_pushes
+                             ? 1
+                             : overlap(config, at);
   local = {schedule, std::exchange(learning.optimizer.l2, 0), config.local.proximal,
            std::exchange(learning.clip_norm, 0)};
   learning.schedule = schedule;
@@ -120,7 +122,7 @@ void Hyperparameters::settle_local_steps(const TrainConfig& config, const Circum
 void Hyperparameters::allow_for_staleness(const TrainConfig& config, const Circumstances& at) {
   OptimizerOptions& optimizer = learning.optimizer;
   if (overlap(config, at) == 1 || Optimizer(optimizer).momentum() == 0) return;
-  const bool adam = optimizer.name.starts_with("adam");
+  const bool adam = traits_of(optimizer.name).lengthens_beta1;
   // What top-k holds back arrives later still: by about a quarter of the steps that it takes to
   // send as many entries as there are.
   const Compression& compression = config.compression;

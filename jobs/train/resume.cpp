@@ -6,6 +6,7 @@
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/sameness.h"
 #include "drover/jobs/checkpoint/table_file.h"
+#include "drover/optim/row_optimizer.h"
 
 namespace drover {
 namespace {
@@ -55,7 +56,7 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
   const auto pushes = [](bool moves) { return moves ? "the move of local steps" : "a gradient"; };
   same.require("push", pushes(chosen(stored.settings, "server-lr")),
                pushes(plan.hyperparameters.local.has_value()));
-  if (plan.hyperparameters.learning.optimizer.name != "ftrl") return;
+  if (!derives_weights(plan.hyperparameters.learning.optimizer.name)) return;
   const Settings now = plan.settings();
   for (const char* flag : {"lr", "epsilon", "l1", "l2"}) {
     if (parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag))) continue;

@@ -48,8 +48,18 @@ struct TrainConfig : TrainingConfig, DataConfig {
   std::optional<std::int64_t> patience;
   std::optional<double> eval_every;
 
+  /// As the user chose it, whatever carries it out.
+  bool asks_allreduce() const { return setting(settings, "sync") == "allreduce"; }
+
   void derive() {
     TrainingConfig::derive();
+    // Compressed gradients cannot be added on their way. So each worker adds up one part of them,
+    // and gives the others that part's weights, which is a round on colocated servers.
+    if (asks_allreduce() && compression.lossy()) {
+      consistency.sync = Sync::bsp;
+      servers = {.colocated = true};
+      groups = {.size = 1};
+    }
     if (goal != Goal::automatic) data.goal = goal;
   }
 };

@@ -30,9 +30,6 @@ void check_data(const TrainConfig& config) {
             "--validation-split and --test-split leave no training rows; lower them");
   refuse_if(config.new_head && config.init_from.empty(),
             "--new-head replaces the output layer of --init-from; add that, or leave it out");
-  refuse_if(config.data.max_memory && config.selection.partition.clients > 0,
-            "--max-data-memory cannot go with --clients, whose turns need their rows at once; "
-            "leave out one or the other");
   const Goal implied = goal_of(config.model);
   refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
             fmt::format("--model {} does not go with that --task; leave --task out", config.model));
@@ -42,15 +39,12 @@ void check_ranks(const Settings& given, const TrainConfig& config) {
   const Sync sync = config.consistency.sync;
   refuse_if(given.contains("max-staleness") && sync != Sync::ssp,
             "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
-  const bool allreduce = sync == Sync::allreduce;
+  const bool allreduce = config.asks_allreduce();
   for (const char* flag : {"servers", "max-server-memory"}) {
     refuse_if(
         allreduce && chosen(given, flag),
         fmt::format("--sync allreduce has no servers; leave --{} out, or use --sync bsp", flag));
   }
-  refuse_if(allreduce && config.compression.lossy(),
-            "--compress shrinks pushes to servers, and --sync allreduce has none; use --sync bsp, "
-            "or --compress none");
   refuse_if(
       allreduce && chosen(given, "group-size"),
       "--sync allreduce makes all workers one group; leave --group-size out, or use --sync bsp");
@@ -62,7 +56,7 @@ void check_ranks(const Settings& given, const TrainConfig& config) {
 
 void check_tolerance(const TrainConfig& config) {
   if (!config.tolerate_failures) return;
-  refuse_if(config.consistency.sync == Sync::allreduce,
+  refuse_if(config.asks_allreduce(),
             "--tolerate-failures cannot go with --sync allreduce, whose sums need every worker; "
             "use --sync bsp");
   refuse_if(config.groups.by_host || config.groups.size > 1,
@@ -80,7 +74,7 @@ void check_optimizer(const Settings& given, const TrainConfig& config) {
                                  config.local.any()),
             "--l1 shrinks each weight after its own step, which momentum and local steps would "
             "blur; leave out one or the other");
-  refuse_if(optimizer.name == "ftrl" &&
+  refuse_if(derives_weights(optimizer.name) &&
                 (config.decay > Decay::constant || config.warmup > 0 || config.lr == 0),
             "ftrl needs a constant --lr above 0, from which it makes its own decay; leave "
             "--schedule and --warmup out");
@@ -93,14 +87,14 @@ void check_optimizer(const Settings& given, const TrainConfig& config) {
             "--local-steps auto compares the workers' pushes within a round on the servers; use "
             "--sync bsp, or a fixed count");
   refuse_if(
-      config.local.adaptive && optimizer.name != "oaa",
+      config.local.adaptive && !traits_of(optimizer.name).counts_overshoots,
       "--local-steps auto counts the overshoots of --optimizer oaa; use that, or a fixed count");
 }
 
 void check_selection(const Settings& given, const TrainConfig& config) {
   const SelectionRequest& selection = config.selection;
   refuse_if(
-      selection.takes_turns() && config.consistency.sync == Sync::allreduce,
+      selection.takes_turns() && config.asks_allreduce(),
       "--sync allreduce needs every worker in every step, so none can be chosen; use --sync bsp");
   refuse_if(selection.takes_turns() && chosen(given, "overcommit") && selection.overcommit > 1 &&
                 config.consistency.sync != Sync::bsp,

@@ -94,7 +94,7 @@ WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, DeviceContext d
   }
   if (!plan.clients.empty())
     pending_ = std::make_unique<PendingUpdates>(*device_context_.device, *exchange_);
-  node.run({[&] { make_learner(std::move(data), plan.batch_schedules); }},
+  node.run({[&] { make_trainer(std::move(data), plan.batch_schedules); }},
            plan.config.stall_timeout, "moving its data to its device");
   worker_.emplace(
       node, *trainer_,
@@ -108,7 +108,7 @@ void WorkerRole::run() {
   if (group_ != nullptr) group_->close();
 }
 
-void WorkerRole::make_learner(SharedSplits data,
+void WorkerRole::make_trainer(SharedSplits data,
                               const std::vector<BatchSchedule>& batch_schedules) {
   Device& device = *device_context_.device;
   if (plan_.table) {
@@ -139,7 +139,7 @@ Trainer& WorkerRole::take_over(std::span<const int> lost) {
   if (auto* dense = dynamic_cast<DenseTrainer*>(trainer_.get()))
     exchange_ = dense->give_up_exchange();
   trainer_.reset();  // Its rows make room for the new ones.
-  make_learner(load_inheritance(plan_, number_, lost, memory_, node_.stop_token()),
+  make_trainer(load_inheritance(plan_, number_, lost, memory_, node_.stop_token()),
                plan_.batch_schedules_without(lost));
   return *trainer_;
 }

@@ -24,7 +24,7 @@ class WorkerRole : Immovable {
   void run();
 
  private:
-  void make_learner(SharedSplits data, const std::vector<BatchSchedule>& batch_schedules);
+  void make_trainer(SharedSplits data, const std::vector<BatchSchedule>& batch_schedules);
   Trainer& take_over(std::span<const int> lost);
 
   Node& node_;

@@ -14,6 +14,7 @@ namespace drover::rules {
 class Adam {
  public:
   static constexpr DefaultLr kDefaultLr{0.002, 0.02, 0.01, true};
+  static constexpr RuleTraits kTraits{.lengthens_beta1 = true};
   static std::vector<std::string> settings() { return {"beta1", "beta2", "epsilon"}; }
   static double momentum(const OptimizerOptions& options) { return options.beta1.value_or(0.9); }
   static std::vector<std::string> state(const OptimizerOptions&) {

@@ -16,6 +16,7 @@ namespace drover::rules {
 class FedBuff {
  public:
   static constexpr DefaultLr kDefaultLr{0.1, 0.1};
+  static constexpr RuleTraits kTraits{.buffers_pushes = true};
   static std::vector<std::string> settings() { return {"buffer", "drop-after"}; }
   static double momentum(const OptimizerOptions&) { return 0; }
   static std::vector<std::string> state(const OptimizerOptions&) { return {"buffer"}; }

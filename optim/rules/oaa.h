@@ -15,6 +15,7 @@ namespace drover::rules {
 class Oaa {
  public:
   static constexpr DefaultLr kDefaultLr{0.01, 0.01};
+  static constexpr RuleTraits kTraits{.counts_overshoots = true};
   static std::vector<std::string> settings() {
     return {"momentum", "overshoot-momentum", "gain-rate"};
   }

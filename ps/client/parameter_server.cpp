@@ -8,6 +8,7 @@
 #include "drover/core/arithmetic.h"
 #include "drover/core/mpi.h"
 #include "drover/core/registry.h"
+#include "drover/optim/row_optimizer.h"
 #include "drover/ps/client/caller.h"
 #include "drover/ps/client/table_part.h"
 #include "drover/ps/net/mpi_transport.h"
@@ -83,7 +84,7 @@ class ParameterServer::Rank {
       refuse(fmt::format("the call needs {} values, and has {}", wanted, in.size() + out.size()));
     if (verb == Verb::update && !all_finite(in))
       refuse("the gradient is not finite, and was not applied");
-    if (verb == Verb::add && spec.optimizer == "ftrl")
+    if (verb == Verb::add && derives_weights(spec.optimizer))
       refuse("ftrl works its weights out from its own state, so nothing can be added to them");
     keys ? caller_.value().sparse({verb, number, in, out}, *keys, spec.size)
          : caller_.value().dense({verb, number, in, out});

@@ -280,7 +280,7 @@ def test_a_diverging_run_stops_early(tmp_path):
         ("--local-steps auto:65", "at most 64"),
         ("--compress topk", "topk:F with F above 0"),
         ("--compress topk:2", "a fraction from 0 to 1"),
-        ("--compress fp16 --sync allreduce", "allreduce has none"),
+        ("--compress fp16 --sync allreduce --servers 1", "allreduce has no servers"),
         ("--lookahead 1 --sync bsp", "a synchronous run has none"),
         ("--lookahead 1 --optimizer adagrad", "adagrad has none"),
         ("--l1 0.1 --optimizer adam", "--l1 is not a setting of adam"),
@@ -294,3 +294,15 @@ def test_a_diverging_run_stops_early(tmp_path):
 )
 def test_flags_that_cannot_go_together(tmp_path, flags, message):
     assert message in train(tmp_path / "run", *TOY, *flags.split(), status=2).error
+
+
+@pytest.mark.parametrize("how", ["fp16", "topk:0.1"])
+def test_a_compressed_allreduce_equals_servers_and_resumes(tmp_path, how):
+    flags = (*TOY, "--compress", how, "--threads", 1, "--schedule", "constant", "--warmup", 0)
+    train(tmp_path / "servers", *flags, "--sync", "bsp", "--steps", 12, ranks=4)
+    train(tmp_path / "allreduce", *flags, "--sync", "allreduce", "--steps", 5, ranks=3)
+    summary = train(
+        tmp_path / "allreduce", "--resume", "--steps", 12, "--threads", 1, ranks=3
+    ).summary
+    assert summary["workers"] == 3 and summary["bytes_pushed"] < 0.6 * summary["bytes_pulled"]
+    assert state_bits(tmp_path / "allreduce") == state_bits(tmp_path / "servers")

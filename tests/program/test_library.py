@@ -106,6 +106,28 @@ def test_own_optimizer_resumes_exactly(tmp_path, programs):
     assert "optimizer/exp_avg/0.weight" in state_bits(tmp_path / "whole")
 
 
+def test_an_own_optimizer_with_momentum_looks_ahead_as_a_built_in_one_does(tmp_path, programs):
+    """Logical clients make stale pushes in an order that repeats."""
+    flags = (
+        "train",
+        *TOY,
+        "--clients",
+        8,
+        "--participants",
+        4,
+        "--select",
+        "random",
+        "--steps",
+        30,
+    )
+    for name, rule, ahead in (("own", "heavy", 1), ("built", "momentum", 1), ("plain", "heavy", 0)):
+        more = ("--optimizer", rule, "--lr", 0.02, "--lookahead", ahead, "--out", tmp_path / name)
+        launch(programs / "users_program", *flags, *more)
+    check_same_model(tmp_path / "own", tmp_path / "built")
+    with pytest.raises(AssertionError):
+        check_same_model(tmp_path / "plain", tmp_path / "built")
+
+
 def test_own_environment(tmp_path, programs):
     flags = ("--env", "homing", "--target-return", 0.8, "--out", tmp_path)
     summary = launch(programs / "own_environment", "impala", *flags, ranks=3).summary

@@ -65,5 +65,13 @@ def test_the_scratch_file_needs_a_folder_and_leaves_nothing(tmp_path):
     assert weights(tmp_path / "run") and not list(scratch.glob("drover*"))
 
 
-def test_logical_clients_are_refused(tmp_path):
-    assert "--clients" in train(tmp_path, *KINDS["floats"], *SMALL, "--clients", 4, status=2).error
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("clients", "ranks"), [(2, None), (40, 3)])
+def test_each_logical_client_streams_its_own_rows(tmp_path, kind, clients, ranks):
+    """Only some take part in a round, so a row of another client's would change the model."""
+    flags = (*KINDS[kind], "--clients", clients, "--partition", "dirichlet:1", "--select", "random")
+    flags += ("--participants", clients // 2, "--overcommit", 1, "--sync", "bsp", "--batch", "all")
+    flags += ("--steps", 4, "--optimizer", "sgd", "--lr", 0.1, "--validation-split", 0.1)
+    train(tmp_path / "held", *flags, ranks=ranks)
+    assert "streams from disk" in train(tmp_path / "streamed", *flags, *SMALL, ranks=ranks).stderr
+    check_same_model(tmp_path / "streamed", tmp_path / "held")

@@ -60,6 +60,13 @@ struct Brittle {
 int main(int argc, char** argv) {
   drover::register_layer<Squash>("squash");
   drover::register_optimizer("copy", {0.02, {"sum"}, as_adagrad});
+  const auto heavy_ball = [](const drover::OwnOptimizer::Step& step) {
+    for (std::size_t i = 0; i < step.weights.size(); ++i) {
+      step.state[0][i] = 0.9F * step.state[0][i] + step.gradient[i];
+      step.weights[i] -= step.lr * step.state[0][i];
+    }
+  };
+  drover::register_optimizer("heavy", {0.02, {"momentum_buffer"}, heavy_ball, 0.9});
   drover::register_optimizer("broken",
                              {0.02, {}, [](const auto&) { throw std::range_error("no step"); }});
   drover::register_environment<Brittle>("brittle");

@@ -14,25 +14,38 @@ Sampler::Sampler(std::shared_ptr<const Dataset> data, Problem problem)
       problem_(std::move(problem)),
       targets_(problem_.targets(data_.labels)),
       shuffle_(targets_.size()) {
-  if (data_.on_disk()) order_blocks();
+  if (!data_.on_disk()) return;
+  const Spool& spool = *data_.spooled.file;
+  block_starts_ = {0};
+  for (std::size_t block = 0; block < spool.blocks(); ++block)
+    block_starts_.push_back(block_starts_.back() + spool.rows_of(block));
+  order_blocks();
 }
 
 bool Sampler::arrange(std::optional<std::uint64_t> key, Range among) {
   if (!data_.on_disk()) return shuffle_.arrange(key, among);
-  if (std::exchange(key_, key) == key) return false;
+  if (key == key_ && among.begin == among_.begin && among.end == among_.end) return false;
+  key_ = key;
+  among_ = among;
   order_blocks();
   return true;
 }
 
+Range Sampler::part_of(std::size_t block) const {
+  const std::size_t start = block_starts_[block];
+  const Range rows = among_.overlap({start, block_starts_[block + 1]});
+  return {rows.begin - start, rows.end - start};
+}
+
 void Sampler::order_blocks() {
-  const Spool& spool = *data_.spooled.file;
-  blocks_.resize(spool.blocks());
-  std::iota(blocks_.begin(), blocks_.end(), 0);
+  const auto first = std::ranges::upper_bound(block_starts_, among_.begin) - 1;
+  blocks_.resize(std::ranges::lower_bound(block_starts_, among_.end) - first);
+  std::iota(blocks_.begin(), blocks_.end(), first - block_starts_.begin());
   if (key_) Random(*key_).shuffle(std::span(blocks_));
-  window_starts_ = {0};
+  window_starts_ = {among_.begin};
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     if (i % Spool::kBlocksAtOnce == 0) window_starts_.push_back(window_starts_.back());
-    window_starts_.back() += spool.rows_of(blocks_[i]);
+    window_starts_.back() += part_of(blocks_[i]).size();
   }
   open_.reset();
 }
@@ -68,7 +81,15 @@ void Sampler::open_window(std::size_t number) {
   };
   if (window_.data.rows() == 0) window_.data = data_.pick({});
   window_.data.clear();  // It keeps its room for the next rows.
-  for (const std::size_t block : blocks_of(number)) window_.data.append(data_.block(block));
+  for (const std::size_t block : blocks_of(number)) {
+    Dataset rows = data_.block(block);
+    if (const Range part = part_of(block); part.size() < rows.rows()) {
+      std::vector<std::uint32_t> kept(part.size());
+      std::iota(kept.begin(), kept.end(), part.begin);
+      rows = rows.pick(kept);
+    }
+    window_.data.append(rows);
+  }
   for (const std::size_t block : blocks_of(number + 1)) data_.spooled.file->prefetch(block);
   complete(window_);
   if (key_) Random(random_bits(*key_, number)).shuffle(std::span(window_.order));

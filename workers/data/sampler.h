@@ -38,7 +38,7 @@ class Sampler : Immovable {
   std::span<const float> targets() const { return targets_; }
   std::span<const std::uint32_t> order() const { return shuffle_.order(); }
 
-  /// As Shuffle::arrange. Rows on disk are arranged all together.
+  /// As Shuffle::arrange.
   bool arrange(std::optional<std::uint64_t> key) { return arrange(key, {0, rows()}); }
   bool arrange(std::optional<std::uint64_t> key, Range among);
 
@@ -54,6 +54,8 @@ class Sampler : Immovable {
   };
 
   void order_blocks();
+  /// The rows of a block that are among those arranged, counted from its first.
+  Range part_of(std::size_t block) const;
   /// The rows at `positions`, as far as the end of the window where they begin.
   SampledRows sample_within_window(Range positions);
   void open_window(std::size_t number);
@@ -67,7 +69,9 @@ class Sampler : Immovable {
   Shuffle shuffle_;
 
   std::optional<std::uint64_t> key_;  // The rest is for rows on disk.
-  std::vector<std::size_t> blocks_;
+  Range among_{0, data_.rows()};
+  std::vector<std::size_t> block_starts_;   // With the end of the last.
+  std::vector<std::size_t> blocks_;         // Those that hold any of `among_`.
   std::vector<std::size_t> window_starts_;  // Positions, with the end of the last.
   std::optional<std::size_t> open_;
   Window window_;

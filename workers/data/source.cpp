@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <numeric>
 #include <utility>
 
 #include "drover/core/error.h"
@@ -17,6 +16,7 @@
 #include "drover/workers/data/idx_folder.h"
 #include "drover/workers/data/input_file.h"
 #include "drover/workers/data/peers.h"
+#include "drover/workers/data/sort_by_owner.h"
 #include "drover/workers/data/synthetic.h"
 #include "drover/workers/data/tabular/reuse.h"
 #include "drover/workers/data/tabular/schema_inference.h"
@@ -220,14 +220,10 @@ Dataset load_split(const Source& source, Split split, Share share, const Schema&
                    const Partition& partition) {
   Dealer dealer(partition, share.count);
   if (!partition.plain()) share.dealer = &dealer;
-  // A logical client's turn can come at any time, so its rows must be at hand.
-  if (partition.clients == 0) share.budget = memory_budget(source, share.memory);
+  share.budget = memory_budget(source, share.memory);
   Dataset data = load(source, split, share, schema);
-  if (std::ranges::is_sorted(data.owners)) return data;
-  std::vector<std::uint32_t> order(data.rows());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::uint32_t row) { return data.owners[row]; });
-  return data.pick(order);
+  return partition.clients > 0 ? sort_by_owner(std::move(data), source.path, share)
+                               : std::move(data);
 }
 
 std::vector<std::string> files_of(const std::string& path) {
@@ -255,7 +251,7 @@ bool brings_test_split(const Source& source) {
 
 Splits load_splits(const Source& train, const Source& test, Share share, const Partition& partition,
                    const Source& validation) {
-  if (partition.clients == 0) share.budget = memory_budget(train, share.memory);
+  share.budget = memory_budget(train, share.memory);
   share.holdout = train.holdout;
   if (is_glob(train.path))
     share.holdout.glob = is_folder(train.path) ? (fs::path(train.path) / "*").string() : train.path;
