@@ -68,7 +68,7 @@ bool OutFolder::make(const std::stop_token& stop) {
   try {
     made_ = make_folders(path_);
   } catch (const Error& error) {
-    throw no_room(error);
+    refuse(error.what());
   }
   claim(stop);
   return true;

@@ -122,6 +122,7 @@ TEST_CASE("an actor's step does not allocate") {
     CHECK(!impala(*transport, clock, config, {console}).error);
     return transport->rank() == 1 ? allocations - before : 0;
   };
+  allocations_in("cartpole", "1");  // The first job also reads the host's topology.
   // Pools of buffers grow to their working size; 300 more rollouts are 6,000 more steps.
   for (const char* environment : {"cartpole", "pong"}) {
     CHECK(allocations_in(environment, "320") - allocations_in(environment, "20") < 100);
