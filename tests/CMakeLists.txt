@@ -117,6 +117,7 @@ drover_program_test(limits unsanitized)
 drover_program_test(packaging "full;unsanitized")
 drover_program_test(setup unsanitized)
 drover_program_test(fashion_mnist unsanitized)
+drover_program_test(tutorial unsanitized)
 drover_program_test(pytorch "full;unsanitized")
 
 set_tests_properties(program_kills program_packaging PROPERTIES TIMEOUT 3600)

@@ -6,7 +6,8 @@ import re
 import numpy as np
 import pytest
 import reference
-from harness import FASHION_MNIST, ROOT, command, run, train, weights, write_idx
+from harness import FASHION_MNIST, ROOT, command, run, stored_summary, train, weights, write_idx
+from tutorial import SECTIONS, Reader
 
 MODELS = {
     "mlp:256,128": """nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(),
@@ -113,3 +114,12 @@ def test_pytorchs_weights_predict_the_same(tmp_path):
         wanted = np.load(tmp_path / f"{kind}.npy")
         np.testing.assert_allclose(np.loadtxt(lines.splitlines()), wanted, atol=1e-6)
     assert "safetensors" in train(out, *flags, "--init-from", tmp_path / "model.pt", status=2).error
+
+
+def test_the_tutorials_last_step(tmp_path):
+    reader, section = Reader(tmp_path), "Load the weights in PyTorch"
+    reader.follow("Train under mpirun")
+    (tmp_path / "score.py").write_text(dict(SECTIONS[section])["python"])
+    [printed] = reader.follow(section)
+    in_drover = stored_summary(tmp_path / "runs/bsp")["test_accuracy"]
+    assert abs(float(printed.split()[-1]) - in_drover) < 2.5e-4
