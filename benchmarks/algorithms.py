@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from common import FASHION_MNIST, Trained, dataset, heading, row, train
+from common import FASHION_MNIST, Trained, dataset, heading, note, row, train
 
 STEP_SIZES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 OPTIMUM = 0.501071  # Of the regression set.
@@ -40,10 +40,12 @@ def steps_to(run: Trained, loss: float) -> float:
 def oaa_against_momentum(name: str, problem: str) -> None:
     flags = f"--data {FASHION_MNIST} {problem} --l2 1e-4 --epochs 5 --sync bsp --batch 64"
     curve = f"{flags} --schedule constant --target-loss 0 --eval-every 0.1"
-    momenta = [
-        f"--optimizer momentum --momentum {b} --lr {lr}" for b in (0.9, 0.98) for lr in STEP_SIZES
-    ]
-    oaas = [f"--algorithm oaa-sgd --lr {lr}" for lr in STEP_SIZES]
+    momenta = {
+        f"--optimizer momentum --momentum {b} --lr {lr}": f"Momentum {b}, step {lr}"
+        for b in (0.9, 0.98)
+        for lr in STEP_SIZES
+    }
+    oaas = {f"--algorithm oaa-sgd --lr {lr}": f"OAA, step {lr}" for lr in STEP_SIZES}
 
     rival_flags, rival = min(sweep(3, curve, momenta).items(), key=lambda run: best_loss(run[1]))
     goal = best_loss(rival)
@@ -54,8 +56,8 @@ def oaa_against_momentum(name: str, problem: str) -> None:
         )
         reached = f"{steps_to(run, goal):,.0f}"
         row(
-            name,
-            chosen,
+            f"`{name}`",
+            variants[chosen],
             f"{best_loss(run):.4f}",
             reached,
             f"{run['test_accuracy']:.1%}",
@@ -65,20 +67,19 @@ def oaa_against_momentum(name: str, problem: str) -> None:
 
 def local_steps_on_regression() -> None:
     flags = f"--data {dataset('regression')} --model linear --no-bias --standardise no"
-    heading("100 rounds on 4 workers", "Best `--lr`", "Loss above the optimum", "Rows", "Seconds")
+    gaps = []
     for name, grid in (
         ("mllib-sgd", (0.05, 0.1, 0.15, 0.2, 0.3)),
         ("ls-sgd", (0.003, 0.01, 0.02, 0.04, 0.06)),
     ):
         runs = sweep(5, f"{flags} --algorithm {name} --steps 100", (f"--lr {lr}" for lr in grid))
         lr, best = min(runs.items(), key=lambda run: run[1].loss)
-        row(
-            name,
-            lr.split()[1],
-            f"{best.loss - OPTIMUM:.4f}",
-            f"{best['samples']:,}",
-            f"{best['train_seconds']:.2f}",
-        )
+        note(f"{name} does best at {lr}")
+        gaps.append(best.loss - OPTIMUM)
+    print(
+        f"\nOn the regression set, 100 rounds on 4 workers leave `mllib-sgd` {gaps[0]:.3g} above",
+        f"the optimal loss, and `ls-sgd` {gaps[1]:.3g}.",
+    )
 
     def cost(run: Trained) -> float:
         batches = run["samples"] / (4 * 32)
@@ -88,31 +89,41 @@ def local_steps_on_regression() -> None:
             else math.inf
         )
 
-    heading("adaptive-ls-sgd to 1%, `--local-steps`", "Best `--lr`", "Rounds", "Cost", "Last count")
     flags += (
         f" --algorithm adaptive-ls-sgd --target-loss {1.01 * OPTIMUM} --eval-every 0.1 --epochs 8"
     )
-    for count in ("2", "auto:2", "16", "auto:16", "64", "auto:64"):
+
+    def least_cost(count: str) -> str:
         runs = sweep(
             5, f"{flags} --local-steps {count}", (f"--lr {lr}" for lr in (0.001, 0.003, 0.01, 0.03))
         )
         lr, best = min(runs.items(), key=lambda run: cost(run[1]))
-        row(count, lr.split()[1], best["steps"], f"{cost(best):,.0f}", best["local_steps"])
+        note(f"--local-steps {count} does best at {lr}, and ends at {best['local_steps']}")
+        return f"{cost(best):,.0f}"
+
+    heading("Local steps at first", "Cost if that stays fixed", "Cost with `auto`")
+    for count in ("2", "16", "64"):
+        row(count, least_cost(count), least_cost(f"auto:{count}"))
 
 
 def presets_on_fashion_mnist() -> None:
     flags = f"--data {FASHION_MNIST} --model mlp:256,128 --epochs 10 --algorithm"
-    heading("The MLP, 10 epochs, defaults", "Workers", "Servers", "Test accuracy")
+    heading("The MLP for 10 epochs, with a preset's defaults", "Workers", "Test accuracy")
     layouts = [("olp-sgd", workers, 2) for workers in (1, 4, 8)]
     layouts += [(name, 4, 1) for name in ("fedavg", "fedprox", "fedadam", "fedyogi", "fedbuff")]
     for name, workers, servers in layouts:
         run = train(workers + servers, f"{flags} {name} --servers {servers}")
-        row(name, workers, servers, f"{run['test_accuracy']:.1%}")
+        row(f"`{name}`", workers, f"{run['test_accuracy']:.1%}")
 
 
 def main() -> None:
     heading(
-        "Problem", "Rule", "Best loss", "Steps to momentum's", "Test accuracy", "With a tuned decay"
+        "Problem",
+        "Rule",
+        "Best loss",
+        "Steps to momentum's best",
+        "Test accuracy",
+        "Loss with a tuned decay",
     )
     with tempfile.TemporaryDirectory() as folder:
         oaa_against_momentum(

@@ -8,7 +8,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import h5py
 from common import DROVER, FASHION_MNIST, heading, row, spread, train
 
 MLP = f"--data {FASHION_MNIST} --model mlp:256,128 --epochs 1e6 --eval-every 1e6"
@@ -24,10 +23,12 @@ def checkpoints(pairs: int) -> None:
         run = train(3, f"{MLP} --max-time 11 --checkpoint-every {every}", may_diverge=True)
         return float(run["samples"] / run["wall_seconds"])
 
-    heading("`--checkpoint-every`", "Throughput, against none")
     rates = [[rate(every) for every in (10, 0, 0.1)] for _ in range(pairs)]
-    row(10, spread((rare / none for rare, none, _ in rates), ".3f"))
-    row(0.1, spread((often / none for _, none, often in rates), ".3f"))
+    print(
+        f"A checkpoint every 10 s keeps {spread(rare / none for rare, none, _ in rates)} of the",
+        "throughput, and one every 0.1 s keeps",
+        f"{spread(often / none for _, none, often in rates)}.",
+    )
 
 
 def ranks_of(launcher: int) -> list[Path]:
@@ -41,14 +42,12 @@ def resident(launcher: int) -> float:
 
 
 def metrics(out: Path) -> str:
-    with h5py.File(out / "metrics.h5") as file:
-        rows = len(file["train/step"])
-    return f"{rows:,} rows, {(out / 'metrics.h5').stat().st_size / 1024:,.0f} KiB"
+    return f"{(out / 'metrics.h5').stat().st_size / 1024:,.0f}"
 
 
 def long_runs(minutes: int) -> None:
     """Both at once, and slowed, so that they leave the machine to other work."""
-    heading("Minutes", *(f"`{job}`: {what}" for job in JOBS for what in ("MiB", "metrics")))
+    heading("Minutes", *(c for job in JOBS for c in (f"`{job}`, MiB", "Its `metrics.h5`, KiB")))
     with tempfile.TemporaryDirectory() as folder:
         shared = ["--checkpoint-every", "10", "--max-metric-rows", "2000", "--device", "cpu"]
         jobs = {
@@ -64,7 +63,7 @@ def long_runs(minutes: int) -> None:
                 time.sleep(60)
                 if minute == 1 or minute % 5 == 0:
                     cells = [
-                        (f"{resident(job.pid):.1f}", metrics(out)) for out, job in jobs.items()
+                        (f"{resident(job.pid):.0f}", metrics(out)) for out, job in jobs.items()
                     ]
                     row(minute, *(cell for pair in cells for cell in pair))
         finally:

@@ -6,8 +6,9 @@ One thing changes at a time. The hosts are emulated, which needs root.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from statistics import median
 
-from common import heading, impala, on_hosts, row, spread
+from common import heading, impala, on_hosts, row
 
 CHANGES: list[tuple[str, int | Sequence[object], str]] = [
     ("1 learner, 2 actors", 3, ""),
@@ -41,11 +42,12 @@ def measure(environment: str, launcher: int | Sequence[object], flags: str) -> l
 
 def main() -> None:
     runs = [impala(3, f"--env cartpole --target-return 475 --seed {seed}") for seed in range(1, 11)]
-    heading("Seeds on which CartPole reaches 475", "Steps", "Seconds of training")
-    row(
-        f"{sum(run['status'] == 'target_reached' for run in runs)} of {len(runs)}",
-        spread((run["env_steps"] for run in runs), ",.0f"),
-        spread(run["train_seconds"] for run in runs),
+    reached = sum(run["status"] == "target_reached" for run in runs)
+    steps, seconds = (sorted(run[key] for run in runs) for key in ("env_steps", "train_seconds"))
+    print(
+        f"With the default flags, CartPole reaches a mean return of 475 on {reached} of",
+        f"{len(runs)} seeds, in {median(steps):,.0f} steps ({steps[0]:,} to {steps[-1]:,}) and",
+        f"{median(seconds):.2f} s of training ({seconds[0]:.2f} to {seconds[-1]:.2f}).",
     )
 
     heading("Layout", "`cartpole`, steps/s", "Lag", "Limit", "`pong`, steps/s", "Lag", "Limit")

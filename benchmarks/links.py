@@ -21,14 +21,14 @@ def main() -> None:
     heading("Servers", "Updates a second", "Against one")
     rates = {servers: updates_per_second(servers) for servers in (1, 2, 4)}
     for servers, rate in rates.items():
-        row(servers, f"{rate:.1f}", f"{rate / rates[1]:.2f}")
+        row(servers, f"{rate:.1f}", f"{rate / rates[1]:.2g}")
 
     heading(
         "`--compress`",
         "Bytes a push",
         "Bytes a reply",
         "Test accuracy",
-        "Updates a second, one server",
+        "Updates a second, on one server",
     )
     for how in ("none", "bf16", "fp16", "topk:0.01"):
         runs = [train(5, f"{MLP} --epochs 10 --compress {how} --seed {seed}") for seed in (1, 2)]
@@ -36,7 +36,13 @@ def main() -> None:
             f"{runs[0][key] / runs[0]['steps']:,.0f}" for key in ("bytes_pushed", "bytes_pulled")
         )
         accuracy = mean(run["test_accuracy"] for run in runs)
-        row(how, up, down, f"{accuracy:.2%}", f"{updates_per_second(1, f'--compress {how}'):.1f}")
+        row(
+            f"`{how}`",
+            up,
+            down,
+            f"{accuracy:.1%}",
+            f"{updates_per_second(1, f'--compress {how}'):.1f}",
+        )
 
 
 if __name__ == "__main__":

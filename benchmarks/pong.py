@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import plot
-from common import heading, impala, row
+from common import impala, note
 
 
 def curve(rows: dict[str, Any], points: int) -> list[tuple[float, float, float]]:
@@ -41,12 +41,17 @@ def main() -> None:
 
     environment = "gym:PongNoFrameskip-v4 --frame-size 42" if args.atari else "pong"
     run = impala(3, f"--env {environment} --max-time {60 * args.minutes}")
-    heading("Minutes", "Steps", "Mean score since the row before")
     for minutes, steps, score in curve(run.evaluations, 8):
-        row(f"{minutes:.1f}", f"{steps:,}", f"{score:.1f}")
+        note(f"{minutes:.1f} minutes, {steps:,} steps: a mean score of {score:.1f}")
     winning = run.evaluations["seconds"][run.evaluations["mean_return"] > 0]
-    print(f"\nThe mean of the last 100 games is {run['mean_return']:.1f}", end="")
-    print(f", and was first above 0 at {winning[0]:.0f} s." if winning.size else ".")
+    mean = f"mean of the last 100 games is {run['mean_return']:.1f}".replace("-", "\N{MINUS SIGN}")
+    if winning.size:
+        print(f"The {mean}, and was first above 0 at {winning[0]:.0f} s.")
+    else:
+        millions = run["env_steps"] / 1e6
+        print(
+            f"After {millions:.1f} million steps the {mean}, and the policy has not learnt to win."
+        )
     if args.svg:
         name = "Atari's Pong" if args.atari else "Drover's pong"
         args.svg.write_text(draw(curve(run.evaluations, 40), f"{name}: mean score of a game"))

@@ -23,26 +23,21 @@ def time_to(run: Trained, accuracy: float, clock: str) -> float:
 def workers(seeds: range) -> None:
     flags = f"--data {FASHION_MNIST} --sync bsp --slowdown 0:8,5:8"
     flags += " --target-accuracy 0.85 --eval-every 0.1"
-    variants = [
-        f"--select {name} --participants 4 --overcommit {over}"
-        for over in (1, 1.3)
-        for name in ("oort", "random")
-    ]
-    seconds: dict[str, list[float]] = {variant: [] for variant in (*variants, "--select all")}
+    variants = [(name, over) for over in ("1", "1.3") for name in ("oort", "random")]
+    variants.insert(2, ("all", ""))
+    seconds: dict[tuple[str, str], list[float]] = {variant: [] for variant in variants}
     for seed in seeds:
-        for variant, times in seconds.items():
+        for (name, over), times in seconds.items():
+            choice = f"--select {name}" + (f" --participants 4 --overcommit {over}" if over else "")
             times.append(
-                time_to(train(9, f"{flags} --epochs 10 {variant} --seed {seed}"), 0.85, "seconds")
+                time_to(train(9, f"{flags} --epochs 10 {choice} --seed {seed}"), 0.85, "seconds")
             )
 
-    heading("8 workers", "Seconds to 85%", "Against the first")
+    heading("`--select`", "`--overcommit`", "Seconds of training to 85%", "Against the first row")
     first = seconds[variants[0]]
-    for variant, times in seconds.items():
-        row(
-            f"`{variant}`",
-            spread(times, ".2f"),
-            spread([a / b for a, b in zip(times, first)], ".2f"),
-        )
+    for (name, over), times in seconds.items():
+        ratio = "1" if times is first else spread(a / b for a, b in zip(times, first))
+        row(f"`{name}`", over, spread(times), ratio)
 
 
 def clients(seeds: range, rounds: int) -> None:
@@ -52,17 +47,18 @@ def clients(seeds: range, rounds: int) -> None:
     fedscale = "--oort-round-threshold 30 --oort-sample-window 5 --oort-pool-factor 10"
     fedscale += " --oort-cut-off-util 0.05 --oort-exploration-decay 0.98 --oort-exploration-min 0.3"
     variants = {
-        "random": "random",
-        "oort": "oort",
-        "speed alone": "oort --oort-criterion speed",
-        "utility alone": "oort --oort-criterion utility",
-        "oort, with FedScale's settings": f"oort {fedscale}",
+        "`random`": "random",
+        "`oort`": "oort",
+        "Speed alone": "oort --oort-criterion speed",
+        "Utility alone": "oort --oort-criterion utility",
+        "`oort` with FedScale's settings": f"oort {fedscale}",
     }
 
     heading(
         "Selector",
-        *(f"To {target:.0%}: seconds; sooner than random" for target in TARGETS),
-        "Accuracy at the end",
+        f"Times sooner to {TARGETS[0]:.0%}",
+        *(f"To {target:.0%}" for target in TARGETS[1:]),
+        f"Accuracy after {rounds} rounds",
     )
     baseline: dict[float, list[float]] = {}
     for name, variant in variants.items():
@@ -71,13 +67,16 @@ def clients(seeds: range, rounds: int) -> None:
         for target in TARGETS:
             times = [time_to(run, target, "virtual_seconds") for run in runs]
             sooner = [a / b for a, b in zip(baseline.setdefault(target, times), times)]
-            cells.append(f"{median(times):,.0f}; {spread(sooner, '.2f')}")
+            ratio = spread(sooner) if variant == "oort" else f"{median(sooner):.2f}"
+            cells.append("1" if variant == "random" else ratio)
         # The mean of the last evaluations, for accuracy swings from one skewed round to the next.
-        row(
-            name,
-            *cells,
-            spread([100 * run.evaluations["test_accuracy"][-5:].mean() for run in runs], ".1f"),
-        )
+        points = [100 * run.evaluations["test_accuracy"][-5:].mean() for run in runs]
+        row(name, *cells, f"{median(points):.1f}% ({min(points):.1f} to {max(points):.1f})")
+    first, second, third = (f"{median(times):,.0f}" for times in baseline.values())
+    print(
+        f"\nRandom selection takes {first}, {second} and {third} simulated seconds to the three",
+        "targets.",
+    )
 
 
 def main() -> None:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import median
 
-from common import ISOLATED, PEERS, Trained, dataset, heading, last_json_line, note, row, train
+from common import ISOLATED, PEERS, Trained, dataset, heading, last_json_line, row, spread, train
 
 OPTIMUM = 0.501071
 
@@ -24,16 +25,22 @@ def drover(flags: str) -> Trained:
     return train(3, f"{problem} {flags}", may_diverge=True)
 
 
-def to_target(flags: str) -> tuple[float, int]:
+@dataclass
+class Fit:
+    seconds: float
+    iterations: int
+    short_at: float | None = None  # Its loss, if it was stopped before the target.
+
+
+def to_target(flags: str) -> Fit:
     """If it has not got there in a minute, its time so far is a lower bound."""
     run = drover(f"{flags} --max-time 60")
     assert run["status"] != "failed", run.summary
-    if run["status"] != "target_reached":
-        note(f"{flags} stopped short, at a loss of {run.loss:.4f}")
-    return run["train_seconds"], run["steps"]
+    short_at = None if run["status"] == "target_reached" else run.loss
+    return Fit(run["train_seconds"], run["steps"], short_at)
 
 
-def spark(solver: str, iterations: list[int]) -> tuple[float, int]:
+def spark(solver: str, iterations: list[int]) -> Fit:
     """The earlier counts of iterations warm the JVM up."""
     problem = (
         "--data-dir",
@@ -47,15 +54,15 @@ def spark(solver: str, iterations: list[int]) -> tuple[float, int]:
     fits = last_json_line([*ISOLATED, *script, "--solver", solver, "--iterations", *iterations])[
         "fits"
     ]
-    return min((fit["seconds"], fit["iterations"]) for fit in fits if fit["gap"] <= 0.01)
+    return Fit(*min((fit["seconds"], fit["iterations"]) for fit in fits if fit["gap"] <= 0.01))
 
 
-def tuned_mllib(batch: str, trial_steps: int, eval_every: float) -> Callable[[], tuple[float, int]]:
+def tuned_mllib(batch: str, trial_steps: int, eval_every: float) -> tuple[float, Callable[[], Fit]]:
+    """Its best step size, and a run with that."""
     flags = f"--algorithm mllib-sgd --batch {batch} --eval-every {eval_every}"
     grid = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
     lr = min(grid, key=lambda lr: drover(f"{flags} --lr {lr} --steps {trial_steps}").loss)
-    note(f"mllib-sgd with --batch {batch} does best at --lr {lr}")
-    return lambda: to_target(f"{flags} --lr {lr} --steps 1e6")
+    return lr, lambda: to_target(f"{flags} --lr {lr} --steps 1e6")
 
 
 def main() -> None:
@@ -64,23 +71,30 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the rivals whose names start so")
     args = parser.parse_args()
 
-    rivals = {
+    whole_lr, whole = tuned_mllib("all", 200, 50)
+    batched_lr, batched = tuned_mllib("256", 10000, 2)
+    rivals: dict[str, Callable[[], Fit]] = {
         "Spark, L-BFGS": lambda: spark("lbfgs", [20, 40, 50, 60, 60]),
         "Spark, normal equations": lambda: spark("normal", [1, 1, 1, 1]),
-        "mllib-sgd": tuned_mllib("all", 200, 50),
-        "mllib-sgd, batches of 256": tuned_mllib("256", 10000, 2),
+        f"`mllib-sgd`, step {whole_lr}": whole,
+        f"`mllib-sgd --batch 256`, step {batched_lr}": batched,
     }
-    heading("Rival", "Its iterations", "Its seconds", "olp-sgd's", "Ratio")
+    heading("Rival", "Its iterations", "Its seconds", "`olp-sgd`'s", "Ratio")
     for name, rival in rivals.items():
-        if not name.startswith(args.only):
+        if not name.lstrip("`").startswith(args.only):
             continue
-        count = 1 if name == "mllib-sgd" else args.pairs  # It takes a minute.
-        pairs = [(*rival(), to_target("--algorithm olp-sgd")[0]) for _ in range(count)]
-        theirs, iterations, ours = map(median, zip(*pairs))
-        ratios = [seconds / own for seconds, _, own in pairs]
-        spread = f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
-        name += " (stopped short)" if name.startswith("mllib") and theirs > 55 else ""
-        row(name, f"{iterations:,.0f}", f"{theirs:.2f}", f"{ours:.3f}", spread)
+        count = 1 if rival is whole else args.pairs  # It takes a minute.
+        pairs = [(rival(), to_target("--algorithm olp-sgd").seconds) for _ in range(count)]
+        iterations = f"{median(fit.iterations for fit, _ in pairs):,.0f}"
+        theirs = median(fit.seconds for fit, _ in pairs)
+        ours = f"{median(own for _, own in pairs):.2f}"
+        ratios = [fit.seconds / own for fit, own in pairs]
+        if losses := [fit.short_at for fit, _ in pairs if fit.short_at is not None]:
+            stopped = f"Stopped at {iterations}, with a loss of {median(losses):.3f}"
+            row(name, stopped, f"Over {int(theirs)}", ours, f"Over {int(median(ratios))}")
+        else:
+            form = ".0f" if median(ratios) >= 10 else ".1f"
+            row(name, iterations, f"{theirs:.3g}", ours, spread(ratios, form))
 
 
 if __name__ == "__main__":

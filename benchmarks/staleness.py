@@ -8,9 +8,11 @@ from statistics import mean, median
 from common import FASHION_MNIST, Trained, heading, row, train
 
 
-def accuracy(runs: list[Trained]) -> str:
+def accuracy(runs: list[Trained], with_range: bool = True) -> str:
     points = [100 * run["test_accuracy"] for run in runs]
-    return f"{mean(points):.2f}% ({min(points):.1f} to {max(points):.1f})"
+    return f"{mean(points):.1f}%" + (
+        f" ({min(points):.1f} to {max(points):.1f})" if with_range else ""
+    )
 
 
 def main() -> None:
@@ -19,7 +21,13 @@ def main() -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4, 8, 16])
     args = parser.parse_args()
 
-    heading("Workers", "Staleness", "Defaults", "`--lookahead 0`", "Throughput, against that")
+    heading(
+        "Workers",
+        "Mean staleness",
+        "Defaults",
+        "`--lookahead 0`",
+        "Throughput, against `--lookahead 0`",
+    )
     for workers in args.workers:
         ours, plain = [], []
         for seed in range(1, args.seeds + 1):
@@ -30,7 +38,11 @@ def main() -> None:
             a["samples_per_second"] / b["samples_per_second"] for a, b in zip(ours, plain)
         )
         staleness = mean(run["staleness_mean"] for run in ours)
-        row(workers, f"{staleness:.1f}", accuracy(ours), accuracy(plain), f"{speed:.2f}")
+        if workers == 1:
+            row(workers, f"{staleness:g}", accuracy(ours), "The same", "")
+        else:
+            without = accuracy(plain, with_range=False)
+            row(workers, f"{staleness:.1f}", accuracy(ours), without, f"{speed:.2f}")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def against_liblinear(pairs: int) -> None:
     flags = f"--data {dataset('classification')} --test {dataset('classification-test')} "
     # The objective of -c 0.1 on 200,000 rows.
     flags += " --model logistic --no-bias --l2 5e-5 --optimizer ftrl"
-    heading("Epochs", "Accuracy", "Seconds", "LIBLINEAR's accuracy", "Its seconds", "Ratio")
+    heading("Epochs", "Test accuracy", "Seconds", "LIBLINEAR's seconds", "Ratio")
     flags += " --servers colocated --batch 512"
     for epochs in (1, 1.5, 2):
         runs = [(train(2, f"{flags} --epochs {epochs}"), *liblinear()) for _ in range(pairs)]
@@ -40,10 +40,10 @@ def against_liblinear(pairs: int) -> None:
             epochs,
             f"{median(ours['test_accuracy'] for ours, _, _ in runs):.2%}",
             f"{median(ours.seconds for ours, _, _ in runs):.2f}",
-            f"{runs[0][2]:.2%}",
             f"{median(seconds for _, seconds, _ in runs):.2f}",
             f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
         )
+    print(f"\nLIBLINEAR scores {runs[0][2]:.2%}.")
 
 
 def with_peaks(rows: int, epochs: float) -> tuple[Trained, list[int]]:
@@ -61,36 +61,30 @@ def with_peaks(rows: int, epochs: float) -> tuple[Trained, list[int]]:
 
 def growth(keys: int, pairs: int) -> None:
     rows = keys // NONZEROS
-    heading(
-        "Rows",
-        "Epochs",
-        "Keys",
-        "Each server's share",
-        "Peak bytes a key",
-        "A worker's peak",
-        "Seconds: training, all",
-    )
-    ratios: list[list[float]] = []
-    for _ in range(pairs):
-        runs = [(rows // 10, 1.0), (rows, 1.0)] + ([] if ratios else [(rows, 0.1)])
-        seconds = []
-        for count, epochs in runs:
-            trained, peaks = with_peaks(count, epochs)
-            held = trained["table_keys"]
-            seconds.append((trained["train_seconds"], trained.seconds))
-            row(
-                f"{count:,}",
-                epochs,
-                f"{sum(held):,}",
-                f"{min(held) / sum(held):.2%} to {max(held) / sum(held):.2%}",
-                f"{max(peak / n for peak, n in zip(peaks, held)):.1f}",
-                f"{max(peaks[SERVERS:]) / 2**20:,.0f} MiB",
-                "{:.2f}, {:.2f}".format(*seconds[-1]),
-            )
-        ratios.append([large / small for small, large in zip(*seconds[:2])])
-    training, whole = map(median, zip(*ratios))
+    runs = [(with_peaks(rows // 10, 1)[0], *with_peaks(rows, 1)) for _ in range(pairs)]
+    # A tenth of an epoch has the same rows, and a tenth of the keys.
+    _, peaks_with_few = with_peaks(rows, 0.1)
+    shares, per_key = [], []
+    for _, large, peaks in runs:
+        held = large["table_keys"]
+        shares += [count / sum(held) for count in held]
+        per_key.append(max(peak / count for peak, count in zip(peaks, held)))
+    few = max(peaks_with_few[SERVERS:]) / 2**20
+    many = max(max(peaks[SERVERS:]) for _, _, peaks in runs) / 2**20
+    training = median(large["train_seconds"] / small["train_seconds"] for small, large, _ in runs)
+    whole = median(large.seconds / small.seconds for small, large, _ in runs)
     print(
-        f"\nTen times the rows take {training:.1f} times as long to train, and {whole:.1f} in all"
+        f"\nWith {keys / 1e6:g} million keys under Adagrad, each of {SERVERS} servers holds",
+        f"{min(shares):.2%} to {max(shares):.2%} of them, and its whole process peaks at",
+        f"{min(per_key):.0f} to {max(per_key):.0f} bytes a key.",
+    )
+    print(
+        f"A worker peaks at {few:,.0f} MiB with {keys / 1e7:g} million keys, and at",
+        f"{many:,.0f} MiB with {keys / 1e6:g} million.",
+    )
+    print(
+        f"Ten times the rows take {training:.1f} times as long to train, and {whole:.1f} times as",
+        "long from launch to exit.",
     )
 
 
