@@ -3,6 +3,7 @@
 import os
 import re
 
+import h5py
 import numpy as np
 import pytest
 import reference
@@ -123,3 +124,19 @@ def test_the_tutorials_last_step(tmp_path):
     [printed] = reader.follow(section)
     in_drover = stored_summary(tmp_path / "runs/bsp")["test_accuracy"]
     assert abs(float(printed.split()[-1]) - in_drover) < 2.5e-4
+
+
+def test_the_manuals_snippet_builds_every_layer_and_runs_no_code(tmp_path):
+    flags = ("--data", "synthetic:images,rows=200,side=8", "--steps", 1, "--no-bias")
+    layers = "pad:1:2,conv:4:3:2,tanh,residual,maxpool:2,flatten,dense:5,relu,dropout:0.2"
+    train(tmp_path / "runs/mlp", *flags, "--model", layers)
+    script = [
+        os.environ["TORCH_PYTHON"],
+        "-c",
+        snippet() + "print(model(torch.ones(3, 1, 8, 8)).shape)",
+    ]
+    assert "[3, 10]" in run(script, cwd=tmp_path).stdout
+    with h5py.File(tmp_path / "runs/mlp/checkpoint.h5", "r+") as file:
+        file["model"].attrs["torch"] = "nn.Sequential(open('ran', 'w'))"
+    assert "KeyError: 'open'" in run(script, status=1, cwd=tmp_path).stderr
+    assert not (tmp_path / "ran").exists()
