@@ -169,7 +169,7 @@ trap 'stopping=true' USR1
 trap 'stopping=true cancelled=true; warn_of_kill' TERM
 
 [[ -n $job ]] || refuse "submit one of the batch scripts with sbatch"
-version=$("$drover" --version) || refuse "$drover does not run; name the program in DROVER"
+version=$(grep -m 1 '^MPI' < <("$drover" --version)) || refuse "$drover does not run; name the program in DROVER"
 read_arguments "$@"
 choose_launcher
 count_stalls
