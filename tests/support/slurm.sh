@@ -20,6 +20,7 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo # With only the usual one, getaddrinfo resolves nothing.
 hostname one
 mount -t tmpfs -o mode=755 none /run
+mount -t tmpfs none /dev/shm # MPI names its segments by host and job, which two such clusters share.
 home=/run/slurm
 mkdir -p $home/{state,munge} $home/{spool,tmp}-{one,two}
 echo '127.0.0.1 localhost one two' >$home/hosts
