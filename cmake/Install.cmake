@@ -37,7 +37,8 @@ install(FILES jobs/cli/drover.h DESTINATION include/drover)
 
 install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION lib/cmake/drover)
 write_basic_package_version_file(drover-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/drover-config.cmake cmake/FindHwloc.cmake
+configure_file(cmake/drover-config.cmake.in drover-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/drover-config.cmake cmake/FindHwloc.cmake
   ${PROJECT_BINARY_DIR}/drover-config-version.cmake
   DESTINATION lib/cmake/drover)
 

@@ -158,11 +158,13 @@ std::string Launcher::advice_on_failure(const std::vector<std::string>& command)
   }
   if (kOpenMpi > 0) prefix += "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp ";
   return fmt::format(
-      "{} could not start the job, or could not connect its ranks.{} This uses the launcher that "
-      "suits it, and {}:{}",
+      "{} could not start the job, or could not connect its ranks.{} To launch it with {}, use:{}\n"
+      "For a batch script, export those variables. If it still fails on several hosts, name the "
+      "network between them, as in {}=eth0.",
       mpi::library_version(), settings.empty() ? "" : " It was given" + settings + ".",
-      kOpenMpi > 0 ? "only shared memory and TCP" : "its own choice of transport",
-      launch_lines(*this, prefix.empty() ? "" : "env " + prefix, command));
+      kOpenMpi > 0 ? "only shared memory and TCP" : "MPI's own choice of transport",
+      launch_lines(*this, prefix.empty() ? "" : "env " + prefix, command),
+      kOpenMpi > 0 ? "OMPI_MCA_btl_tcp_if_include" : "UCX_NET_DEVICES");
 }
 
 bool Launcher::recovers() {
@@ -204,6 +206,7 @@ void Launcher::tune_mpi() const {
   suggest("OMPI_MCA_ess_singleton_isolated", "1");
   suggest("OMPI_MCA_pml", "ob1");
   suggest("OMPI_MCA_btl", "self");
+  suggest("UCX_TLS", "self");
 }
 
 std::optional<int> Launcher::terminal_width() const {

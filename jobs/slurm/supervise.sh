@@ -69,21 +69,30 @@ mpi_plugin() {
 # Sets `launcher`. SLURM_HOSTFILE, if there is one, names a node for each rank. With DROVER_UNBOUND,
 # the ranks of a node share all of the job's cores there, and drover divides them.
 choose_launcher() {
-  local usual=srun ranks=${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES} plugin
+  local usual=srun ranks=${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES} plugin counts=''
   plugin=$(mpi_plugin)
+  if [[ -n ${SLURM_HOSTFILE:-} ]]; then
+    ranks=$(wc -l <"$SLURM_HOSTFILE")
+    counts=$(uniq -c "$SLURM_HOSTFILE" | awk '{ print $1 }' | sort -u)
+  fi
+  # pmi2 tells MPI the wrong nodes for ranks that a file places.
+  [[ $plugin != pmi2 || $counts != *$'\n'* ]] || plugin=
   if $tolerant || [[ -z $plugin ]]; then usual=mpirun; fi
-  [[ -z ${SLURM_HOSTFILE:-} ]] || ranks=$(wc -l <"$SLURM_HOSTFILE")
   case ${DROVER_LAUNCHER:-$usual} in
     srun)
       ! $tolerant || refuse "srun ends a step when a rank dies; --tolerate-failures needs DROVER_LAUNCHER=mpirun"
-      [[ -n $plugin ]] || refuse "this Slurm has no plugin for drover's MPI; set DROVER_LAUNCHER=mpirun"
+      [[ -n $plugin ]] || refuse "this Slurm has no plugin for drover's MPI and this layout; set DROVER_LAUNCHER=mpirun"
       launcher=(srun --mpi="$plugin" --kill-on-bad-exit=1 --ntasks="$ranks")
       if [[ -n ${DROVER_UNBOUND:-} ]]; then
         launcher+=(--whole --overcommit --cpu-bind=none)
       elif [[ -n ${SLURM_CPUS_PER_TASK:-} ]]; then
         launcher+=(--cpus-per-task="$SLURM_CPUS_PER_TASK")
       fi
-      [[ -z ${SLURM_HOSTFILE:-} ]] || launcher+=(--distribution=arbitrary)
+      if [[ $counts == *$'\n'* ]]; then
+        launcher+=(--distribution=arbitrary)
+      elif [[ -n $counts ]]; then
+        launcher=(env -u SLURM_HOSTFILE "${launcher[@]}" --ntasks-per-node="$counts" --distribution=block)
+      fi
       ;;
     mpirun)
       launcher=(env -u SLURM_HOSTFILE "${DROVER_MPIRUN:-mpirun}" -n "$ranks" --bind-to none)

@@ -8,7 +8,7 @@ import re
 
 import h5py
 import pytest
-from harness import TOY, command, run, started, stored_config, table, train, weights
+from harness import OPEN_MPI, TOY, command, run, started, stored_config, table, train, weights
 
 
 def test_the_run_folder(tmp_path):
@@ -87,7 +87,7 @@ def test_a_log_gets_plain_lines(tmp_path):
     assert "epoch 1" not in train(tmp_path / "b", *TOY, "--epochs", 3, "--progress", "none").stderr
 
 
-@pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.parametrize("ranks", [None, 2] if OPEN_MPI else [None])  # MPICH hides the terminal.
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(tmp_path, ranks):
     screen, terminal = pty.openpty()
     argv = command("train", "--out", tmp_path, *TOY, "--epochs", 1e7, "--max-time", 60, ranks=ranks)

@@ -1,7 +1,9 @@
 """Several hosts, which are network namespaces with rate-limited links."""
 
 import pytest
-from harness import DROVER, ROOT, TOY, run, state_bits, table_rows, train
+from harness import DROVER, OPEN_MPI, ROOT, TOY, run, state_bits, table_rows, train
+
+pytestmark = pytest.mark.skipif(not OPEN_MPI, reason="MPICH over TCP hangs in MPI_Finalize")
 
 TABLE = ("--data", "synthetic:sparse,rows=900,features=5000", "--model", "fm:3")
 

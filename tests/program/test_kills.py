@@ -16,7 +16,6 @@ from harness import (
     children,
     command,
     datasets,
-    descendants,
     run,
     saved_step,
     started,
@@ -61,7 +60,9 @@ def test_every_file_opens_and_the_resume_finishes(tmp_path, seed):
         if rng.random() < 0.85:
             wait_for(out.exists)
         time.sleep(0.5 * rng.random() ** 2)
-        ranks = children(job.pid) if OPEN_MPI else descendants(job.pid)
+        ranks = children(job.pid)
+        if not OPEN_MPI:  # That is MPICH's proxy.
+            ranks = [rank for proxy in ranks for rank in children(proxy)]
         victims = rng.choice([[job.pid], [job.pid, *ranks], ranks[:1], ranks[:1], ranks[-1:]])
         for pid in victims or [job.pid]:
             with contextlib.suppress(ProcessLookupError):

@@ -91,11 +91,12 @@ def test_a_binding_that_starves_a_worker_is_named_with_its_cure(tmp_path):
             {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"},
             f"srun --mpi={'pmix' if OPEN_MPI else 'pmi2'} -n 4",
         ),
-        ({"PMI_SIZE": "4", "PMI_RANK": "0"}, "mpirun -n 4"),
+        ({"PMI_SIZE": "4", "PMI_RANK": "0"}, "-n 4"),
     ],
 )
 def test_one_rank_copies_are_refused_with_the_right_line(tmp_path, env, cure):
     error = train(tmp_path / "my run", *TOY, env=env, status=2).error
+    assert "\n  mpirun" in error
     assert f"{cure} {DROVER} train --out '{tmp_path}/my run' --data" in error
 
 

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from harness import (
+    OPEN_MPI,
     ROOT,
     TOY,
     command,
@@ -71,7 +72,8 @@ def test_a_signal_saves_and_exits_75(tmp_path, ranks, number):
         wait_for(lambda: saved_step(tmp_path) > 0)
         pids = rank_pids(job) if ranks else []
         job.send_signal(number)
-        summary = finish(job, 75).summary
+        # Once it has passed a signal on, MPICH's launcher exits with 0.
+        summary = finish(job, 75 if OPEN_MPI or not ranks else 0).summary
     assert summary["status"] == "interrupted" and summary["steps"] == saved_step(tmp_path)
     assert not any(os.path.exists(f"/proc/{pid}/cwd") for pid in pids)
     check_metrics_add_up(tmp_path, summary)

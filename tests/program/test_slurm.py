@@ -231,7 +231,8 @@ def in_cgroup(mebibytes, *flags, status=0):
     """Five ranks of one step, which share a memory limit as the tasks of a node do."""
     limit = [ROOT / "tests/support/cgroup.sh", mebibytes << 20, MPIEXEC, "-n", 5, DROVER]
     argv = ["salloc", "--quiet", "--nodelist=one", "--ntasks=5", *limit, "train", *flags]
-    return run(list(map(str, argv)), status)
+    # MPICH would have Slurm start them, outside the limit.
+    return run(list(map(str, argv)), status, env={"HYDRA_LAUNCHER": "fork"})
 
 
 def test_workers_that_share_a_memory_limit_stream_what_would_pass_it(tmp_path):
@@ -242,7 +243,8 @@ def test_workers_that_share_a_memory_limit_stream_what_would_pass_it(tmp_path):
 
 
 def test_a_model_beyond_the_memory_limit_is_refused_with_what_to_ask_for(tmp_path):
-    error = in_cgroup(400, *TOY, "--model", "mlp:6000,6000", "--out", tmp_path, status=2).error
+    flags = (*TOY, "--model", "mlp:6000,6000", "--steps", 1, "--out", tmp_path)
+    error = in_cgroup(400, *flags, status=2).error
     assert "--mem=" in error
 
 

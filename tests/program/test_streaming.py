@@ -57,10 +57,12 @@ def test_a_resumed_run_takes_up_its_place(tmp_path):
 
 
 def test_the_scratch_file_needs_a_folder_and_leaves_nothing(tmp_path):
-    scratch, flags = tmp_path / "scratch", (*KINDS["floats"], *SMALL, "--steps", 1)
+    (tmp_path / "file").touch()  # Open MPI 5 would make a folder that was only missing.
+    scratch, flags = tmp_path / "file/scratch", (*KINDS["floats"], *SMALL, "--steps", 1)
     env = {"TMPDIR": str(scratch), "OMPI_MCA_orte_tmpdir_base": str(tmp_path)}
     assert "TMPDIR" in train(tmp_path / "run", *flags, env=env, status=1).error
-    scratch.mkdir()
+    (tmp_path / "file").unlink()
+    scratch.mkdir(parents=True)
     train(tmp_path / "run", *flags, env=env)
     assert weights(tmp_path / "run") and not list(scratch.glob("drover*"))
 

@@ -18,6 +18,7 @@ shift
 
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo # With only the usual one, getaddrinfo resolves nothing.
+export OMPI_MCA_btl_tcp_if_include=lo # Open MPI would pass it over.
 hostname one
 mount -t tmpfs -o mode=755 none /run
 mount -t tmpfs none /dev/shm # MPI names its segments by host and job, which two such clusters share.
