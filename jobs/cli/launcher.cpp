@@ -194,8 +194,8 @@ void Launcher::tune_mpi() const {
   // Windows here are only shared memory, and UCX prints errors on a node that it cannot serve.
   suggest("OMPI_MCA_osc", "^ucx");
   // Collectives here only set the job up. These run on trees; the tuned ones connect each rank to
-  // log(ranks) others.
-  suggest("OMPI_MCA_coll_basic_priority", "100");
+  // log(ranks) others. Above 75, Open MPI 5 would choose them for MPI_COMM_SELF too, and crash.
+  suggest("OMPI_MCA_coll_basic_priority", "40");
   if (recovers()) {  // UCX, the default on InfiniBand, aborts a rank whose peer has died.
     suggest("OMPI_MCA_pml", "ob1");
     suggest("OMPI_MCA_btl", "^uct,ofi");
