@@ -16,8 +16,8 @@ def limit(kind, value):
 def test_an_older_cpu_is_told_so():
     if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):
         pytest.skip("needs qemu-x86_64")
-    error = run(["qemu-x86_64", "-cpu", "qemu64", DROVER, "--version"], status=1).error
-    assert "built for a newer CPU" in error and "sse4.2" in error and "-DDROVER_ARCH" in error
+    error = run(["qemu-x86_64", "-cpu", "Nehalem", DROVER, "--version"], status=1).error
+    assert "built for a newer CPU" in error and "avx2" in error and "-DDROVER_ARCH" in error
 
 
 def test_a_model_beyond_the_address_space_limit(tmp_path):

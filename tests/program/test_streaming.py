@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from harness import check_same_model, command, run, state_bits, train, weights, write_libsvm
+from harness import (
+    MPIEXEC,
+    check_same_model,
+    command,
+    run,
+    state_bits,
+    train,
+    weights,
+    write_libsvm,
+)
 
 SMALL = ("--max-data-memory", "64K")
 KINDS = {
@@ -57,13 +66,13 @@ def test_a_resumed_run_takes_up_its_place(tmp_path):
 
 
 def test_the_scratch_file_needs_a_folder_and_leaves_nothing(tmp_path):
-    (tmp_path / "file").touch()  # Open MPI 5 would make a folder that was only missing.
-    scratch, flags = tmp_path / "file/scratch", (*KINDS["floats"], *SMALL, "--steps", 1)
-    env = {"TMPDIR": str(scratch), "OMPI_MCA_orte_tmpdir_base": str(tmp_path)}
-    assert "TMPDIR" in train(tmp_path / "run", *flags, env=env, status=1).error
-    (tmp_path / "file").unlink()
-    scratch.mkdir(parents=True)
-    train(tmp_path / "run", *flags, env=env)
+    scratch, flags = tmp_path / "scratch", (*KINDS["floats"], *SMALL, "--steps", 1)
+    # Only the rank is told, for Open MPI 5 would make the folder for its own files.
+    argv = [MPIEXEC, "-n", "1", "env", f"TMPDIR={scratch}"]
+    argv += command("train", "--out", tmp_path / "run", *flags)
+    assert "TMPDIR" in run(argv, status=1).error
+    scratch.mkdir()
+    run(argv)
     assert weights(tmp_path / "run") and not list(scratch.glob("drover*"))
 
 
