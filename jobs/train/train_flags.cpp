@@ -227,7 +227,8 @@ FlagGroupOf<TrainConfig> stopping_group() {
         [](TrainConfig& c, V v) { c.target_loss = v.non_negative(); }, kGoal},
        {"metric", "NAME", "auto",
         "What makes a model the best, which best.h5 keeps: accuracy, auc, loss or mse on the "
-"validation data or else the test data, or train_loss; auto is accuracy, or the loss where that cannot decide",
+        "validation data or else the test data, or train_loss; auto is accuracy, or the loss where "
+        "that cannot decide",
         [](TrainConfig& c, V v) {
           c.metric = find_metric(v.text()).value_or("");
           if (c.metric.empty()) v.refuse("accuracy, auc, loss, mse or train_loss");
