@@ -20,5 +20,6 @@ drover_library(ps
   server/server.cpp
   server/shard.cpp
   server/shard_keeping.cpp
+  server/table_shard.cpp
   server/table_store.cpp)
 target_link_libraries(drover_ps PUBLIC drover_optim)

@@ -34,13 +34,17 @@ void Shard::step(const Update& whole, std::int64_t samples) {
   update.lr = learning_.schedule.after(progress_);
   update.step = progress_.steps + 1;
   for (const Range part : trainable_) {
-    update.weights = part.of(array(0));
     update.gradient = part.of(whole.gradient);
-    if (!moved().empty()) update.moved = part.of(moved_.span());
-    for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = part.of(array(1 + i));
-    optimizer_.apply(device_, update);
+    apply_to(part, optimizer_, update);
   }
   progress_ = {progress_.steps + 1, progress_.samples + samples};
+}
+
+void Shard::apply_to(Range range, const Optimizer& optimizer, Update update) {
+  update.weights = range.of(array(0));
+  if (!moved().empty()) update.moved = range.of(moved_.span());
+  for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = range.of(array(1 + i));
+  optimizer.apply(device_, update);
 }
 
 void Shard::load(std::span<const float> image, Progress progress) {

@@ -40,7 +40,13 @@ class Shard {
   /// Likewise, as a verdict on the device decides. The step is counted even if that rejects it.
   void apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples);
 
-  /// The floats in an image of the shard: the weights, then each array of state.
+  /// For a caller that steps ranges one by one, and then counts the step. `update` has the range's
+  /// gradient, and lacks its other arrays. The rule must keep no more state than the shard's own.
+  void apply_to(Range range, const Optimizer& optimizer, Update update);
+  void set_progress(Progress progress) { progress_ = progress; }
+
+  /// The weights, then each array of state.
+  Floats image() { return arrays_.span(); }
   std::size_t image_size() const { return arrays_.span().size(); }
   void load(std::span<const float> image, Progress progress);
   void save(std::span<float> image) const;

@@ -9,11 +9,7 @@ namespace drover {
 TableStore::TableStore(Node& node, Options options)
     : node_(node),
       options_(std::move(options)),
-      row_floats_(row_rules().at(options_.learning.optimizer.name).row_floats(options_.width)),
-      optimizer_(row_rules()
-                     .at(options_.learning.optimizer.name)
-                     .make(options_.learning.optimizer, options_.width)),
-      table_(row_floats_, options_.max_bytes) {}
+      shard_(options_.learning.optimizer, options_.width, options_.initialise, options_.max_bytes) {}
 
 RowTime TableStore::now() const {
   return {static_cast<float>(clock_), static_cast<float>(progress_.steps),
@@ -52,25 +48,15 @@ ExactSum TableStore::squares() const {
 
 void TableStore::apply(double squared_norm, std::int64_t samples, std::int64_t /*staleness*/) {
   const RowTime time = now();
-  const std::function create = [this, &time](Key key, float* row) {
-    row[0] = time.clock;
-    if (options_.initialise) options_.initialise(key, {row + 1, options_.width});
-  };
-  const float scale = clip_factor(squared_norm, options_.learning.clip_norm);
-  std::array<float*, kBlock> found{};
-  for (std::size_t first = 0; first < keys_.size(); first += kBlock) {
-    const std::span rows = std::span(found).first(std::min(kBlock, keys_.size() - first));
-    table_.find_or_add(keys_.subspan(first, rows.size()), rows, create);
-    optimizer_->update(rows, time, &gradient_[first * options_.width], scale);
-  }
-  clock_ += time.lr;
+  shard_.update(keys_, time, gradient_, clip_factor(squared_norm, options_.learning.clip_norm));
+clock_ += time.lr;
   progress_ = {progress_.steps + 1, progress_.samples + samples};
   warn_if_full();
 }
 
 void TableStore::warn_if_full() {
-  if (!table_.cramped() || std::exchange(warned_, true)) return;
-  node_.send(kCoordinatorRank, wire::Full{options_.shard, table_.rows(), options_.max_bytes});
+  if (!shard_.table().cramped() || std::exchange(warned_, true)) return;
+  node_.send(kCoordinatorRank, wire::Full{options_.shard, shard_.table().rows(), options_.max_bytes});
 }
 
 Payload TableStore::read(const wire::ReturnAddress& address, const Payload& request,
@@ -78,22 +64,8 @@ Payload TableStore::read(const wire::ReturnAddress& address, const Payload& requ
   const std::size_t width = options_.width;
   const std::span<const Key> keys = request.as<Key>();
   Payload reply = node_.transport().buffer(keys.size() * width * sizeof(float));
-  const std::span<float> weights = reply.as<float>();
-  std::ranges::fill(weights, 0.0F);
-
-  const RowTime time = now();
-  const bool initialises = options_.initialise && address.read == wire::Read::to_train;
-  std::array<float*, kBlock> found{};
-  for (std::size_t first = 0; first < keys.size(); first += kBlock) {
-    const std::span rows = std::span(found).first(std::min(kBlock, keys.size() - first));
-    table_.find(keys.subspan(first, rows.size()), rows);
-    optimizer_->read(rows, time, &weights[first * width]);
-    for (std::size_t i = first; initialises && i < first + rows.size(); ++i) {
-      if (rows[i - first] == nullptr)
-        options_.initialise(keys[i], weights.subspan(i * width, width));
-    }
-  }
-  return reply;
+  shard_.read(keys, now(), reply.as<float>(), address.read == wire::Read::to_train);
+return reply;
 }
 
 void TableStore::obey(const Message& message) {
@@ -113,8 +85,8 @@ void TableStore::obey(const Message& message) {
 }
 
 bool TableStore::copy_rows(std::size_t at_once) {
-  const std::size_t bytes = KeyedRows::bytes_for(table_.rows(), row_floats_ + options_.width);
-  if (table_.bytes() + static_cast<double>(bytes) > options_.max_bytes) return false;
+  const std::size_t bytes = KeyedRows::bytes_for(shard_.table().rows(), shard_.row_floats() + options_.width);
+  if (shard_.table().bytes() + static_cast<double>(bytes) > options_.max_bytes) return false;
   std::uint64_t cursor = 0;
   for (Payload chunk; !(chunk = export_rows(cursor, at_once)).bytes().empty();)
     copy_.push(std::move(chunk));
@@ -124,40 +96,41 @@ bool TableStore::copy_rows(std::size_t at_once) {
 void TableStore::import_rows(const Message& message) {
   progress_ = message.as<wire::Import>().progress;
   clock_ = message.as<wire::Import>().clock;
-  if (table_.rows() == 0) table_.reserve(message.as<wire::Import>().rows_to_expect);
-  const KeyedRows stored(message.payload, row_floats_);
+  if (shard_.table().rows() == 0) shard_.table().reserve(message.as<wire::Import>().rows_to_expect);
+  const KeyedRows stored(message.payload, shard_.row_floats());
   std::vector<float*> rows(stored.keys.size());
-  table_.find_or_add(stored.keys, rows, [](Key, float* row) { row[0] = 1; });
+  shard_.table().find_or_add(stored.keys, rows, [](Key, float* row) { row[0] = 1; });
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    std::copy_n(&stored.values[i * row_floats_], row_floats_, rows[i]);
+    std::copy_n(&stored.values[i * shard_.row_floats()], shard_.row_floats(), rows[i]);
   }
   warn_if_full();
 }
 
 Payload TableStore::export_rows(std::uint64_t& cursor, std::size_t most) {
-  std::vector<Key> keys(std::min<std::size_t>(most, table_.rows()));
+  std::vector<Key> keys(std::min<std::size_t>(most, shard_.table().rows()));
   std::vector<float*> rows(keys.size());
-  rows.resize(table_.scan(cursor, keys, rows));
+  rows.resize(shard_.table().scan(cursor, keys, rows));
 
-  const std::size_t floats = row_floats_ + options_.width;
+  const std::size_t floats = shard_.row_floats() + options_.width;
   Payload payload = node_.transport().buffer(KeyedRows::bytes_for(rows.size(), floats));
   const KeyedRows out(payload, floats);
   std::copy_n(keys.begin(), rows.size(), out.keys.begin());
   float* next = out.values.data();
-  for (const float* row : rows) next = std::copy_n(row, row_floats_, next);
-  optimizer_->read(rows, now(), next);
+  for (const float* row : rows) next = std::copy_n(row, shard_.row_floats(), next);
+  shard_.optimizer().read(rows, now(), next);
   return payload;
 }
 
 wire::Measured TableStore::measure(bool norms) {
-  wire::Measured result{options_.shard, progress_, clock_, table_.rows(), table_.bytes()};
+  wire::Measured result{options_.shard, progress_, clock_, shard_.table().rows(), shard_.table().bytes()};
   if (!norms) return result;
-  std::array<Key, kBlock> keys{};
+  constexpr std::size_t kBlock = TableShard::kBlock;
+std::array<Key, kBlock> keys{};
   std::array<float*, kBlock> rows{};
   std::vector<float> weights(kBlock * options_.width);
   std::uint64_t cursor = 0;
-  while (const std::size_t count = table_.scan(cursor, keys, rows)) {
-    optimizer_->read(std::span(rows).first(count), now(), weights.data());
+  while (const std::size_t count = shard_.table().scan(cursor, keys, rows)) {
+    shard_.optimizer().read(std::span(rows).first(count), now(), weights.data());
     result.norms.add(std::span(weights).first(count * options_.width));
   }
   return result;

@@ -9,7 +9,7 @@
 #include "drover/optim/row_optimizer.h"
 #include "drover/ps/net/key_list.h"
 #include "drover/ps/net/node.h"
-#include "drover/ps/server/row_table.h"
+#include "drover/ps/server/table_shard.h"
 #include "drover/ps/server/shard.h"
 #include "drover/ps/server/store.h"
 
@@ -23,9 +23,8 @@ class TableStore final : public Store {
     int shard;
     std::size_t width;  ///< Weights in a row.
     Learning learning;
-    /// Given zeros. It must depend on nothing but the key, and may be null.
-    std::function<void(Key key, std::span<float> weights)> initialise;
-    double max_bytes = std::numeric_limits<double>::infinity();
+    TableShard::Initialise initialise;
+double max_bytes = std::numeric_limits<double>::infinity();
   };
 
   TableStore(Node& node, Options options);
@@ -39,9 +38,6 @@ class TableStore final : public Store {
   void obey(const Message& message) override;
 
  private:
-  /// Rows are found, and then used while they are still in the cache.
-  static constexpr std::size_t kBlock = 256;
-
   RowTime now() const;
   void warn_if_full();
   void import_rows(const Message& message);
@@ -51,10 +47,8 @@ class TableStore final : public Store {
 
   Node& node_;
   Options options_;
-  std::size_t row_floats_;
-  std::unique_ptr<RowOptimizer> optimizer_;
-  RowTable table_;
-  Progress progress_;
+  TableShard shard_;
+Progress progress_;
   double clock_ = 1;
   bool warned_ = false;
   Queue<Payload> copy_;  // For a checkpoint that is written while training goes on.
