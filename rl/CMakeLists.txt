@@ -1,9 +1,9 @@
 drover_library(rl
-  algorithms/impala/actor.cpp
-  algorithms/impala/batch.cpp
-  algorithms/impala/credits.cpp
-  algorithms/impala/learner.cpp
-  algorithms/impala/objective.cpp
+  actor_learner/actor.cpp
+  actor_learner/batch.cpp
+  actor_learner/credits.cpp
+  actor_learner/learner.cpp
+  actor_learner/objective.cpp
   envs/environments.cpp
   envs/gym.cpp
   envs/movie.cpp

@@ -7,8 +7,8 @@
 #include "drover/jobs/checkpoint/checkpoint.h"
 #include "drover/jobs/rl/impala_config.h"
 #include "drover/jobs/rl/rl_placement.h"
-#include "drover/rl/algorithms/impala/actor.h"
-#include "drover/rl/algorithms/impala/learner.h"
+#include "drover/rl/actor_learner/actor.h"
+#include "drover/rl/actor_learner/learner.h"
 
 namespace drover {
 

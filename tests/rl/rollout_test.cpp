@@ -5,9 +5,9 @@
 
 #include "drover/ps/server/dense_store.h"
 #include "drover/ps/server/server.h"
-#include "drover/rl/algorithms/impala/actor.h"
-#include "drover/rl/algorithms/impala/credits.h"
-#include "drover/rl/algorithms/impala/objective.h"
+#include "drover/rl/actor_learner/actor.h"
+#include "drover/rl/actor_learner/credits.h"
+#include "drover/rl/actor_learner/objective.h"
 
 #include "simulation/virtual_clock.h"
 #include "support/arrays.h"

@@ -1,4 +1,4 @@
-#include "drover/rl/algorithms/impala/actor.h"
+#include "drover/rl/actor_learner/actor.h"
 
 #include <algorithm>
 #include <utility>

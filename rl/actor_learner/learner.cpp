@@ -1,4 +1,4 @@
-#include "drover/rl/algorithms/impala/learner.h"
+#include "drover/rl/actor_learner/learner.h"
 
 #include <fmt/format.h>
 

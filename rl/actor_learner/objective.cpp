@@ -1,4 +1,4 @@
-#include "drover/rl/algorithms/impala/objective.h"
+#include "drover/rl/actor_learner/objective.h"
 
 #include <utility>
 

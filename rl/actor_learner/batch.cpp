@@ -1,4 +1,4 @@
-#include "drover/rl/algorithms/impala/batch.h"
+#include "drover/rl/actor_learner/batch.h"
 
 #include <algorithm>
 #include <utility>

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "drover/rl/algorithms/impala/batch.h"
+#include "drover/rl/actor_learner/batch.h"
 #include "drover/rl/algorithms/impala/objective_kernels.h"
 #include "drover/rl/policy/policy.h"
 

@@ -1,4 +1,4 @@
-#include "drover/rl/algorithms/impala/credits.h"
+#include "drover/rl/actor_learner/credits.h"
 
 #include <utility>
 

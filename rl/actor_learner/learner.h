@@ -5,9 +5,9 @@
 
 #include "drover/core/stopwatch.h"
 #include "drover/ps/client/publisher.h"
-#include "drover/rl/algorithms/impala/credits.h"
-#include "drover/rl/algorithms/impala/objective.h"
-#include "drover/rl/algorithms/impala/protocol.h"
+#include "drover/rl/actor_learner/credits.h"
+#include "drover/rl/actor_learner/objective.h"
+#include "drover/rl/actor_learner/protocol.h"
 #include "drover/workers/dense/replica.h"
 #include "drover/workers/slowdown.h"
 

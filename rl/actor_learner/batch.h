@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "drover/core/device_array.h"
-#include "drover/rl/algorithms/impala/rollout.h"
+#include "drover/rl/actor_learner/rollout.h"
 
 namespace drover::rl {
 

@@ -7,8 +7,8 @@
 
 #include "drover/core/stopwatch.h"
 #include "drover/ps/client/client.h"
-#include "drover/rl/algorithms/impala/protocol.h"
-#include "drover/rl/algorithms/impala/rollout.h"
+#include "drover/rl/actor_learner/protocol.h"
+#include "drover/rl/actor_learner/rollout.h"
 #include "drover/rl/policy/env_runner.h"
 #include "drover/workers/slowdown.h"
 
