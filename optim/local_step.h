@@ -1,6 +1,6 @@
 #pragma once
 
-#include "drover/optim/update.h"
+#include "drover/optim/rules/update.h"
 
 namespace drover {
 

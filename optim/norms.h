@@ -3,7 +3,7 @@
 #include <cmath>
 #include <span>
 
-#include "drover/optim/update.h"
+#include "drover/optim/rules/update.h"
 
 namespace drover {
 

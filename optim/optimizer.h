@@ -6,7 +6,7 @@
 
 #include "drover/core/device.h"
 #include "drover/core/registry.h"
-#include "drover/optim/update.h"
+#include "drover/optim/rules/update.h"
 
 namespace drover {
 

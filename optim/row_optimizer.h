@@ -7,7 +7,7 @@
 
 #include "drover/core/immovable.h"
 #include "drover/core/registry.h"
-#include "drover/optim/update.h"
+#include "drover/optim/rules/update.h"
 
 namespace drover {
 

@@ -8,28 +8,29 @@ drover_library(workers
   data/arrays/row_reader.cpp
   data/arrays/samples.cpp
   data/collector.cpp
-  data/csv.cpp
-  data/data_file.cpp
   data/data_loader.cpp
   data/dataset.cpp
   data/device_rows.cpp
   data/foreign_formats.cpp
-  data/formats.cpp
-  data/globs.cpp
   data/holdout.cpp
-  data/idx.cpp
-  data/idx_folder.cpp
   data/input_file.cpp
-  data/libsvm.cpp
   data/partition.cpp
   data/peers.cpp
   data/problem.cpp
+  data/readers/csv.cpp
+  data/readers/data_file.cpp
+  data/readers/formats.cpp
+  data/readers/globs.cpp
+  data/readers/idx.cpp
+  data/readers/idx_folder.cpp
+  data/readers/libsvm.cpp
+  data/readers/sort_by_owner.cpp
+  data/readers/source.cpp
+  data/readers/synthetic.cpp
   data/row_stream.cpp
   data/sampler.cpp
-  data/sort_by_owner.cpp
-  data/source.cpp
+  data/schema.cpp
   data/spool.cpp
-  data/synthetic.cpp
   data/tabular/cell.cpp
   data/tabular/columns.cpp
   data/tabular/contents.cpp
@@ -40,7 +41,6 @@ drover_library(workers
   data/tabular/parse_cache.cpp
   data/tabular/records.cpp
   data/tabular/reuse.cpp
-  data/tabular/schema.cpp
   data/tabular/schema_inference.cpp
   data/tabular/spelling.cpp
   data/tabular/text_rows.cpp

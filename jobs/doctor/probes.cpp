@@ -12,7 +12,7 @@
 #include "drover/ps/server/dense_store.h"
 #include "drover/ps/server/server.h"
 #include "drover/workers/data/data_loader.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 #include "drover/workers/nn/network.h"
 
 namespace drover {

@@ -7,7 +7,7 @@
 
 #include "drover/core/device.h"
 #include "drover/jobs/checkpoint/checkpoint.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 #include "drover/workers/nn/score.h"
 
 namespace drover {

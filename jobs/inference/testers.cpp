@@ -10,7 +10,7 @@
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
-#include "drover/workers/data/csv.h"
+#include "drover/workers/data/readers/csv.h"
 #include "drover/workers/select/speeds.h"
 
 namespace drover {

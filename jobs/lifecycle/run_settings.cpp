@@ -13,8 +13,8 @@
 #include "drover/jobs/lifecycle/fine_tuning.h"
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/runtime/shared_flags.h"
-#include "drover/workers/data/source.h"
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/readers/source.h"
+#include "drover/workers/data/readers/synthetic.h"
 
 namespace drover {
 namespace {

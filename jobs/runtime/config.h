@@ -12,9 +12,9 @@
 #include "drover/jobs/runtime/participation.h"
 #include "drover/jobs/runtime/placement.h"
 #include "drover/jobs/runtime/settings.h"
+#include "drover/optim/rules/update.h"
 #include "drover/optim/schedule.h"
-#include "drover/optim/update.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 #include "drover/workers/slowdown.h"
 
 namespace drover {

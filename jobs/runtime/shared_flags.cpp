@@ -4,7 +4,7 @@
 
 #include "drover/core/random.h"
 #include "drover/core/text.h"
-#include "drover/workers/data/formats.h"
+#include "drover/workers/data/readers/formats.h"
 
 namespace drover {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "drover/jobs/resources/rank_info.h"
 #include "drover/jobs/train/train_config.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 
 namespace drover {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "drover/optim/update.h"
+#include "drover/optim/rules/update.h"
 
 namespace drover::rules {
 

@@ -31,7 +31,10 @@ class DensePart final : public TablePart {
     } else if (piece.verb == Verb::add) {
       std::ranges::transform(own, given, own.begin(), std::plus());
     } else {
-      shard_.apply_to(range, optimizer_, {.gradient = {given.data(), given.size()}, .lr = lr_, .step = ++steps_[piece.first / kPieceFloats]});
+      shard_.apply_to(range, optimizer_,
+                      {.gradient = {given.data(), given.size()},
+                       .lr = lr_,
+                       .step = ++steps_[piece.first / kPieceFloats]});
     }
   }
 
@@ -46,7 +49,9 @@ class DensePart final : public TablePart {
 class SparsePart final : public TablePart {
  public:
   explicit SparsePart(const TableSpec& spec)
-      : width_(spec.size), time_{.lr = static_cast<float>(spec.lr)}, shard_({.name = spec.optimizer}, width_) {}
+      : width_(spec.size),
+        time_{.lr = static_cast<float>(spec.lr)},
+        shard_({.name = spec.optimizer}, width_) {}
 
   void serve(const Piece& piece, const Payload& request, const Payload& answer) override {
     const KeyedRows given(request, piece.verb == Verb::get ? 0 : width_);

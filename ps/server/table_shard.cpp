@@ -6,14 +6,16 @@
 
 namespace drover {
 
-TableShard::TableShard(const OptimizerOptions& optimizer, std::size_t width, Initialise initialise, double max_bytes)
+TableShard::TableShard(const OptimizerOptions& optimizer, std::size_t width, Initialise initialise,
+                       double max_bytes)
     : width_(width),
       row_floats_(row_rules().at(optimizer.name).row_floats(width)),
       initialise_(std::move(initialise)),
       optimizer_(row_rules().at(optimizer.name).make(optimizer, width)),
       table_(row_floats_, max_bytes) {}
 
-void TableShard::read(std::span<const Key> keys, RowTime now, std::span<float> weights, bool as_new) const {
+void TableShard::read(std::span<const Key> keys, RowTime now, std::span<float> weights,
+                      bool as_new) const {
   std::ranges::fill(weights, 0.0F);
   std::array<float*, kBlock> found{};
   for (std::size_t first = 0; first < keys.size(); first += kBlock) {
@@ -40,7 +42,8 @@ void TableShard::find_or_add(std::span<const Key> keys, RowTime now, const Visit
   }
 }
 
-void TableShard::update(std::span<const Key> keys, RowTime now, std::span<const float> gradient, float scale) {
+void TableShard::update(std::span<const Key> keys, RowTime now, std::span<const float> gradient,
+                        float scale) {
   find_or_add(keys, now, [&](std::span<float*> rows, std::size_t first) {
     optimizer_->update(rows, now, &gradient[first * width_], scale);
   });

@@ -9,7 +9,8 @@ namespace drover {
 TableStore::TableStore(Node& node, Options options)
     : node_(node),
       options_(std::move(options)),
-      shard_(options_.learning.optimizer, options_.width, options_.initialise, options_.max_bytes) {}
+      shard_(options_.learning.optimizer, options_.width, options_.initialise, options_.max_bytes) {
+}
 
 RowTime TableStore::now() const {
   return {static_cast<float>(clock_), static_cast<float>(progress_.steps),
@@ -49,14 +50,15 @@ ExactSum TableStore::squares() const {
 void TableStore::apply(double squared_norm, std::int64_t samples, std::int64_t /*staleness*/) {
   const RowTime time = now();
   shard_.update(keys_, time, gradient_, clip_factor(squared_norm, options_.learning.clip_norm));
-clock_ += time.lr;
+  clock_ += time.lr;
   progress_ = {progress_.steps + 1, progress_.samples + samples};
   warn_if_full();
 }
 
 void TableStore::warn_if_full() {
   if (!shard_.table().cramped() || std::exchange(warned_, true)) return;
-  node_.send(kCoordinatorRank, wire::Full{options_.shard, shard_.table().rows(), options_.max_bytes});
+  node_.send(kCoordinatorRank,
+             wire::Full{options_.shard, shard_.table().rows(), options_.max_bytes});
 }
 
 Payload TableStore::read(const wire::ReturnAddress& address, const Payload& request,
@@ -65,7 +67,7 @@ Payload TableStore::read(const wire::ReturnAddress& address, const Payload& requ
   const std::span<const Key> keys = request.as<Key>();
   Payload reply = node_.transport().buffer(keys.size() * width * sizeof(float));
   shard_.read(keys, now(), reply.as<float>(), address.read == wire::Read::to_train);
-return reply;
+  return reply;
 }
 
 void TableStore::obey(const Message& message) {
@@ -85,7 +87,8 @@ void TableStore::obey(const Message& message) {
 }
 
 bool TableStore::copy_rows(std::size_t at_once) {
-  const std::size_t bytes = KeyedRows::bytes_for(shard_.table().rows(), shard_.row_floats() + options_.width);
+  const std::size_t bytes =
+      KeyedRows::bytes_for(shard_.table().rows(), shard_.row_floats() + options_.width);
   if (shard_.table().bytes() + static_cast<double>(bytes) > options_.max_bytes) return false;
   std::uint64_t cursor = 0;
   for (Payload chunk; !(chunk = export_rows(cursor, at_once)).bytes().empty();)
@@ -122,10 +125,11 @@ Payload TableStore::export_rows(std::uint64_t& cursor, std::size_t most) {
 }
 
 wire::Measured TableStore::measure(bool norms) {
-  wire::Measured result{options_.shard, progress_, clock_, shard_.table().rows(), shard_.table().bytes()};
+  wire::Measured result{options_.shard, progress_, clock_, shard_.table().rows(),
+                        shard_.table().bytes()};
   if (!norms) return result;
   constexpr std::size_t kBlock = TableShard::kBlock;
-std::array<Key, kBlock> keys{};
+  std::array<Key, kBlock> keys{};
   std::array<float*, kBlock> rows{};
   std::vector<float> weights(kBlock * options_.width);
   std::uint64_t cursor = 0;

@@ -9,9 +9,9 @@
 #include "drover/optim/row_optimizer.h"
 #include "drover/ps/net/key_list.h"
 #include "drover/ps/net/node.h"
-#include "drover/ps/server/table_shard.h"
 #include "drover/ps/server/shard.h"
 #include "drover/ps/server/store.h"
+#include "drover/ps/server/table_shard.h"
 
 namespace drover {
 
@@ -24,7 +24,7 @@ class TableStore final : public Store {
     std::size_t width;  ///< Weights in a row.
     Learning learning;
     TableShard::Initialise initialise;
-double max_bytes = std::numeric_limits<double>::infinity();
+    double max_bytes = std::numeric_limits<double>::infinity();
   };
 
   TableStore(Node& node, Options options);
@@ -48,7 +48,7 @@ double max_bytes = std::numeric_limits<double>::infinity();
   Node& node_;
   Options options_;
   TableShard shard_;
-Progress progress_;
+  Progress progress_;
   double clock_ = 1;
   bool warned_ = false;
   Queue<Payload> copy_;  // For a checkpoint that is written while training goes on.

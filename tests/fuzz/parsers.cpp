@@ -10,8 +10,8 @@
 #include "drover/core/registry.h"
 #include "drover/core/spec.h"
 #include "drover/workers/data/arrays/samples.h"
-#include "drover/workers/data/csv.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/csv.h"
+#include "drover/workers/data/readers/source.h"
 
 namespace drover::test {
 namespace {

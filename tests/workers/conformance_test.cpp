@@ -8,7 +8,7 @@
 #include "drover/ps/server/shard.h"
 #include "drover/workers/data/batch_schedule.h"
 #include "drover/workers/data/data_loader.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/network.h"
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "drover/workers/data/data_loader.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 
 #include "support/arrays.h"
 #include "support/scratch.h"

@@ -6,7 +6,7 @@
 
 #include "drover/core/error.h"
 #include "drover/core/random.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 
 #include "support/scratch.h"
 

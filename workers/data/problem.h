@@ -9,7 +9,7 @@
 
 #include "drover/workers/data/dataset.h"
 #include "drover/workers/data/scaling.h"
-#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/schema.h"
 
 namespace drover {
 

@@ -7,7 +7,7 @@
 
 #include "drover/ps/net/node.h"
 #include "drover/workers/data/data_loader.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 #include "drover/workers/dense/local_descent.h"
 #include "drover/workers/exchange.h"
 #include "drover/workers/nn/network.h"

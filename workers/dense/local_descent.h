@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "drover/core/device_array.h"
+#include "drover/optim/rules/update.h"
 #include "drover/optim/schedule.h"
-#include "drover/optim/update.h"
 
 namespace drover {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "drover/core/clock.h"
-#include "drover/workers/data/csv.h"
+#include "drover/workers/data/readers/csv.h"
 
 namespace drover {
 

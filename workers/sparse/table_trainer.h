@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "drover/ps/client/table_client.h"
+#include "drover/workers/data/readers/source.h"
 #include "drover/workers/data/sampler.h"
-#include "drover/workers/data/source.h"
 #include "drover/workers/sparse/key_batch.h"
 #include "drover/workers/sparse/table_network.h"
 #include "drover/workers/trainer.h"

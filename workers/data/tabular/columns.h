@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/schema.h"
 #include "drover/workers/data/tabular/table_rows.h"
 
 namespace drover {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "drover/workers/data/dataset.h"
-#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/schema.h"
 #include "drover/workers/data/tabular/table_rows.h"
 
 namespace drover {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "drover/workers/data/dataset.h"
-#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/schema.h"
 #include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/schema.h"
 #include "drover/workers/data/tabular/table_rows.h"
 
 // Training on another table with the schema of a model that exists.

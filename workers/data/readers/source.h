@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "drover/workers/data/dataset.h"
-#include "drover/workers/data/formats.h"
 #include "drover/workers/data/problem.h"
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/readers/formats.h"
+#include "drover/workers/data/readers/synthetic.h"
 #include "drover/workers/data/tabular/table_rows.h"
 
 namespace drover {

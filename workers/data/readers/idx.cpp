@@ -1,4 +1,4 @@
-#include "drover/workers/data/idx.h"
+#include "drover/workers/data/readers/idx.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "drover/workers/data/formats.h"
+#include "drover/workers/data/readers/formats.h"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include "drover/core/error.h"
 #include "drover/workers/data/arrays/array_file.h"
 #include "drover/workers/data/foreign_formats.h"
-#include "drover/workers/data/idx.h"
 #include "drover/workers/data/input_file.h"
+#include "drover/workers/data/readers/idx.h"
 
 namespace drover {
 namespace {

@@ -1,4 +1,4 @@
-#include "drover/workers/data/idx_folder.h"
+#include "drover/workers/data/readers/idx_folder.h"
 
 #include <fmt/format.h>
 

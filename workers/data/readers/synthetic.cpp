@@ -1,4 +1,4 @@
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/readers/synthetic.h"
 
 #include <algorithm>
 #include <cmath>

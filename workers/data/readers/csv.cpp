@@ -1,4 +1,4 @@
-#include "drover/workers/data/csv.h"
+#include "drover/workers/data/readers/csv.h"
 
 #include <fmt/format.h>
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/readers/synthetic.h"
 
 namespace drover {
 

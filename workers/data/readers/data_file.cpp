@@ -1,13 +1,13 @@
-#include "drover/workers/data/data_file.h"
+#include "drover/workers/data/readers/data_file.h"
 
 #include <fmt/format.h>
 
 #include <utility>
 
-#include "drover/workers/data/globs.h"
-#include "drover/workers/data/idx.h"
-#include "drover/workers/data/idx_folder.h"
-#include "drover/workers/data/libsvm.h"
+#include "drover/workers/data/readers/globs.h"
+#include "drover/workers/data/readers/idx.h"
+#include "drover/workers/data/readers/idx_folder.h"
+#include "drover/workers/data/readers/libsvm.h"
 #include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/encoding.h"
 #include "drover/workers/data/tabular/labelled_rows.h"

@@ -1,4 +1,4 @@
-#include "drover/workers/data/libsvm.h"
+#include "drover/workers/data/readers/libsvm.h"
 
 #include <fast_float/fast_float.h>
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "drover/workers/data/tabular/schema.h"
+#include "drover/workers/data/schema.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

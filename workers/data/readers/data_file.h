@@ -4,7 +4,7 @@
 #include <string>
 
 #include "drover/workers/data/arrays/samples.h"
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 
 namespace drover {
 

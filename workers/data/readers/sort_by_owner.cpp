@@ -1,4 +1,4 @@
-#include "drover/workers/data/sort_by_owner.h"
+#include "drover/workers/data/readers/sort_by_owner.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "drover/workers/data/globs.h"
+#include "drover/workers/data/readers/globs.h"
 
 #include <fmt/format.h>
 #include <glob.h>
@@ -9,8 +9,8 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/arrays/array_file.h"
-#include "drover/workers/data/idx_folder.h"
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/readers/idx_folder.h"
+#include "drover/workers/data/readers/synthetic.h"
 
 namespace drover {
 namespace {

@@ -1,4 +1,4 @@
-#include "drover/workers/data/source.h"
+#include "drover/workers/data/readers/source.h"
 
 #include <fmt/format.h>
 
@@ -11,13 +11,13 @@
 #include "drover/core/text.h"
 #include "drover/workers/data/arrays/array_file.h"
 #include "drover/workers/data/collector.h"
-#include "drover/workers/data/data_file.h"
-#include "drover/workers/data/globs.h"
-#include "drover/workers/data/idx_folder.h"
 #include "drover/workers/data/input_file.h"
 #include "drover/workers/data/peers.h"
-#include "drover/workers/data/sort_by_owner.h"
-#include "drover/workers/data/synthetic.h"
+#include "drover/workers/data/readers/data_file.h"
+#include "drover/workers/data/readers/globs.h"
+#include "drover/workers/data/readers/idx_folder.h"
+#include "drover/workers/data/readers/sort_by_owner.h"
+#include "drover/workers/data/readers/synthetic.h"
 #include "drover/workers/data/tabular/reuse.h"
 #include "drover/workers/data/tabular/schema_inference.h"
 
