@@ -4,6 +4,7 @@ drover_library(rl
   actor_learner/credits.cpp
   actor_learner/learner.cpp
   actor_learner/objective.cpp
+  algorithms/algorithms.cpp
   envs/environments.cpp
   envs/gym.cpp
   envs/movie.cpp

@@ -5,7 +5,7 @@
 #include "drover/core/cuda/launch.cuh"
 #include "drover/optim/local_step.h"
 #include "drover/optim/rules.h"
-#include "drover/rl/algorithms/impala/objective_kernels.h"
+#include "drover/rl/algorithms/impala/impala_loss.h"
 #include "drover/rl/envs/stack_kernel.h"
 #include "drover/workers/data/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"

@@ -10,6 +10,7 @@
 
 #include "drover/core/random.h"
 #include "drover/jobs/rl/defaults.h"
+#include "drover/rl/algorithms/algorithms.h"
 
 namespace drover {
 namespace {
@@ -122,10 +123,9 @@ rl::Learner::Options ImpalaPlan::learner(int number) const {
           .credits = credits,
           .max_lag = max_lag,
           .architecture = model.architecture(),
-          .objective = {{real(config.gamma), real(config.rho_bar), real(config.c_bar),
-                         real(config.rho_bar)},
-                        real(config.baseline_cost),
-                        real(config.entropy_cost)},
+          .objective = {rl::algorithms().at("impala"),
+                        {real(config.gamma), real(config.rho_bar), real(config.c_bar),
+                         real(config.baseline_cost), real(config.entropy_cost)}},
           .rewards = rewards,
           .learning = learning,
           .sharding = sharding,

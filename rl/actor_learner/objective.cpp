@@ -25,21 +25,15 @@ void Objective::differentiate(ConstFloats weights, const TrajectoryBatch& batch,
                                       final_values_.span().address(), spaces.outputs()});
   }
   network_.look(weights, frames, batch.observations.upload());
-  spaces.discrete() ? score<Categorical>(batch) : score<Gaussian>(batch);
+  options_.loss(
+      device_,
+      {network_.outputs().address(), batch.actions.upload().address(),
+       batch.log_mus.upload().address(), batch.rewards.upload().address(),
+       batch.endings.upload().address(), final_values_.span().address(),
+       network_.output_grad().address(), device_losses_.on_device().address(),
+       batch.form().trajectories, batch.form().steps, spaces.outputs(), spaces.discrete()},
+      options_.settings);
   network_.backward(gradient, finished);
-}
-
-template <template <class> class Policy>
-void Objective::score(const TrajectoryBatch& batch) {
-  const Rollout::Form& form = batch.form();
-  device_.for_each(
-      form.trajectories,
-      ObjectiveKernel<Policy, float>{
-          network_.outputs().address(), batch.actions.upload().address(),
-          batch.log_mus.upload().address(), batch.rewards.upload().address(),
-          batch.endings.upload().address(), final_values_.span().address(),
-          network_.output_grad().address(), device_losses_.on_device().address(), form.steps,
-          form.spaces.outputs(), options_.vtrace, options_.baseline_cost, options_.entropy_cost});
 }
 
 std::span<const Losses<float>> Objective::losses() {

@@ -3,18 +3,18 @@
 #include <vector>
 
 #include "drover/rl/actor_learner/batch.h"
-#include "drover/rl/algorithms/impala/objective_kernels.h"
+#include "drover/rl/actor_learner/loss.h"
 #include "drover/rl/policy/policy.h"
 
 namespace drover::rl {
 
-/// policy loss + baseline_cost * baseline loss - entropy_cost * entropy, summed over a batch.
+/// Takes a batch through the network and back. An algorithm's loss lies between the two passes.
 class Objective {
  public:
+  using Loss = void (*)(Device& device, const LossArrays& batch, const LossOptions& options);
   struct Options {
-    VtraceOptions<float> vtrace;
-    float baseline_cost;
-    float entropy_cost;
+    Loss loss;
+    LossOptions settings;
   };
 
   Objective(Device& device, const Rollout::Form& batch, Architecture architecture, Options options);
@@ -29,9 +29,6 @@ class Objective {
   std::span<const Losses<float>> losses();
 
  private:
-  template <template <class> class Policy>
-  void score(const TrajectoryBatch& batch);
-
   Device& device_;
   Options options_;
   PolicyNetwork network_;

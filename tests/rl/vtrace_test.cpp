@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "drover/rl/algorithms/impala/objective_kernels.h"
+#include "drover/rl/algorithms/impala/impala_loss.h"
 
 #include "support/arrays.h"
 #include "support/vectors.h"

@@ -1,20 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
+#include "drover/core/device.h"
+#include "drover/rl/actor_learner/loss.h"
 #include "drover/rl/algorithms/impala/vtrace.h"
 #include "drover/rl/policy/distributions.h"
 
 namespace drover::rl {
-
-/// Sums over one trajectory, without their costs.
-template <class Real>
-struct Losses {
-  Real policy = 0;    ///< -advantage ln pi
-  Real baseline = 0;  ///< (vs - V)^2 / 2
-  Real entropy = 0;   ///< The policy's, which the objective rewards.
-};
 
 /// IMPALA's objective, and its gradient by the network's outputs. It runs on trajectories.
 template <template <class> class Policy, class Real>
@@ -60,16 +53,25 @@ struct ObjectiveKernel {
   }
 };
 
-/// final_values[places[i]] = the value in row i of the outputs.
-struct FinalValueKernel {
-  const float* outputs;
-  const std::uint32_t* places;
-  float* final_values;
-  std::size_t width;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
-    final_values[places[i]] = outputs[i * width + width - 1];
-  }
-};
+inline void impala_loss(Device& device, const LossArrays& batch, const LossOptions& options) {
+  const auto launch = [&]<template <class> class Policy>() {
+    device.for_each(batch.trajectories,
+                    ObjectiveKernel<Policy, float>{
+                        batch.outputs,
+                        batch.actions,
+                        batch.log_mus,
+                        batch.rewards,
+                        batch.endings,
+                        batch.final_values,
+                        batch.output_grad,
+                        batch.losses,
+                        batch.steps,
+                        batch.width,
+                        {options.gamma, options.rho_bar, options.c_bar, options.rho_bar},
+                        options.baseline_cost,
+                        options.entropy_cost});
+  };
+  batch.discrete ? launch.operator()<Categorical>() : launch.operator()<Gaussian>();
+}
 
 }  // namespace drover::rl
