@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <sstream>
 
 #include "drover/core/child.h"
 #include "drover/core/machine.h"
@@ -44,14 +43,6 @@ std::unique_ptr<Child> start_python(const EnvironmentOptions& options) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}; give --python one that has gymnasium", error.what()));
   }
-}
-
-/// A traceback keeps its lines and their indentation.
-std::string printable_lines(const std::string& text) {
-  std::vector<std::string> lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(printable(line));
-  return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
 /// JSON has no infinity, so the host writes bounds as text.

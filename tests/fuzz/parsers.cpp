@@ -57,7 +57,8 @@ Target chosen_target() {
                   Bytes) { load_rows({.path = path, .format = Format::idx, .labelled = false}); }},
        {"npy",
         [](Path path, Bytes) {
-          load_rows({.path = path, .format = Format::npy, .labelled = is_table(*open_npy(path))});
+          load_rows(
+              {.path = path, .format = Format::npy, .labelled = is_table(*open_npy(path), {})});
         }},
        {"profiles", [](Path path, Bytes) { read_profiles(path); }},
        {"spec", [](Path, Bytes bytes) {

@@ -42,7 +42,6 @@ class TableTrainer final : public Trainer {
   Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
   std::optional<Error> fault() override { return std::nullopt; }
   Traffic take_traffic() override { return client_.take_traffic(); }
-  std::span<float> residual() override { return {}; }
   wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:

@@ -40,9 +40,9 @@ Range team_of(std::size_t worker, std::size_t workers) {
 
 }  // namespace
 
-RowReader::RowReader(ArrayFile& file, const Share& share)
+RowReader::RowReader(ArrayFile& file, Share share)
     : file_(file),
-      share_(share),
+      share_(std::move(share)),
       row_bytes_(file.row_size() * file.type().bytes),
       page_rows_(ceil_div(kPageBytes, row_bytes_)) {
   if (share_.peers != nullptr && share_.peers->count() == share_.count) {

@@ -23,7 +23,7 @@ class RowReader {
   static constexpr std::size_t kLargestTeam = 16;
 
   /// Peers must make their readers, and call `next`, in the same order.
-  RowReader(ArrayFile& file, const Share& share);
+  RowReader(ArrayFile& file, Share share);
 
   /// Goes on to the array's next row. If it is the share's, returns its stored values, which last
   /// until the next call; and otherwise null.

@@ -134,7 +134,7 @@ class ImageDecoder {
     n.resize(4, 1);
     steps_ = samples.layout().fortran_order ? std::array{std::size_t{1}, n[1], n[1] * n[2]}
                                             : std::array{n[2] * n[3], n[3], std::size_t{1}};
-    if (has_channels_first(n)) std::ranges::rotate(steps_, steps_.begin() + 1);
+    if (has_channels_first(n)) std::rotate(steps_.begin(), steps_.begin() + 1, steps_.end());
     in_order_ = !shape_.is_image || (!samples.layout().fortran_order && !has_channels_first(n));
   }
 
