@@ -43,7 +43,9 @@ install(FILES ${PROJECT_BINARY_DIR}/drover-config.cmake cmake/FindHwloc.cmake
   DESTINATION lib/cmake/drover)
 
 install(DIRECTORY jobs/slurm DESTINATION share/drover USE_SOURCE_PERMISSIONS)
-install(DIRECTORY docs DESTINATION share/doc/drover)
+# Where Debian's Python looks, if the prefix is /usr.
+install(DIRECTORY python/drover DESTINATION lib/python3/dist-packages PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY docs DESTINATION share/doc/drover PATTERN __pycache__ EXCLUDE)
 install(FILES README.md LICENSE DESTINATION share/doc/drover)
 
 # The program writes these itself, so one that is built for a newer CPU than this host's goes without.
@@ -59,11 +61,12 @@ if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Drover project")
   set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Distributed trainer on parameter servers, over MPI")
-  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Supervised learning and IMPALA, for ${DROVER_ARCH} CPUs.")
+  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Supervised learning, IMPALA and PyTorch scripts, for ${DROVER_ARCH} CPUs.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-h5py, python3-numpy")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "libboost-program-options-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, zlib1g-dev")
   set(CPACK_STRIP_FILES ON)

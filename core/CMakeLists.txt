@@ -19,6 +19,7 @@ drover_library(core
   pages.cpp
   process.cpp
   scheduling.cpp
+  shared_memory.cpp
   spec.cpp
   text.cpp
   topology.cpp)

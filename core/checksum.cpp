@@ -18,7 +18,7 @@ constexpr std::string_view kPrefix = "\ndrover crc32 ";
 constexpr std::size_t kLength = kPrefix.size() + 9;
 
 /// For the first `bytes` of a file.
-std::string seal_of(std::istream& file, std::uintmax_t bytes) {
+std::string checksum_of(std::istream& file, std::uintmax_t bytes) {
   std::vector<char> block(1 << 18);
   uLong sum = 0;
   for (file.seekg(0); bytes > 0; bytes -= file.gcount()) {
@@ -35,7 +35,7 @@ std::string seal_of(std::istream& file, std::uintmax_t bytes) {
 void append_checksum(const std::filesystem::path& path) {
   std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary | std::ios::ate);
   if (!file) throw Error(system_message(errno));
-  const std::string checksum = seal_of(file, file.tellg());
+  const std::string checksum = checksum_of(file, file.tellg());
   file.seekp(0, std::ios::end) << checksum;
   file.close();
   if (!file) throw Error(system_message(errno));
@@ -47,7 +47,7 @@ Checksum verify_checksum(const std::filesystem::path& path) {
   const std::streamoff bytes =
       file.seekg(-static_cast<std::streamoff>(kLength), std::ios::end).tellg();
   if (!file.read(found.data(), kLength) || !found.starts_with(kPrefix)) return Checksum::absent;
-  return found == seal_of(file, bytes) ? Checksum::whole : Checksum::broken;
+  return found == checksum_of(file, bytes) ? Checksum::whole : Checksum::broken;
 }
 
 }  // namespace drover

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -24,6 +23,7 @@ namespace {
 constexpr int kSocket = 3;
 constexpr int kMemory = 4;
 constexpr int kLifeline = 5;
+constexpr int kErrors = 6;
 
 int checked(int result, std::string_view what) {
   if (result < 0) throw Error(fmt::format("cannot {}: {}", what, system_message(errno)));
@@ -33,13 +33,16 @@ int checked(int result, std::string_view what) {
 /// A copy that the child's own numbers cannot collide with.
 Descriptor lifted(const Descriptor& descriptor) {
   return Descriptor(
-      checked(fcntl(descriptor.number(), F_DUPFD_CLOEXEC, kLifeline + 1), "open a file"));
+      checked(fcntl(descriptor.number(), F_DUPFD_CLOEXEC, kErrors + 1), "open a file"));
 }
 
 /// With the launcher's variables, a child that loads MPI would try to join this job.
-std::vector<std::string> child_environment() {
+std::vector<std::string> child_environment(const std::map<std::string, std::string>& added) {
   std::vector<std::string> kept;
+  kept.reserve(added.size());
+  for (const auto& [name, value] : added) kept.push_back(fmt::format("{}={}", name, value));
   for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (added.contains({*entry, std::strcspn(*entry, "=")})) continue;
     const auto named = [&](std::string_view prefix) {
       return std::string_view(*entry).starts_with(prefix);
     };
@@ -47,7 +50,8 @@ std::vector<std::string> child_environment() {
                              named))
       kept.emplace_back(*entry);
   }
-  if (!environment("OMP_NUM_THREADS")) kept.emplace_back("OMP_NUM_THREADS=1");
+  if (!environment("OMP_NUM_THREADS") && !added.contains("OMP_NUM_THREADS"))
+    kept.emplace_back("OMP_NUM_THREADS=1");
   return kept;
 }
 
@@ -58,22 +62,25 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 /// Not fork, which some of MPI's network drivers do not survive.
-pid_t spawn(std::vector<std::string> command, const std::array<Descriptor, 3>& inherited) {
+pid_t spawn(const Child::Options& options, const std::array<Descriptor, 3>& inherited) {
+  std::vector<std::string> command = options.command;
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  if (!options.keeps_output) posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, kErrors);
   for (const int number : {kSocket, kMemory, kLifeline}) {
     posix_spawn_file_actions_adddup2(&files, inherited.at(number - kSocket).number(), number);
   }
 
+  if (options.holds_errors) posix_spawn_file_actions_adddup2(&files, kMemory, STDERR_FILENO);
   // In a process group of its own, it misses the signals that ask this job to save and stop.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
   pid_t pid = 0;
-  std::vector<std::string> variables = child_environment();
+  std::vector<std::string> variables = child_environment(options.variables);
   const int failure = posix_spawnp(&pid, command.front().c_str(), &files, &attributes,
                                    pointers_to(command).data(), pointers_to(variables).data());
   posix_spawnattr_destroy(&attributes);
@@ -87,9 +94,15 @@ pid_t spawn(std::vector<std::string> command, const std::array<Descriptor, 3>& i
 
 }  // namespace
 
-Child::Child(Options options)
-    : options_(std::move(options)),
-      memory_(checked(memfd_create("drover", MFD_CLOEXEC), "make shared memory")) {
+ChildEnded::ChildEnded(const std::string& title, int status)
+    : Error(
+          status >= 0
+              ? fmt::format("{} exited with status {}", title, status)
+              : fmt::format("{} was killed by signal {} ({})", title, -status,
+                            strsignal(-status))),  // NOLINT(concurrency-mt-unsafe): it is in glibc.
+      status_(status) {}
+
+Child::Child(Options options) : options_(std::move(options)), memory_(SharedMemory::make_file()) {
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
   socket_ = Descriptor(ends[0]);
@@ -98,7 +111,7 @@ Child::Child(Options options)
   const Descriptor far_lifeline(ends[0]);
   lifeline_ = Descriptor(ends[1]);
 
-  pid_ = spawn(options_.command, {lifted(far_socket), lifted(memory_), lifted(far_lifeline)});
+  pid_ = spawn(options_, {lifted(far_socket), lifted(memory_), lifted(far_lifeline)});
 
   // When our end of the pipe closes, the kernel kills the child's group, whatever that is doing.
   fcntl(far_lifeline.number(), F_SETOWN, -pid_);
@@ -112,20 +125,38 @@ Child::~Child() {
   await_end(kTimeToTidyUp);
   kill(-pid_, SIGKILL);  // It has not been reaped, so the number is still its own.
   waitpid(pid_, nullptr, 0);
-  if (!shared_.empty()) munmap(shared_.data(), shared_.size());
 }
 
 std::span<std::byte> Child::share(std::size_t bytes) {
-  checked(ftruncate(memory_.number(), static_cast<off_t>(bytes)), "size shared memory");
-  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.number(), 0);
-  checked(address == MAP_FAILED ? -1 : 0, "map shared memory");
-  return shared_ = {static_cast<std::byte*>(address), bytes};
+  return shared_.emplace(std::move(memory_), bytes).bytes();
 }
 
-void Child::write(std::span<const char> bytes) {
+std::string Child::held_errors() const {
+  constexpr off_t kMostBytes = 8192;
+  const off_t end = lseek(memory_.number(), 0, SEEK_END);
+  std::string text(std::clamp<off_t>(end, 0, kMostBytes), '\0');
+  text.resize(std::max<ssize_t>(
+      0, pread(memory_.number(), text.data(), text.size(), end - std::ssize(text))));
+  return text;
+}
+
+void Child::write(std::span<const char> bytes, int descriptor) {
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
   while (!bytes.empty()) {
-    const ssize_t sent = send(socket_.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    iovec part{const_cast<char*>(bytes.data()), bytes.size()};
+    msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+    if (descriptor >= 0) {
+      message.msg_control = control.data();
+      message.msg_controllen = control.size();
+      auto* header = reinterpret_cast<cmsghdr*>(control.data());
+      header->cmsg_len = CMSG_LEN(sizeof descriptor);
+      header->cmsg_level = SOL_SOCKET;
+      header->cmsg_type = SCM_RIGHTS;
+      std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+    }
+    const ssize_t sent = sendmsg(socket_.number(), &message, MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) report_end();
+    if (sent > 0) descriptor = -1;
     bytes = bytes.subspan(std::max<ssize_t>(sent, 0));
   }
 }
@@ -142,6 +173,7 @@ void Child::read(std::span<char> bytes) {
       continue;
     }
     throw_if_stopped(options_.stop);
+    if (options_.while_waiting) options_.while_waiting();
     if (await_end(0)) report_end();  // A child of its own may be keeping the socket open.
     if (clock_.now() > deadline) {
       throw Error(
@@ -163,9 +195,7 @@ std::optional<int> Child::await_end(Seconds patience) {
 void Child::report_end() {
   const std::optional<int> status = await_end(5);
   if (!status) throw Error(fmt::format("{} closed its connection", options_.title));
-  if (*status >= 0) throw Error(fmt::format("{} exited with status {}", options_.title, *status));
-  throw Error(fmt::format("{} was killed by signal {} ({})", options_.title, -*status,
-                          strsignal(-*status)));  // NOLINT(concurrency-mt-unsafe): it is in glibc.
+  throw ChildEnded(options_.title, *status);
 }
 
 }  // namespace drover

@@ -91,14 +91,32 @@ std::pair<Handle, Handle> select_block(hid_t dataset, const Dimensions& first,
           std::move(file)};
 }
 
-/// Likewise for `count` values, from slice `first`.
-std::pair<Handle, Handle> select_rows(hid_t dataset, Dimensions extents, std::size_t first,
+/// Likewise for `count` values in C order, from value `first`.
+std::pair<Handle, Handle> select_flat(hid_t dataset, const Dimensions& extents, std::size_t first,
                                       std::size_t count) {
-  Dimensions start(extents.size());
-  start.at(0) = first;
-  extents[0] =
-      count / std::reduce(extents.begin() + 1, extents.end(), std::size_t{1}, std::multiplies());
-  return select_block(dataset, start, extents);
+  Handle file(H5Dget_space(dataset));
+  const hsize_t length = count;
+  // Each turn takes the largest block that begins at `first`.
+  for (H5S_seloper_t how = H5S_SELECT_SET; count > 0 && !extents.empty(); how = H5S_SELECT_OR) {
+    std::vector<hsize_t> start(extents.size());
+    std::vector<hsize_t> block(extents.size(), 1);
+    std::size_t size = 1;
+    for (std::size_t axis = extents.size(), stride = 1; axis-- > 0; stride *= extents[axis]) {
+      start[axis] = first / stride % extents[axis];
+      if (size < stride) continue;  // It has only part of a later axis.
+      block[axis] = std::min<std::size_t>(extents[axis] - start[axis], count / stride);
+      size *= block[axis];
+    }
+    check(H5Sselect_hyperslab(file.id(), how, start.data(), nullptr, block.data(), nullptr));
+    first += size;
+    count -= size;
+  }
+  return {Handle(H5Screate_simple(1, &length, nullptr)), std::move(file)};
+}
+
+std::size_t slice_size(const Dimensions& extents) {
+  return std::reduce(extents.begin() + (extents.empty() ? 0 : 1), extents.end(), std::size_t{1},
+                     std::multiplies());
 }
 
 /// Empty unless it is one of NumPy's plain numbers. Enumerations and bits, which is how h5py and
@@ -195,6 +213,11 @@ Object Object::create_group(const std::string& name) const {
       Handle(H5Gcreate2(handle_->id(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
 }
 
+void Object::link(const std::string& name, const std::string& alias) const {
+  check(H5Lcreate_hard(handle_->id(), name.c_str(), handle_->id(), alias.c_str(), H5P_DEFAULT,
+                       H5P_DEFAULT));
+}
+
 template <class T>
 Object Object::write(const std::string& name, std::span<const T> values,
                      Dimensions dimensions) const {
@@ -214,8 +237,13 @@ Object Object::create(const std::string& name, const Dimensions& dimensions) con
 
 template <class T>
 void Object::write_rows(std::size_t first, std::span<const T> values) const {
+  write_flat(first * slice_size(dimensions()), values);
+}
+
+template <class T>
+void Object::write_flat(std::size_t first, std::span<const T> values) const {
   if (values.empty()) return;
-  const auto [memory, file] = select_rows(handle_->id(), dimensions(), first, values.size());
+  const auto [memory, file] = select_flat(handle_->id(), dimensions(), first, values.size());
   check(H5Dwrite(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
                  values.data()));
   // A small write is buffered until the dataset closes, where a failure would go unseen.
@@ -224,8 +252,13 @@ void Object::write_rows(std::size_t first, std::span<const T> values) const {
 
 template <class T>
 void Object::read_rows(std::size_t first, std::span<T> values) const {
+  read_flat(first * slice_size(dimensions()), values);
+}
+
+template <class T>
+void Object::read_flat(std::size_t first, std::span<T> values) const {
   if (values.empty()) return;
-  const auto [memory, file] = select_rows(handle_->id(), dimensions(), first, values.size());
+  const auto [memory, file] = select_flat(handle_->id(), dimensions(), first, values.size());
   check(H5Dread(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
                 values.data()));
 }
@@ -362,6 +395,14 @@ template Object Object::write(const std::string&, std::span<const std::int64_t>,
 template Object Object::write(const std::string&, std::span<const char* const>, Dimensions) const;
 template Object Object::create<float>(const std::string&, const Dimensions&) const;
 template Object Object::create<std::uint64_t>(const std::string&, const Dimensions&) const;
+template Object Object::create<double>(const std::string&, const Dimensions&) const;
+template Object Object::create<std::int64_t>(const std::string&, const Dimensions&) const;
+template void Object::write_flat(std::size_t, std::span<const float>) const;
+template void Object::read_flat(std::size_t, std::span<float>) const;
+template void Object::write_flat(std::size_t, std::span<const double>) const;
+template void Object::read_flat(std::size_t, std::span<double>) const;
+template void Object::write_flat(std::size_t, std::span<const std::int64_t>) const;
+template void Object::read_flat(std::size_t, std::span<std::int64_t>) const;
 template void Object::write_rows(std::size_t, std::span<const float>) const;
 template void Object::write_rows(std::size_t, std::span<const std::uint64_t>) const;
 template void Object::read_rows(std::size_t, std::span<float>) const;

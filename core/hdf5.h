@@ -36,6 +36,8 @@ class Object {
   std::vector<std::string> members() const;
   Object open(const std::string& name) const;
   Object create_group(const std::string& name) const;
+  /// Gives a member a second name.
+  void link(const std::string& name, const std::string& alias) const;
 
   /// Makes a dataset, one-dimensional unless `dimensions` are given.
   template <class T>
@@ -59,6 +61,12 @@ class Object {
   void write_rows(std::size_t first, std::span<const T> values) const;
   template <class T>
   void read_rows(std::size_t first, std::span<T> values) const;
+
+  /// Any stretch of its values, in C order.
+  template <class T>
+  void write_flat(std::size_t first, std::span<const T> values) const;
+  template <class T>
+  void read_flat(std::size_t first, std::span<T> values) const;
 
   bool has_attribute(const std::string& name) const;
   template <class T>

@@ -1,13 +1,16 @@
 #include "drover/core/mpi.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 #include "drover/core/arithmetic.h"
 #include "drover/core/error.h"
@@ -26,12 +29,15 @@ MPI_Comm duplicate(MPI_Comm parent, Seconds timeout) {
   return copy;
 }
 
-/// Bytes left where windows are kept. A window larger than that is granted, and then kills the
-/// first rank to touch its last pages.
+/// Where windows are kept: beside Open MPI's own, if those were moved.
+std::filesystem::path shared_memory_folder() {
+  return environment("OMPI_MCA_osc_sm_backing_directory").value_or("/dev/shm");
+}
+
+/// A window larger than this is granted, and then kills the first rank to touch its last pages.
 double shared_memory_left() {
   std::error_code failure;
-  const auto space = std::filesystem::space(
-      environment("OMPI_MCA_osc_sm_backing_directory").value_or("/dev/shm"), failure);
+  const auto space = std::filesystem::space(shared_memory_folder(), failure);
   return failure ? 0 : static_cast<double>(space.available);
 }
 
@@ -130,33 +136,35 @@ void Communicator::allgather(const void* mine, void* everyones, int bytes) const
 
 SharedWindow::SharedWindow(const Communicator& host, std::size_t bytes) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t padded = round_up(bytes, page) + page;  // MPI promises no alignment.
-  const double wanted = host.sum(static_cast<double>(padded));
+  std::size_t total = 0;
+  for (const std::size_t size : host.allgather(round_up(bytes + 1, page))) {
+    parts_.push_back({total, total + size});
+    total += size;
+  }
   // MPI's own queues live there too, and grow: leave them room.
   const double reserve = host.size() * double{4 << 20};
-  if (!host.all(wanted + reserve <= shared_memory_left())) return;
+  if (!host.all(static_cast<double>(total) + reserve <= shared_memory_left())) return;
 
-  void* base = nullptr;
-  MPI_Win window = MPI_WIN_NULL;
-  const int status = MPI_Win_allocate_shared(static_cast<MPI_Aint>(padded), 1, MPI_INFO_NULL,
-                                             host.handle(), &base, &window);
-  if (!host.all(status == MPI_SUCCESS)) return;
-  handle_ = window;
-  for (int rank = 0; rank < host.size(); ++rank) {
-    MPI_Aint size = 0;
-    int unit = 0;
-    check(MPI_Win_shared_query(handle_, rank, &size, &unit, &base));
-    const auto address = reinterpret_cast<std::uintptr_t>(base);
-    parts_.emplace_back(static_cast<std::byte*>(base) + (round_up(address, page) - address),
-                        static_cast<std::size_t>(size) - page);
+  // The file has a name only until all have opened it, and is empty until then.
+  std::string path = shared_memory_folder() / "drover-XXXXXX";
+  Descriptor file(host.rank() == 0 ? mkostemp(path.data(), O_CLOEXEC) : -1);
+  path = host.broadcast(path);
+  if (host.rank() != 0) file = Descriptor(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  const bool opened = host.all(file.number() >= 0);
+  if (host.rank() == 0) unlink(path.c_str());
+  if (!opened) return;
+
+  try {
+    memory_.emplace(std::move(file), total);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): messages will do instead.
+  }
+  if (!host.all(usable())) {
+    memory_.reset();
+    return;
   }
   // The owner touches its pages first, which places them on its NUMA node.
-  std::ranges::fill(parts_[host.rank()], std::byte{0});
+  std::ranges::fill(part(host.rank()), std::byte{0});
   host.all(true);
-}
-
-void SharedWindow::free() {
-  if (usable()) check(MPI_Win_free(&handle_));
 }
 
 }  // namespace drover::mpi

@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,10 +11,12 @@
 
 #include "drover/core/clock.h"
 #include "drover/core/immovable.h"
+#include "drover/core/range.h"
+#include "drover/core/shared_memory.h"
 
 /// Thin RAII over MPI. Everything here belongs to the thread that initialised MPI.
 ///
-/// Freeing a communicator or a window is collective, and would hang once a rank is lost. So only
+/// Freeing a communicator is collective, and would hang once a rank is lost. So only
 /// an explicit `free` does it, and a destructor leaves the handle to MPI_Finalize or MPI_Abort.
 namespace drover::mpi {
 
@@ -66,19 +69,24 @@ class Communicator : Immovable {
   int size_ = 0;
 };
 
-/// Memory that every rank of a host maps, in one zeroed, page-aligned part per rank.
+/// Memory that every rank of a host maps, in one zeroed, page-aligned part per rank. It is not one
+/// of MPI's windows, whose files cannot be handed to a child process.
 class SharedWindow : Immovable {
  public:
   /// Collective. If the host's shared memory is too small, `usable` is false on all its ranks.
   SharedWindow(const Communicator& host, std::size_t bytes);
-  void free();
 
-  bool usable() const { return handle_ != MPI_WIN_NULL; }
-  std::span<std::byte> part(int host_rank) const { return parts_[host_rank]; }
+  bool usable() const { return memory_.has_value(); }
+  std::span<std::byte> part(int host_rank) const {
+    return parts_[host_rank].of(memory_.value().bytes());
+  }
+  FilePart file_of(int host_rank) const {
+    return {memory_.value().file().number(), parts_[host_rank].begin};
+  }
 
  private:
-  MPI_Win handle_ = MPI_WIN_NULL;
-  std::vector<std::span<std::byte>> parts_;
+  std::optional<SharedMemory> memory_;
+  std::vector<Range> parts_;
 };
 
 }  // namespace drover::mpi

@@ -22,6 +22,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 /// `text` with control characters and broken UTF-8 escaped, so that it cannot drive a terminal.
 std::string printable(std::string_view text);
+/// Likewise for each line, as of a traceback.
+std::string printable_lines(const std::string& text);
 /// A user's token, printable, in quotes, and cut short if it is long.
 std::string quote(std::string_view text);
 

@@ -19,6 +19,12 @@ struct RuleInfo {
   std::function<double(const OptimizerOptions& options)> momentum;
   std::function<void(Device& device, const OptimizerOptions& options, const Update& update)> apply;
   RuleTraits traits;
+
+  /// The usual step size along local steps. Moves that are applied one by one add up, where a round
+  /// or a buffer would average them.
+  double server_lr(double moves_at_once) const {
+    return default_lr.server / (default_lr.normalises || traits.buffers_pushes ? 1 : moves_at_once);
+  }
 };
 
 Registry<RuleInfo>& update_rules();

@@ -4,6 +4,7 @@
 
 #include "drover/optim/rules/adagrad.h"
 #include "drover/optim/rules/adam.h"
+#include "drover/optim/rules/delayed_nesterov.h"
 #include "drover/optim/rules/fedbuff.h"
 #include "drover/optim/rules/fedopt.h"
 #include "drover/optim/rules/oaa.h"
@@ -31,6 +32,7 @@ void for_each_rule(Visit visit) {
   visit("fedadam", std::type_identity<rules::FedAdam>());
   visit("fedyogi", std::type_identity<rules::FedYogi>());
   visit("fedbuff", std::type_identity<rules::FedBuff>());
+  visit("delayed-nesterov", std::type_identity<rules::DelayedNesterov>());
 }
 
 }  // namespace drover

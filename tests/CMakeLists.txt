@@ -25,6 +25,8 @@ drover_test_program(unit_tests
   core/device_test.cpp
   core/machine_test.cpp
   core/text_test.cpp
+  jobs/batch_queue_test.cpp
+  core/hdf5_test.cpp
   jobs/cores_test.cpp
   jobs/fabric_test.cpp
   jobs/gpus_test.cpp
@@ -99,12 +101,15 @@ drover_program_test(kills unsanitized)
 drover_program_test(launch "")
 drover_program_test(manual unsanitized)
 drover_program_test(metric "")
+drover_program_test(package "torch;unsanitized")
 drover_program_test(predict "")
 drover_program_test(reader_versions "")
 drover_program_test(reading "")
 drover_program_test(replacing unsanitized)
 drover_program_test(replicates unsanitized)
 drover_program_test(resume "")
+drover_program_test(run "torch;unsanitized")
+drover_program_test(run_jobs torch)
 drover_program_test(scaling "")
 drover_program_test(selection "")
 drover_program_test(streaming "")
@@ -119,7 +124,8 @@ drover_program_test(packaging "full;unsanitized")
 drover_program_test(setup unsanitized)
 drover_program_test(fashion_mnist unsanitized)
 drover_program_test(tutorial unsanitized)
-drover_program_test(pytorch "full;unsanitized")
+drover_program_test(pytorch "torch;unsanitized")
+drover_program_test(pytorch_examples "torch;full;unsanitized")
 
 set_tests_properties(program_kills program_packaging PROPERTIES TIMEOUT 3600)
 

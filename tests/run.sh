@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests.
-#   --full   also the slow tests, real PyTorch, MPICH, the sanitizers, and lint on every file
+#   --full   also the slow tests, MPICH, the sanitizers, and lint on every file
 # Other arguments go to ctest, as in: tests/run.sh -L vectors
 set -euo pipefail
 # shellcheck source=jobs/setup.sh
@@ -45,13 +45,12 @@ options=("-DPython3_EXECUTABLE=$python" "-DDROVER_WERROR=${DROVER_WERROR:-OFF}")
 
 configure_and_build test build "${options[@]}"
 DROVER_PYTHON=$(tests/support/gym_python.sh)
-export DROVER_PYTHON
+TORCH_PYTHON=$(benchmarks/torch_python.sh)
+export DROVER_PYTHON TORCH_PYTHON
 if ! $full; then
   exec ctest --preset test --label-exclude full "$@"
 fi
 
-TORCH_PYTHON=$(benchmarks/torch_python.sh)
-export TORCH_PYTHON
 ctest --preset test "$@"
 have mpirun.mpich || missing+=("MPICH (Debian and Ubuntu: mpich)" "its headers (Debian and Ubuntu: libmpich-dev)")
 for preset in mpich asan tsan; do

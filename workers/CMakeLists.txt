@@ -49,6 +49,10 @@ drover_library(workers
   dense/local_descent.cpp
   dense/replica.cpp
   dense/server_exchange.cpp
+  external/buffer_set.cpp
+  external/external_worker.cpp
+  external/module.cpp
+  external/script.cpp
   nn/architecture.cpp
   nn/layers/registry.cpp
   nn/loss.cpp

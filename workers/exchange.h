@@ -48,7 +48,7 @@ class Exchange : Immovable {
   /// It waits for the device.
   virtual std::optional<Rejection> rejection() = 0;
 
-  /// These two are empty without servers; see Trainer.
+  /// These two are empty without servers. The second is what compression has held back.
   virtual Traffic take_traffic() { return {}; }
   virtual std::span<float> residual() { return {}; }
 };

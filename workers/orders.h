@@ -30,14 +30,17 @@ struct Dismiss {
   static constexpr Kind kKind{Channel::worker, 2};
 };
 
-/// Asks an idle worker for what its compression has held back. Answered with Residual.
-struct SaveResidual {
+/// Asks an idle worker for an array of its own: number 0 is what its compression has held back, and
+/// the rest are its local optimizer's. Answered with OwnArray.
+struct SaveOwnArray {
   static constexpr Kind kKind{Channel::worker, 3};
+  std::size_t array;
 };
 
-/// The payload is as for Residual. Answered with an empty one.
-struct LoadResidual {
+/// The payload is as for OwnArray. Answered with an empty one.
+struct LoadOwnArray {
   static constexpr Kind kKind{Channel::worker, 4};
+  std::size_t array;
 };
 
 /// Has a chosen worker compute one push, and hold it. Answered with Finished, and followed by one
@@ -115,8 +118,8 @@ struct Evaluation {
   Norms norms;  ///< Of the weights, from a worker that holds them all and scores all its rows.
 };
 
-/// The payload is the floats of the worker's own part of the model.
-struct Residual {
+/// The payload is floats. A residual covers only the worker's own part of the model.
+struct OwnArray {
   static constexpr Kind kKind{Channel::coordinator, 18};
 };
 

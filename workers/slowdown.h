@@ -1,9 +1,13 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <vector>
 
 #include "drover/core/clock.h"
+#include "drover/core/error.h"
 #include "drover/core/stopwatch.h"
+#include "drover/core/text.h"
 
 namespace drover {
 
@@ -20,6 +24,14 @@ inline std::vector<Slowdown> slowdowns_of(std::vector<Slowdown> spells, int work
   return spells;
 }
 
+inline void require_slowed_workers(const std::vector<Slowdown>& spells, int workers) {
+  for (const Slowdown& spell : spells) {
+    if (spell.worker < workers) continue;
+    throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",
+                                 spell.worker, counted(workers, "worker")));
+  }
+}
+
 /// Sleeps in proportion to the CPU time of each step. Use it from the thread that computes.
 class Brake {
  public:
@@ -33,13 +45,17 @@ class Brake {
 
   void end_step() {
     if (spells_.empty()) return;
+    end_step(thread_cpu_seconds() - began_);
+    begin_step();
+  }
+  /// For a step that was made elsewhere.
+  void end_step(Seconds cpu_seconds) {
     const Seconds elapsed = clock_.now() - origin_;
     double factor = 1;
     for (const Slowdown& spell : spells_) {
       if (spell.from <= elapsed && elapsed < spell.until) factor *= spell.factor;
     }
-    clock_.sleep((factor - 1) * (thread_cpu_seconds() - began_));
-    begin_step();
+    clock_.sleep((factor - 1) * cpu_seconds);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "drover/core/error.h"
 #include "drover/core/immovable.h"
@@ -39,9 +40,9 @@ class Trainer : Immovable {
   virtual std::optional<Error> fault() = 0;
   /// Since the last call.
   virtual Traffic take_traffic() = 0;
-  /// What compression has held back; empty without it.
-  virtual std::span<float> residual() = 0;
-
+  /// As wire::SaveOwnArray numbers them. A table's trainer has none.
+  virtual std::vector<float> own_array(std::size_t /*array*/) { return {}; }
+  virtual void load_own_array(std::size_t /*array*/, const Payload& /*values*/) {}
   /// Scores rows at the weights as they are, and with two classes also ranks the test rows.
   virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) = 0;
 };

@@ -44,12 +44,12 @@ void Worker::obey(const Message& order) {
   } else if (order.is<wire::TakeOver>()) {
     trainer_ = &options_.take_over(order.payload.as<int>());
     node_.send(kCoordinatorRank, wire::TookOver{options_.number});
-  } else if (order.is<wire::SaveResidual>()) {
-    node_.send(kCoordinatorRank, wire::Residual{}, node_.transport().copy_of(trainer_->residual()));
-  } else if (order.is<wire::LoadResidual>()) {
-    const std::span<float> residual = trainer_->residual();
-    std::ranges::copy(order.payload.as<float>(residual.size()), residual.begin());
-    node_.send(kCoordinatorRank, wire::Residual{});
+  } else if (order.is<wire::SaveOwnArray>()) {
+    const std::vector<float> values = trainer_->own_array(order.as<wire::SaveOwnArray>().array);
+    node_.send(kCoordinatorRank, wire::OwnArray{}, node_.transport().copy_of(std::span(values)));
+  } else if (order.is<wire::LoadOwnArray>()) {
+    trainer_->load_own_array(order.as<wire::LoadOwnArray>().array, order.payload);
+    node_.send(kCoordinatorRank, wire::OwnArray{});
   } else {
     evaluate(order.as<wire::Evaluate>().rows);
   }

@@ -222,6 +222,13 @@ Manifest read_manifest(const std::filesystem::path& path) {
   return manifest;
 }
 
+void require_built_in_model(const std::filesystem::path& path, const Settings& stored) {
+  if (job_of(stored) != "run") return;
+  throw InputError(path.string(),
+                   "it holds the model of a script, which only PyTorch can run; load it there with "
+                   "drover.torch.load");
+}
+
 StoredMetrics read_metrics(const std::filesystem::path& path) {
   StoredMetrics metrics;
   read_checkpoint(path,

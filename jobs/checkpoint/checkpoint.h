@@ -74,6 +74,8 @@ Manifest verify_checkpoint(const std::filesystem::path& path);
 /// Likewise unless that would take long, for a rank that the others cannot yet hear.
 Manifest glance_at_checkpoint(const std::filesystem::path& path);
 Manifest read_manifest(const std::filesystem::path& path);
+/// Refuses a checkpoint of `drover run`, whose model only its script can make.
+void require_built_in_model(const std::filesystem::path& path, const Settings& stored);
 StoredMetrics read_metrics(const std::filesystem::path& path);
 
 }  // namespace drover

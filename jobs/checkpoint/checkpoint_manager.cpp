@@ -234,6 +234,9 @@ void CheckpointManager::complete(Summary& summary) const {
 }
 
 Summary CheckpointManager::conclude(Summary summary) {
+  constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
+  for (std::size_t i = 0; i < std::min(summary.stragglers.size(), kMostStragglersNamed); ++i)
+    console_.say(summary.stragglers[i].describe());
   in_background([&] {
     if (checkpoint_gone_) throw Error("the run folder was removed after the last checkpoint");
     if (write_best_) write_best_();

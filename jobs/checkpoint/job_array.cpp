@@ -31,7 +31,7 @@ std::optional<ArrayTask> own_task() {
 
 std::optional<std::string> value_of(char symbol) {
   if (symbol == 'a') return environment("SLURM_ARRAY_TASK_ID");
-  const std::optional<std::string> job = environment("SLURM_JOB_ID");
+  std::optional<std::string> job = environment("SLURM_JOB_ID");
   if (symbol == 'j') return job;
   if (symbol != 'A') return std::nullopt;
   const std::optional<std::string> array = environment("SLURM_ARRAY_JOB_ID");

@@ -62,7 +62,10 @@ void require_same_layers(const TrainingConfig& config, const ModelLabel& source,
 std::optional<Manifest> pretrained_manifest(const std::filesystem::path& path,
                                             Manifest (*read)(const std::filesystem::path&)) {
   const std::filesystem::path file = checkpoint_at(path);
-  return is_weights_file(file) ? std::nullopt : std::optional(read(file));
+  if (is_weights_file(file)) return std::nullopt;
+  Manifest manifest = read(file);
+  require_built_in_model(file, manifest.settings);
+  return manifest;
 }
 
 void require_fitting_model(const TrainingConfig& config, const Manifest& wanted) {

@@ -18,6 +18,7 @@
 #include "drover/jobs/inference/testers.h"
 #include "drover/jobs/report/viewing.h"
 #include "drover/jobs/rl/impala.h"
+#include "drover/jobs/run/run.h"
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/sweep/sweep.h"
 #include "drover/jobs/sweep/sweep_flags.h"
@@ -179,8 +180,8 @@ Registry<Command> list_commands() {
   }
   const std::vector<Registry<Command>::Entry> others{
       {"sweep",
-       {"Try many settings of train or impala, and stop the poor ones early",
-        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|impala FLAGS",
+       {"Try many settings of a job, and stop the poor ones early",
+        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|impala|run FLAGS",
         sweep_flags, read_sweep_settings, sweep_command}},
       {"evaluate",
        {"Score a checkpoint on rows of data, or play its policy",
@@ -211,8 +212,8 @@ Registry<Command> list_commands() {
 }  // namespace
 
 const Registry<JobKind>& training_jobs() {
-  static const Registry<JobKind> registry("job",
-                                          {{"train", train_job()}, {"impala", impala_job()}});
+  static const Registry<JobKind> registry(
+      "job", {{"train", train_job()}, {"impala", impala_job()}, {"run", script_job()}});
   return registry;
 }
 

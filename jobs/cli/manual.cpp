@@ -19,6 +19,7 @@ namespace {
 constexpr std::string_view kExamples =
     R"(  drover train --data synthetic:classification --model logistic
   mpirun -n 3 drover train --data /usr/share/datasets/fashion-mnist --model mlp:256,128
+  mpirun -n 5 drover run --out runs/net -- python train.py
   mpirun -n 3 drover impala --env cartpole --target-return 475
   mpirun -n 4 drover sweep --grid lr=0.1,0.01 --grid batch=32,128 -- train --data synthetic:images
 )";
@@ -58,6 +59,15 @@ constexpr auto kCommonFlags = std::to_array<CommonFlag>(
      {"train", "out", "The run folder"},
      {"train", "resume", "Continue the run in --out"},
      {"train", "dry-run", "Check the job, and show its layout"},
+     {"run", "sync", "async, ssp or bsp"},
+     {"run", "algorithm", "diloco or async-diloco, for slow links"},
+     {"run", "local-steps", "The script's own steps for each push"},
+     {"run", "select", "oort, to work around slow workers"},
+     {"run", "compress", "fp16, bf16 or topk:F"},
+     {"run", "servers", "Ranks that only serve"},
+     {"run", "metric", "A logged figure that chooses best.h5"},
+     {"run", "out", "The run folder"},
+     {"run", "resume", "Continue the run in --out"},
      {"impala", "env", "cartpole, pong, or gym:ID"},
      {"impala", "model", "shallow, deep, or mlp:W,W..."},
      {"impala", "lr", "The peak step size"},

@@ -18,8 +18,17 @@
 namespace drover {
 namespace {
 
+/// Without the user's own command, which follows `run` and --.
+Arguments own_words(const Arguments& words) {
+  const auto sweeps_job = std::ranges::find(words, "--");
+  const auto job =
+      words[1] == "sweep" && words.end() - sweeps_job > 1 ? sweeps_job + 1 : words.begin() + 1;
+  return {words.begin(), *job == "run" ? std::find(job, words.end(), "--") : words.end()};
+}
+
 /// Until the flags are agreed. A large job takes long to start, so --timeout can only raise it.
-Seconds start_timeout(const Arguments& words) {
+Seconds start_timeout(const Arguments& command) {
+  const Arguments words = own_words(command);
   const auto flag = std::ranges::find_if(words, [](const std::string& word) {
     return word == "--timeout" || word.starts_with("--timeout=");
   });
@@ -134,7 +143,7 @@ ExitStatus run(const Arguments& command) {
   }
   // mpirun may give its ranks a terminal, wherever its own output goes.
   const bool on_terminal = launcher.kind == Launcher::Kind::none && isatty(STDOUT_FILENO) != 0;
-  if (const std::optional<std::string> text = information(command, on_terminal)) {
+  if (const std::optional<std::string> text = information(own_words(command), on_terminal)) {
     if (launcher.task == 0) std::cout << *text;
     return kDone;
   }

@@ -86,9 +86,16 @@ FlagGroupOf<JobConfig> lone_rank_flags() {
            job_flag("timeout"), job_flag("stall-timeout")}};
 }
 
+Settings stored_settings(const Settings& given) {
+  const std::filesystem::path path = checkpoint_at(given.at("checkpoint"));
+  Settings stored = glance_at_checkpoint(path).settings;
+  require_built_in_model(path, stored);
+  return stored;
+}
+
 /// Refuses the flags that are for the other kind of checkpoint, and adds a policy's environment.
 void suit_to_checkpoint(Settings& given) {
-  const Settings stored = glance_at_checkpoint(checkpoint_at(given.at("checkpoint"))).settings;
+  const Settings stored = stored_settings(given);
   const bool policy = stored.contains("env");
   const FlagTable<EvaluateConfig> for_policies{policy_flags()};
   const FlagTable<JobConfig> for_both{lone_rank_flags()};
@@ -201,7 +208,7 @@ Settings read_predict_settings(const std::vector<std::string>& arguments) {
   Settings given = read_command_line(predict_flags(), arguments);
   require(given, "checkpoint", "the model to run");
   require(given, "data", "the rows to run it on");
-  if (glance_at_checkpoint(checkpoint_at(given.at("checkpoint"))).settings.contains("env")) {
+  if (stored_settings(given).contains("env")) {
     throw InputError("this checkpoint holds a policy; drover evaluate plays it");
   }
   const std::filesystem::path out = setting(given, "out");

@@ -44,6 +44,24 @@ void check_optimizer_settings(const Settings& given, const TrainingConfig& confi
   }
 }
 
+void check_pushes(const Settings& given, const PushConfig& config,
+                  const SelectionRequest& selection) {
+  const Sync sync = config.consistency.sync;
+  refuse_if(given.contains("max-staleness") && sync != Sync::ssp,
+            "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
+  refuse_if(in_rounds(sync) && chosen(given, "lookahead") && config.lookahead > 0,
+            "--lookahead corrects for staleness, and a synchronous run has none; leave it out");
+
+  refuse_if(selection.takes_turns() && chosen(given, "overcommit") && selection.overcommit > 1 &&
+                config.consistency.sync != Sync::bsp,
+            "--overcommit cancels the late of a round, and only bsp has rounds; add --sync bsp, or "
+            "leave it out");
+  refuse_if(chosen(given, "balance-steps") && config.local.balanced &&
+                (sync != Sync::async || !config.local.any()),
+            "--balance-steps is for asynchronous local steps; add --sync async and --local-steps, "
+            "or leave it out");
+}
+
 void check_oort_flags(const Settings& given, const SelectionRequest& selection) {
   refuse_if(!selection.selector && !selection.takes_turns() &&
                 (chosen(given, "overcommit") || !selection.knobs.empty()),

@@ -14,6 +14,8 @@ std::optional<std::string> rule_instead(const std::string& flag, const std::stri
 // `config` has those of a preset and a checkpoint too.
 void check_device(const Settings& given, const JobConfig& config);
 void check_optimizer_settings(const Settings& given, const TrainingConfig& config);
+void check_pushes(const Settings& given, const PushConfig& config,
+                  const SelectionRequest& selection);
 void check_oort_flags(const Settings& given, const SelectionRequest& selection);
 
 }  // namespace drover

@@ -47,6 +47,10 @@ void check_initial_weights(const JobConfig& launch, const std::filesystem::path&
   }
 }
 
+std::string job_with(const Flags& flags) {
+  return flags.find("env") != nullptr ? "impala" : flags.lead_to_command() ? "run" : "train";
+}
+
 /// For an environment of the form gym:FILE.py:ID.
 std::string with_absolute_file(const std::string& environment) {
   const std::size_t begin = environment.find(':') + 1;
@@ -84,20 +88,21 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
     check_initial_weights(launch, given.at("init-from"));
     pretrained = inherit_model(flags, given);
   }
-  if (!stored.empty() && stored.contains("env") != (flags.find("env") != nullptr)) {
+  if (!stored.empty() && job_of(stored) != job_with(flags)) {
     throw InputError(
         fmt::format("cannot resume {}: it is a run of drover {}; use that, or another --out",
-                    printable(launch.out.string()), stored.contains("env") ? "impala" : "train"));
+                    printable(launch.out.string()), job_of(stored)));
   }
   return {given, stored, pretrained};
 }
 
 void make_paths_absolute(const Flags& flags, Settings& settings) {
   for (auto& [name, text] : settings) {
-    if (flags.at(name).hint == "PATH" && !is_synthetic(text)) {
+    const Flag* flag = flags.find(name);  // A sweep may vary those of a script.
+    if (flag != nullptr && flag->hint == "PATH" && !is_synthetic(text)) {
       text = absolute_pattern(text);
     }
-    if (name == "env") text = with_absolute_file(text);
+    if (flag != nullptr && name == "env") text = with_absolute_file(text);
   }
 }
 

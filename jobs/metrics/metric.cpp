@@ -27,9 +27,22 @@ constexpr std::array kKnown{
     Known{"train_loss", "Objective on all the training data", true},
 };
 
+bool ends_with_any(std::string_view name, std::initializer_list<std::string_view> endings) {
+  return std::ranges::any_of(endings, [&](std::string_view end) { return name.ends_with(end); });
+}
+
+bool sounds_like_a_cost(std::string_view name) {
+  return ends_with_any(name, {"loss", "error", "mse", "mae", "perplexity"});
+}
+
+bool states_direction(std::string_view name) {
+  return name.starts_with("min:") || name.starts_with("max:");
+}
+
 Known look_up(std::string_view name) {
   const auto* found = std::ranges::find(kKnown, name, &Known::name);
-  return found == kKnown.end() ? Known{name, name, false} : *found;
+  if (found != kKnown.end()) return *found;
+  return {name, name, states_direction(name) ? name.starts_with("min:") : sounds_like_a_cost(name)};
 }
 
 }  // namespace
@@ -50,6 +63,15 @@ std::optional<std::string> find_metric(std::string_view text) {
   return std::nullopt;
 }
 
+bool has_direction(std::string_view name) {
+  return states_direction(name) || sounds_like_a_cost(name) ||
+         ends_with_any(name, {"accuracy", "auc", "return"});
+}
+
+std::string Metric::figure() const {
+  return states_direction(name) ? name.substr(name.find(':') + 1) : name;
+}
+
 std::string on_validation(std::string_view name) {
   return name.starts_with("test_") ? std::string("validation").append(name.substr(name.find('_')))
                                    : std::string(name);
@@ -60,7 +82,7 @@ std::string metric_title(std::string_view name) {
 }
 
 std::optional<double> Metric::score(const Figures& figures) const {
-  const auto found = figures.find(name);
+  const auto found = figures.find(figure());
   if (found == figures.end() || !std::isfinite(found->second)) return std::nullopt;
   return found->second;
 }

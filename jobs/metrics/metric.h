@@ -17,6 +17,9 @@ using Figures = std::map<std::string, double, std::less<>>;
 const std::vector<std::string>& metric_names();
 /// The figure that --metric `text` means, which may leave out its "test_".
 std::optional<std::string> find_metric(std::string_view text);
+/// Whether the name of a script's own figure says which way is better: by min: or max: before it,
+/// or by a usual ending, such as loss or accuracy.
+bool has_direction(std::string_view name);
 /// The like figure on the validation data, for one on the test data; any other is itself.
 std::string on_validation(std::string_view name);
 /// For a heading, as in "Test accuracy".
@@ -30,6 +33,8 @@ struct Metric {
   std::string name;
   std::string tie_break;  ///< The figure that decides between equals, if any does.
 
+  /// The name, without any min: or max: before it.
+  std::string figure() const;
   /// Nothing if the figure was not measured.
   std::optional<double> score(const Figures& figures) const;
   std::optional<Merit> merit(const Figures& figures) const;

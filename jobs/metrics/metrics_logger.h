@@ -61,7 +61,7 @@ class MetricsLogger : Immovable {
   std::string samples_per_second() const;
   bool wants_progress() const { return console_.wants_progress(clock_.now()); }
   void show_milestone(std::string_view line) { console_.milestone(clock_.now(), line); }
-  void show_progress(double done, std::string_view line) {
+  void show_progress(std::optional<double> done, std::string_view line) {
     console_.show_progress(clock_.now(), done, line);
   }
   /// From the shares of the run that are done now, and were at launch.

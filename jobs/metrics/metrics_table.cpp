@@ -35,6 +35,12 @@ void MetricsTable::append(const std::map<std::string, double>& values) {
   if (rows_.size() > max_rows_) shrink();
 }
 
+void MetricsTable::add_column(const Column& column) {
+  if (index_of(column.name) < columns_.size()) return;
+  columns_.insert(columns_.end() - 1, column);  // `merged` stays the last.
+  for (Row& row : rows_) row.insert(row.end() - 1, std::numeric_limits<double>::quiet_NaN());
+}
+
 void MetricsTable::restore(const Contents& contents) {
   for (std::size_t row = 0; !contents.empty() && row < contents.begin()->second.size(); ++row) {
     std::map<std::string, double> values;

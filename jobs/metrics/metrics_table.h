@@ -57,6 +57,8 @@ class MetricsTable {
 
   /// A column that `values` lacks is NaN; a value that has no column is dropped.
   void append(const std::map<std::string, double>& values);
+  /// Unless it has one of that name. It is NaN in the rows so far.
+  void add_column(const Column& column);
   void drop_last() { rows_.pop_back(); }
   void restore(const Contents& contents);
 
@@ -75,6 +77,11 @@ class MetricsTable {
   std::size_t max_rows_;
   std::vector<Row> rows_;
 };
+
+/// Whether it says where a row stands, and is no measurement.
+inline bool is_position_column(std::string_view name) {
+  return name == "step" || name == "seconds" || name == "epoch" || name == "merged";
+}
 
 using StoredMetrics = std::map<std::string, MetricsTable::Contents>;
 StoredMetrics read_tables(const hdf5::Object& group);

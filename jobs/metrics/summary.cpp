@@ -37,6 +37,11 @@ Json supervised_keys(const Summary& summary) {
       {"groups", summary.groups},
       {"gpu_workers", summary.gpu_workers},
   };
+  if (summary.script) {
+    object.erase("test_loss"), object.erase("test_mse");
+    object["restarts"] = summary.script->restarts;
+    object["logged"] = summary.script->logged;
+  }
   if (summary.classes == 2) object["test_auc"] = or_null(quality.test_auc);
   for (const char* name : {"test_loss", "test_accuracy", "test_mse", "test_auc"}) {
     if (!summary.has_validation || !object.contains(name)) continue;
@@ -102,6 +107,12 @@ Figures Quality::figures() const {
 
 Figures RlSummary::figures() const {
   return mean_return ? Figures{{"mean_return", *mean_return}} : Figures();
+}
+
+Figures Summary::figures() const {
+  Figures all = script ? script->logged : Figures();
+  all.merge(play ? play->figures() : quality.figures());
+  return all;
 }
 
 std::string Summary::json() const {

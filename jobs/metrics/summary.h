@@ -52,6 +52,12 @@ struct RlSummary {
   Figures figures() const;
 };
 
+/// What only the run of a script has.
+struct ScriptSummary {
+  std::int64_t restarts = 0;
+  Figures logged;  ///< The latest of each.
+};
+
 /// How a run ended. Counts and times include those of the launches that it resumed.
 struct Summary {
   Status status = Status::completed;
@@ -74,6 +80,7 @@ struct Summary {
   int groups = 0;
   int gpu_workers = 0;
   std::optional<RlSummary> play;
+  std::optional<ScriptSummary> script;
   std::vector<LostRank> lost;
   std::int64_t checkpoint_step = 0;
   Metric metric;  ///< It chose best.h5, which these three describe.
@@ -84,7 +91,7 @@ struct Summary {
   std::string out;
   std::string error;  ///< If it failed.
 
-  Figures figures() const { return play ? play->figures() : quality.figures(); }
+  Figures figures() const;
   /// One line.
   std::string json() const;
 };

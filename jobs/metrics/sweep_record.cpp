@@ -32,7 +32,7 @@ std::string text_of(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-SweepRecord board_from(const nlohmann::json& stored) {
+SweepRecord record_from(const nlohmann::json& stored) {
   auto record = stored.get<SweepRecord>();
   record.metric = {stored.at("metric"), stored.value("tie_break", "")};
   record.seeds_share_draws = stored.value("seeds_share_draws", false);
@@ -190,7 +190,7 @@ std::optional<SweepRecord> SweepRecord::read(const std::filesystem::path& folder
   if (!text) return std::nullopt;
   try {
     const nlohmann::json stored = nlohmann::json::parse(*text);
-    if (stored.at("format_version") <= kFormatVersion) return board_from(stored);
+    if (stored.at("format_version") <= kFormatVersion) return record_from(stored);
   } catch (const nlohmann::json::exception&) {
     throw InputError(file_in(folder).string(),
                      "it is damaged; its trials can still be read and resumed one by one");
@@ -199,7 +199,7 @@ std::optional<SweepRecord> SweepRecord::read(const std::filesystem::path& folder
 }
 
 SweepRecord SweepRecord::from_json(std::string_view text) {
-  return board_from(nlohmann::json::parse(text));
+  return record_from(nlohmann::json::parse(text));
 }
 
 std::string SweepRecord::json() const {

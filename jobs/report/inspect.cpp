@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
 
 #include "drover/core/csv_text.h"
 #include "drover/core/text.h"
@@ -22,17 +25,29 @@ Rows describe_tensors(const std::filesystem::path& checkpoint) {
       return fmt::format("{}", fmt::join(dataset.dimensions(), " x "));
     };
     std::vector<std::string> names = file.open("model").members();
-    std::ranges::stable_sort(
-        names, {}, [](const std::string& name) { return name.find('.'); });  // 2 before 10.
+    std::ranges::stable_sort(names, {}, [](const std::string& name) {
+      return name.find_first_not_of("0123456789");
+    });  // 2 before 10.
     for (const std::string& name : names) {
       const hdf5::Object dataset = file.open("model").open(name);
-      const std::vector<float> values = dataset.read<float>();
-      if (values.empty()) continue;
+      const hdf5::Dimensions shape = dataset.dimensions();
+      const std::size_t size =
+          std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
+      if (size == 0) continue;
+      double least = std::numeric_limits<double>::infinity();
+      double greatest = -least;
       double squares = 0;
-      for (const double x : values) squares += x * x;
-      rows.push_back({printable(name), shape_of(dataset), format_figure(std::ranges::min(values)),
-                      format_figure(std::ranges::max(values)),
-                      format_figure(std::sqrt(squares / static_cast<double>(values.size())))});
+      std::vector<double> values;
+      for (std::size_t first = 0; first < size; first += values.size()) {
+        values.resize(std::min<std::size_t>(size - first, 1 << 20));
+        dataset.read_flat(first, std::span(values));
+        least = std::min(least, std::ranges::min(values));
+        greatest = std::max(greatest, std::ranges::max(values));
+        for (const double x : values) squares += x * x;
+      }
+      rows.push_back({printable(name), shape_of(dataset), format_figure(least),
+                      format_figure(greatest),
+                      format_figure(std::sqrt(squares / static_cast<double>(size)))});
     }
     if (file.has("table"))
       rows.push_back({"table", shape_of(file.open("table/weights")), "", "", ""});

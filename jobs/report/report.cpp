@@ -108,7 +108,7 @@ std::string ranking(const SweepTable& sweep) {
 /// Every figure that the runs were scored by, and first those that chose their best models.
 std::vector<Curve> score_curves(std::span<const RunRecord> runs) {
   std::vector<std::string> names = metric_names();
-  std::ranges::stable_partition(names, [&](const std::string& name) {
+  std::stable_partition(names.begin(), names.end(), [&](const std::string& name) {
     return std::ranges::any_of(
         runs, [&](const RunRecord& run) { return run.best && run.best->metric.name == name; });
   });
@@ -121,6 +121,12 @@ std::vector<Curve> score_curves(std::span<const RunRecord> runs) {
 
 std::string curves(std::span<const RunRecord> runs) {
   std::vector<Curve> all = score_curves(runs);
+  std::set<std::string> logged;
+  for (const RunRecord& run : runs) {
+    for (const std::string& name : run.logged()) {
+      if (logged.insert(name).second) all.push_back({name, "log", name});
+    }
+  }
   all.insert(all.end(), {{"Training loss", "train", "loss"},
                          {"Samples a second", "train", "samples_per_second"},
                          {"Environment steps trained a second", "rl", "trained_per_second"},

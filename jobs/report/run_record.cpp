@@ -25,11 +25,11 @@ double total(std::span<const double> values) {
   return std::reduce(values.begin(), values.end());
 }
 
-/// Whether drover train would take the run's flags with this one changed.
+/// Whether its command would take the run's flags with this one changed.
 bool could_use(const RunRecord& run, const std::string& flag, const std::string& value) {
   const Settings change{{flag, value}};
   try {
-    const JobKind& job = training_jobs().at("train");
+    const JobKind& job = training_jobs().at(job_of(run.manifest.settings));
     job.refuse_conflicts(change, job.flags().inherit(change, run.manifest.settings));
     return true;
   } catch (const InputError&) {
@@ -64,7 +64,8 @@ std::string limit_of_training(const RunRecord& run) {
   } else {
     limit = alone ? "updates" : sync == "allreduce" ? "network" : "servers or network";
     advise(!alone && could_use(run, "servers", "2"), "add --servers");
-    advise(setting(flags, "batch") != "all", "raise --batch");
+    advise(setting(flags, "batch") != "all",
+           run.is_script() ? "use larger batches" : "raise --batch");
     advise(could_use(run, "local-steps", "2"), "raise --local-steps");
   }
   return fmt::format("{} (workers {:.0f}% busy){}{}", limit, 100 * busy, advice.empty() ? "" : ": ",
@@ -126,6 +127,15 @@ std::optional<double> RunRecord::latest(const std::string& table,
   return found == values.rend() ? std::nullopt : std::optional(*found);
 }
 
+std::vector<std::string> RunRecord::logged() const {
+  std::vector<std::string> names;
+  if (!metrics.contains("log")) return names;
+  for (const auto& [figure, values] : metrics.at("log")) {
+    if (!is_position_column(figure)) names.push_back(figure);
+  }
+  return names;
+}
+
 std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
   const Settings& flags = manifest.settings;
   const double samples = total(column("train", "samples"));
@@ -134,15 +144,18 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
   std::vector<std::pair<std::string, std::string>> all{
       {"state", state},
       {"error", text_at(summary, "error")},
-      {"input", is_policy()
+      {"input", is_script() ? command_text(flags)
+                : is_policy()
                     ? fmt::format("{}; {}", setting(flags, "env"), manifest.spaces)
                     : fmt::format("{}; {} of {}", setting(flags, "data"),
                                   counted(manifest.rows, "row"), manifest.problem.describe())},
       {"columns", manifest.problem.schema.empty() ? "" : manifest.problem.schema.describe()},
       {"model", manifest.model.layers},
-      {"optimizer",
-       fmt::format("{}, lr {}, batch {}{}", setting(flags, "optimizer"), setting(flags, "lr"),
-                   setting(flags, "batch"), is_policy() ? "" : ", " + setting(flags, "sync"))},
+      {"optimizer", is_script()
+                        ? fmt::format("{}, {}", setting(flags, "optimizer"), setting(flags, "sync"))
+                        : fmt::format("{}, lr {}, batch {}{}", setting(flags, "optimizer"),
+                                      setting(flags, "lr"), setting(flags, "batch"),
+                                      is_policy() ? "" : ", " + setting(flags, "sync"))},
       {"progress",
        fmt::format("{} steps and {} {} in {} s", format_figure(latest("train", "step").value_or(0)),
                    format_figure(samples), unit, format_figure(seconds))},
@@ -153,7 +166,10 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
     all.emplace_back("metric", metric);
     all.emplace_back("best",
                      fmt::format("{} at step {}", format_figure(*score), format_count(best->step)));
-    if (const std::optional<double> last = latest(is_policy() ? "rl" : "eval", metric))
+    if (const std::optional<double> last = latest(is_policy()   ? "rl"
+                                                  : is_script() ? "log"
+                                                                : "eval",
+                                                  best->metric.figure()))
       all.emplace_back("last", format_figure(*last));
   }
   for (const auto& [table, figure] : {std::pair("train", "loss"),
@@ -169,6 +185,10 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                                       {"rl", "mean_return"}}) {
     if (const std::optional<double> value = latest(table, figure))
       all.emplace_back(figure, format_figure(*value));
+  }
+  for (const std::string& figure : logged()) {
+    if (const std::optional<double> value = latest("log", figure))
+      all.emplace_back("logged " + printable(figure), format_figure(*value));
   }
   all.emplace_back("bottleneck", bottleneck());
   for (const LostRank& lost : manifest.lost) {

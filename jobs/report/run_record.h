@@ -28,6 +28,9 @@ struct RunRecord {
   std::optional<History::Best> best;  ///< What a folder's best.h5 holds.
 
   bool is_policy() const { return !manifest.spaces.empty(); }
+  bool is_script() const { return job_of(manifest.settings) == "run"; }
+  /// The names that a script has logged.
+  std::vector<std::string> logged() const;
   /// Empty if there is none.
   std::span<const double> column(const std::string& table, const std::string& name_in_table) const;
   /// The last value that is a number.

@@ -35,13 +35,13 @@ namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, machine, gpus, profiles, schema, data_memory, streams,
-                                   fingerprint, client_rows, test_labels, spaces, warnings)
+                                   fingerprint, client_rows, test_labels, spaces, warnings, module)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, hardware, problem, rows, client_rows, test_rows,
                                    imbalanced, fingerprint, validation_rows, train_targets,
                                    test_targets, mean_squared_row, table_limits, positions, spaces,
-                                   start)
+                                   start, module)
 
 namespace {
 

@@ -48,6 +48,7 @@ struct RankInfo {
   LabelCounts test_labels;  ///< Of the validation rows, if there are any.
   rl::Spaces spaces;        ///< From an actor.
   Warnings warnings;        ///< About its data.
+  std::string module;       ///< What its script trains, as JSON.
 };
 
 /// The ranks' warnings, each once, with its total.
@@ -83,6 +84,7 @@ struct JobInfo {
   std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
   rl::Spaces spaces;                    ///< These two are for IMPALA.
   Progress start;
+  std::string module;  ///< Of a script.
 };
 
 // Every rank makes these calls, on its service thread.

@@ -53,7 +53,7 @@ ImpalaConfig suit_to(const ImpalaConfig& config, const rl::Spaces& spaces) {
   }
   if (!config.lr)
     settings["lr"] = fmt::format("{:.2g}", usual_lr(impala_flags().configure(settings), spaces));
-  return impala_flags().configure(std::move(settings));
+  return impala_flags().configure(settings);
 }
 
 }  // namespace drover

@@ -105,15 +105,19 @@ void read_setting(const Flags& flags, std::string_view line, Settings& settings)
 Settings read_command_line(const Flags& flags, const std::vector<std::string>& arguments,
                            std::vector<std::string>* operands) {
   Settings settings;
-  for (const po::option& option : tokenise(flags, arguments)) {
+  const auto dashes =
+      flags.lead_to_command() ? std::ranges::find(arguments, "--") : arguments.end();
+  if (dashes != arguments.end()) settings["command"] = pack_words({dashes + 1, arguments.end()});
+  for (const po::option& option : tokenise(flags, {arguments.begin(), dashes})) {
     if (option.string_key.empty() && operands != nullptr) {
       operands->insert(operands->end(), option.value.begin(), option.value.end());
       continue;
     }
     if (option.string_key.empty()) {
       throw InputError(
-          fmt::format("{} belongs to no flag; write flags as --name value, and a glob in quotes",
-                      quote(option.value.empty() ? "" : option.value.front())));
+          fmt::format("{} belongs to no flag; write flags as --name value, and {}",
+                      quote(option.value.empty() ? "" : option.value.front()),
+                      flags.lead_to_command() ? "the command after --" : "a glob in quotes"));
     }
     const std::string value = option.value.empty() ? "true" : option.value.front();
     flags.check(option.string_key, value);
@@ -152,11 +156,20 @@ std::string describe_flags(const Flags& flags) {
 
 std::vector<std::string> write_command_line(const Flags& flags, const Settings& settings) {
   std::vector<std::string> words;
+  std::vector<std::string> command;
+  if (settings.contains("command")) command = unpack_words(settings.at("command"));
   for (const auto& [name, text] : settings) {
+    if (name == "command") continue;
+    if (!command.empty() && flags.find(name) == nullptr) {
+      command.insert(command.end(), {"--" + name, text});
+      continue;
+    }
     const bool is_switch = flags.at(name).hint.empty();
     if (!is_switch || Value(name, text).boolean()) words.push_back("--" + name);
     if (!is_switch) words.push_back(text);
   }
+  if (!command.empty()) words.emplace_back("--");
+  words.insert(words.end(), command.begin(), command.end());
   return words;
 }
 

@@ -13,6 +13,7 @@ Settings read_command_line(const Flags& flags, const std::vector<std::string>& a
                            std::vector<std::string>* operands = nullptr);
 Settings read_config_file(const Flags& flags, const std::string& path);
 
+/// If there is a user's command, settings that are none of the flags go to that.
 std::vector<std::string> write_command_line(const Flags& flags, const Settings& settings);
 
 /// Every flag with its default, by group.

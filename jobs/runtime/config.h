@@ -12,8 +12,10 @@
 #include "drover/jobs/runtime/participation.h"
 #include "drover/jobs/runtime/placement.h"
 #include "drover/jobs/runtime/settings.h"
+#include "drover/optim/compression.h"
 #include "drover/optim/rules/update.h"
 #include "drover/optim/schedule.h"
+#include "drover/ps/server/consistency.h"
 #include "drover/workers/data/readers/source.h"
 #include "drover/workers/slowdown.h"
 
@@ -74,6 +76,28 @@ struct DataConfig {
 struct SelectionConfig {
   SelectionRequest selection;
   std::vector<Slowdown> slowdowns;
+};
+
+/// A worker's own steps between its pushes.
+struct LocalSteps {
+  std::int64_t count = 1;  ///< At first, if it adapts.
+  bool adaptive = false;
+  bool balanced = false;  ///< Slower workers take fewer.
+  std::optional<double> server_lr;
+  double proximal = 0;
+  std::string optimizer = "sgd";
+
+  /// Whether a push is how far those steps went, rather than a gradient.
+  bool any() const { return count > 1 || server_lr || proximal > 0 || optimizer != "sgd"; }
+};
+
+/// How workers push.
+struct PushConfig {
+  LocalSteps local;
+  Consistency consistency;
+  std::optional<double> lookahead;
+  Compression compression;
+  GroupRequest groups;
 };
 
 struct EnvironmentRequest {

@@ -52,13 +52,15 @@ bool Console::wants_progress(Seconds now) const {
          now - last_shown_ >= (style_ == ProgressStyle::bar ? 0.1 : 10);
 }
 
-void Console::show_progress(Seconds now, double fraction, std::string_view details) {
-  fraction = std::clamp(fraction, 0.0, 1.0);
-  const std::string text = fmt::format("{:3}%  {}", static_cast<int>(100 * fraction), details);
+void Console::show_progress(Seconds now, std::optional<double> done, std::string_view details) {
+  const double fraction = std::clamp(done.value_or(0), 0.0, 1.0);
+  const std::string text = done
+                               ? fmt::format("{:3}%  {}", static_cast<int>(100 * fraction), details)
+                               : std::string(details);
   if (style_ == ProgressStyle::bar) {
     const std::size_t cells = std::clamp<std::size_t>(width_ > 72 ? width_ - 72 : 0, 8, 30);
     const std::string filled(static_cast<std::size_t>(fraction * static_cast<double>(cells)), '#');
-    write(fmt::format("[{:-<{}}] {}", filled, cells, text).substr(0, width_), true);
+    write((done ? fmt::format("[{:-<{}}] {}", filled, cells, text) : text).substr(0, width_), true);
   } else {
     say(text);
   }

@@ -29,7 +29,8 @@ class Console : Immovable {
 
   /// Whether it is time for `show_progress`: often for a bar, seldom for a log.
   bool wants_progress(Seconds now) const;
-  void show_progress(Seconds now, double fraction, std::string_view details);
+  /// `done` is the share of the run, if its length is known.
+  void show_progress(Seconds now, std::optional<double> done, std::string_view details);
 
  private:
   void write(std::string_view text, bool is_bar);

@@ -94,6 +94,8 @@ class Flags {
   /// Suggests the nearest flag if there is none of this name.
   const Flag& at(std::string_view name) const;
 
+  /// Whether a user's own command follows them, after --. A sweep may vary that one's flags too.
+  bool lead_to_command() const { return find("command") != nullptr; }
   /// Checks one value.
   void check(std::string_view name, std::string_view text) const;
   Settings with_defaults(Settings settings) const;
@@ -146,22 +148,22 @@ class FlagTable : public Flags {
   }
 
   /// Applies those of another command's settings that are among these flags.
-  Config pick(Settings settings) const {
+  Config pick(const Settings& settings) const {
     Config config;
     for (const auto& [name, text] : settings) {
       const Flag* flag = find(name);
       if (flag != nullptr && !flag->leaves_unset(text))
         declared_.at(name).apply(config, Value(name, text));
     }
-    config.settings = std::move(settings);
+    config.settings = settings;
     config.derive();
     return config;
   }
 
   /// One of them for another table, perhaps in other words.
-  FlagOf<Config> borrow(const std::string& name, std::string help = "") const {
+  FlagOf<Config> borrow(const std::string& name, const std::string& help = "") const {
     FlagOf<Config> flag = declared_.at(name);
-    if (!help.empty()) flag.help = std::move(help);
+    if (!help.empty()) flag.help = help;
     return flag;
   }
 

@@ -8,8 +8,8 @@ namespace drover {
 FlagGroupOf<SelectionConfig> selection_flags();
 FlagGroupOf<SelectionConfig> oort_flags();
 
-inline FlagOf<SelectionConfig> selection_flag(const char* name, std::string help = "") {
-  return FlagTable<SelectionConfig>{selection_flags()}.borrow(name, std::move(help));
+inline FlagOf<SelectionConfig> selection_flag(const char* name, const std::string& help = "") {
+  return FlagTable<SelectionConfig>{selection_flags()}.borrow(name, help);
 }
 
 }  // namespace drover

@@ -2,7 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "drover/core/error.h"
+#include "drover/core/text.h"
 
 namespace drover {
 
@@ -26,6 +29,28 @@ Settings settings_from_json(std::string_view text) {
     settings[item.key()] = value.is_string() ? value.get<std::string>() : value.dump();
   }
   return settings;
+}
+
+std::string pack_words(const std::vector<std::string>& words) {
+  try {
+    return json(words).dump();
+  } catch (const json::exception&) {
+    throw InputError("a word of the command is not UTF-8, so it could not be saved; rename it");
+  }
+}
+
+std::vector<std::string> unpack_words(std::string_view packed) {
+  const json list = json::parse(packed, nullptr, false);
+  if (!list.is_array() || list.empty() || !std::ranges::all_of(list, &json::is_string))
+    throw InputError("end the flags with --, and then give the command, as in -- python train.py");
+  return list;
+}
+
+std::string command_text(const Settings& settings) {
+  std::string text;
+  for (const std::string& word : unpack_words(setting(settings, "command")))
+    text += (text.empty() ? "" : " ") + shell_word(word);
+  return text;
 }
 
 std::string pack_settings(const Settings& settings) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace drover {
 
@@ -19,6 +20,18 @@ inline std::string setting(const Settings& settings, std::string_view name) {
 inline bool chosen(const Settings& settings, std::string_view name) {
   return settings.contains(name) && setting(settings, name) != "auto";
 }
+
+/// The command whose flags these are: train, impala or run.
+inline std::string job_of(const Settings& stored) {
+  return stored.contains("env") ? "impala" : stored.contains("command") ? "run" : "train";
+}
+
+/// The setting `command` is a JSON list of words.
+std::string pack_words(const std::vector<std::string>& words);
+std::vector<std::string> unpack_words(std::string_view packed);
+
+/// As it would be typed in a shell.
+std::string command_text(const Settings& settings);
 
 /// A JSON object in which numbers and switches have their natural types.
 std::string settings_to_json(const Settings& settings);

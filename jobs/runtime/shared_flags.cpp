@@ -16,6 +16,18 @@ const Registry<DeviceChoice>& devices() {
   return registry;
 }
 
+void set_compression(PushConfig& c, V v) {
+  using Kind = Compression::Kind;
+  const std::optional<Value> fraction = v.after("topk:");
+  if (fraction && fraction->fraction() > 0) {
+    c.compression = {Kind::top_k, fraction->fraction()};
+  } else if (v.is("fp16") || v.is("bf16")) {
+    c.compression = {v.is("fp16") ? Kind::fp16 : Kind::bf16};
+  } else if (!v.is("none")) {
+    v.refuse("none, fp16, bf16, or topk:F with F above 0, as in topk:0.01");
+  }
+}
+
 const Registry<Math>& maths() {
   static const Registry<Math> registry("math", {{"fp32", Math::fp32}, {"tf32", Math::tf32}});
   return registry;
@@ -138,6 +150,42 @@ const FlagTable<TrainingConfig>& training_flags() {
          [](TrainingConfig& c, V v) { c.max_metric_rows = v.integer(16); }},
         {"tensorboard", "", "off", "Also write the metrics as TensorBoard's event files, in --out",
          [](TrainingConfig& c, V v) { c.tensorboard = v.boolean(); }}}}};
+  return flags;
+}
+
+const FlagTable<PushConfig>& push_flags() {
+  static const FlagTable<PushConfig> flags{
+      {"",
+       {{"server-lr", "X", "auto",
+         "The optimizer's step size along what local steps moved; auto is 1 for sgd and oaa, and "
+         "0.01 for adam",
+         [](PushConfig& c, V v) { c.local.server_lr = v.non_negative(); }},
+        {"lookahead", "X", "auto",
+         "Reads get the weights that momentum will reach in X times their staleness; 0 is plain "
+         "asynchrony",
+         [](PushConfig& c, V v) { c.lookahead = v.non_negative(); }},
+        {"compress", "HOW", "none",
+         "fp16, bf16, or topk:F for the largest share F of the entries; what is left out joins the "
+         "next push",
+         set_compression},
+        {"sync", "MODE", "async",
+         "async, ssp (stale synchronous), bsp (synchronous, repeatable) or allreduce (synchronous, "
+         "with no servers)",
+         [](PushConfig& c, V v) { c.consistency.sync = v.choice(sync_modes()); }},
+        {"max-staleness", "N", "3",
+         "Under ssp, the pushes that a worker may be ahead of the slowest",
+         [](PushConfig& c, V v) { c.consistency.max_staleness = v.integer(0); }},
+        {"group-size", "N|node", "auto",
+         "Workers that sum their gradients, and push as one; auto groups each host's GPU workers",
+         [](PushConfig& c, V v) {
+           c.groups.by_host = v.is("node");
+           if (!c.groups.by_host) c.groups.size = v.integer(1);
+         },
+         kLaunch},
+        {"balance-steps", "on|off", "off",
+         "Under async, scale each worker's local steps by its speed, so that all push equally "
+         "often",
+         [](PushConfig& c, V v) { c.local.balanced = v.boolean(); }}}}};
   return flags;
 }
 

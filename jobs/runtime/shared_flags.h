@@ -13,6 +13,7 @@ namespace drover {
 
 const FlagTable<JobConfig>& job_flags();
 const FlagTable<TrainingConfig>& training_flags();
+const FlagTable<PushConfig>& push_flags();
 const FlagTable<DataConfig>& data_flags();
 const FlagTable<EnvironmentConfig>& environment_flags();
 
@@ -24,6 +25,9 @@ inline FlagOf<TrainingConfig> training_flag(const char* name, const char* help =
   return training_flags().borrow(name, help);
 }
 
+inline FlagOf<PushConfig> push_flag(const char* name, const char* help = "") {
+  return push_flags().borrow(name, help);
+}
 inline FlagOf<DataConfig> data_flag(const char* name, const char* help = "") {
   return data_flags().borrow(name, help);
 }

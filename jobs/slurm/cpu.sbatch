@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# drover train on CPU nodes, each with one server and the rest workers:
+# drover train or run on CPU nodes, each with one server and the rest workers:
 #   sbatch [SLURM'S OPTIONS] jobs/slurm/cpu.sbatch --data PATH --out DIR [FLAGS]
+#   sbatch [SLURM'S OPTIONS] jobs/slurm/cpu.sbatch run --out DIR [FLAGS] -- python train.py
 #SBATCH --job-name=drover
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8
@@ -14,4 +15,6 @@ set -euo pipefail
 # Slurm runs a copy of this file, so it is asked where the original lies. A copy of your own needs
 # DROVER_SCRIPTS, the folder that holds supervise.sh.
 scripts=${DROVER_SCRIPTS:-$(scontrol show job "$SLURM_JOB_ID" | sed -n 's|^ *Command=\(.*\)/[^/]*\.sbatch.*|\1|p' | sed -n 1p)}
-exec "$scripts/supervise.sh" train --device cpu "$@"
+job=train
+[[ ${1:-} != run ]] || { job=run; shift; }
+exec "$scripts/supervise.sh" "$job" --device cpu "$@"

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# drover train on GPU nodes. Each has a worker for each of its tasks, so ask for as many tasks as
+# drover train or run on GPU nodes. Each has a worker for each of its tasks, so ask for as many tasks as
 # GPUs, and a server beside them. With DROVER_SERVER_NODES=N, the first N nodes only serve instead.
 #   sbatch [SLURM'S OPTIONS] jobs/slurm/gpu.sbatch --data PATH --out DIR [FLAGS]
+#   sbatch [SLURM'S OPTIONS] jobs/slurm/gpu.sbatch run --out DIR [FLAGS] -- python train.py
 #SBATCH --job-name=drover
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
@@ -37,4 +38,6 @@ for node in "${nodes[@]}"; do
   for ((rank = 0; rank < ranks; ++rank)); do echo "$node"; done
 done >"$SLURM_HOSTFILE"
 unset SLURM_NTASKS_PER_NODE
-exec "$scripts/supervise.sh" train --device cuda "${layout[@]}" "$@"
+job=train
+[[ ${1:-} != run ]] || { job=run; shift; }
+exec "$scripts/supervise.sh" "$job" --device cuda "${layout[@]}" "$@"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Sees one run through to its end, over as many allocations as that takes. The batch scripts beside it
-# end with:  supervise.sh train|impala|sweep FLAGS...
+# end with:  supervise.sh train|impala|run|sweep FLAGS...
 # docs/jobs.md lists the variables that it reads.
 set -uo pipefail
 
@@ -35,10 +35,11 @@ expand_out() {
 
 # Sets `command`, `out` and `tolerant`.
 read_arguments() {
-  local given=("$@") added=(--resume)
+  local given=("$@") added=(--resume) kind=$1
   out='' tolerant=false
   while (($# > 0)); do
     case $1 in
+      --) if [[ $kind == run ]]; then break; else kind=${2:-}; fi ;; # The rest is a script's own.
       --out) out=${2:-} ;;
       --out=*) out=${1#*=} ;;
       --tolerate-failures) tolerant=true ;;

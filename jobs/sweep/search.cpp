@@ -23,7 +23,8 @@ class Axis {
     const std::size_t equals = text.find('=');
     if (equals == std::string::npos) refuse("write FLAG=VALUES, as in lr=0.1,0.01");
     const std::size_t start = text.starts_with("--") ? 2 : 0;
-    name_ = flags.at(trim(std::string_view(text).substr(start, equals - start))).name;
+    name_ = trim(std::string_view(text).substr(start, equals - start));
+    if (name_.empty() || !flags.lead_to_command()) flags.at(name_);
     values_ = trim(std::string_view(text).substr(equals + 1));
   }
 
@@ -83,7 +84,7 @@ class Axis {
  private:
   bool accepts(const std::string& value) const {
     try {
-      flags_.check(name_, value);
+      if (flags_.find(name_) != nullptr) flags_.check(name_, value);
       return true;
     } catch (const InputError&) {
       return false;

@@ -13,11 +13,6 @@
 namespace drover {
 namespace {
 
-void set_metric(SweepConfig& c, V v) {
-  c.metric = find_metric(v.text()).value_or("");
-  if (c.metric.empty()) v.refuse(format_list(metric_names()));
-}
-
 void set_halving(SweepConfig& c, V v) {
   c.reduction = v.is("off") ? 0 : parse_real(v.text()).value_or(-1);
   if (!v.is("off") && !(c.reduction >= 1.1 && c.reduction <= 1000))
@@ -27,7 +22,8 @@ void set_halving(SweepConfig& c, V v) {
 const Flags& trial_flags(std::string_view command) {
   if (training_jobs().contains(command)) return training_jobs().at(command).flags();
   throw InputError(
-      "end the sweep's flags with --, and then give train or impala with the flags that all trials "
+      "end the sweep's flags with --, and then give train, impala or run with the flags that all "
+      "trials "
       "share");
 }
 
@@ -55,14 +51,23 @@ std::vector<double> rungs_of(const SweepConfig& config) {
 void share_metric(const std::string& asked, SweepRecord& record) {
   if (record.trials.front().flags.contains("metric"))
     throw InputError("one --metric ranks all the trials, so it cannot vary");
-  const std::string theirs = find_metric(setting(record.common, "metric")).value_or(asked);
-  if (!asked.empty() && asked != theirs)
+  const auto named = [&](const std::string& text) {
+    if (text.empty() || text == "auto") return std::string();
+    if (record.command == "run")
+      return training_jobs().at("run").flags().check("metric", text), text;
+    const std::optional<std::string> known = find_metric(text);
+    if (!known) Value("metric", text).refuse(format_list(metric_names()));
+    return *known;
+  };
+  const std::string theirs =
+      named(chosen(record.common, "metric") ? record.common.at("metric") : asked);
+  if (!asked.empty() && named(asked) != theirs)
     throw InputError("the sweep and its trials have one --metric; give it only once");
   if (theirs.empty()) return;
-  if ((theirs == "mean_return") != (record.command == "impala"))
+  if (record.command != "run" && (theirs == "mean_return") != (record.command == "impala"))
     throw InputError(fmt::format("{} has no {}; leave --metric out", record.command, theirs));
   record.metric = {theirs};
-  if (record.command == "train") record.common["metric"] = theirs;
+  if (record.command != "impala") record.common["metric"] = theirs;
 }
 
 }  // namespace
@@ -83,8 +88,8 @@ const FlagTable<SweepConfig>& sweep_flags() {
         job_flag("seed", "For the draws")}},
       {"How to judge",
        {{"metric", "NAME", "auto",
-         "What ranks the trials, and chooses each one's best.h5; auto is that of train or impala",
-         set_metric},
+         "What ranks the trials, and chooses each one's best.h5; auto is that of their command",
+         [](SweepConfig& c, V v) { c.metric = v.text(); }},
         {"halving", "X", "3",
          "At each rung, only the best 1/X of the settings so far go on; off runs all to their end",
          set_halving},
@@ -148,6 +153,8 @@ std::optional<SweepRecord> plan_sweep(const SweepConfig& config,
     record.seeds_share_draws = stored->seeds_share_draws;
   const Search search{config.grids, config.samples, config.draws, config.seed,
                       record.seeds_share_draws};
+  if (flags.lead_to_command())
+    unpack_words(setting(record.common, "command"));  // It must be there.
   for (const Settings& own : search.trials(flags)) record.trials.push_back({settled(own)});
   share_metric(config.metric, record);
   return record;

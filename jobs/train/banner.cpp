@@ -6,54 +6,13 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "drover/core/text.h"
 #include "drover/jobs/resources/cores.h"
+#include "drover/jobs/resources/rank_table.h"
 
 namespace drover {
 namespace {
-
-std::string roles_of(const Plan& plan, int rank) {
-  const Placement& placement = plan.placement;
-  std::vector<std::string> roles;
-  if (rank == 0) roles.emplace_back("coordinator");
-  if (const auto shard = placement.shard_of(rank))
-    roles.push_back(fmt::format("server {}", *shard));
-  if (const auto worker = placement.worker_of(rank)) {
-    const bool grouped = !plan.replicated && plan.groups.around(*worker).size() > 1;
-    roles.push_back(
-        fmt::format("worker {}{}", *worker,
-                    grouped ? fmt::format(" of group {}", plan.groups.group_of(*worker)) : ""));
-  }
-  return fmt::format("{}", fmt::join(roles, ", "));
-}
-
-std::string rank_table(const Plan& plan, const Footprint& footprint,
-                       const std::vector<Location>& ranks,
-                       const std::vector<RankInfo>& rank_infos) {
-  constexpr int kMostListed = 64;
-  const bool dry_run = plan.config.dry_run;
-  const Hardware& hardware = plan.job_info.hardware;
-  const int size = static_cast<int>(ranks.size());
-  const int listed = dry_run ? size : std::min(size, kMostListed);
-  std::vector<std::vector<std::string>> rows{
-      {"rank", "host", "role", "cores", "threads", "device", dry_run ? "memory" : ""}};
-  for (int rank = 0; rank < listed; ++rank) {
-    const std::optional<int> worker = plan.placement.worker_of(rank);
-    const bool pinned = worker && !hardware.own_cores[*worker].empty();
-    const bool on_gpu = worker && !hardware.gpus[*worker].uuid.empty();
-    rows.push_back(
-        {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan, rank),
-         format_cores(pinned ? hardware.own_cores[*worker] : rank_infos[rank].machine.cores),
-         std::to_string(worker ? hardware.threads[*worker] : 1),
-         on_gpu ? printable(hardware.gpus[*worker].label()) : "cpu",
-         dry_run ? format_bytes(footprint.memory[rank]) : ""});
-  }
-  std::string table = format_table(rows);
-  if (listed < size) table += fmt::format("  and {} more; --dry-run lists all\n", size - listed);
-  return table;
-}
 
 std::string describe_groups(const Plan& plan) {
   std::int64_t with_nccl = 0;
@@ -150,14 +109,9 @@ std::string banner(const Plan& plan, const Footprint& footprint, const std::vect
                    const std::vector<std::string>& device_notices) {
   const TrainConfig& config = plan.config;
 
-  std::set<int> hosts;
-  for (const Location& location : ranks) hosts.insert(location.host);
-
-  std::string text = fmt::format(
-      "drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,
-      counted(std::ssize(plan.placement.servers), "server"), counted(plan.workers(), "worker"),
-      counted(std::ssize(ranks), "rank"), counted(std::ssize(hosts), "host"),
-      rank_table(plan, footprint, ranks, rank_infos));
+  std::string text = describe_ranks(plan.placement, plan.job_info.hardware, ranks,
+                                    {config.dry_run, !plan.replicated, rank_infos,
+                                     config.dry_run ? footprint.memory : std::vector<double>()});
   for (const std::string& notice : device_notices) text += fmt::format("device   {}\n", notice);
   text += describe_groups(plan);
   const auto validation_rows = static_cast<std::int64_t>(plan.job_info.validation_rows);

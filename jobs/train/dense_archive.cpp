@@ -29,7 +29,7 @@ class DenseArchive final : public Archive {
     }
     rpc_.collect(plan_.holders(), &wire::Loaded::shard, "the model to load",
                  [](const wire::Loaded&, const Payload&) {});
-    if (plan_.config.compression.lossy() && start_.same_workers) load_residuals();
+    if (start_.same_workers) load_own_arrays();
   }
 
   Snapshot take(Progress progress, Occasion occasion) override {
@@ -42,58 +42,78 @@ class DenseArchive final : public Archive {
     };
     rpc_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard, "a shard to save",
                  place);
-    // Each worker's residual is as large as the model, so rank 0 holds them all only if that is
+    // Each worker's own arrays are as large as the model, so rank 0 holds them all only if that is
     // little.
     constexpr std::size_t kMostFloatsHeld = std::size_t{1} << 27U;
-    const int residuals = plan_.config.compression.lossy() && occasion != Occasion::servers_only
-                              ? plan_.workers()
-                              : 0;
-    const bool streams = residuals * plan_.sharding.size() > kMostFloatsHeld;
+    const std::vector<OwnArray> own =
+        occasion == Occasion::servers_only ? std::vector<OwnArray>() : own_arrays();
+    const bool streams = own.size() * plan_.sharding.size() > kMostFloatsHeld;
     ModelArrays held;
-    while (!streams && std::ssize(held) < residuals)
-      held.push_back(fetch_residual(static_cast<int>(held.size())));
+    while (!streams && held.size() < own.size()) held.push_back(fetch(own[held.size()]));
 
     const auto write_all =
         [=, this, taken = std::make_shared<ModelArrays>(std::move(arrays)),
          kept = std::make_shared<ModelArrays>(std::move(held))](const hdf5::Object& file) {
           for (const std::vector<float>& array : *taken) require_finite(array, progress.steps);
           write(file, *taken);
-          if (residuals == 0) return;
-          const hdf5::Object group = file.create_group("residuals");
-          for (int worker = 0; worker < residuals; ++worker) {
-            write_tensors(group.create_group(std::to_string(worker)), model_,
-                          streams ? fetch_residual(worker) : (*kept)[worker]);
+          for (std::size_t i = 0; i < own.size(); ++i) {
+            const hdf5::Object group =
+                file.has(own[i].group) ? file.open(own[i].group) : file.create_group(own[i].group);
+            write_tensors(group.create_group(std::to_string(own[i].worker)), model_,
+                          streams ? fetch(own[i]) : (*kept)[i]);
           }
         };
     return {write_all, streams};
   }
 
  private:
+  /// An array that a worker keeps for itself.
+  struct OwnArray {
+    int worker;
+    std::size_t number;  // As in wire::SaveOwnArray.
+    std::string group;   // In the file.
+    Range part;          // Of the model.
+  };
+
+  std::vector<OwnArray> own_arrays() const {
+    const auto& local = plan_.hyperparameters.local;
+    const std::vector<std::string> names =
+        local ? local->state_names() : std::vector<std::string>();
+    std::vector<OwnArray> all;
+    for (int worker = 0; worker < plan_.workers(); ++worker) {
+      if (plan_.config.compression.lossy())
+        all.push_back({worker, 0, "residuals", plan_.part_of(worker)});
+      for (std::size_t i = 0; i < names.size(); ++i)
+        all.push_back({worker, i + 1, "local_" + names[i], {0, plan_.sharding.size()}});
+    }
+    return all;
+  }
+
   void write(const hdf5::Object& file, const ModelArrays& arrays) const {
     write_arrays(file, model_, plan_.hyperparameters.state_names, arrays);
   }
 
   /// A lost worker's is zero.
-  std::vector<float> fetch_residual(int worker) {
+  std::vector<float> fetch(const OwnArray& own) {
     std::vector<float> whole(plan_.sharding.size());
-    const std::span<float> part = plan_.part_of(worker).of(std::span(whole));
-    if (const auto answer = rpc_.ask<wire::Residual>(plan_.placement.workers[worker],
-                                                     wire::SaveResidual{}, "a residual to save")) {
+    const std::span<float> part = own.part.of(std::span(whole));
+    if (const auto answer =
+            rpc_.ask<wire::OwnArray>(plan_.placement.workers[own.worker],
+                                     wire::SaveOwnArray{own.number}, "a worker's state to save"))
       std::ranges::copy(answer->payload.as<float>(part.size()), part.begin());
-    }
     return whole;
   }
 
-  void load_residuals() {
-    for (int worker = 0; worker < plan_.workers(); ++worker) {
+  void load_own_arrays() {
+    for (const OwnArray& own : own_arrays()) {
       std::vector<float> whole(plan_.sharding.size());
       read_checkpoint(checkpoint_at(plan_.config.out), [&](const hdf5::Object& file) {
-        if (!file.has("residuals")) return;
-        read_tensors(file.open("residuals").open(std::to_string(worker)), model_, whole);
+        if (file.has(own.group))
+          read_tensors(file.open(own.group).open(std::to_string(own.worker)), model_, whole);
       });
-      rpc_.ask<wire::Residual>(
-          plan_.placement.workers[worker], wire::LoadResidual{}, "a residual to load",
-          node_.transport().copy_of(plan_.part_of(worker).of(std::span(whole))));
+      rpc_.ask<wire::OwnArray>(plan_.placement.workers[own.worker], wire::LoadOwnArray{own.number},
+                               "a worker's state to load",
+                               node_.transport().copy_of(own.part.of(std::span(whole))));
     }
   }
 

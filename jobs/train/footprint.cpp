@@ -54,7 +54,10 @@ double worker_memory(const Plan& plan, int worker, double data_memory) {
   const Problem& problem = plan.job_info.problem;
   const double batches =  // One of training rows, and one of test rows.
       problem.storage == Storage::sparse ? 0 : 2 * bytes_of(rows * problem.shape.size());
-  return window + 2 * replica + batches + (plan.hyperparameters.local ? 2 * whole : 0) +
+  return window + 2 * replica + batches +
+         (plan.hyperparameters.local
+              ? static_cast<double>(2 + plan.hyperparameters.local->state_names().size()) * whole
+              : 0) +
          plan.model->working_memory(rows, plan.job_info.hardware.threads[worker]);
 }
 

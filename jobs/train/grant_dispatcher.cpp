@@ -3,6 +3,7 @@
 
 #include "drover/jobs/train/dispatcher.h"
 #include "drover/jobs/train/step_budget.h"
+#include "drover/optim/step_balancer.h"
 
 namespace drover {
 namespace {
@@ -26,7 +27,8 @@ class GrantDispatcher final : public Dispatcher {
                 [this](int worker, wire::Grant grant) {
                   context_.rpc.node().send(plan_.placement.workers[worker], grant);
                 }),
-        leads_(plan_.workers(), kLeastLead) {}
+        leads_(plan_.workers(), kLeastLead),
+        balancer_(plan_.groups.size(), plan_.config.local.count) {}
 
   void run_until(Milestone limit) override {
     for (int worker = 0; worker < plan_.workers(); ++worker)
@@ -43,7 +45,9 @@ class GrantDispatcher final : public Dispatcher {
         leads_[worker] =
             lead_for(pushes, report.compute_seconds + report.wait_seconds, plan_.report_period);
       }
-      if (!context_.must_pause()) budget_.grant(worker, leads_[worker], limit);
+      context_.logger.note_local_steps(budget_.local_steps_of(worker));
+      if (balance(worker, pushes, report.compute_seconds) && !context_.must_pause())
+        budget_.grant(worker, leads_[worker], limit);
       context_.applied(report, with_rows);
     }
   }
@@ -63,10 +67,24 @@ class GrantDispatcher final : public Dispatcher {
   void save(Manifest& manifest) const override { manifest.positions = budget_.positions(); }
 
  private:
+  /// Returns false while a worker must use up its grant, so that its local steps can change.
+  bool balance(int worker, std::int64_t pushes, Seconds seconds) {
+    if (!plan_.config.local.balanced || plan_.config.consistency.sync != Sync::async) return true;
+    const int group = plan_.groups.group_of(worker);
+    const std::int64_t steps = budget_.local_steps_of(worker);
+    balancer_.observe(group, pushes * steps, seconds);
+    const std::int64_t wanted = balancer_.steps_for(group);
+    if (5 * std::abs(wanted - steps) <= steps) return true;  // Not worth a pause.
+    if (!budget_.idle(worker)) return false;
+    budget_.set_local_steps(worker, wanted);
+    return true;
+  }
+
   Context context_;
   const Plan& plan_;
   StepBudget budget_;
   std::vector<std::int64_t> leads_;  // How far ahead each worker is granted, from its speed.
+  StepBalancer balancer_;
 };
 
 }  // namespace

@@ -60,8 +60,8 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
   } else {
     state_names = Optimizer(optimizer).state_names();
     if (traits_of(optimizer.name).buffers_pushes) {
-      // About two buffers are then applied during a push.
-      optimizer.buffer = optimizer.buffer.value_or(ceil_div(circumstances.groups, 2));
+      optimizer.buffer =
+          optimizer.buffer.value_or(traits_of(optimizer.name).buffer_for(circumstances.groups));
       keep("buffer", *optimizer.buffer);
       if (static_cast<double>(*optimizer.buffer) > std::ceil(circumstances.steps)) {
         throw InputError(
@@ -101,18 +101,18 @@ void Hyperparameters::settle_gradients(const TrainConfig& config, const Circumst
 }
 
 void Hyperparameters::settle_local_steps(const TrainConfig& config, const Circumstances& at) {
-  const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
-  // Moves that are applied one by one add up, where a round or a buffer would average them.
-  const double at_once = usual.normalises || traits_of(learning.optimizer.name).buffers_pushes
-                             ? 1
-                             : overlap(config, at);
+  const RuleInfo& rule = update_rules().at(learning.optimizer.name);
+  const DefaultLr& usual = rule.default_lr;
   local = {schedule, std::exchange(learning.optimizer.l2, 0), config.local.proximal,
            std::exchange(learning.clip_norm, 0)};
   learning.schedule = schedule;
   // A rule that normalises would undo a decay of the local step, so its own step decays instead.
   (usual.normalises ? local->schedule : learning.schedule) = {};
-  local->schedule.lr = config.lr.value_or(default_local_lr(at));
-  learning.schedule.lr = config.local.server_lr.value_or(usual.server / at_once);
+  local->optimizer = config.local.optimizer;
+  local->schedule.lr = config.lr.value_or(
+      local->optimizer == "sgd" ? default_local_lr(at)
+                                : update_rules().at(local->optimizer).default_lr.network);
+  learning.schedule.lr = config.local.server_lr.value_or(rule.server_lr(overlap(config, at)));
   schedule = usual.normalises ? learning.schedule : local->schedule;
   keep("server-lr", learning.schedule.lr);
 }

@@ -24,9 +24,9 @@ std::int64_t count_of(double amount) {
 }
 
 /// `positions` are empty for workers whose rows are their clients'.
-std::vector<BatchSchedule> plan_itineraries(const TrainConfig& config,
-                                            const std::vector<std::size_t>& rows,
-                                            std::span<const std::int64_t> positions) {
+std::vector<BatchSchedule> plan_batches(const TrainConfig& config,
+                                        const std::vector<std::size_t>& rows,
+                                        std::span<const std::int64_t> positions) {
   std::vector<BatchSchedule> batch_schedules;
   const std::size_t most = rows.empty() ? 0 : std::ranges::max(rows);
   const std::size_t batch = std::min<std::size_t>(config.batch, most);
@@ -152,10 +152,10 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
                replicated ? std::vector{placement.workers.front()} : placement.servers),
       rows(static_cast<std::int64_t>(std::reduce(job_info.rows.begin(), job_info.rows.end()))),
       batch_schedules(
-          plan_itineraries(config, job_info.rows,
-                           std::span(job_info.positions)
-                               .first(job_info.client_rows.empty() ? job_info.rows.size() : 0))),
-      clients(plan_itineraries(config, job_info.client_rows, job_info.positions)),
+          plan_batches(config, job_info.rows,
+                       std::span(job_info.positions)
+                           .first(job_info.client_rows.empty() ? job_info.rows.size() : 0))),
+      clients(plan_batches(config, job_info.client_rows, job_info.positions)),
       participation(plan_participation(*this)),
       steps_per_epoch(count_batches_per_epoch(*this) / static_cast<double>(config.local.count)),
       epochs(plan_epochs(config, steps_per_epoch * static_cast<double>(config.local.count))),
@@ -170,11 +170,7 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {
   if (model) hyperparameters.learning.trainable = model->trainable();
   if (hyperparameters.local) hyperparameters.local->trainable = hyperparameters.learning.trainable;
-  for (const Slowdown& spell : config.slowdowns) {
-    if (spell.worker < workers()) continue;
-    throw InputError(fmt::format("--slowdown names worker {}, but the job has {}, numbered from 0",
-                                 spell.worker, counted(workers(), "worker")));
-  }
+  require_slowed_workers(config.slowdowns, workers());
   if (config.tolerate_failures && std::ssize(spare_ranks()) < workers()) {
     throw InputError(
         "--tolerate-failures needs servers on ranks of their own, or a lost worker would take part "
@@ -211,7 +207,7 @@ std::vector<BatchSchedule> Plan::batch_schedules_without(std::span<const int> lo
     for (const int other : lost)
       held[worker] += heir(worker, lost).rows_of(job_info.rows.at(other));
   }
-  return plan_itineraries(config, held, job_info.positions);
+  return plan_batches(config, held, job_info.positions);
 }
 
 std::vector<int> Plan::spare_ranks() const {

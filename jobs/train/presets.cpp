@@ -1,5 +1,7 @@
 #include "drover/jobs/train/presets.h"
 
+#include "drover/jobs/lifecycle/diloco.h"
+
 namespace drover {
 namespace {
 
@@ -26,20 +28,24 @@ Registry<Preset> make_presets() {
       with(in_rounds("oaa", "auto",
                      {{"momentum", "0.95"}, {"overshoot-momentum", "0.8"}, {"gain-rate", "0.05"}}),
            {{"batch", "32"}});
+  const auto diloco = [](bool asynchronous) {
+    return with({diloco_flags(asynchronous), diloco_rule()}, {{"local-optimizer", "adamw"}});
+  };
   const Preset fedavg = in_rounds("sgd", "20", {});
 
-  return {
-      "algorithm",
-      {{"mllib-sgd", with(mllib, one_driver)},
-       {"oaa-sgd", in_rounds("oaa", "1", {})},
-       {"ls-sgd", with(in_rounds("sgd", "16", {}), one_driver)},
-       {"adaptive-ls-sgd", with(combination, one_driver)},
-       {"olp-sgd", combination},
-       {"fedavg", fedavg},
-       {"fedprox", with(fedavg, {{"proximal", "0.1"}})},
-       {"fedadam", in_rounds("fedadam", "20", {{"server-lr", "0.01"}})},
-       {"fedyogi", in_rounds("fedyogi", "20", {{"server-lr", "0.01"}})},
-       {"fedbuff", with(in_rounds("fedbuff", "20", {{"server-lr", "1"}}), {{"sync", "async"}})}}};
+  return {"algorithm",
+          {{"mllib-sgd", with(mllib, one_driver)},
+           {"oaa-sgd", in_rounds("oaa", "1", {})},
+           {"ls-sgd", with(in_rounds("sgd", "16", {}), one_driver)},
+           {"adaptive-ls-sgd", with(combination, one_driver)},
+           {"olp-sgd", combination},
+           {"fedavg", fedavg},
+           {"fedprox", with(fedavg, {{"proximal", "0.1"}})},
+           {"fedadam", in_rounds("fedadam", "20", {{"server-lr", "0.01"}})},
+           {"fedyogi", in_rounds("fedyogi", "20", {{"server-lr", "0.01"}})},
+           {"fedbuff", with(in_rounds("fedbuff", "20", {{"server-lr", "1"}}), {{"sync", "async"}})},
+           {"diloco", diloco(false)},
+           {"async-diloco", diloco(true)}}};
 }
 
 }  // namespace

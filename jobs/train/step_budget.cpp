@@ -20,8 +20,17 @@ StepBudget::StepBudget(Sync sync, Groups groups, std::vector<BatchSchedule> batc
       notify_(std::move(notify)) {}
 
 void StepBudget::set_local_steps(std::int64_t batches) {
-  for (Account& account : accounts_) account.offset += account.made * (local_steps_ - batches);
-  local_steps_ = batches;
+  for (const Groups::Members& members : groups_) set_local_steps(members.front(), batches);
+}
+
+void StepBudget::set_local_steps(int worker, std::int64_t batches) {
+  Account& account = accounts_[groups_.group_of(worker)];
+  account.offset += account.made * (std::exchange(account.local_steps, batches) - batches);
+}
+
+bool StepBudget::idle(int worker) const {
+  const Account& account = accounts_[groups_.group_of(worker)];
+  return account.made == account.granted;
 }
 
 void StepBudget::grant(int worker, std::int64_t lead, Milestone limit) {
@@ -41,8 +50,8 @@ void StepBudget::grant_alone(std::size_t group, std::int64_t lead, Milestone lim
   if (std::ranges::all_of(members, [&](int worker) { return batch_schedules_[worker].rows == 0; }))
     return;
   // Grants shrink towards the limit, so that the groups reach it together.
-  const auto full_push =
-      local_steps_ * static_cast<std::int64_t>(members.size() * batch_schedules_.front().batch);
+  const auto full_push = accounts_[group].local_steps *
+                         static_cast<std::int64_t>(members.size() * batch_schedules_.front().batch);
   const std::int64_t left =
       std::min(limit.steps - promised_.steps, (limit.samples - promised_.samples) / full_push);
   const std::int64_t share = std::max<std::int64_t>(1, left / (2 * std::ssize(accounts_)));
@@ -51,7 +60,7 @@ void StepBudget::grant_alone(std::size_t group, std::int64_t lead, Milestone lim
   const std::int64_t level = std::min(account.made + lead, before + share);
   while (account.granted < level && !limit.reached_by(promised_)) book(group);
   if (account.granted == before) return;
-  if (members.size() == 1 && local_steps_ == 1 && promised_.samples > end_.samples) {
+  if (members.size() == 1 && account.local_steps == 1 && promised_.samples > end_.samples) {
     account.rows_cut = std::exchange(promised_.samples, end_.samples) - end_.samples;
   }
   announce(group);
@@ -102,18 +111,19 @@ void StepBudget::adopt(Progress progress, std::span<const std::int64_t> pushes) 
 void StepBudget::announce(std::size_t group) {
   const Account& account = accounts_[group];
   for (const int worker : groups_[group]) {
-    notify_(worker, {account.granted, account.rows_cut, local_steps_});
+    notify_(worker, {account.granted, account.rows_cut, account.local_steps});
   }
 }
 
-WorkItem StepBudget::stint_of(std::size_t group, std::int64_t push) const {
-  return {push * local_steps_ + accounts_[group].offset, local_steps_};
+WorkItem StepBudget::work_item_of(std::size_t group, std::int64_t push) const {
+  return {push * accounts_[group].local_steps + accounts_[group].offset,
+          accounts_[group].local_steps};
 }
 
 std::int64_t StepBudget::samples_of(std::size_t group, std::int64_t push) const {
   std::int64_t samples = 0;
   for (const int worker : groups_[group])
-    samples += batch_schedules_[worker].samples_of(stint_of(group, push));
+    samples += batch_schedules_[worker].samples_of(work_item_of(group, push));
   return samples;
 }
 
@@ -126,7 +136,7 @@ std::int64_t StepBudget::record(int worker, std::int64_t pushes) {
   }
   std::int64_t with_rows = 0;
   for (std::int64_t& push = reported_by_[worker]; push < pushes; ++push) {
-    with_rows += batch_schedules_[worker].samples_of(stint_of(group, push)) > 0 ? 1 : 0;
+    with_rows += batch_schedules_[worker].samples_of(work_item_of(group, push)) > 0 ? 1 : 0;
   }
   for (const int member : groups_[group]) pushes = std::min(pushes, reported_by_[member]);
   for (; account.made < pushes; ++account.made, --outstanding_, ++pushes_reported_) {
@@ -149,7 +159,7 @@ std::vector<std::int64_t> StepBudget::positions() const {
   std::vector<std::int64_t> batches(batch_schedules_.size());
   for (std::size_t worker = 0; worker < batches.size(); ++worker) {
     batches[worker] = batch_schedules_[worker].start +
-                      stint_of(groups_.group_of(worker), reported_by_[worker]).first;
+                      work_item_of(groups_.group_of(worker), reported_by_[worker]).first;
   }
   return batches;
 }

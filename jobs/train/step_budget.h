@@ -25,6 +25,13 @@ class StepBudget {
 
   /// The batches behind each push from now on. Call it only while settled.
   void set_local_steps(std::int64_t batches);
+  /// Likewise for one worker's group, once it is idle.
+  void set_local_steps(int worker, std::int64_t batches);
+  std::int64_t local_steps_of(int worker) const {
+    return accounts_[groups_.group_of(worker)].local_steps;
+  }
+  /// Whether its group has made all the pushes that it was granted.
+  bool idle(int worker) const;
   /// Keeps a worker's group up to `lead` pushes ahead of its reports, without passing `limit`. In
   /// lock step the others are granted as much, or it would wait for them for ever.
   void grant(int worker, std::int64_t lead, Milestone limit);
@@ -54,8 +61,9 @@ class StepBudget {
     std::int64_t granted = 0;
     std::int64_t made = 0;     // By every member.
     std::size_t rows_cut = 0;  // From the last push granted.
-    std::int64_t offset = 0;   // Push p begins at batch p * local_steps_ + offset.
-    bool lost = false;         // In lock step it is still granted pushes, which count as made.
+    std::int64_t local_steps = 1;
+    std::int64_t offset = 0;  // Push p begins at batch p * local_steps + offset.
+    bool lost = false;        // In lock step it is still granted pushes, which count as made.
   };
 
   void grant_alone(std::size_t group, std::int64_t lead, Milestone limit);
@@ -63,7 +71,7 @@ class StepBudget {
   void write_off(std::size_t group);
   void book(std::size_t group);
   void announce(std::size_t group);
-  WorkItem stint_of(std::size_t group, std::int64_t push) const;
+  WorkItem work_item_of(std::size_t group, std::int64_t push) const;
   std::int64_t samples_of(std::size_t group, std::int64_t push) const;
 
   Sync sync_;
@@ -72,7 +80,7 @@ class StepBudget {
   std::vector<Account> accounts_;
   std::vector<std::int64_t> reported_by_;  // Pushes, by worker.
   Milestone end_;
-  std::int64_t local_steps_ = 1;
+
   std::size_t turn_ = 0;  // In lock step, the next group to be granted a push.
   std::int64_t outstanding_ = 0;
   Progress promised_;  // When all that is granted has been made.

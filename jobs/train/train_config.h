@@ -5,27 +5,14 @@
 #include <vector>
 
 #include "drover/jobs/runtime/config.h"
-#include "drover/optim/compression.h"
-#include "drover/ps/server/consistency.h"
 #include "drover/workers/data/problem.h"
 
 namespace drover {
 
 enum class Weights : std::uint8_t { automatic, dense, table };
 
-/// A worker's own steps between its pushes.
-struct LocalSteps {
-  std::int64_t count = 1;  ///< At first, if it adapts.
-  bool adaptive = false;
-  std::optional<double> server_lr;
-  double proximal = 0;
-
-  /// Whether a push is how far those steps went, rather than a gradient.
-  bool any() const { return count > 1 || server_lr || proximal > 0; }
-};
-
 /// What is left unset here depends on the data, and is settled in the Plan.
-struct TrainConfig : TrainingConfig, DataConfig {
+struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
   Source test;
   Source validation;
   Goal goal = Goal::automatic;
@@ -34,12 +21,7 @@ struct TrainConfig : TrainingConfig, DataConfig {
   std::vector<std::string> frozen;
 
   std::string algorithm;
-  LocalSteps local;
-  Consistency consistency;
-  std::optional<double> lookahead;
-  Compression compression;
   std::optional<double> max_server_memory;
-  GroupRequest groups;
 
   std::optional<double> epochs;
   std::optional<double> target_accuracy;

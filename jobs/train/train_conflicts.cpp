@@ -36,9 +36,6 @@ void check_data(const TrainConfig& config) {
 }
 
 void check_ranks(const Settings& given, const TrainConfig& config) {
-  const Sync sync = config.consistency.sync;
-  refuse_if(given.contains("max-staleness") && sync != Sync::ssp,
-            "--max-staleness bounds only ssp; add --sync ssp, or leave it out");
   const bool allreduce = config.asks_allreduce();
   for (const char* flag : {"servers", "max-server-memory"}) {
     refuse_if(
@@ -48,9 +45,7 @@ void check_ranks(const Settings& given, const TrainConfig& config) {
   refuse_if(
       allreduce && chosen(given, "group-size"),
       "--sync allreduce makes all workers one group; leave --group-size out, or use --sync bsp");
-  refuse_if(in_rounds(sync) && chosen(given, "lookahead") && config.lookahead > 0,
-            "--lookahead corrects for staleness, and a synchronous run has none; leave it out");
-
+  check_pushes(given, config, config.selection);
   check_device(given, config);
 }
 
@@ -68,6 +63,8 @@ void check_tolerance(const TrainConfig& config) {
 }
 
 void check_optimizer(const Settings& given, const TrainConfig& config) {
+  refuse_if(config.local.proximal > 0 && config.local.optimizer != "sgd",
+            "--proximal is for local steps of plain SGD; leave out that or --local-optimizer");
   const OptimizerOptions& optimizer = config.optimizer;
   check_optimizer_settings(given, config);
   refuse_if(optimizer.l1 > 0 && (optimizer.momentum > 0 || optimizer.beta1 || optimizer.beta2 ||
@@ -96,10 +93,6 @@ void check_selection(const Settings& given, const TrainConfig& config) {
   refuse_if(
       selection.takes_turns() && config.asks_allreduce(),
       "--sync allreduce needs every worker in every step, so none can be chosen; use --sync bsp");
-  refuse_if(selection.takes_turns() && chosen(given, "overcommit") && selection.overcommit > 1 &&
-                config.consistency.sync != Sync::bsp,
-            "--overcommit cancels the late of a round, and only bsp has rounds; add --sync bsp, or "
-            "leave it out");
   check_oort_flags(given, selection);
   const bool clients = selection.partition.clients > 0;
   refuse_if(!clients && !selection.profiles.empty(),
@@ -109,6 +102,12 @@ void check_selection(const Settings& given, const TrainConfig& config) {
   refuse_if(clients && config.compression.lossy(),
             "--compress would keep a copy of the model for every logical client; leave out that or "
             "--clients");
+  refuse_if(clients && config.local.optimizer != "sgd",
+            "--local-optimizer would keep its state for every logical client; leave out that or "
+            "--clients");
+  refuse_if(selection.takes_turns() && config.local.balanced,
+            "--select leaves slow workers out, and --balance-steps gives them less to do; add "
+            "--balance-steps off, or leave --select out");
   refuse_if(clients && config.local.adaptive,
             "--local-steps auto compares pushes, and a worker merges its logical clients' into "
             "one; use a fixed count");

@@ -10,11 +10,6 @@
 #include "drover/ps/net/protocol.h"
 
 namespace drover {
-namespace {
-
-constexpr std::size_t kMostStragglersNamed = 10;  // The summary has them all.
-
-}  // namespace
 
 TrainCoordinator::TrainCoordinator(const RunContext& run_context, const Plan& plan,
                                    StartingPoint start)
@@ -67,9 +62,6 @@ Summary TrainCoordinator::run() {
   for (const int rank : plan_.placement.workers) node_.send(rank, wire::Dismiss{});
 
   const Summary summary = summarise(status);
-  for (std::size_t i = 0; i < std::min(summary.stragglers.size(), kMostStragglersNamed); ++i) {
-    console_.say(summary.stragglers[i].describe());
-  }
   return checkpoints_.conclude(summary);
 }
 
@@ -283,15 +275,8 @@ Summary TrainCoordinator::summarise(Status status) const {
   Summary summary = logger_.summary();
   summary.status = status;
   summary.table = archive_->table_sizes();
-  if (plan_.clients.empty()) {
-    summary.stragglers =
-        find_stragglers(logger_.efforts(), summary.train_seconds - start_.manifest.train_seconds);
-  }
-  for (Straggler& straggler : summary.stragglers) {
-    straggler.rank = plan_.placement.workers[straggler.worker];
-    straggler.host = node_.transport().locations()[straggler.rank].host_name;
-  }
-
+  if (plan_.clients.empty())
+    summary.stragglers = logger_.stragglers(plan_.placement.workers, node_.transport().locations());
   return summary;
 }
 

@@ -48,18 +48,6 @@ void set_local_steps(TrainConfig& c, V v) {
                                  : v.integer(1, 1'000'000);
 }
 
-void set_compression(TrainConfig& c, V v) {
-  using Kind = Compression::Kind;
-  const std::optional<Value> fraction = v.after("topk:");
-  if (fraction && fraction->fraction() > 0) {
-    c.compression = {Kind::top_k, fraction->fraction()};
-  } else if (v.is("fp16") || v.is("bf16")) {
-    c.compression = {v.is("fp16") ? Kind::fp16 : Kind::bf16};
-  } else if (!v.is("none")) {
-    v.refuse("none, fp16, bf16, or topk:F with F above 0, as in topk:0.01");
-  }
-}
-
 FlagGroupOf<TrainConfig> data_group() {
   return {
       "Data and model",
@@ -183,7 +171,8 @@ FlagGroupOf<TrainConfig> optimizer_group() {
         [](TrainConfig& c, V v) { c.optimizer.overshoot_momentum = v.below_one(); }},
        {"gain-rate", "X", "auto", "How fast OAA's gains change: 0.01",
         [](TrainConfig& c, V v) { c.optimizer.gain_rate = v.fraction(); }},
-       {"buffer", "N", "auto", "Pushes that FedBuff applies at once; auto is half the workers",
+       {"buffer", "N", "auto",
+        "Pushes that fedbuff or delayed-nesterov gathers; auto is half the workers, or all",
         [](TrainConfig& c, V v) { c.optimizer.buffer = v.integer(1); }},
        {"drop-after", "N", "auto", "FedBuff drops a push that is more buffers stale than this: 5",
         [](TrainConfig& c, V v) { c.optimizer.drop_after = v.integer(0); }},
@@ -194,23 +183,21 @@ FlagGroupOf<TrainConfig> push_group() {
   return {
       "Pushes",
       {{"local-steps", "N|auto", "1",
-        "SGD steps that a worker takes by itself for each push; auto adapts the count from 16, and "
+        "Steps that a worker takes by itself for each push; auto adapts the count from 16, and "
         "auto:N from N",
         set_local_steps},
-       {"server-lr", "X", "auto",
-        "The optimizer's step size along what local steps moved; auto is 1 for sgd and oaa, and "
-        "0.01 for adam",
-        [](TrainConfig& c, V v) { c.local.server_lr = v.non_negative(); }},
+       {"local-optimizer", "NAME", "sgd",
+        "For the local steps: sgd, adam or adamw. Each worker keeps its own state",
+        [](TrainConfig& c, V v) {
+          if (!v.is("sgd") && !v.is("adam") && !v.is("adamw")) v.refuse("sgd, adam or adamw");
+          c.local.optimizer = v.text();
+        }},
+       push_flag("balance-steps"),
+       push_flag("server-lr"),
        {"proximal", "X", "0", "How hard local steps are pulled back to the weights that were read",
         [](TrainConfig& c, V v) { c.local.proximal = v.non_negative(); }},
-       {"lookahead", "X", "auto",
-        "Reads get the weights that momentum will reach in X times their staleness; 0 is plain "
-        "asynchrony",
-        [](TrainConfig& c, V v) { c.lookahead = v.non_negative(); }},
-       {"compress", "HOW", "none",
-        "fp16, bf16, or topk:F for the largest share F of the entries; what is left out joins the "
-        "next push",
-        set_compression}}};
+       push_flag("lookahead"),
+       push_flag("compress")}};
 }
 
 FlagGroupOf<TrainConfig> stopping_group() {
@@ -240,35 +227,23 @@ FlagGroupOf<TrainConfig> stopping_group() {
 }
 
 FlagGroupOf<TrainConfig> cluster_group() {
-  return {
-      "Ranks",
-      {training_flag("servers"),
-       {"max-server-memory", "SIZE", "auto",
-        "Save and stop when a server's table would pass this; auto is 80% of its share of the "
-        "spare memory",
-        [](TrainConfig& c, V v) { c.max_server_memory = v.bytes(); }, kLaunch},
-       {"sync", "MODE", "async",
-        "async, ssp (stale synchronous), bsp (synchronous, repeatable) or allreduce (synchronous, "
-        "with no servers)",
-        [](TrainConfig& c, V v) { c.consistency.sync = v.choice(sync_modes()); }},
-       {"max-staleness", "N", "3",
-        "Under ssp, the pushes that a worker may be ahead of the slowest",
-        [](TrainConfig& c, V v) { c.consistency.max_staleness = v.integer(0); }},
-       {"group-size", "N|node", "auto",
-        "Workers that sum their gradients, and push as one; auto groups each host's GPU workers",
-        [](TrainConfig& c, V v) {
-          c.groups.by_host = v.is("node");
-          if (!c.groups.by_host) c.groups.size = v.integer(1);
-        },
-        kLaunch},
-       job_flag("device"),
-       job_flag("workers-per-gpu"),
-       job_flag("math"),
-       job_flag("threads"),
-       job_flag("shared-memory"),
-       job_flag("tolerate-failures"),
-       job_flag("timeout"),
-       job_flag("stall-timeout")}};
+  return {"Ranks",
+          {training_flag("servers"),
+           {"max-server-memory", "SIZE", "auto",
+            "Save and stop when a server's table would pass this; auto is 80% of its share of the "
+            "spare memory",
+            [](TrainConfig& c, V v) { c.max_server_memory = v.bytes(); }, kLaunch},
+           push_flag("sync"),
+           push_flag("max-staleness"),
+           push_flag("group-size"),
+           job_flag("device"),
+           job_flag("workers-per-gpu"),
+           job_flag("math"),
+           job_flag("threads"),
+           job_flag("shared-memory"),
+           job_flag("tolerate-failures"),
+           job_flag("timeout"),
+           job_flag("stall-timeout")}};
 }
 
 FlagGroupOf<TrainConfig> output_group() {

@@ -2,8 +2,8 @@
 #include <map>
 #include <utility>
 
+#include "drover/jobs/lifecycle/slots.h"
 #include "drover/jobs/train/dispatcher.h"
-#include "drover/jobs/train/slots.h"
 #include "drover/jobs/train/work_assigner.h"
 
 namespace drover {

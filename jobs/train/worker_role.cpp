@@ -136,11 +136,19 @@ void WorkerRole::make_trainer(SharedSplits data,
 }
 
 Trainer& WorkerRole::take_over(std::span<const int> lost) {
+  std::vector<Payload> local_state;
+  const auto& local = plan_.hyperparameters.local;
+  while (local && local_state.size() < local->state_names().size()) {
+    const std::vector<float> values = trainer_->own_array(local_state.size() + 1);
+    local_state.push_back(node_.transport().copy_of(std::span(values)));
+  }
   if (auto* dense = dynamic_cast<DenseTrainer*>(trainer_.get()))
     exchange_ = dense->give_up_exchange();
   trainer_.reset();  // Its rows make room for the new ones.
   make_trainer(load_inheritance(plan_, number_, lost, memory_, node_.stop_token()),
                plan_.batch_schedules_without(lost));
+  for (std::size_t i = 0; i < local_state.size(); ++i)
+    trainer_->load_own_array(i + 1, local_state[i]);
   return *trainer_;
 }
 

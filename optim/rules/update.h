@@ -40,9 +40,15 @@ struct DefaultLr {
 /// What sets a rule apart, where the defaults or the other flags must allow for it. A rule that has
 /// any of these declares `kTraits`.
 struct RuleTraits {
-  bool buffers_pushes = false;     ///< It applies the mean of --buffer pushes at once.
-  bool counts_overshoots = false;  ///< It gains speed while the gradients' signs agree.
-  bool lengthens_beta1 = false;    ///< Its momentum should last longer as pushes get staler.
+  bool buffers_pushes = false;       ///< It applies the mean of --buffer pushes at once.
+  bool counts_overshoots = false;    ///< It gains speed while the gradients' signs agree.
+  bool lengthens_beta1 = false;      ///< Its momentum should last longer as pushes get staler.
+  bool buffers_all_workers = false;  ///< Its --buffer should be a push from each, and not half.
+
+  /// The usual --buffer. With half the workers, about two buffers are applied during a push.
+  std::int64_t buffer_for(std::int64_t workers) const {
+    return buffers_all_workers ? workers : (workers + 1) / 2;
+  }
 };
 
 /// Moves `w` towards 0 by `amount`, and no further.

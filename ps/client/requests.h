@@ -16,6 +16,7 @@ enum class Ticket : std::uint64_t {};
 struct Commit {
   std::int64_t samples;  ///< Behind the gradient, which is their mean. With 0 it is not read.
   double squared_norm;
+  int round_size = 0;  ///< As in wire::Push.
 };
 
 /// Bytes of payload between a worker and the servers, through shared memory or not.
@@ -45,7 +46,8 @@ class Requests {
   Ticket push(Commit commit, wire::Read read, const Fill& fill) {
     ++clock_;
     return send(read, clock_, fill, [&](int shard, const wire::ReturnAddress& address) {
-      return wire::Push{worker_, commit.samples, commit.squared_norm, versions_[shard], address};
+      return wire::Push{worker_,          commit.samples, commit.squared_norm,
+                        versions_[shard], address,        commit.round_size};
     });
   }
   template <class Fill>

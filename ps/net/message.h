@@ -25,6 +25,7 @@ enum class Channel : std::uint8_t {
   publisher,
   learner,
   actor,
+  window,
   archive,
   coordinator
 };

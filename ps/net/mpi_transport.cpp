@@ -77,13 +77,19 @@ class MpiTransport final : public Transport {
     // The last blocking call before `close` is behind.
     yielded_ = options_.alone_in_mpi && mpi::set_yield_when_idle(false);
     if (!window_ || !window_->usable()) {
-      private_window_ = buffer(bytes + 1);  // Never null, which would read as not mapped.
-      std::ranges::fill(private_window_.bytes(), std::byte{0});
-      map_window(rank(), private_window_.bytes());
-      return private_window_.bytes().first(bytes);
+      const std::span<std::byte> own = open_private_window(bytes + 1);  // Null is not mapped.
+      map_window(rank(), own);
+      return own.first(bytes);
     }
     for (int i = 0; i < host_.size(); ++i) map_window(neighbours_[i], window_->part(i));
     return window_->part(host_.rank()).first(bytes);
+  }
+
+  void allow_window_file() override { window_needs_file_ = true; }
+
+  FilePart window_file() const override {
+    if (private_file_) return {private_file_->file().number()};
+    return window_.value().file_of(host_.rank());
   }
 
   void send(int to, Message message) override {
@@ -154,8 +160,7 @@ class MpiTransport final : public Transport {
       if (!receive()) clock_.sleep(100e-6);
     }
     world_.all(true);  // The calls below spin until every rank has made them.
-    if (window_) window_->free();
-    if (bell_window_) bell_window_->free();
+
     host_.free();
     world_.free();
   }
@@ -186,6 +191,13 @@ class MpiTransport final : public Transport {
          !outbound_.empty() && clock_.now() < deadline;) {
       if (!receive()) clock_.sleep(1e-3);
     }
+  }
+
+  std::span<std::byte> open_private_window(std::size_t bytes) {
+    if (window_needs_file_) return private_file_.emplace(SharedMemory::make_file(), bytes).bytes();
+    private_window_ = buffer(bytes);  // The heap may have huge pages, where a file does not.
+    std::ranges::fill(private_window_.bytes(), std::byte{0});
+    return private_window_.bytes();
   }
 
   std::vector<Location> gather_locations() const {
@@ -316,6 +328,8 @@ class MpiTransport final : public Transport {
   std::vector<bool> abandoned_;       // By rank.
   std::optional<mpi::SharedWindow> window_;
   Payload private_window_;
+  std::optional<SharedMemory> private_file_;
+  bool window_needs_file_ = false;
 
   std::optional<mpi::SharedWindow> bell_window_;
   Doorbell private_doorbell_;

@@ -152,7 +152,8 @@ void Node::run(const std::vector<std::function<void()>>& tasks, Seconds patience
   throw_if_failed();
 }
 
-std::span<std::byte> Node::open_window(std::size_t bytes) {
+std::span<std::byte> Node::open_window(std::size_t bytes, bool for_child) {
+  if (for_child) transport_.allow_window_file();
   flush();  // Other ranks may need these messages in order to get here.
   return transport_.open_window(bytes);
 }

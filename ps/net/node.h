@@ -116,7 +116,8 @@ class Node : Immovable {
            std::string_view activity = {});
   /// The error for a rank that is alive, but late.
   Error overdue(int rank, std::string_view activity, Seconds patience) const;
-  std::span<std::byte> open_window(std::size_t bytes);
+  /// With `for_child`, Transport::window_file describes it.
+  std::span<std::byte> open_window(std::size_t bytes, bool for_child = false);
 
  private:
   struct Outgoing {

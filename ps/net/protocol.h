@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "drover/core/range.h"
 #include "drover/optim/exact_sum.h"
 #include "drover/optim/local_step_control.h"
 #include "drover/optim/norms.h"
@@ -40,6 +41,7 @@ struct Push {
   double squared_norm;   ///< Of the whole gradient.
   std::int64_t version;  ///< Of the weights that the gradient was taken at.
   ReturnAddress reply;   ///< Its clock is the worker's with this push counted.
+  int round_size = 0;    ///< Unless it is 0, the pushes in this one's round.
 };
 
 /// For a table, the payload is the keys.
@@ -123,6 +125,41 @@ struct Hold {
 
 struct Proceed {
   static constexpr Kind kKind{Channel::server, 13};
+};
+
+/// Before a push, if they have changed since the worker's last: the payload is its optimizer's
+/// ParameterGroups, and then a byte for each tensor, which is 0 if that has no gradient.
+struct Tuning {
+  static constexpr Kind kKind{Channel::server, 14};
+  std::int64_t worker;
+  std::size_t groups;
+};
+
+/// Some bytes of what a shard or a window holds, for a model that is loaded and saved in pieces.
+struct Stretch {
+  std::size_t number;  ///< For the answer to repeat.
+  bool of_counts;      ///< Of a shard's steps by tensor, and not of its image.
+  Range bytes;
+};
+
+/// Answered with Transferred, whose payload is those bytes.
+template <Channel To>
+struct Fetch {
+  static constexpr Kind kKind{To, 15};
+  Stretch stretch;
+};
+
+/// The payload is those bytes. Answered with Transferred.
+template <Channel To>
+struct Put {
+  static constexpr Kind kKind{To, 16};
+  Stretch stretch;
+  Progress progress;
+};
+
+struct Transferred {
+  static constexpr Kind kKind{Channel::archive, 1};
+  std::size_t number;
 };
 
 /// The payload is each worker's clock, as far as the shard has applied it.

@@ -11,6 +11,7 @@
 
 #include "drover/core/clock.h"
 #include "drover/core/immovable.h"
+#include "drover/core/shared_memory.h"
 #include "drover/ps/net/message.h"
 
 namespace drover {
@@ -41,6 +42,9 @@ class Transport : Immovable {
 
   /// Makes this rank's window, zeroed. Collective, and called at most once.
   virtual std::span<std::byte> open_window(std::size_t bytes) = 0;
+  /// Call the first before that, and the second then says how a child process can map the window.
+  virtual void allow_window_file() {}
+  virtual FilePart window_file() const { throw Error("this transport cannot share its window"); }
   bool maps_window_of(int rank) const { return windows_[rank].data() != nullptr; }
   /// The slot that `memory` occupies in this rank's window.
   Slot slot_of(std::span<const std::byte> memory) const;
@@ -65,7 +69,7 @@ class Transport : Immovable {
   virtual void wait(Seconds deadline) = 0;
   virtual void wake() = 0;
 
-  /// Finishes every transfer, drops what was not received, and frees the windows. Collective,
+  /// Finishes every transfer, and drops what was not received. Collective,
   /// unless a rank was abandoned; then it only gives the last messages a moment to leave.
   virtual void close() = 0;
 

@@ -100,6 +100,11 @@ Payload DenseStore::read(const wire::ReturnAddress& address, const Payload& /*re
 }
 
 void DenseStore::obey(const Message& message) {
+  const auto memory_of = [this](const wire::Stretch& stretch) {
+    const Floats image = shard_.image();
+    return stretch.of_counts ? counts()
+                             : std::as_writable_bytes(std::span(image.address(), image.size()));
+  };
   if (message.is<wire::Assign>()) {
     shard_.load(message.payload.as<float>(shard_.image_size()),
                 message.as<wire::Assign>().progress);
@@ -108,6 +113,9 @@ void DenseStore::obey(const Message& message) {
     node_.send(message.source, wire::Reviewed{options_.shard},
                node_.transport().copy_of(std::span(rounds_)));
     rounds_.clear();
+  } else if (fetch_or_put<Channel::server>(node_, message, memory_of)) {
+    using Put = wire::Put<Channel::server>;
+    if (message.is<Put>()) shard_.set_progress(message.as<Put>().progress);
   } else {
     load_or_save(node_, shard_, options_.shard, message);
   }

@@ -13,7 +13,7 @@
 namespace drover {
 
 /// One range of a dense model, in host memory.
-class DenseStore final : public Store {
+class DenseStore : public Store {
  public:
   struct Options {
     int shard;
@@ -35,6 +35,13 @@ class DenseStore final : public Store {
   Payload read(const wire::ReturnAddress& address, const Payload& request,
                double staleness) override;
   void obey(const Message& message) override;
+
+ protected:
+  Shard& shard() { return shard_; }
+  /// What `combine` made.
+  std::span<const float> gradient() const { return gradient_; }
+  /// For wire::Stretch::of_counts.
+  virtual std::span<std::byte> counts() { return {}; }
 
  private:
   Range part_of(std::size_t worker) const;

@@ -60,6 +60,7 @@ void Server::take(Pushed pushed) {
                             received_from(push.worker)));
   }
   last_samples_[push.worker] = push.samples;
+  if (push.round_size > 0) options_.participants = push.round_size;
   if (!std::isfinite(push.squared_norm)) {
     throw non_finite_gradient(node_, push.worker, pushed.source, store_->progress().steps + 1);
   }

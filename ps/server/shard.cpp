@@ -47,6 +47,10 @@ void Shard::apply_to(Range range, const Optimizer& optimizer, Update update) {
   optimizer.apply(device_, update);
 }
 
+void Shard::leave(Range range) {
+  if (!moved().empty()) device_.zero(range.of(moved_.span()));
+}
+
 void Shard::load(std::span<const float> image, Progress progress) {
   device_.upload(image, arrays_.span());
   progress_ = progress;

@@ -43,6 +43,8 @@ class Shard {
   /// For a caller that steps ranges one by one, and then counts the step. `update` has the range's
   /// gradient, and lacks its other arrays. The rule must keep no more state than the shard's own.
   void apply_to(Range range, const Optimizer& optimizer, Update update);
+  /// In place of that, for a range that this step does not move.
+  void leave(Range range);
   void set_progress(Progress progress) { progress_ = progress; }
 
   /// The weights, then each array of state.

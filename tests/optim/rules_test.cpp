@@ -43,6 +43,12 @@ TEST_CASE("FedBuff weighs by the buffers missed, and drops what missed too many"
       {{1, 0, 0}, {2, 1, -1.5}, {4, 1, -1.5}, {6, 1, third}, {99, 3, third}, {8, 0, third - 4}});
 }
 
+TEST_CASE("delayed Nesterov moves by each push at once, and by the momentum once for all") {
+  // The momentum is 2 after the second push, and 0.5 * 2 + 4 = 5 after the fourth.
+  check_pushes({{.name = "delayed-nesterov", .momentum = 0.5, .buffer = 2}, {.lr = 1}},
+               {{1, 0, -0.5}, {3, 1, -3}, {2, 1, -4}, {6, 1, -9.5}});
+}
+
 TEST_SUITE_END();
 
 }  // namespace drover::test

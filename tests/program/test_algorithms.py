@@ -108,6 +108,36 @@ def test_averaging_local_steps(tmp_path, flags, ranks, steps, options):
     assert problem.summary["samples"] == 6 * steps * 32
 
 
+@pytest.mark.parametrize(("flags", "ranks"), [("", 4), ("--group-size 3 --servers 2", 5)])
+def test_diloco_keeps_each_workers_adamw_across_a_resume(tmp_path, flags, ranks):
+    problem, w, velocity, t = Problem(tmp_path, skew=1), np.zeros(41), 0, 0
+    m, v = np.zeros((2, WORKERS, 41))
+    for _ in range(6):
+        local = np.tile(w, (WORKERS, 1))
+        for _ in range(5):
+            t += 1
+            g = np.array([problem.gradient(local[p], p) for p in range(WORKERS)])
+            m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+            local -= 0.05 * (0.01 * local + m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8))
+        move = problem.shares @ (w - local)
+        velocity = 0.9 * velocity + move
+        w = w - 0.7 * (move + 0.9 * velocity)
+    flags += " --algorithm diloco --local-steps 5 --lr 0.05 --schedule constant --resume"
+    problem.train(f"{flags} --steps 2", ranks)
+    check(problem.train(f"{flags} --steps 6", ranks), w)
+
+
+def test_async_diloco_gives_a_slow_worker_fewer_local_steps(tmp_path):
+    flags = ("--algorithm", "async-diloco", "--batch", 10, "--epochs", 400, "--slowdown", "0:20")
+    summary = train(tmp_path, *TOY, *flags, ranks=3).summary
+    rows = table(tmp_path, "workers")
+    slow, fast = (
+        rows["samples"][rows["worker"] == w].sum() / rows["pushes"][rows["worker"] == w].sum()
+        for w in (0, 1)
+    )
+    assert slow < fast / 2 and summary["test_accuracy"] > 0.8
+
+
 @pytest.mark.parametrize("name", ["fedadam", "fedyogi"])
 def test_adaptive_servers(tmp_path, name):
     problem, w, m, u = Problem(tmp_path, skew=1), np.zeros(41), 0, 0

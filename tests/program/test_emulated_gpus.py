@@ -19,6 +19,7 @@ from harness import (
     train,
     write_libsvm,
 )
+from scripts import TORCH_PYTHON
 from test_scaling import fields
 
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
@@ -335,3 +336,26 @@ def test_a_gaussian_policy_makes_the_cpus_update_through_truncations(tmp_path):
     assert on_gpus(tmp_path / "gpu", *flags, job=impala)[0].summary["gpu_learners"] == 1
     impala(tmp_path / "cpu", *flags, "--device", "cpu")
     check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+
+
+def test_diloco_matches_the_cpu(tmp_path):
+    flags = (*TOY, "--algorithm", "diloco", "--local-steps", 3, "--steps", 3, "--group-size", 1)
+    train(tmp_path / "cpu", *flags, "--device", "cpu", ranks=3)
+    assert on_gpus(tmp_path / "gpu", *flags, ranks=3)[0].summary["gpu_workers"] == 2
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+
+
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_each_script_is_given_its_own_gpu(tmp_path, device):
+    names = "CUDA_VISIBLE_DEVICES RANK WORLD_SIZE LOCAL_RANK DROVER_NCCL".split()
+    script = f"""import json, os, time
+open(os.environ["DROVER_WORKER"], "w").write(json.dumps(list(map(os.getenv, {names}))))
+while len(os.listdir()) < 2: time.sleep(0.01)"""
+    argv = command("run", "--device", device, "--", TORCH_PYTHON, "-c", script, ranks=3)
+    run(argv, 2, env=GPUS, cwd=tmp_path)
+    first, second = (json.loads((tmp_path / worker).read_text()) for worker in "01")
+    if device == "cpu":
+        assert first == second == ["", "0", "1", "0", None]
+    else:
+        assert first[0] != second[0] and re.fullmatch(r"GPU-[0-9a-f-]{36}", first[0])
+        assert (first[1:], second[1:]) == (["0", "2", "0", "1"], ["1", "2", "0", "1"])

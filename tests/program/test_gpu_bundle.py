@@ -74,7 +74,7 @@ def test_a_stage_that_hangs_or_fails_stops_no_other(bundle, tmp_path):
 
 
 def test_a_rehearsal_passes(bundle, tmp_path):
-    stages = ["conformance", "nccl", "training", *["timings"] * ("TORCH_PYTHON" in os.environ)]
+    stages = ["conformance", "nccl", "training", "scripts", "timings"]
     flags = ("--stages", *stages, "--patience", "9", "--rehearse", os.environ["EMULATED_MODULE"])
     steps = check(bundle, tmp_path, *flags)
     assert all(step["status"] == "passed" for step in steps), steps

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import MPIEXEC, ROOT, TOY, run
+from scripts import TORCH_PYTHON
 
 NOBODY = 65534
 AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -41,6 +42,9 @@ def check_that_a_user_trains(program, folder):
     assert "x86-64-v3" in run([program, "--version"], **options).stdout
     argv = [MPIEXEC, "-n", "3", program, "train", *TOY, "--out", "runs/first"]
     assert run(argv, **options).summary["test_accuracy"] > 0.8
+    package = {"PYTHONPATH": str(program.parents[1] / "lib/python3/dist-packages")}
+    argv = [program, "run", "--", TORCH_PYTHON, ROOT / "benchmarks/gpu/script_check.py", "cpu"]
+    assert run(argv, cwd=home, env=package).summary["logged"]["agreement"] > 5
     if python := os.environ.get("DROVER_PYTHON"):  # Gymnasium's host is in the program.
         flags = ["--env", "gym:CartPole-v1", "--steps", "3", "--python", python]
         assert run([program, "impala", *flags], cwd=home).summary["steps"] >= 3
@@ -57,3 +61,9 @@ def test_from_the_deb(folder):
     run(["dpkg-deb", "--extract", package, folder / "root"])
     assert list((folder / "root/usr/share/man/man1").glob("drover.1*"))
     check_that_a_user_trains(folder / "root/usr/bin/drover", folder)
+
+
+def test_the_python_package_installs_from_a_git_url(tmp_path):
+    pip = [TORCH_PYTHON, "-m", "pip", "install", "--no-deps", "--target", tmp_path]
+    run([*pip, f"git+file://{ROOT}"])
+    run([TORCH_PYTHON, "-c", "import drover.torch"], cwd=tmp_path)

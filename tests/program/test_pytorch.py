@@ -1,13 +1,13 @@
 """Checkpoints in real PyTorch, which TORCH_PYTHON has."""
 
-import os
-import re
+import json
 
 import h5py
 import numpy as np
 import pytest
 import reference
-from harness import FASHION_MNIST, ROOT, command, run, stored_summary, train, weights, write_idx
+from harness import FASHION_MNIST, command, impala, run, stored_summary, train, weights, write_idx
+from scripts import TORCH_PYTHON, WITH_PACKAGE
 from tutorial import SECTIONS, Reader
 
 MODELS = {
@@ -29,21 +29,28 @@ with torch.no_grad():
 """
 
 
-def snippet():
-    return re.search(r"```python\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)[1]
+LOAD = """
+import drover.torch, torch
+from torch import nn
+model = drover.torch.load_model("runs/mlp")
+"""
+
+
+def in_pytorch(folder, script, status=0):
+    return run([TORCH_PYTHON, "-c", script], status, cwd=folder, env=WITH_PACKAGE)
 
 
 @pytest.mark.parametrize(("model", "epochs", "least"), [("mlp:256,128", 10, 0.88), ("cnn", 5, 0.9)])
-def test_the_manuals_snippet_scores_the_same(tmp_path, model, epochs, least):
+def test_load_model_scores_the_same(tmp_path, model, epochs, least):
     flags = ("--data", FASHION_MNIST, "--model", model, "--epochs", epochs)
     accuracy = train(tmp_path / "runs/mlp", *flags, ranks=3).summary["test_accuracy"]
     images, labels = reference.fashion_mnist_test_split()
     np.save(tmp_path / "x.npy", images if model == "cnn" else images.reshape(-1, 784))
-    script = snippet() + SCORE.format(modules=MODELS[model])
-    run([os.environ["TORCH_PYTHON"], "-c", script], cwd=tmp_path)
-    in_pytorch = np.mean(np.load(tmp_path / "predicted.npy") == labels)
-    print(f"{model}: {accuracy} in Drover, {in_pytorch} in PyTorch")
-    assert accuracy >= least and abs(in_pytorch - accuracy) < 2.5e-4
+    script = LOAD + SCORE.format(modules=MODELS[model])
+    in_pytorch(tmp_path, script)
+    theirs = np.mean(np.load(tmp_path / "predicted.npy") == labels)
+    print(f"{model}: {accuracy} in Drover, {theirs} in PyTorch")
+    assert accuracy >= least and abs(theirs - accuracy) < 2.5e-4
 
 
 STEP = """
@@ -63,7 +70,7 @@ def test_residual_blocks_take_pytorchs_step(tmp_path):
     flags += ("--model", "conv:16:3:pad=1,maxpool:3:2:1,residual,residual,relu", "--warmup", 0)
     train(tmp_path / "runs/mlp", *flags, "--lr", 0)
     train(tmp_path / "stepped", *flags, "--lr", 1)
-    run([os.environ["TORCH_PYTHON"], "-c", snippet() + STEP], cwd=tmp_path)
+    in_pytorch(tmp_path, LOAD + STEP)
     for name, values in np.load(tmp_path / "stepped.npz").items():
         np.testing.assert_allclose(weights(tmp_path / "stepped")[name], values, atol=1e-5)
 
@@ -105,7 +112,7 @@ torch.save(model.state_dict(), "model.pt")
 
 
 def test_pytorchs_weights_predict_the_same(tmp_path):
-    run([os.environ["TORCH_PYTHON"], "-c", SAVE], cwd=tmp_path)
+    in_pytorch(tmp_path, SAVE)
     data, out = ("--data", tmp_path / "x.npy"), tmp_path / "run"
     flags = (*data, "--labels", tmp_path / "y.npy", "--steps", 1, "--lr", 0, "--overwrite")
     flags += ("--model", "conv:5:3:pad=1,relu,maxpool:2,dense:7,tanh")
@@ -126,17 +133,21 @@ def test_the_tutorials_last_step(tmp_path):
     assert abs(float(printed.split()[-1]) - in_drover) < 2.5e-4
 
 
-def test_the_manuals_snippet_builds_every_layer_and_runs_no_code(tmp_path):
+def test_load_model_builds_every_layer_and_runs_no_code(tmp_path):
     flags = ("--data", "synthetic:images,rows=200,side=8", "--steps", 1, "--no-bias")
     layers = "pad:1:2,conv:4:3:2,tanh,residual,maxpool:2,flatten,dense:5,relu,dropout:0.2"
     train(tmp_path / "runs/mlp", *flags, "--model", layers)
-    script = [
-        os.environ["TORCH_PYTHON"],
-        "-c",
-        snippet() + "print(model(torch.ones(3, 1, 8, 8)).shape)",
-    ]
-    assert "[3, 10]" in run(script, cwd=tmp_path).stdout
+    script = LOAD + "print(model(torch.ones(3, 1, 8, 8)).shape)"
+    assert "[3, 10]" in in_pytorch(tmp_path, script).stdout
     with h5py.File(tmp_path / "runs/mlp/checkpoint.h5", "r+") as file:
         file["model"].attrs["torch"] = "nn.Sequential(open('ran', 'w'))"
-    assert "KeyError: 'open'" in run(script, status=1, cwd=tmp_path).stderr
+    assert "has the layer 'open'" in in_pytorch(tmp_path, script, status=1).stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_policy_loads_too(tmp_path):
+    impala(tmp_path / "runs/mlp", "--env", "cartpole", "--steps", 2)
+    x = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+    printed = in_pytorch(tmp_path, LOAD + f"print(model(torch.tensor({x.tolist()})).tolist())")
+    wanted = reference.outputs(tmp_path / "runs/mlp", x)
+    np.testing.assert_allclose(json.loads(printed.stdout), wanted, atol=1e-5)

@@ -23,7 +23,9 @@ from harness import (
     table,
     train,
     wait_for,
+    weights,
 )
+from scripts import WITH_PACKAGE, counting, write_script
 
 pytestmark = pytest.mark.skipif(
     "SLURM_CONF" not in os.environ, reason="needs tests/support/slurm.sh"
@@ -49,11 +51,11 @@ PLUGIN = "pmix" if OPEN_MPI else "pmi2"
 
 
 class Job:
-    def __init__(self, folder, *flags, script="cpu", options=(), out="a run", **env):
+    def __init__(self, folder, *flags, script="cpu", job=(), options=(), out="a run", **env):
         self.out, self.log = folder / out, folder / "log"
         shape = ("--nodes=1", "--ntasks-per-node=3", "--cpus-per-task=1", *options)
         argv = ["sbatch", "--parsable", f"--output={self.log}", *shape]
-        argv += [ROOT / f"jobs/slurm/{script}.sbatch", "--out", self.out, *flags]
+        argv += [ROOT / f"jobs/slurm/{script}.sbatch", *job, "--out", self.out, *flags]
         env = {"DROVER": DROVER, "DROVER_MPIRUN": MPIEXEC, **env}
         self.id = run(list(map(str, argv)), env=env).stdout.strip()
 
@@ -151,6 +153,17 @@ def test_impala_is_requeued_until_it_is_done(tmp_path):
     job.await_step(0)
     run(["scancel", "--batch", "--signal=USR1", job.id])
     assert "resuming at step" in job.finish() and job.summary["steps"] == 600
+
+
+def test_a_script_is_requeued_and_trains_on_each_row_once(tmp_path):
+    stuck = 'seen == 5 and "SLURM_RESTART_COUNT" not in os.environ and time.sleep(999)'
+    words = (*write_script(tmp_path, counting(stuck)), "--out", "its own", "--overwrite")
+    flags, options = ("--checkpoint-every", 0.1, "--", *words), (f"--chdir={tmp_path}",)
+    job = Job(tmp_path, *flags, job=("run",), options=options, **WITH_PACKAGE)
+    job.await_step(7)
+    run(["scancel", "--batch", "--signal=USR1", job.id])
+    assert "resuming at step 8" in job.finish()
+    assert (weights(job.out)["weight"] == 3).all() and not (tmp_path / "its own").exists()
 
 
 @needs_open_mpi_4

@@ -1,11 +1,11 @@
 """Follows docs/tutorial.md as a reader does, and compares what it shows with what is printed."""
 
-import os
 import re
 import shlex
 from pathlib import Path
 
 from harness import DROVER, FASHION_MNIST, MPIEXEC, OPEN_MPI, ROOT, run
+from scripts import TORCH_PYTHON
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.S | re.M)
@@ -68,7 +68,7 @@ class Reader:
             "/usr/share/datasets/fashion-mnist", shlex.quote(str(FASHION_MNIST))
         )
         script = script.replace("mpirun ", f"{shlex.quote(MPIEXEC)} ")
-        script = script.replace("python3 ", f"{os.environ.get('TORCH_PYTHON', 'python3')} ")
+        script = script.replace("python3 ", f"env PYTHONPATH={ROOT / 'python'} {TORCH_PYTHON} ")
         return ["bash", "-c", script if OPEN_MPI else script.replace(" --oversubscribe", "")]
 
     def check(self, command, shown):

@@ -108,7 +108,7 @@ void DenseTrainer::descend(const WorkItem& work_item, const std::function<bool()
     if (batch_.size() == 0) continue;
     network_.differentiate(local_->weights(), batch_, dropout_key(index, work_item),
                            local_->gradient());
-    local_->step();
+    local_->step(rows_of(work_item).batch_schedule.start + index + 1);
     if (!go_on()) return;
   }
   local_->end(static_cast<double>(rows_of(work_item).batch_schedule.samples_of(work_item)) /
@@ -123,6 +123,25 @@ std::uint64_t DenseTrainer::dropout_key(std::int64_t index, const WorkItem& work
 
 void DenseTrainer::push(bool more) {
   exchange_->push(group_samples(computed_), more);
+}
+
+Floats DenseTrainer::local_state(std::size_t array) const {
+  const std::size_t size = exchange_->gradient().size();
+  return local_.value().state().subspan((array - 1) * size, size);
+}
+
+std::vector<float> DenseTrainer::own_array(std::size_t array) {
+  if (array == 0) return {exchange_->residual().begin(), exchange_->residual().end()};
+  std::vector<float> values(local_state(array).size());
+  device_.download(local_state(array), std::span(values));
+  return values;
+}
+
+void DenseTrainer::load_own_array(std::size_t array, const Payload& values) {
+  if (array > 0)
+    return device_.upload(std::span<const float>(values.as<float>(local_state(array).size())),
+                          local_state(array));
+  std::ranges::copy(values.as<float>(exchange_->residual().size()), exchange_->residual().begin());
 }
 
 std::optional<Error> DenseTrainer::fault() {

@@ -55,10 +55,12 @@ class DenseTrainer final : public Trainer {
   Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
   std::optional<Error> fault() override;
   Traffic take_traffic() override { return exchange_->take_traffic(); }
-  std::span<float> residual() override { return exchange_->residual(); }
+  std::vector<float> own_array(std::size_t array) override;
+  void load_own_array(std::size_t array, const Payload& values) override;
   wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:
+  Floats local_state(std::size_t array) const;
   OwnedRows rows_of(const WorkItem& work_item) const;
   Batch batch_at(std::int64_t index, const WorkItem& work_item);
   std::int64_t group_samples(const WorkItem& work_item) const;

@@ -1,0 +1,9 @@
+"""Trains a PyTorch model on Drover's servers, and loads Drover's checkpoints into PyTorch.
+
+docs/pytorch.md is the guide.
+"""
+
+from drover.torch.loading import load, load_model
+from drover.torch.worker import Worker, count_steps
+
+__all__ = ["Worker", "count_steps", "load", "load_model"]

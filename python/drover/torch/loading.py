@@ -1,0 +1,74 @@
+"""Checkpoints as PyTorch's tensors and modules."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+import torch
+from torch import nn
+
+from drover.checkpoints import CheckpointError, StrPath, open_checkpoint, read_tensors
+from drover.torch.tensors import from_stored
+
+
+class Residual(nn.Sequential):
+    """Drover's `residual` layer."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y: torch.Tensor = super().forward(x)
+        return x + y
+
+
+_NAMES = "Sequential Linear Conv2d MaxPool2d ZeroPad2d Dropout Flatten ReLU Tanh"
+_MODULES = {f"nn.{name}": getattr(nn, name) for name in _NAMES.split()} | {"Residual": Residual}
+
+
+def _state_dict(file: Any) -> dict[str, torch.Tensor]:
+    stored = {name: torch.from_numpy(values) for name, values in read_tensors(file).items()}
+    if "module" not in file["model"].attrs:
+        return stored
+    state = {}
+    for entry in json.loads(file["model"].attrs["module"])["tensors"]:
+        tensor = from_stored(stored[unquote(entry["name"])], getattr(torch, entry["dtype"]))
+        state |= {unquote(name): tensor for name in (entry["name"], *entry["aliases"])}
+    return state
+
+
+def load(where: StrPath) -> dict[str, torch.Tensor]:
+    """The state_dict in a checkpoint, or in a run folder's latest."""
+    with open_checkpoint(where) as file:
+        return _state_dict(file)
+
+
+def load_model(
+    where: StrPath, modules: Mapping[str, Callable[..., nn.Module]] | None = None
+) -> nn.Module:
+    """A built-in model or policy, with its weights, in evaluation mode.
+
+    It takes its inputs scaled as docs/files.md says. No code from the file is run. If your program
+    registered layers of its own, `modules` gives their classes, by the names that it gave them.
+    """
+    known = {**_MODULES, **(modules or {})}
+
+    def build(node: ast.expr) -> Any:
+        if not isinstance(node, ast.Call):
+            return ast.literal_eval(node)
+        if (name := ast.unparse(node.func)) not in known:
+            raise CheckpointError(f"{where} has the layer {name!r}; give its class in `modules`")
+        options = {str(option.arg): build(option.value) for option in node.keywords}
+        return known[name](*map(build, node.args), **options)
+
+    with open_checkpoint(where) as file:
+        if "module" in file["model"].attrs:
+            raise CheckpointError(
+                f"{where} holds the model of a script; make that model, and give its "
+                "load_state_dict the result of drover.torch.load"
+            )
+        state = _state_dict(file)
+        model: nn.Module = build(ast.parse(file["model"].attrs["torch"], mode="eval").body)
+    model.load_state_dict(state)
+    return model.eval()
