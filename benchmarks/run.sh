@@ -16,7 +16,7 @@ need_fashion_mnist
 [[ -x /usr/bin/time ]] || missing+=("GNU time (Debian and Ubuntu: time)")
 case $name in
   tables) have liblinear-train || missing+=("LIBLINEAR (Debian and Ubuntu: liblinear-tools)") ;;
-  calls | links | scale | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
+  calls | links | scale | scripts | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
 esac
 configure_and_build release build
 allow_local_mpi

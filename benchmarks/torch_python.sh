@@ -12,11 +12,11 @@ done
 
 say "Installing PyTorch in $prefix"
 if have micromamba; then # Its CPU build is a tenth the size of PyPI's, which brings CUDA.
-  micromamba create -q -y -p "$prefix" -c conda-forge python=3.11 pytorch-cpu=2.13.0 mkl numpy h5py
+  micromamba create -q -y -p "$prefix" -c conda-forge python=3.11 pytorch-cpu=2.13.0 mkl numpy h5py pip torchvision
 else
   python3 -c 'import ensurepip' 2>/dev/null ||
     install_packages "venv (Debian and Ubuntu: python3-venv)"
   python3 -m venv "$prefix"
-  "$prefix/bin/pip" install -q torch numpy h5py
+  "$prefix/bin/pip" install -q torch torchvision numpy h5py
 fi >&2
 echo "$prefix/bin/python"

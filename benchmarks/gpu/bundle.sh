@@ -22,7 +22,7 @@ have orted || { echo "The bundle needs Open MPI 4." >&2; exit 1; }
 bundle=$folder/drover-gpu
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,libexec,lib/{openmpi,pmix},share}
-cp -r --parents LICENSE core optim ps workers rl jobs/{cuda,setup.sh} tests/vectors \
+cp -r --parents LICENSE core optim ps workers rl python jobs/{cuda,setup.sh} tests/vectors \
   benchmarks/{gpu,peers/torch_supervised.py} "$bundle"
 cp -rL "$FASHION_MNIST" "$bundle/share/fashion-mnist"
 ln -s benchmarks/gpu/run.sh "$bundle/run.sh"

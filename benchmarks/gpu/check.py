@@ -23,7 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 DROVER, MPIRUN, UNIT_TESTS = (ROOT / "bin" / name for name in ("drover", "mpirun", "unit_tests"))
 BUILD = ROOT / "build"
-STAGES = ("build", "conformance", "sanitizer", "nccl", "training", "timings")
+STAGES = ("build", "conformance", "sanitizer", "nccl", "training", "scripts", "timings")
 GRACE = 3  # Seconds for a step that is past its limit to end, before it is killed.
 
 
@@ -128,11 +128,42 @@ def training_steps(runs: Path, rehearse: bool) -> Iterator[Step]:
     yield Step("training", "IMPALA", 25, job("impala", 3, "impala", *games), won)
 
 
+def agrees(output: str) -> str:
+    summary = json.loads([line for line in output.splitlines() if line.startswith("{")][-1])
+    digits, gpus = summary["logged"]["agreement"], summary["logged"]["gpus_seen"]
+    text = f"equals plain PyTorch to {digits:.1f} digits"
+    if digits < 4.5 or gpus > 1:
+        raise WrongResultError(f"{text}, and sees {gpus:.0f} GPUs")
+    return text
+
+
+def script_steps(runs: Path, rehearse: bool) -> Iterator[Step]:
+    script = [
+        sys.executable,
+        ROOT / "benchmarks/gpu/script_check.py",
+        "cpu" if rehearse else "cuda",
+    ]
+    for name, size in (("pinned copies", 1), ("a group", 2)):
+        flags = [
+            "--sync",
+            "bsp",
+            "--device",
+            "cuda",
+            "--group-size",
+            size,
+            "--out",
+            runs / f"script-{size}",
+        ]
+        yield Step(
+            "scripts", name, 25, [MPIRUN, "-n", 3, DROVER, "run", *flags, "--", *script], agrees
+        )
+
+
 def timing_steps(arguments: Sequence[str]) -> Iterator[Step]:
     script = [sys.executable, ROOT / "benchmarks/gpu/step_time.py", "--drover", DROVER]
     script += ["--mpirun", MPIRUN, "--floor", BUILD / "floor", *arguments]
     for model in ("mlp", "cnn"):
-        yield Step("timings", model, 70, [*script, "--model", model], lambda text: "\n" + text)
+        yield Step("timings", model, 60, [*script, "--model", model], lambda text: "\n" + text)
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
@@ -186,6 +217,7 @@ def main() -> int:
     os.environ.update(
         PYTHON=sys.executable,
         DROVER_CUDA_MODULE=args.rehearse or str(BUILD / "libdrover_cuda.so"),
+        PYTHONPATH=os.pathsep.join(filter(None, [str(ROOT / "python"), os.getenv("PYTHONPATH")])),
         DROVER_TEST_DEVICE="cuda",
         DROVER_VECTORS=str(ROOT / "tests/vectors"),
     )
@@ -203,7 +235,8 @@ def main() -> int:
     outcomes: list[Outcome] = []
     with tempfile.TemporaryDirectory() as runs:
         steps = [*build_steps(), *kernel_steps(len(cards))]
-        steps += [*training_steps(Path(runs), bool(args.rehearse)), *timing_steps(rest)]
+        steps += training_steps(Path(runs), bool(args.rehearse))
+        steps += [*script_steps(Path(runs), bool(args.rehearse)), *timing_steps(rest)]
         for step in (step for step in steps if step.stage in args.stages):
             step.limit *= args.patience
             start = time.monotonic()
