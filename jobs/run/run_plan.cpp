@@ -53,7 +53,8 @@ RunPlan::RunPlan(const RunConfig& asked, const Placement& roles, JobInfo found)
                                       : learn_from_gradients(module)),
       state_names(Optimizer(learning.optimizer).state_names()) {
   if (!in_rounds() && at_once() > 1 && Optimizer(learning.optimizer).momentum() > 0)
-    learning.lookahead = config.lookahead.value_or(1);
+    learning.lookahead =
+        config.lookahead.value_or(learning.optimizer.name.starts_with("adam") ? 2 : 1);
 }
 
 Manifest RunPlan::manifest() const {

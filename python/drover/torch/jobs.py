@@ -138,7 +138,7 @@ class Job:
         **fields: Any,
     ) -> None:
         """Makes a request, and then updates the model's tensors of these `roles`."""
-        answer = None
+        answer: Message = {}
         if self._window:
             used = 0 if verb == "claim" else self._used
             answer = self._link.ask({"request": verb, "wanted": wanted, "used": used, **fields})

@@ -31,7 +31,7 @@ def _state_dict(file: Any) -> dict[str, torch.Tensor]:
     stored = {name: torch.from_numpy(values) for name, values in read_tensors(file).items()}
     if "module" not in file["model"].attrs:
         return stored
-    state = {}
+    state: dict[str, torch.Tensor] = {}
     for entry in json.loads(file["model"].attrs["module"])["tensors"]:
         tensor = from_stored(stored[unquote(entry["name"])], getattr(torch, entry["dtype"]))
         state |= {unquote(name): tensor for name in (entry["name"], *entry["aliases"])}

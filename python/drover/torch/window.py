@@ -87,7 +87,9 @@ class Window:
 
     @staticmethod
     def _can_share(tensor: torch.Tensor, view: torch.Tensor) -> bool:
-        return tensor.is_cpu and tensor.dtype == view.dtype and tensor.stride() == view.stride()
+        return bool(
+            tensor.is_cpu and (tensor.dtype, tensor.stride()) == (view.dtype, view.stride())
+        )
 
     def send_gradients_early(self) -> None:
         """Has each large gradient leave as soon as the backward pass has finished it."""
