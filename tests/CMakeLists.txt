@@ -23,10 +23,10 @@ endfunction()
 drover_test_program(unit_tests
   core/clock_test.cpp
   core/device_test.cpp
+  core/hdf5_test.cpp
   core/machine_test.cpp
   core/text_test.cpp
   jobs/batch_queue_test.cpp
-  core/hdf5_test.cpp
   jobs/cores_test.cpp
   jobs/fabric_test.cpp
   jobs/gpus_test.cpp

@@ -54,7 +54,7 @@ RunPlan::RunPlan(const RunConfig& asked, const Placement& roles, JobInfo found)
       state_names(Optimizer(learning.optimizer).state_names()) {
   if (!in_rounds() && at_once() > 1 && Optimizer(learning.optimizer).momentum() > 0)
     learning.lookahead =
-        config.lookahead.value_or(learning.optimizer.name.starts_with("adam") ? 2 : 1);
+        config.lookahead.value_or(traits_of(learning.optimizer.name).lengthens_beta1 ? 2 : 1);
 }
 
 Manifest RunPlan::manifest() const {
