@@ -10,6 +10,7 @@ cd "$DROVER_ROOT"
 full=false
 if [[ ${1:-} == --full ]]; then
   full=true
+  export DROVER_FULL=1
   shift
 fi
 
@@ -52,6 +53,7 @@ if ! $full; then
 fi
 
 ctest --preset test "$@"
+unset DROVER_FULL
 have mpirun.mpich || missing+=("MPICH (Debian and Ubuntu: mpich)" "its headers (Debian and Ubuntu: libmpich-dev)")
 for preset in mpich asan tsan; do
   configure_and_build "$preset" "build-$preset" "${options[@]}"

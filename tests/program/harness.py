@@ -28,6 +28,11 @@ needs_open_mpi_4 = pytest.mark.skipif(not OPEN_MPI_4, reason="needs Open MPI 4")
 TOY = ("--data", "synthetic:classification,rows=500,classes=3", "--model", "mlp:16")
 
 
+def full(*values):
+    """A test's parameters, of a case that only tests/run.sh --full runs."""
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
 @dataclass
 class Result:
     status: int

@@ -10,9 +10,12 @@ TORCH_PYTHON = os.environ.get("TORCH_PYTHON", "python3")
 WITH_PACKAGE = {"PYTHONPATH": str(ROOT / "python")}
 
 PRELUDE = """
-import copy, json, os, signal, sys, time
+import copy, gc, json, os, signal, sys, time
 from pathlib import Path
-import torch
+gc.disable()  # Collecting while PyTorch loads, and as it exits, is a third of a short test.
+import torch, torch._dynamo
+gc.freeze()
+gc.enable()
 import torch.nn.functional as F
 from torch import nn, optim
 from torch.utils.data import TensorDataset

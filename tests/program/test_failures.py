@@ -13,6 +13,7 @@ from harness import (
     alive,
     command,
     finish,
+    full,
     has_trained,
     impala,
     needs_open_mpi_4,
@@ -114,7 +115,7 @@ def check_went_on(out, result, normal, victim):
     check_metrics_add_up(out, summary)
 
 
-@pytest.mark.parametrize("windows", ["on", "off"])
+@pytest.mark.parametrize("windows", ["on", full("off")])
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("sync", MODES)
 @needs_open_mpi_4
@@ -125,7 +126,7 @@ def test_a_tolerant_run_goes_on_without_a_worker(tmp_path, normal, sync, fault, 
     check_went_on(tmp_path, result, normal[sync][1], victim)
 
 
-@pytest.mark.parametrize("windows", ["on", "off"])
+@pytest.mark.parametrize("windows", ["on", full("off")])
 @pytest.mark.parametrize("sync", MODES)
 @needs_open_mpi_4
 def test_a_worker_that_thaws_after_it_was_given_up_leaves_quietly(tmp_path, normal, sync, windows):
@@ -141,7 +142,7 @@ def test_a_worker_that_thaws_after_it_was_given_up_leaves_quietly(tmp_path, norm
     check_went_on(tmp_path, result, normal[sync][1], 3)
 
 
-@pytest.mark.parametrize("windows", ["on", "off"])
+@pytest.mark.parametrize("windows", ["on", full("off")])
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("sync", MODES)
 def test_without_tolerance_the_job_ends_and_resumes(tmp_path, normal, sync, fault, windows):

@@ -73,6 +73,7 @@ def test_a_stage_that_hangs_or_fails_stops_no_other(bundle, tmp_path):
     assert "timed out sanitizer" in (tmp_path / "out/summary.txt").read_text()
 
 
+@pytest.mark.full
 def test_a_rehearsal_passes(bundle, tmp_path):
     stages = ["conformance", "nccl", "training", "scripts", "timings"]
     flags = ("--stages", *stages, "--patience", "9", "--rehearse", os.environ["EMULATED_MODULE"])

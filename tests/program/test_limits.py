@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import DROVER, TOY, run, saved_step, train, write_idx
+from harness import DROVER, TOY, full, run, saved_step, train, write_idx
 
 
 def limit(kind, value):
@@ -27,7 +27,8 @@ def test_a_model_beyond_the_address_space_limit(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--dry-run", "--steps 2", "--steps 2 --validation-split 0.1 --test-split 0.1"]
+    "flags",
+    [full("--dry-run"), full("--steps 2"), "--steps 2 --validation-split 0.1 --test-split 0.1"],
 )
 def test_data_beyond_the_address_space_limit_streams(tmp_path, flags):
     data = ("--data", "synthetic:classification,features=900,rows=156000", "--model", "logistic")

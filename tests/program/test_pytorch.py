@@ -6,7 +6,17 @@ import h5py
 import numpy as np
 import pytest
 import reference
-from harness import FASHION_MNIST, command, impala, run, stored_summary, train, weights, write_idx
+from harness import (
+    FASHION_MNIST,
+    command,
+    full,
+    impala,
+    run,
+    stored_summary,
+    train,
+    weights,
+    write_idx,
+)
 from scripts import TORCH_PYTHON, WITH_PACKAGE
 from tutorial import SECTIONS, Reader
 
@@ -40,7 +50,9 @@ def in_pytorch(folder, script, status=0):
     return run([TORCH_PYTHON, "-c", script], status, cwd=folder, env=WITH_PACKAGE)
 
 
-@pytest.mark.parametrize(("model", "epochs", "least"), [("mlp:256,128", 10, 0.88), ("cnn", 5, 0.9)])
+@pytest.mark.parametrize(
+    ("model", "epochs", "least"), [("mlp:256,128", 10, 0.88), full("cnn", 5, 0.9)]
+)
 def test_load_model_scores_the_same(tmp_path, model, epochs, least):
     flags = ("--data", FASHION_MNIST, "--model", model, "--epochs", epochs)
     accuracy = train(tmp_path / "runs/mlp", *flags, ranks=3).summary["test_accuracy"]

@@ -14,6 +14,7 @@ from harness import (
     command,
     datasets,
     finish,
+    full,
     has_trained,
     run,
     saved_step,
@@ -96,7 +97,7 @@ def has_new_run(name, out):
 
 @pytest.mark.parametrize(
     ("name", "fault"),
-    [*((name, "once") for name in LAUNCHES), ("train", "for good"), ("train", "kill")],
+    [*((name, "once") for name in LAUNCHES), full("train", "for good"), ("train", "kill")],
 )
 def test_an_overwritten_run_is_whole_until_its_successor_is_saved(finished, tmp_path, name, fault):
     earlier, out = contents(finished / name), tmp_path / "out"

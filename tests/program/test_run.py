@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import state_bits, table, weights
+from harness import full, state_bits, table, weights
 from scripts import run_alone, run_script, told
 
 # It has tied, frozen and sometimes unused parameters, and each worker starts from other weights.
@@ -76,7 +76,9 @@ def check_joined(folder, workers):
         assert facts["saved"] == 0 and facts["steps"] == 50
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize(
+    "name", ["nesterov", "adamw", *map(full, ["sgd", "adam", "adagrad", "rmsprop"])]
+)
 def test_bsp_equals_one_process_on_the_joined_batches(tmp_path, name):
     summary = run_script(tmp_path, joined(name), "--sync", "bsp", "--servers", 2, ranks=4).summary
     check_joined(tmp_path, 2)
@@ -87,8 +89,8 @@ def test_bsp_equals_one_process_on_the_joined_batches(tmp_path, name):
     ("flags", "ranks", "workers"),
     [
         (("--group-size", 2), 3, 2),
-        (("--sync", "bsp", "--servers", "colocated", "--shared-memory", "off"), 2, 2),
-        (("--sync", "ssp"), None, 1),
+        full(("--sync", "bsp", "--servers", "colocated", "--shared-memory", "off"), 2, 2),
+        full(("--sync", "ssp"), None, 1),
     ],
     ids=str,
 )
@@ -206,6 +208,7 @@ def learns(weights="torch.float", autocast=None, forward="model"):
     return LEARNS.format(weights=weights, autocast=autocast, forward=forward)
 
 
+@pytest.mark.full
 def test_a_gradscaler_skips_overflows(tmp_path):
     summary = run_script(tmp_path, learns(autocast="torch.half")).summary
     assert summary["logged"]["accuracy"] > 0.95 and summary["logged"]["scale"] < 2**24
@@ -216,8 +219,8 @@ def test_a_gradscaler_skips_overflows(tmp_path):
     ("options", "flags"),
     [
         ({"autocast": "torch.bfloat16"}, ("--compress", "bf16", "--select", "oort")),
-        ({"weights": "torch.bfloat16"}, ("--compress", "topk:0.2", "--sync", "ssp")),
-        (
+        full({"weights": "torch.bfloat16"}, ("--compress", "topk:0.2", "--sync", "ssp")),
+        full(
             {"forward": "torch.compile(model, backend='aot_eager')"},
             ("--local-steps", 5),
         ),
@@ -262,7 +265,7 @@ tell(gap=gap(model.state_dict(), center.state_dict()), steps=drover.torch.count_
 """
 
 
-@pytest.mark.parametrize(("algorithm", "workers"), [("diloco", 2), ("async-diloco", 1)])
+@pytest.mark.parametrize(("algorithm", "workers"), [("diloco", 2), full("async-diloco", 1)])
 def test_diloco_is_nesterov_on_the_mean_move(tmp_path, algorithm, workers):
     run_script(tmp_path, DILOCO, "--algorithm", algorithm, "--local-steps", 6, ranks=workers + 1)
     assert told(tmp_path)["gap"] < 1e-5 and told(tmp_path)["steps"] == 40 / workers
@@ -289,6 +292,7 @@ assert (model.frozen == 1).all()
 """
 
 
+@pytest.mark.full
 def test_a_model_too_large_to_copy_is_saved_and_loaded_in_pieces(tmp_path):
     run_script(tmp_path, LARGE, "--sync", "bsp", "--servers", 3, ranks=5)
     run_script(tmp_path, LARGE, "--resume", ranks=2)

@@ -15,6 +15,7 @@ from harness import (
     command,
     descendants,
     finish,
+    full,
     rank_pids,
     run,
     saved_step,
@@ -48,9 +49,9 @@ def test_each_row_is_trained_on_once_an_epoch_through_a_crash(tmp_path):
     ("flags", "ranks"),
     [
         (("--sync", "bsp"), 3),
-        (("--sync", "ssp", "--max-staleness", 1), 3),
-        (("--sync", "bsp", "--participants", 2, "--select", "random", "--local-steps", 4), 4),
-        (("--sync", "bsp", "--group-size", 2, "--local-steps", 3), 4),
+        full(("--sync", "ssp", "--max-staleness", 1), 3),
+        full(("--sync", "bsp", "--participants", 2, "--select", "random", "--local-steps", 4), 4),
+        full(("--sync", "bsp", "--group-size", 2, "--local-steps", 3), 4),
     ],
     ids=str,
 )
@@ -63,6 +64,7 @@ def test_and_so_when_workers_wait_for_one_another(tmp_path, flags, ranks):
         assert told(tmp_path, worker)["weights"] == counts(tmp_path).tolist()
 
 
+@pytest.mark.full
 def test_a_fast_worker_gets_more_batches_and_oort_prefers_it(tmp_path):
     script = counting("time.sleep(0.2 if RANK == 0 else 0.002)")
     run_script(tmp_path, script)
@@ -72,6 +74,7 @@ def test_a_fast_worker_gets_more_batches_and_oort_prefers_it(tmp_path):
     assert (counts(tmp_path) == 3).all()
 
 
+@pytest.mark.full
 def test_ssp_holds_the_fast_worker_to_its_bound(tmp_path):
     script = counting("time.sleep(0.05 if RANK == 0 else 0)")
     run_script(tmp_path, script, "--sync", "ssp", "--max-staleness", 3)
@@ -98,6 +101,7 @@ with Worker(model, optimizer) as worker:
 """
 
 
+@pytest.mark.full
 def test_all_workers_draw_the_same_order_from_a_sampler(tmp_path):
     run_script(tmp_path, SAMPLERS)
     assert (counts(tmp_path) == 2).all() and "DistributedSampler" in told(tmp_path)["error"]
@@ -116,12 +120,14 @@ tell(replayed=replayed)
 """
 
 
+@pytest.mark.full
 def test_a_resume_replays_the_epochs_that_were_cut_short(tmp_path):
     run_script(tmp_path, SHORT_EPOCHS, "--steps", 11, ranks=2)
     summary = run_script(tmp_path, SHORT_EPOCHS, "--resume", "--steps", 99, ranks=2).summary
     assert summary["steps"] == 16 and told(tmp_path)["replayed"] == [True, True, False]
 
 
+@pytest.mark.full
 def test_a_slow_worker_takes_fewer_local_steps(tmp_path):
     script = counting("time.sleep(0.05 if RANK == 0 else 0.005)", epochs="[12]")
     run_script(tmp_path, script, "--algorithm", "async-diloco", "--local-steps", 10)
@@ -195,9 +201,11 @@ def test_an_exception_ends_the_job_once_with_what_was_trained_saved(tmp_path):
     ("before", "flags", "words"),
     [
         ("os._exit(3)", ("--max-restarts", 1), "exited with status 3, after 1 restart"),
-        ("RANK == 1 and time.sleep(999)", ("--stall-timeout", 30), "the script of worker 1"),
+        full("RANK == 1 and time.sleep(999)", ("--stall-timeout", 30), "the script of worker 1"),
         ("model.weight.register_hook(lambda g: g / 0)", (), "are not finite"),
-        ("optimizer.add_param_group(dict(params=nn.Linear(1, 1).weight))", (), "that it lacked"),
+        full(
+            "optimizer.add_param_group(dict(params=nn.Linear(1, 1).weight))", (), "that it lacked"
+        ),
     ],
     ids=["crashes", "hangs", "diverges", "grows"],
 )
@@ -209,7 +217,9 @@ def test_a_script_that_cannot_go_on(tmp_path, before, flags, words):
     ("body", "words"),
     [
         ("nn.init.ones_(model.weight); list(worker.batches(DATA))", "before entering the Worker"),
-        ("list(worker.batches(DATA, 99)), list(worker.batches(range(5 + RANK)))", "same dataset"),
+        full(
+            "list(worker.batches(DATA, 99)), list(worker.batches(range(5 + RANK)))", "same dataset"
+        ),
     ],
     ids=["weights", "datasets"],
 )
@@ -230,13 +240,13 @@ def entering(model="nn.Linear(2, 2)", optimizer="optim.SGD(model.parameters(), l
             2,
             "1.weight (float32 [3, 2]",
         ),
-        (
+        full(
             entering(optimizer="optim.Adam(model.parameters(), amsgrad=True)"),
             2,
             "amsgrad; add --local-steps",
         ),
         (entering(optimizer="optim.Adamax(model.parameters())"), 2, "Adamax: they run"),
-        (entering("nn.Linear(2, 2).double()"), 1, "call model.float()"),
+        full(entering("nn.Linear(2, 2).double()"), 1, "call model.float()"),
     ],
     ids=["differs", "option", "optimizer", "double"],
 )
