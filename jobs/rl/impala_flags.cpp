@@ -13,8 +13,9 @@
 namespace drover {
 namespace {
 
-FlagOf<TrainingConfig> with_default(const char* name, std::string fallback, std::string help) {
-  FlagOf<TrainingConfig> flag = training_flags().borrow(name, std::move(help));
+FlagOf<TrainingConfig> with_default(const char* name, std::string fallback,
+                                    const std::string& help) {
+  FlagOf<TrainingConfig> flag = training_flags().borrow(name, help);
   flag.fallback = std::move(fallback);
   return flag;
 }

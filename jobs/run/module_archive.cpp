@@ -22,9 +22,9 @@ constexpr const char* kTensorSteps = "tensor_steps";  // In Manifest::control.
 template <class Visit>
 void with_type(const ModuleTensor& tensor, const Visit& visit) {
   using Type = ModuleTensor::Type;
-  tensor.type == Type::float32   ? visit(float())
-  : tensor.type == Type::float64 ? visit(double())
-                                 : visit(std::int64_t());
+  if (tensor.type == Type::float32) return visit(float());
+  if (tensor.type == Type::float64) return visit(double());
+  visit(std::int64_t());
 }
 
 std::size_t count_trained(const Module& module) {

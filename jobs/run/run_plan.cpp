@@ -35,8 +35,8 @@ Learning learn_from_local_steps(const RunConfig& config, int at_once) {
 
 }  // namespace
 
-Team::Team(const RunConfig& config, const Placement& roles, const Hardware& hardware)
-    : placement(roles), groups(hardware.groups) {
+Team::Team(const RunConfig& config, Placement roles, const Hardware& hardware)
+    : placement(std::move(roles)), groups(hardware.groups) {
   if (config.selection.takes_turns())
     participation.emplace(config.selection, config.consistency.sync, config.seed, groups.size(),
                           groups.size());

@@ -15,7 +15,7 @@ namespace drover {
 
 /// Who works with whom. It is known before the scripts start, for they are told.
 struct Team {
-  Team(const RunConfig& config, const Placement& roles, const Hardware& hardware);
+  Team(const RunConfig& config, Placement roles, const Hardware& hardware);
 
   Placement placement;
   Groups groups;

@@ -69,18 +69,18 @@ class ScriptDispatcher {
   bool turns_follow_at_once() const { return !pool_ && plan_.config.consistency.sync != Sync::ssp; }
 
   void begin(int group);
-  void step_out(int group);
+  void step_out(int number);
   void advance();
   void give_turns();
   void give_turns_to_all();
   void give_turn(int group, wire::Order order);
-  void end_turn(int group, bool counted);
+  void end_turn(int number, bool counted);
   void close_round();
   void admit(std::vector<int> groups);
   void discard(int group);
   void wake_resting();
   std::int64_t least(std::int64_t Group::*field) const;
-  std::vector<std::int64_t> claim(int group);
+  std::vector<std::int64_t> claim(int number);
   void answer(int group, wire::Order order);
 
   static constexpr std::int64_t kEndless = std::int64_t{1} << 62U;
