@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
+#include <utility>
 #include <vector>
 
 #include "drover/core/cpu/gemm.h"
@@ -43,9 +43,9 @@ inline void copy_run(const float* from, std::size_t length, float* to) {
   for (std::size_t i = 0; i < 3 && i < length; ++i) to[i] = from[i];
 }
 
-class CpuConvolution final : public Convolution {
+class Unfolding final : public Convolution {
  public:
-  CpuConvolution(Team team, const Sliding& window, std::size_t filters, std::size_t max_images)
+  Unfolding(Team team, const Sliding& window, std::size_t filters, std::size_t max_images)
       : team_(team),
         window_(window),
         filters_(filters),
@@ -54,13 +54,9 @@ class CpuConvolution final : public Convolution {
         group_(std::clamp<std::size_t>(kGroupRows / window.positions(), 1, max_images)),
         scratch_(parts(max_images),
                  {std::vector<float>(group_ * unfolded_), std::vector<float>(group_ * unfolded_),
-                  std::vector<float>(patch_ * filters)}) {
-    if (Winograd::suits(window, filters)) winograd_.emplace(team, window, filters);
-    if (SparseBackward::suits(window, filters)) sparse_.emplace(team, window, filters);
-  }
+                  std::vector<float>(patch_ * filters)}) {}
 
   void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) override {
-    if (winograd_) return winograd_->forward(input, weights, bias, output);
     for_each_group(input, [&](Scratch& scratch, Range images, std::size_t rows) {
       multiply({rows,
                 filters_,
@@ -75,8 +71,6 @@ class CpuConvolution final : public Convolution {
 
   void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,
                 Floats weights_grad, Floats input_grad) override {
-    if (sparse_ && sparse_->pays(output_grad))
-      return sparse_->backward(input, weights, output_grad, weights_grad, input_grad);
     for (Scratch& scratch : scratch_) scratch.has_weights_grad = false;
     for_each_group(input, [&](Scratch& scratch, Range images, std::size_t rows) {
       const Strided grad = row_major(output_grad.address() + output_offset(images), filters_);
@@ -176,15 +170,42 @@ class CpuConvolution final : public Convolution {
   std::size_t unfolded_;          // Floats in one image's patches.
   std::size_t group_;             // Images unfolded together.
   std::vector<Scratch> scratch_;  // One for each thread.
-  std::optional<Winograd> winograd_;
-  std::optional<SparseBackward> sparse_;
+};
+
+/// Takes the sparse way back while it is the faster.
+class SkippingZeros final : public Convolution {
+ public:
+  SkippingZeros(std::unique_ptr<Convolution> dense, SparseBackward sparse, double most_density)
+      : dense_(std::move(dense)), sparse_(std::move(sparse)), most_density_(most_density) {}
+
+  void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) override {
+    dense_->forward(input, weights, bias, output);
+  }
+
+  void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,
+                Floats weights_grad, Floats input_grad) override {
+    if (sparse_.density_of(output_grad) < most_density_)
+      return sparse_.backward(input, weights, output_grad, weights_grad, input_grad);
+    dense_->backward(input, weights, output_grad, weights_grad, input_grad);
+  }
+
+ private:
+  std::unique_ptr<Convolution> dense_;
+  SparseBackward sparse_;
+  double most_density_;
 };
 
 }  // namespace
 
 std::unique_ptr<Convolution> make_convolution(Team team, const Sliding& window, std::size_t filters,
                                               std::size_t max_images) {
-  return std::make_unique<CpuConvolution>(team, window, filters, max_images);
+  const bool winograd = suits_winograd(window, filters);
+  std::unique_ptr<Convolution> dense =
+      winograd ? make_winograd(team, window, filters)
+               : std::make_unique<Unfolding>(team, window, filters, max_images);
+  if (!SparseBackward::suits(window, filters)) return dense;
+  return std::make_unique<SkippingZeros>(std::move(dense), SparseBackward(team, window, filters),
+                                         winograd ? 0.15 : 0.35);
 }
 
 }  // namespace drover::cpu

@@ -13,7 +13,7 @@ namespace drover::cpu {
 namespace {
 
 // A tile's sums, one row of the panel and one value of `a` fill the vector registers.
-constexpr std::size_t kTileRows = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS >= 32 ? 8 : 6;
+constexpr std::size_t kTileRows = kHas32Registers ? 8 : 6;
 constexpr std::size_t kTileColumns = 2 * kLanes;
 constexpr std::size_t kPanelDepth = 4608 / kTileColumns;  // A panel of `b` stays in the L1 cache,
 constexpr std::size_t kBlockFloats = 1 << 16;             // and a block of `a` in L2.
@@ -22,38 +22,19 @@ constexpr std::size_t kBlockFloats = 1 << 16;             // and a block of `a` 
 template <std::size_t Rows, std::size_t Packets>
 void tile(const Strided& a, const float* panel, std::size_t depth, const Addend& addend, float* c,
           std::size_t c_stride) {
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): std::array would drop Packet's vector attributes.
-  Packet sums[Rows][Packets];
-#pragma GCC unroll 8
-  for (std::size_t i = 0; i < Rows; ++i) {
-    for (Packet& sum : sums[i]) sum = simd::pset1<Packet>(0);
-    __builtin_prefetch(c + i * c_stride, 1);  // A gradient was last read on the server's core.
-  }
-
+  // A gradient was last read on the server's core.
+  for (std::size_t i = 0; i < Rows; ++i) __builtin_prefetch(c + i * c_stride, 1);
+  Sums<Rows, Packets> sums;
   const float* column = a.values;
 #pragma GCC unroll 4
-  for (std::size_t p = 0; p < depth; ++p, column += a.column_stride, panel += Packets * kLanes) {
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < Rows; ++i) {
-      const Packet value = simd::pset1<Packet>(column[i * a.row_stride]);
-#pragma GCC unroll 2
-      for (std::size_t j = 0; j < Packets; ++j) {
-        sums[i][j] = simd::pmadd(value, simd::pload<Packet>(panel + j * kLanes), sums[i][j]);
-      }
-    }
-  }
+  for (std::size_t p = 0; p < depth; ++p, column += a.column_stride, panel += Packets * kLanes)
+    sums.add(column, a.row_stride, panel, kLanes);
 
-  const Addend start = addend;
-#pragma GCC unroll 8
-  for (std::size_t i = 0; i < Rows; ++i) {
-#pragma GCC unroll 2
-    for (std::size_t j = 0; j < Packets; ++j) {
-      if (start.values != nullptr) {
-        sums[i][j] = simd::padd(sums[i][j], simd::ploadu<Packet>(start.from(i, j * kLanes).values));
-      }
-      simd::pstoreu(c + i * c_stride + j * kLanes, sums[i][j]);
-    }
-  }
+  sums.for_each([start = addend, c, c_stride](std::size_t i, std::size_t j, Packet sum) {
+    if (start.values != nullptr)
+      sum = simd::padd(sum, simd::ploadu<Packet>(start.from(i, j * kLanes).values));
+    simd::pstoreu(c + i * c_stride + j * kLanes, sum);
+  });
 }
 
 /// kTiles<Packets>[r - 1] handles r rows.

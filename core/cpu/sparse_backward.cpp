@@ -54,9 +54,9 @@ SparseBackward::SparseBackward(Team team, const Sliding& w, std::size_t filters)
   }
 }
 
-bool SparseBackward::pays(ConstFloats output_grad) const {
+double SparseBackward::density_of(ConstFloats output_grad) const {
   const std::size_t rows = output_grad.size() / filters_;
-  return rows > 0 && density(row_major(output_grad.address(), filters_), rows, filters_) < 0.35;
+  return rows > 0 ? density(row_major(output_grad.address(), filters_), rows, filters_) : 1;
 }
 
 template <class Visit>
@@ -109,7 +109,7 @@ void SparseBackward::sort_nonzeros(const float* output_grad, Scratch& scratch) c
   const std::size_t positions = corners_.size();
   Nonzero* next = scratch.by_position.data();
   for (std::size_t p = 0; p < positions; ++p) {
-    scratch.at_position[p] = list_nonzeros(output_grad + p * filters_, 1, filters_, 1, next);
+    scratch.at_position[p] = list_nonzeros(output_grad + p * filters_, filters_, 1, next);
     next += scratch.at_position[p].size();
   }
   std::ranges::fill(scratch.counts, 0);

@@ -16,8 +16,8 @@ class SparseBackward {
 
   SparseBackward(Team team, const Sliding& window, std::size_t filters);
 
-  /// Whether it is the faster way, going by a sample.
-  bool pays(ConstFloats output_grad) const;
+  /// Going by a sample.
+  double density_of(ConstFloats output_grad) const;
 
   /// As Convolution::backward.
   void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,

@@ -15,14 +15,31 @@ struct Nonzero {
   std::uint32_t offset;  ///< Of the matrix's row that it multiplies.
 };
 
-/// Lists those of `count` values, `stride` apart, for a matrix whose rows are `pitch` apart. `out`
+/// Lists those of `count` values, for a matrix whose rows are `pitch` apart. `out`
 /// needs room for all of them.
-inline std::span<const Nonzero> list_nonzeros(const float* values, std::size_t stride,
-                                              std::size_t count, std::uint32_t pitch,
-                                              Nonzero* out) {
+inline std::span<const Nonzero> list_nonzeros(const float* values, std::size_t count,
+                                              std::uint32_t pitch, Nonzero* out) {
   Nonzero* next = out;
+  std::uint32_t offset = 0;
+#ifdef EIGEN_VECTORIZE_AVX512
+  const __m512i lane = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+  const auto each = [](std::size_t number) { return _mm512_set1_epi32(static_cast<int>(number)); };
+  const __m512i steps = _mm512_mullo_epi32(lane, each(pitch));
+  for (; offset + 16 * pitch <= count * pitch; offset += 16 * pitch, values += 16) {
+    const __m512i bits = _mm512_loadu_si512(values);
+    const __mmask16 kept = _mm512_test_epi32_mask(bits, bits);
+    const __m512i found = _mm512_maskz_compress_epi32(kept, bits);
+    const __m512i offsets =
+        _mm512_maskz_compress_epi32(kept, _mm512_add_epi32(steps, each(offset)));
+    _mm512_storeu_si512(next, _mm512_permutex2var_epi32(found, low, offsets));
+    _mm512_storeu_si512(next + 8, _mm512_permutex2var_epi32(found, high, offsets));
+    next += std::popcount(kept);
+  }
+#endif
 #pragma GCC unroll 4
-  for (std::uint32_t offset = 0; offset < count * pitch; offset += pitch, values += stride) {
+  for (; offset < count * pitch; offset += pitch, ++values) {
     const auto bits =
         std::bit_cast<std::uint32_t>(*values);  // No branch: it could not be predicted.
     *next = {std::bit_cast<float>(bits), offset};

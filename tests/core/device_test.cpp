@@ -51,7 +51,7 @@ TEST_CASE("dense products, for any shape, transposition and share of zeros") {
     const std::size_t limit = trial % 2 == 0 ? 20 : 330;
     const std::size_t m = 1 + random.below(limit);
     const std::size_t n = 1 + random.below(limit);
-    const std::size_t k = 1 + random.below(limit);
+    const std::size_t k = 1 + random.below(trial % 10 == 1 ? 2600 : limit);
     const bool flip_a = random.below(2) == 1;
     const bool flip_b = random.below(2) == 1;
     const auto a = random_floats(random, m * k, std::min(1.0, random.uniform(0, 1.3)));
@@ -70,7 +70,7 @@ TEST_CASE("dense products, for any shape, transposition and share of zeros") {
     device->multiply(Matrix{to_device(*device, a).span(), m, k, flip_a},
                      Matrix{to_device(*device, b).span(), k, n, flip_b},
                      to_device(*device, bias).span(), c.span());
-    check_close(to_host(*device, c.span()), want, kTolerance);
+    check_close(to_host(*device, c.span()), want, k > limit ? 3 * kTolerance : kTolerance);
   }
 }
 
