@@ -46,6 +46,24 @@ if(DROVER_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${DROVER_CCACHE})
 endif()
 
+# drover_precompile(<target>) has it read the headers that nearly every source needs from one
+# precompiled copy. With ccache it does not, because ccache would then cache nothing.
+function(drover_precompile target)
+  if(CMAKE_CXX_COMPILER_LAUNCHER OR NOT DROVER_UNITY)
+    return()
+  endif()
+  if(NOT TARGET drover_headers)
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/headers.cpp CONTENT "")
+    add_library(drover_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+    target_link_libraries(drover_headers PRIVATE drover_core)
+    target_precompile_headers(drover_headers PRIVATE
+      <algorithm> <array> <atomic> <chrono> <cmath> <condition_variable> <deque> <filesystem>
+      <fstream> <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <sstream>
+      <stop_token> <string> <thread> <vector> <fmt/format.h> <fmt/ranges.h>)
+  endif()
+  target_precompile_headers(${target} REUSE_FROM drover_headers)
+endfunction()
+
 # drover_unite(<target> <sources>...) compiles the sources of each folder as one unit, so that the
 # libraries' templates are read and optimised once for all of them. Two sources of one folder
 # therefore cannot give private things the same name.
@@ -74,4 +92,7 @@ function(drover_library folder)
   drover_export_folder(drover_${folder} ${folder})
   drover_unite(drover_${folder} ${ARGN})
   target_link_libraries(drover_${folder} PUBLIC drover_tuning)
+  if(NOT folder STREQUAL core) # OpenMP changes its macros.
+    drover_precompile(drover_${folder})
+  endif()
 endfunction()

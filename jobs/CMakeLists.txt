@@ -12,6 +12,7 @@ function(drover_jobs_folder folder level)
   add_library(${target} OBJECT ${sources})
   drover_export_folder(${target} jobs/${folder})
   drover_unite(${target} ${sources})
+  drover_precompile(${target})
   list(TRANSFORM ARGN PREPEND drover_jobs_)
   target_link_libraries(${target}
     PUBLIC drover_rl ${ARGN} PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
