@@ -23,7 +23,9 @@ enum class Purpose : std::uint8_t {
   speeds,
   environment,
   actions,
-  sweep
+  sweep,
+  augmentation,
+  statistics
 };
 
 /// SplitMix64's finaliser: a bijection that spreads each input bit over the output.

@@ -29,6 +29,10 @@ class Registry {
     entries_.emplace_back(std::move(name), std::move(value));
   }
 
+  void remove(std::string_view name) {
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.first == name; });
+  }
+
   bool contains(std::string_view name) const {
     return std::ranges::count(entries_, name, &Entry::first) > 0;
   }

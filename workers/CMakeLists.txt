@@ -7,6 +7,7 @@ drover_library(workers
   data/arrays/number_type.cpp
   data/arrays/row_reader.cpp
   data/arrays/samples.cpp
+  data/augmentation.cpp
   data/collector.cpp
   data/data_loader.cpp
   data/dataset.cpp
@@ -55,6 +56,7 @@ drover_library(workers
   external/script.cpp
   nn/architecture.cpp
   nn/layers/registry.cpp
+  nn/layout.cpp
   nn/loss.cpp
   nn/model.cpp
   nn/own_layer.cpp

@@ -70,6 +70,25 @@ struct TakeOver {
   static constexpr Kind kKind{Channel::worker, 8};
 };
 
+/// Has an idle worker measure its batch norms' statistics at the servers' weights, on about this
+/// many of its training rows. Answered with Buffers, after which it needs LoadBuffers.
+struct MeasureBuffers {
+  static constexpr Kind kKind{Channel::worker, 9};
+  std::size_t rows;
+};
+
+/// The payload is the model's buffers. Answered with an empty Buffers.
+struct LoadBuffers {
+  static constexpr Kind kKind{Channel::worker, 10};
+};
+
+/// The payload is the mean of the buffers that its batches gave.
+struct Buffers {
+  static constexpr Kind kKind{Channel::coordinator, 21};
+  std::int64_t worker;
+  std::size_t rows = 0;  ///< In those batches.
+};
+
 struct TookOver {
   static constexpr Kind kKind{Channel::coordinator, 20};
   std::int64_t worker;

@@ -43,6 +43,11 @@ class Trainer : Immovable {
   /// As wire::SaveOwnArray numbers them. A table's trainer has none.
   virtual std::vector<float> own_array(std::size_t /*array*/) { return {}; }
   virtual void load_own_array(std::size_t /*array*/, const Payload& /*values*/) {}
+  /// As wire::MeasureBuffers asks. It returns the rows that it used. A table has no buffers.
+  virtual std::size_t measure_buffers(std::size_t /*rows*/, std::vector<float>& /*mean*/) {
+    return 0;
+  }
+  virtual void load_buffers(const Payload& /*values*/) {}
   /// Scores rows at the weights as they are, and with two classes also ranks the test rows.
   virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) = 0;
 };

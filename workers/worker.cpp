@@ -50,6 +50,14 @@ void Worker::obey(const Message& order) {
   } else if (order.is<wire::LoadOwnArray>()) {
     trainer_->load_own_array(order.as<wire::LoadOwnArray>().array, order.payload);
     node_.send(kCoordinatorRank, wire::OwnArray{});
+  } else if (order.is<wire::MeasureBuffers>()) {
+    std::vector<float> mean;
+    const std::size_t rows = trainer_->measure_buffers(order.as<wire::MeasureBuffers>().rows, mean);
+    node_.send(kCoordinatorRank, wire::Buffers{options_.number, rows},
+               node_.transport().copy_of(std::span(mean)));
+  } else if (order.is<wire::LoadBuffers>()) {
+    trainer_->load_buffers(order.payload);
+    node_.send(kCoordinatorRank, wire::Buffers{options_.number});
   } else {
     evaluate(order.as<wire::Evaluate>().rows);
   }

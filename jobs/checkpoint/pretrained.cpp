@@ -89,15 +89,15 @@ void require_fitting_model(const TrainingConfig& config, const Manifest& wanted)
   }
 }
 
-void read_pretrained(const TrainingConfig& config, const Model& model, std::span<float> weights) {
+void read_pretrained(const TrainingConfig& config, const Model& model, ModelState state) {
   const std::filesystem::path file = checkpoint_at(config.init_from);
   if (!is_weights_file(file)) {
     return read_checkpoint(file, [&](const hdf5::Object& checkpoint) {
-      load_state_dict(tensors_in(checkpoint.open("model")), model, config.new_head, weights);
+      load_state_dict(tensors_in(checkpoint.open("model")), model, config.new_head, state);
     });
   }
   try {
-    load_state_dict(open_weights_file(file), model, config.new_head, weights);
+    load_state_dict(open_weights_file(file), model, config.new_head, state);
   } catch (const Error& error) {
     refuse(config, error.what());
   }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/checkpoint/state_dict.h"
 #include "drover/jobs/runtime/config.h"
 #include "drover/workers/nn/model.h"
 
@@ -19,6 +20,6 @@ std::optional<Manifest> pretrained_manifest(const std::filesystem::path& path,
 void require_fitting_model(const TrainingConfig& config, const Manifest& wanted);
 
 /// Overwrites `weights`, except for those of a --new-head.
-void read_pretrained(const TrainingConfig& config, const Model& model, std::span<float> weights);
+void read_pretrained(const TrainingConfig& config, const Model& model, ModelState state);
 
 }  // namespace drover

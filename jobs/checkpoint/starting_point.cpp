@@ -42,14 +42,16 @@ void StartingPoint::read(const TrainingConfig& config, const Model* model, std::
   if (model == nullptr) return;
   arrays.resize(1 + manifest.state_names.size());
   for (std::vector<float>& array : arrays) array.resize(size);
+  buffers = model->initial_buffers();
   if (resumed()) {
     read_checkpoint(resumed_from, [&](const hdf5::Object& file) {
       read_arrays(file, *model, manifest.state_names, arrays);
+      read_tensors(file.open("model"), model->buffers(), buffers);
     });
     return;
   }
   initialise(arrays[0]);
-  if (pretrained) read_pretrained(config, *model, arrays[0]);
+  if (pretrained) read_pretrained(config, *model, {arrays[0], buffers});
 }
 
 }  // namespace drover

@@ -19,7 +19,8 @@ inline constexpr const char* kLocalStepsState = "local_steps";
 /// The state that a launch begins from: a checkpoint's, or a new run's.
 struct StartingPoint {
   Manifest manifest;
-  ModelArrays arrays;  ///< Of a dense model.
+  ModelArrays arrays;          ///< Of a dense model,
+  std::vector<float> buffers;  ///< as are these, which the coordinator keeps up to date.
   StoredMetrics metrics;
   std::vector<ClientSpeed> speeds;              ///< Of logical clients.
   SelectorState selector;                       ///< Empty to start it afresh.
@@ -29,8 +30,9 @@ struct StartingPoint {
 
   bool resumed() const { return !resumed_from.empty(); }
 
-  /// Fills `arrays`, and `metrics` and `selector` too if a run is resumed. A new one's weights are
-  /// those of --init-from, or else `initialise` makes them. `model` is null for a table.
+  /// Fills `arrays` and `buffers`, and `metrics` and `selector` too if a run is resumed. A new
+  /// one's weights are those of --init-from, or else `initialise` makes them. `model` is null for a
+  /// table.
   void read(const TrainingConfig& config, const Model* model, std::size_t size,
             const std::function<void(std::span<float>)>& initialise);
 };

@@ -20,6 +20,14 @@ struct Module {
   std::map<std::string, std::vector<std::size_t>> shapes;  ///< By the rest of their names.
 
   std::string name() const { return prefix.substr(0, prefix.rfind('.')); }
+  /// Whether it is a named part of a numbered module, as "layer1.0.bn1." is.
+  bool in_block() const {
+    const std::vector<std::string> parts = split(name(), '.');
+    return std::ranges::adjacent_find(parts,
+                                      [](const std::string& outer, const std::string& inner) {
+                                        return parse_integer(outer) && !parse_integer(inner);
+                                      }) != parts.end();
+  }
   std::string describe() const {
     std::vector<std::string> parts;
     for (const auto& [tensor, shape] : shapes)
@@ -45,19 +53,22 @@ std::vector<std::uint64_t> numbers_in(const Module& module) {
   return numbers;
 }
 
+std::string stem_of(const Module& module) {
+  std::string stem = module.prefix;
+  std::erase_if(stem, [](char c) { return is_digit(c) || c == '.'; });
+  return stem;
+}
+
 Sequences sequences_of(const StateDict& tensors) {
   std::map<std::string, Module> modules;
   for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with("num_batches_tracked")) continue;  // It changes no output.
     const std::string prefix = name.substr(0, name.rfind('.') + 1);
     Module& module = modules.try_emplace(prefix, Module{prefix}).first->second;
     module.shapes[name.substr(prefix.size())] = tensor.shape;
   }
   Sequences sequences;
-  for (auto& [prefix, module] : modules) {
-    std::string stem = prefix;
-    std::erase_if(stem, [](char c) { return is_digit(c) || c == '.'; });
-    sequences[stem].push_back(std::move(module));
-  }
+  for (const auto& [prefix, module] : modules) sequences[stem_of(module)].push_back(module);
   for (auto& [stem, sequence] : sequences) std::ranges::stable_sort(sequence, {}, numbers_in);
   return sequences;
 }
@@ -76,7 +87,18 @@ std::string list_next(const Sequences& sequences) {
 
 /// Removes the one module that is next in its sequence and has the shapes that are wanted.
 Module take_match(Sequences& sequences, const Module& wanted, bool is_head) {
-  const auto fits = [&](const auto& entry) { return entry.second.front().shapes == wanted.shapes; };
+  const auto same_shapes = [&](const auto& entry) {
+    return entry.second.front().shapes == wanted.shapes;
+  };
+  // A block's parts often have equal shapes, and "layer1.0.bn1" is then the match of "3.bn1".
+  const auto same_name = [stem = stem_of(wanted)](const auto& entry) {
+    return entry.first.ends_with(stem) && entry.second.front().in_block() == !stem.empty();
+  };
+  const bool by_name = std::ranges::any_of(
+      sequences, [&](const auto& entry) { return same_shapes(entry) && same_name(entry); });
+  const auto fits = [&](const auto& entry) {
+    return same_shapes(entry) && (!by_name || same_name(entry));
+  };
   const auto found = std::ranges::find_if(sequences, fits);
   if (found == sequences.end()) {
     throw Error(fmt::format(
@@ -99,9 +121,12 @@ Module take_match(Sequences& sequences, const Module& wanted, bool is_head) {
 }  // namespace
 
 void load_state_dict(const StateDict& tensors, const Model& model, bool new_head,
-                     std::span<float> flat) {
+                     ModelState state) {
+  std::vector<std::pair<const Parameter*, std::span<float>>> places;
+  for (const Parameter& tensor : model.parameters()) places.emplace_back(&tensor, state.weights);
+  for (const Parameter& tensor : model.buffers()) places.emplace_back(&tensor, state.buffers);
   StateDict own;
-  for (const Parameter& parameter : model.parameters()) own[parameter.name] = {parameter.shape};
+  for (const auto& [tensor, flat] : places) own[tensor->name] = {tensor->shape};
   std::vector<Module> layers;
   for (auto& [stem, sequence] : sequences_of(own))
     layers.insert(layers.end(), sequence.begin(), sequence.end());
@@ -122,13 +147,13 @@ void load_state_dict(const StateDict& tensors, const Model& model, bool new_head
                     list_next(stored)));
   }
 
-  for (const Parameter& parameter : model.parameters()) {
-    const auto source = sources.find(parameter.name);
+  for (const auto& [tensor, flat] : places) {
+    const auto source = sources.find(tensor->name);
     if (source == sources.end()) continue;
     const std::vector<float> values = tensors.at(source->second).read();
     if (!all_finite(values))
       throw Error(fmt::format("{} holds values that are not finite", quote(source->second)));
-    parameter.from_torch(values, flat);
+    tensor->from_torch(values, flat);
   }
 }
 

@@ -30,10 +30,14 @@ StateDict open_weights_file(const std::filesystem::path& path);
 /// The datasets in a group and in those below it, whose names are joined by dots.
 StateDict tensors_in(const hdf5::Object& group);
 
-/// Copies every tensor into its place in `flat`. Modules whose names differ only in their numbers
-/// are taken in that order, and others are told apart by their shapes. With `new_head`, the output
-/// layer is left as it is.
-void load_state_dict(const StateDict& tensors, const Model& model, bool new_head,
-                     std::span<float> flat);
+/// A model's two flat vectors.
+struct ModelState {
+  std::span<float> weights, buffers;
+};
+
+/// Copies every tensor into its place. Modules whose names differ only in their numbers
+/// are taken in that order, and others are told apart by their shapes, or else by their names. With
+/// `new_head`, the output layer is left as it is.
+void load_state_dict(const StateDict& tensors, const Model& model, bool new_head, ModelState state);
 
 }  // namespace drover

@@ -21,14 +21,16 @@ void unpack_image(std::span<const float> image, Range range, ModelArrays& arrays
   }
 }
 
-void write_tensors(const hdf5::Object& group, const Model& model, std::span<const float> flat) {
-  for (const Parameter& parameter : model.parameters()) {
+void write_tensors(const hdf5::Object& group, std::span<const Parameter> tensors,
+                   std::span<const float> flat) {
+  for (const Parameter& parameter : tensors) {
     group.write<float>(parameter.name, parameter.to_torch(flat), parameter.shape);
   }
 }
 
-void read_tensors(const hdf5::Object& group, const Model& model, std::span<float> flat) {
-  for (const Parameter& parameter : model.parameters()) {
+void read_tensors(const hdf5::Object& group, std::span<const Parameter> tensors,
+                  std::span<float> flat) {
+  for (const Parameter& parameter : tensors) {
     const hdf5::Object dataset = group.open(parameter.name);
     if (dataset.dimensions() != parameter.shape) {
       throw Error(fmt::format("{} has the wrong shape", parameter.name));
@@ -42,17 +44,18 @@ void read_tensors(const hdf5::Object& group, const Model& model, std::span<float
 
 void write_arrays(const hdf5::Object& file, const Model& model,
                   const std::vector<std::string>& state_names, const ModelArrays& arrays) {
-  write_tensors(file.open("model"), model, arrays[0]);
+  write_tensors(file.open("model"), model.parameters(), arrays[0]);
   for (std::size_t i = 0; i < state_names.size(); ++i) {
-    write_tensors(file.open("optimizer").create_group(state_names[i]), model, arrays[1 + i]);
+    write_tensors(file.open("optimizer").create_group(state_names[i]), model.parameters(),
+                  arrays[1 + i]);
   }
 }
 
 void read_arrays(const hdf5::Object& file, const Model& model,
                  const std::vector<std::string>& state_names, ModelArrays& arrays) {
-  read_tensors(file.open("model"), model, arrays[0]);
+  read_tensors(file.open("model"), model.parameters(), arrays[0]);
   for (std::size_t i = 0; i < state_names.size(); ++i) {
-    read_tensors(file.open("optimizer").open(state_names[i]), model, arrays[1 + i]);
+    read_tensors(file.open("optimizer").open(state_names[i]), model.parameters(), arrays[1 + i]);
   }
 }
 

@@ -18,8 +18,10 @@ using ModelArrays = std::vector<std::vector<float>>;
 void pack_image(const ModelArrays& arrays, Range range, std::span<float> image);
 void unpack_image(std::span<const float> image, Range range, ModelArrays& arrays);
 
-void write_tensors(const hdf5::Object& group, const Model& model, std::span<const float> flat);
-void read_tensors(const hdf5::Object& group, const Model& model, std::span<float> flat);
+void write_tensors(const hdf5::Object& group, std::span<const Parameter> tensors,
+                   std::span<const float> flat);
+void read_tensors(const hdf5::Object& group, std::span<const Parameter> tensors,
+                  std::span<float> flat);
 
 void write_arrays(const hdf5::Object& file, const Model& model,
                   const std::vector<std::string>& state_names, const ModelArrays& arrays);

@@ -24,17 +24,30 @@ struct AddRule {
   }
 };
 
+template <class... Functions>
+void add_activations(cuda::KernelTable& table) {
+  cuda::add_kernels<layers::ActivateKernel<Functions>..., layers::ChainKernel<Functions>...>(table);
+}
+
 cuda::KernelTable all_kernels() {
   using namespace layers;
   cuda::KernelTable table;
   for_each_rule(AddRule{table});
-  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>,
-                    StandardiseKernel>(table);
+  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>, StandardiseKernel,
+                    AugmentKernel>(table);
   cuda::add_kernels<LossKernel<SquaredError>, LossKernel<BinaryCrossEntropy>,
                     LossKernel<SoftmaxCrossEntropy>>(table);
-  cuda::add_kernels<ActivateKernel<ReluFunction>, ChainKernel<ReluFunction>>(table);
-  cuda::add_kernels<ActivateKernel<TanhFunction>, ChainKernel<TanhFunction>>(table);
-  cuda::add_kernels<DropoutKernel, ReframeKernel, ShortcutKernel>(table);
+  add_activations<ReluFunction, TanhFunction, SigmoidFunction, SiluFunction, GeluFunction>(table);
+  cuda::add_kernels<DropoutKernel, ReframeKernel, ShortcutKernel, ShortcutChainKernel,
+                    AveragePoolKernel<false>, AveragePoolKernel<true>, SplitSumsKernel>(table);
+  cuda::add_kernels<ColumnSumsKernel<batch_norm::SpreadTerms>, batch_norm::MeasureKernel,
+                    batch_norm::RecallKernel, batch_norm::ForwardKernel,
+                    ColumnSumsKernel<batch_norm::GradientTerms>, batch_norm::BackwardKernel>(table);
+  cuda::add_kernels<layer_norm::LaneSumsKernel<layer_norm::SpreadTerms>,
+                    layer_norm::KeepSumsKernel<layer_norm::SpreadTerms>, layer_norm::ForwardKernel,
+                    layer_norm::LaneSumsKernel<layer_norm::InputGradientTerms>,
+                    layer_norm::KeepSumsKernel<layer_norm::InputGradientTerms>,
+                    ColumnSumsKernel<layer_norm::GradientTerms>, layer_norm::BackwardKernel>(table);
   cuda::add_kernels<LocalStepKernel, AddKernel, ScaleKernel>(table);
   cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
   cuda::add_kernels<rl::StackKernel, rl::FinalValueKernel,

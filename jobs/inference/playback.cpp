@@ -78,7 +78,7 @@ class Playback {
     weights_.resize(model_->size());
     read_checkpoint(path, [&](const hdf5::Object& file) {
       step_ = file.open("progress").get<std::int64_t>("steps");
-      read_tensors(file.open("model"), *model_, weights_);
+      read_tensors(file.open("model"), model_->parameters(), weights_);
     });
     return {probe_machine(), find_gpus(config_.gpu.device)};
   }

@@ -127,7 +127,12 @@ Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
                               const Share& share) const {
   Network network(device, design(model_, manifest_.problem, bias_), kBatch);
   std::vector<float> flat(network.model().size());
-  read([&](const hdf5::Object& file) { read_tensors(file.open("model"), network.model(), flat); });
+  std::vector<float> buffers(network.buffers().size());
+  read([&](const hdf5::Object& file) {
+    read_tensors(file.open("model"), network.model().parameters(), flat);
+    read_tensors(file.open("model"), network.model().buffers(), buffers);
+  });
+  device.upload(buffers, network.buffers());
   const Mirror<float> weights(device, flat);
   count_features_beyond(manifest_.problem.shape.size(), data, share);
   DataLoader loader(device, std::move(data), manifest_.problem, kBatch);

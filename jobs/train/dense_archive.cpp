@@ -15,7 +15,7 @@ class DenseArchive final : public Archive {
       : rpc_(rpc), node_(rpc.node()), plan_(plan), model_(plan.model.value()), start_(start) {}
 
   ModelWriter untrained() override {
-    return [this](const hdf5::Object& file) { write(file, start_.arrays); };
+    return [this](const hdf5::Object& file) { write(file, start_.arrays, start_.buffers); };
   }
 
   void load() override {
@@ -52,14 +52,16 @@ class DenseArchive final : public Archive {
     while (!streams && held.size() < own.size()) held.push_back(fetch(own[held.size()]));
 
     const auto write_all =
-        [=, this, taken = std::make_shared<ModelArrays>(std::move(arrays)),
+        [=, this, buffers = start_.buffers,
+         taken = std::make_shared<ModelArrays>(std::move(arrays)),
          kept = std::make_shared<ModelArrays>(std::move(held))](const hdf5::Object& file) {
           for (const std::vector<float>& array : *taken) require_finite(array, progress.steps);
-          write(file, *taken);
+          require_finite(buffers, progress.steps);
+          write(file, *taken, buffers);
           for (std::size_t i = 0; i < own.size(); ++i) {
             const hdf5::Object group =
                 file.has(own[i].group) ? file.open(own[i].group) : file.create_group(own[i].group);
-            write_tensors(group.create_group(std::to_string(own[i].worker)), model_,
+            write_tensors(group.create_group(std::to_string(own[i].worker)), model_.parameters(),
                           streams ? fetch(own[i]) : (*kept)[i]);
           }
         };
@@ -89,7 +91,9 @@ class DenseArchive final : public Archive {
     return all;
   }
 
-  void write(const hdf5::Object& file, const ModelArrays& arrays) const {
+  void write(const hdf5::Object& file, const ModelArrays& arrays,
+             std::span<const float> buffers) const {
+    write_tensors(file.open("model"), model_.buffers(), buffers);
     write_arrays(file, model_, plan_.hyperparameters.state_names, arrays);
   }
 
@@ -109,7 +113,8 @@ class DenseArchive final : public Archive {
       std::vector<float> whole(plan_.sharding.size());
       read_checkpoint(checkpoint_at(plan_.config.out), [&](const hdf5::Object& file) {
         if (file.has(own.group))
-          read_tensors(file.open(own.group).open(std::to_string(own.worker)), model_, whole);
+          read_tensors(file.open(own.group).open(std::to_string(own.worker)), model_.parameters(),
+                       whole);
       });
       rpc_.ask<wire::OwnArray>(plan_.placement.workers[own.worker], wire::LoadOwnArray{own.number},
                                "a worker's state to load",

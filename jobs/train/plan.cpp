@@ -170,6 +170,8 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {
   if (model) hyperparameters.learning.trainable = model->trainable();
   if (hyperparameters.local) hyperparameters.local->trainable = hyperparameters.learning.trainable;
+  config.augmentation.require_fit(job_info.problem.shape);
+  if (model) model->require_batch(owners().front().batch);
   require_slowed_workers(config.slowdowns, workers());
   if (config.tolerate_failures && std::ssize(spare_ranks()) < workers()) {
     throw InputError(

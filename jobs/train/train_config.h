@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "drover/jobs/runtime/config.h"
+#include "drover/workers/data/augmentation.h"
 #include "drover/workers/data/problem.h"
 
 namespace drover {
@@ -19,6 +20,7 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
   Weights weights = Weights::automatic;
   std::optional<double> dropout;
   std::vector<std::string> frozen;
+  Augmentation augmentation;
 
   std::string algorithm;
   std::optional<double> max_server_memory;

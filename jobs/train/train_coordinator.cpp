@@ -14,19 +14,17 @@ namespace drover {
 TrainCoordinator::TrainCoordinator(const RunContext& run_context, const Plan& plan,
                                    StartingPoint start)
     : node_(run_context.node),
-
       plan_(plan),
       config_(plan.config),
       console_(run_context.console),
       rungs_(run_context.rungs),
       start_(std::move(start)),
-
       rpc_(node_, {config_.stall_timeout, config_.timeout}, Channel::coordinator,
            [this](int rank, const std::string& why) { lose(rank, why); }),
       archive_(plan.table ? make_table_archive(rpc_, plan, start_)
                           : make_dense_archive(rpc_, plan, start_)),
       evaluator_(rpc_, plan),
-
+      statistics_(rpc_, plan, start_.buffers, start_.manifest.progress.steps),
       logger_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
       dispatcher_(make_dispatcher()),
       checkpoints_(run_context, config_, plan.metric, start_.manifest, logger_.tables()) {
@@ -66,6 +64,7 @@ Summary TrainCoordinator::run() {
 }
 
 Status TrainCoordinator::conduct() {
+  statistics_.send();
   evaluator_.calibrate();
   const Status status = train();
   save(Occasion::last);  // First, for there may be little time.
@@ -160,6 +159,7 @@ Quality TrainCoordinator::evaluate(bool training_rows_too) {
   Quality quality;
   do {  // Every row counts, so a loss on the way means starting again.
     take_over();
+    statistics_.refresh(progress().steps);
     quality = evaluator_.evaluate(training_rows_too, progress().steps);
   } while (taken_over_ < lost_.size());
   logger_.note(quality);
@@ -193,8 +193,14 @@ void TrainCoordinator::save(Occasion occasion) {
   const Progress now = progress();
   checkpoints_.restart_timer();
   if (checkpoints_.has_saved(now.steps)) return;
-  // A model that has diverged must not replace one that had not.
-  if (occasion != Occasion::servers_only) evaluator_.check_one_batch(now.steps);
+  if (occasion != Occasion::servers_only) {
+    statistics_.refresh(now.steps);
+    evaluator_.check_one_batch(now.steps);  // A diverged model must not replace a sound one.
+  } else if (statistics_.stale_at(now.steps)) {
+    console_.warn(
+        "this checkpoint's batch statistics are older than its weights; resume the run before you "
+        "predict from it");
+  }
   checkpoints_.finish_writing();  // So that copies of the model do not pile up on rank 0.
 
   Archive::Snapshot snapshot = archive_->take(now, occasion);
@@ -244,6 +250,7 @@ void TrainCoordinator::take_over() {
       node_.send(rank, wire::TakeOver{}, node_.transport().copy_of(std::span(lost)));
     rpc_.collect(plan_.placement.workers, &wire::TookOver::worker, "a lost worker's rows to load",
                  [](const wire::TookOver&, const Payload&) {});
+    statistics_.send();
     taken_over_ = lost.size();
   }
 }

@@ -8,6 +8,7 @@
 #include "drover/jobs/checkpoint/checkpoint_manager.h"
 #include "drover/jobs/lifecycle/training_job.h"
 #include "drover/jobs/train/archive.h"
+#include "drover/jobs/train/batch_statistics.h"
 #include "drover/jobs/train/dispatcher.h"
 #include "drover/jobs/train/evaluator.h"
 #include "drover/jobs/train/train_config.h"
@@ -62,6 +63,7 @@ class TrainCoordinator final : public Coordinator {
   ControlRpc rpc_;
   std::unique_ptr<Archive> archive_;
   Evaluator evaluator_;
+  BatchStatistics statistics_;
   TrainLogger logger_;
   std::unique_ptr<Dispatcher> dispatcher_;
 

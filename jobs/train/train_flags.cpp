@@ -90,13 +90,17 @@ FlagGroupOf<TrainConfig> data_group() {
         }},
        data_flag("max-data-memory"),
        {"model", "MODEL", "mlp:256,128",
-        "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, or a list of layers such "
-        "as "
+        "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, resnet:N, or a list of "
+        "layers such as "
         "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](TrainConfig& c, V v) {
           c.model = v.text();
           c.data.goal = goal_of(c.model);
         }},
+       {"augment", "LIST", "none",
+        "Random changes to training images: crop, which moves one by up to an eighth of its side, "
+        "or crop:PIXELS; and flip, which mirrors it left to right",
+        [](TrainConfig& c, V v) { c.augmentation = Augmentation::parse(v.text()); }},
        {"task", "TASK", "auto",
         "classification or regression; auto follows the model, or classifies whole-number labels",
         [](TrainConfig& c, V v) { c.goal = v.choice(goals()); }},

@@ -120,9 +120,14 @@ void WorkerRole::make_trainer(SharedSplits data,
     return;
   }
 
-  DenseTrainer::Options options{
-      number_, plan_.job_info.problem, plan_.model.value().architecture(), batch_schedules[number_],
-      {},      plan_.config.seed,      plan_.hyperparameters.local};
+  DenseTrainer::Options options{number_,
+                                plan_.job_info.problem,
+                                plan_.model.value().architecture(),
+                                batch_schedules[number_],
+                                {},
+                                plan_.config.seed,
+                                plan_.hyperparameters.local,
+                                plan_.config.augmentation};
   for (const int member : plan_.groups.around(number_))
     options.group.push_back(batch_schedules[member]);
   std::size_t first_row = 0;

@@ -28,12 +28,14 @@ std::string expand(std::string_view model, const Shape& input) {
 void check_name(std::string_view model, bool images) {
   const std::string layers = expand(model, {});
   const std::string kind = split(layers, ':').front();
-  if (kind != "mlp" && layers != "linear" && !named_models().contains(layers)) {
+  if (kind != "mlp" && kind != "resnet" && layers != "linear" && !named_models().contains(layers)) {
     std::vector<std::string> usable = layer_types().names();
-    std::erase(usable, "dropout");
-    for (const char* name : {"conv", "maxpool", "pad", "residual", "flatten"}) {
-      if (!images) std::erase(usable, name);
-    }
+    std::erase_if(usable, [&](const std::string& name) {
+      const bool for_images =
+          name == "flatten" || layer_types().at(name).takes == LayerType::Takes::images;
+      return name == "dropout" || name == "batchnorm" || name == "basicblock" ||
+             (for_images && !images);
+    });
     for (const std::string& layer : split(layers, ',')) {
       if (layer_types().contains(split(layer, ':').front())) continue;
       throw InputError(
@@ -62,8 +64,14 @@ Architecture design_policy(std::string_view model, const Spaces& spaces, bool bi
   // The heads are never the user's last layer, so a list may end in a dense one of any width.
   const std::string layers = expand(model, spaces.observation());
   const bool ends_dense = split(layers, ',').back().starts_with("dense");
-  return assemble(ends_dense ? layers + ",dense" : layers, spaces.observation(), spaces.outputs(),
-                  bias);
+  Architecture policy = assemble(ends_dense ? layers + ",dense" : layers, spaces.observation(),
+                                 spaces.outputs(), bias);
+  if (!Model(policy).buffers().empty()) {
+    throw InputError(
+        "batch normalisation would make the learner's policy differ from the actors'; use "
+        "layernorm, or residual blocks");
+  }
+  return policy;
 }
 
 void initialise_policy(const Model& model, std::uint64_t seed, std::span<float> flat) {

@@ -139,6 +139,13 @@ def test_servers_alone(programs):
     assert abs(float(mean) - 1) < 0.05 and steps == "3000"
 
 
+def test_own_layer_keeps_a_name_that_drover_took_later(tmp_path, programs):
+    for layer in ("gelu", "squash"):
+        flags = ("--model", f"dense:4,{layer}", "--out", tmp_path / layer)
+        launch(programs / "users_program", "train", *EXACT, *flags)
+    check_same_model(tmp_path / "gelu", tmp_path / "squash")
+
+
 @pytest.mark.parametrize("device", DEVICES, ids=len)
 @pytest.mark.parametrize(("ranks", "sync"), [(1, "async"), (3, "bsp"), (2, "allreduce")])
 def test_own_parts_equal_the_built_in_ones(tmp_path, programs, device, ranks, sync):

@@ -59,6 +59,7 @@ struct Brittle {
 
 int main(int argc, char** argv) {
   drover::register_layer<Squash>("squash");
+  drover::register_layer<Squash>("gelu");  // As a program from before Drover had one might.
   drover::register_optimizer("copy", {0.02, {"sum"}, as_adagrad});
   const auto heavy_ball = [](const drover::OwnOptimizer::Step& step) {
     for (std::size_t i = 0; i < step.weights.size(); ++i) {

@@ -132,7 +132,8 @@ TEST_CASE("an actor's step does not allocate") {
 TEST_CASE("neither a worker's step nor a server's allocates") {
   constexpr long kToStartThreads = 40;
   constexpr const char* kAllLayers =
-      "pad:1,conv:8:3,relu,maxpool:2,dropout:0.1,dense:128,tanh,dense:128,relu";
+      "pad:1,conv:8:3,relu,maxpool:2,basicblock:16,dropout:0.1,dense:128,layernorm,tanh,"
+      "dense:128,relu";
   for (const bool shared : {true, false}) {
     CHECK(allocations_in_training("synthetic:images,rows=100,side=12", kAllLayers, shared,
                                   Sync::async) < kToStartThreads);

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <thread>
 
 #include "drover/ps/server/shard.h"
+#include "drover/workers/data/augmentation.h"
 #include "drover/workers/data/batch_schedule.h"
 #include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/readers/source.h"
@@ -59,15 +61,17 @@ Outcome train(Device& device, const Exercise& exercise, const std::string& optim
                 batch_schedule.samples_of({step}));
     outcome.losses.push_back(static_cast<float>(network.take_score().mean_loss()));
   }
+  network.measure(shard.weights(), loader.in_order({0, kBatch}));
   network.evaluate(shard.weights(), loader.in_order({3, 10}));
   outcome.losses.push_back(static_cast<float>(network.take_score().mean_loss()));
   shard.save(outcome.shard);
   return outcome;
 }
 
-void check_training(const Exercise& exercise) {
+void check_training(const Exercise& exercise,
+                    const std::vector<std::string>& optimizers = update_rules().names()) {
   const auto device = make_device(2);
-  for (const std::string& optimizer : update_rules().names()) {
+  for (const std::string& optimizer : optimizers) {
     INFO(exercise.model, " with ", optimizer);
     const Outcome want = train(*make_cpu_device(1), exercise, optimizer);
     const Outcome got = train(*device, exercise, optimizer);
@@ -135,8 +139,48 @@ TEST_CASE("a net with every type of layer trains as on the CPU") {
   const std::string model =
       "pad:2:1,conv:5:3,relu,maxpool:3:2:1,residual,conv:7:2:2:1,tanh,dropout:0.2,flatten,dense:19,"
       "relu";
-  for (const std::string& layer : layer_types().names()) CHECK(model.find(layer) != model.npos);
+  const std::string normalised =
+      "conv:3:3:bias=0,batchnorm,gelu,avgpool:3:1:1,layernorm,basicblock:3,basicblock:5:2,silu,"
+      "globalpool,dense:7,sigmoid";
+  for (const std::string& layer : layer_types().names())
+    CHECK((model + normalised).find(layer) != std::string::npos);
+  check_training({"synthetic:images,rows=31,side=8,classes=3", normalised}, {"momentum"});
   check_training({"synthetic:images,rows=31,side=11,classes=3", model});
+}
+
+TEST_CASE("augmenting gives every move and mirror image, evenly, and nothing else") {
+  constexpr int kHeight = 3, kWidth = 4, kChannels = 2, kImages = 1800;
+  const Shape shape{kChannels, kHeight, kWidth, true};
+  std::map<std::vector<float>, int> counts;
+  for (int choice = 0; choice < 18; ++choice) {
+    std::vector<float> image;
+    for (int i = 0; i < kHeight * kWidth * kChannels; ++i) {
+      const int column = i / kChannels % kWidth;
+      const int y = i / kChannels / kWidth + choice % 3 - 1;
+      const int x = (choice < 9 ? column : kWidth - 1 - column) + choice / 3 % 3 - 1;
+      const bool inside = y >= 0 && y < kHeight && x >= 0 && x < kWidth;
+      image.push_back(
+          static_cast<float>(inside ? 1 + (y * kWidth + x) * kChannels + i % kChannels : 0));
+    }
+    counts[image] = 0;
+  }
+  const auto device = make_device(2);
+  std::vector<float> images(kImages * shape.size());
+  for (std::size_t i = 0; i < images.size(); ++i)
+    images[i] = static_cast<float>(1 + i % shape.size());
+  const auto dense = to_device(*device, images);
+  const DeviceArray<std::uint32_t> rows(*device, kImages);
+  const Augmenter augmenter(*device, Augmentation::parse("crop,flip"), shape, kImages);
+  const auto augment = [&](std::uint64_t key) {
+    return to_host(*device, augmenter.apply({rows.span(), {}, dense.span()}, key).dense);
+  };
+  const std::vector<float> got = augment(1);
+  for (const float* image = got.data(); image < got.data() + got.size(); image += shape.size())
+    ++counts[{image, image + shape.size()}];
+  CHECK(counts.size() == 18);
+  for (const auto& entry : counts) CHECK(std::abs(entry.second - 100) < 40);
+  CHECK(augment(1) == got);
+  CHECK(augment(2) != got);
 }
 
 TEST_CASE("sparse rows train as on the CPU") {

@@ -169,6 +169,40 @@ TEST_CASE("tanh is right to a few units in the last place, and keeps a NaN") {
   CHECK(std::isnan(layers::TanhFunction::value(std::nanf(""))));
 }
 
+TEST_CASE("smooth activations and their slopes match the C library's, at any size of input") {
+  const auto check = []<class Function>(Function, const auto& exact) {
+    for (int i = -300; i < 1700; ++i) {
+      for (const float x :
+           {std::pow(1.05F, static_cast<float>(i)), -0.01F * static_cast<float>(i)}) {
+        CAPTURE(x);
+        const float y = Function::value(x);
+        REQUIRE(std::abs(y - exact(x)) <= 3e-7 * (1 + std::abs(exact(x))));
+        if (x > 1e6) continue;
+        const double slope = (exact(x + 1e-3) - exact(x - 1e-3)) / 2e-3;
+        REQUIRE(std::abs(Function::chain(Function::kChainsFromInput ? x : y, 1) - slope) < 1e-5);
+      }
+    }
+    CHECK(std::isnan(Function::value(std::nanf(""))));
+  };
+  check(layers::SigmoidFunction(), [](double x) { return 1 / (1 + std::exp(-x)); });
+  check(layers::SiluFunction(), [](double x) { return x / (1 + std::exp(-x)); });
+  check(layers::GeluFunction(), [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; });
+}
+
+TEST_CASE("a norm keeps the spread of values that lie far from zero") {
+  constexpr std::size_t kSide = 300;
+  Random random(5);
+  std::vector<float> x = random_floats(random, kSide * kSide);
+  for (float& value : x) value += 10'000;
+  for (const char* norm : {"batchnorm", "layernorm"}) {
+    Rig rig({{kSide}, {norm, "dense:2"}}, x, std::vector<float>(kSide));
+    rig.network.model().initialise(1, rig.weights);
+    rig.differentiate();
+    CHECK(rig.device->squared_norm(rig.network.output_of(0)) / kSide / kSide ==
+          doctest::Approx(1).epsilon(1e-3));
+  }
+}
+
 TEST_CASE("dropout drops its share afresh for each key, keeps the mean, and is off to evaluate") {
   const std::vector<float> ones(20'000, 1);
   Rig rig({{ones.size()}, {"dropout:0.25", "dense:2"}}, ones, {0});
@@ -194,6 +228,8 @@ TEST_CASE("a model's name expands to the equal Sequential") {
                  "nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10))");
   CHECK(torch_of("dense:9,tanh,dense:10") == torch_of("dense:9,tanh"));
   CHECK(torch_of("maxpool:2,flatten,dense") == torch_of("maxpool:2"));
+  CHECK(Model(design("resnet:20", {Storage::bytes, {3, 32, 32, true}, kImages.classes}, true))
+            .parameter_count() == 272'474);
   const Problem binary{Storage::sparse, {5}, {-1, 1}};
   CHECK(torch_of("logistic", binary) == "nn.Sequential(nn.Linear(5, 1))");
   CHECK(torch_of("softmax", binary) == "nn.Sequential(nn.Linear(5, 2))");
@@ -201,10 +237,14 @@ TEST_CASE("a model's name expands to the equal Sequential") {
 
 TEST_CASE("a model that cannot be built says why") {
   for (const auto& [model, message] : std::vector<std::pair<std::string, std::string>>{
-           {"resnet", "unknown model \"resnet\""},
+           {"vgg", "unknown model \"vgg\""},
+           {"resnet", "depth is missing"},
+           {"resnet:18", "6n + 2"},
+           {"dense:1,layernorm", "leave nothing"},
+           {"avgpool:2:pad=2", "at most half"},
            {"mlp:", "\"\" is not a width"},
            {"mlp:8,0", "\"0\" is not a width"},
-           {"dense:8,gelu", "unknown layer \"gelu\"; choose dense, conv"},
+           {"dense:8,mish", "unknown layer \"mish\"; choose dense, conv"},
            {"dense:8", "must have the data's 10 outputs"},
            {"conv:8", "kernel is missing"},
            {"conv:8:3:padding=1",

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "drover/core/portable.h"
+#include "drover/core/random.h"
 
 namespace drover {
 
@@ -30,6 +31,31 @@ struct StandardiseKernel {
 
   DROVER_HOST_DEVICE void operator()(std::size_t i, std::size_t j) const {
     batch[i * width + j] = (batch[i * width + j] - mean[j]) * inverse_scale[j];
+  }
+};
+
+/// Moves each image by up to `padding` pixels either way, and may mirror it left to right. What has
+/// no source becomes zero. It runs on [image and y and channel, x].
+struct AugmentKernel {
+  const float* from;
+  float* to;
+  std::uint64_t key;
+  int height, width, channels, padding;
+  bool flips;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t line, std::size_t column) const {
+    const std::size_t row = line / channels;
+    const std::size_t image = row / height;
+    const auto shift = [&](std::uint64_t axis) {
+      return static_cast<int>(random_bits(key, 3 * image + axis) % (2 * padding + 1)) - padding;
+    };
+    const bool mirrored = flips && random_bits(key, 3 * image + 2) % 2 == 1;
+    const int y = static_cast<int>(row % height) + shift(0);
+    const int x = static_cast<int>(mirrored ? width - 1 - column : column) + shift(1);
+    const bool inside = y >= 0 && y < height && x >= 0 && x < width;
+    const std::size_t c = line % channels;
+    to[(row * width + column) * channels + c] =
+        inside ? from[((image * height + y) * width + x) * channels + c] : 0.0F;
   }
 };
 

@@ -33,6 +33,8 @@ DenseTrainer::DenseTrainer(const Node& node, Device& device, SharedSplits data, 
       options_(std::move(options)),
       network_(device, options_.architecture, options_.batch_schedule.max_rows()),
       train_(device, std::move(data.train), options_.problem, options_.batch_schedule.max_rows()),
+      augmenter_(device, options_.augmentation, options_.problem.shape,
+                 options_.batch_schedule.max_rows()),
       buckets_(network_.model(), exchange->gradient().size()) {
   if (data.test) {
     test_.emplace(device, std::move(data.test), options_.problem,
@@ -60,8 +62,9 @@ Batch DenseTrainer::batch_at(std::int64_t index, const WorkItem& work_item) {
   std::optional<std::uint64_t> key;  // A batch of all the rows is read fastest in order.
   if (batch_schedule.batch < batch_schedule.rows)
     key = stream_key(options_.seed, Purpose::shuffle, owner, batch_schedule.pass_of(index));
-  return train_.shuffled(key, batch_schedule.positions_of(index, work_item),
-                         {first_row, first_row + batch_schedule.rows});
+  const Batch batch = train_.shuffled(key, batch_schedule.positions_of(index, work_item),
+                                      {first_row, first_row + batch_schedule.rows});
+  return augmenter_.apply(batch, key_of(Purpose::augmentation, index, work_item));
 }
 
 std::int64_t DenseTrainer::await() {
@@ -94,7 +97,8 @@ void DenseTrainer::differentiate(const WorkItem& work_item, const Network::Finis
     device_.zero(exchange_->gradient());
     finished(0);
   } else {
-    network_.differentiate(exchange_->weights(), batch_, dropout_key(work_item.first, work_item),
+    network_.differentiate(exchange_->weights(), batch_,
+                           key_of(Purpose::dropout, work_item.first, work_item),
                            exchange_->gradient(), group_samples(work_item), finished);
     go_on();
   }
@@ -106,7 +110,7 @@ void DenseTrainer::descend(const WorkItem& work_item, const std::function<bool()
     throw_if_stopped(node_.stop_token());
     if (index > work_item.first) batch_ = batch_at(index, work_item);
     if (batch_.size() == 0) continue;
-    network_.differentiate(local_->weights(), batch_, dropout_key(index, work_item),
+    network_.differentiate(local_->weights(), batch_, key_of(Purpose::dropout, index, work_item),
                            local_->gradient());
     local_->step(rows_of(work_item).batch_schedule.start + index + 1);
     if (!go_on()) return;
@@ -115,10 +119,10 @@ void DenseTrainer::descend(const WorkItem& work_item, const std::function<bool()
               static_cast<double>(group_samples(work_item)));
 }
 
-std::uint64_t DenseTrainer::dropout_key(std::int64_t index, const WorkItem& work_item) const {
+std::uint64_t DenseTrainer::key_of(Purpose purpose, std::int64_t index,
+                                   const WorkItem& work_item) const {
   const OwnedRows owned = rows_of(work_item);
-  return stream_key(options_.seed, Purpose::dropout, owned.owner,
-                    owned.batch_schedule.start + index);
+  return stream_key(options_.seed, purpose, owned.owner, owned.batch_schedule.start + index);
 }
 
 void DenseTrainer::push(bool more) {
@@ -142,6 +146,34 @@ void DenseTrainer::load_own_array(std::size_t array, const Payload& values) {
     return device_.upload(std::span<const float>(values.as<float>(local_state(array).size())),
                           local_state(array));
   std::ranges::copy(values.as<float>(exchange_->residual().size()), exchange_->residual().begin());
+}
+
+std::size_t DenseTrainer::measure_buffers(std::size_t rows, std::vector<float>& mean) {
+  exchange_->peek();
+  // Whole batches, as in training: a short one would give too small a variance.
+  const std::size_t batch = std::min(options_.batch_schedule.max_rows(), train_.rows());
+  if (batch == 0) return 0;
+  const std::uint64_t key = stream_key(options_.seed, Purpose::statistics, options_.worker);
+  mean.resize(network_.buffers().size());
+  std::vector<double> sums(mean.size());
+  std::size_t done = 0;
+  do {
+    throw_if_stopped(node_.stop_token());
+    network_.measure(
+        exchange_->weights(),
+        augmenter_.apply(train_.shuffled(key, {done, done + batch}), random_bits(key, done)));
+    device_.download(network_.buffers(), std::span(mean));
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<double>(batch) * mean[i];
+    done += batch;
+  } while (done < rows && done + batch <= train_.rows() && !node_.interrupted());
+  for (std::size_t i = 0; i < sums.size(); ++i)
+    mean[i] = static_cast<float>(sums[i] / static_cast<double>(done));
+  return done;
+}
+
+void DenseTrainer::load_buffers(const Payload& values) {
+  device_.upload(std::span<const float>(values.as<float>(network_.buffers().size())),
+                 network_.buffers());
 }
 
 std::optional<Error> DenseTrainer::fault() {

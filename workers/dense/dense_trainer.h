@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/ps/net/node.h"
+#include "drover/workers/data/augmentation.h"
 #include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/readers/source.h"
 #include "drover/workers/dense/local_descent.h"
@@ -34,6 +35,7 @@ class DenseTrainer final : public Trainer {
     std::uint64_t seed;
     /// If set, a push is how far a work item's own steps went, instead of one gradient.
     std::optional<LocalDescent::Options> local;
+    Augmentation augmentation;
     std::map<int, OwnedRows> clients;
   };
 
@@ -57,6 +59,8 @@ class DenseTrainer final : public Trainer {
   Traffic take_traffic() override { return exchange_->take_traffic(); }
   std::vector<float> own_array(std::size_t array) override;
   void load_own_array(std::size_t array, const Payload& values) override;
+  std::size_t measure_buffers(std::size_t rows, std::vector<float>& mean) override;
+  void load_buffers(const Payload& values) override;
   wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
 
  private:
@@ -67,7 +71,7 @@ class DenseTrainer final : public Trainer {
   void differentiate(const WorkItem& work_item, const Network::Finished& finished,
                      const std::function<bool()>& go_on);
   void descend(const WorkItem& work_item, const std::function<bool()>& go_on);
-  std::uint64_t dropout_key(std::int64_t index, const WorkItem& work_item) const;
+  std::uint64_t key_of(Purpose purpose, std::int64_t index, const WorkItem& work_item) const;
   Score score(DataLoader& loader, bool one_batch, Ranking* ranking = nullptr);
 
   const Node& node_;
@@ -75,6 +79,7 @@ class DenseTrainer final : public Trainer {
   Options options_;
   Network network_;
   DataLoader train_;
+  Augmenter augmenter_;
   std::optional<DataLoader> test_;
   std::optional<DataLoader> validation_;
   std::optional<LocalDescent> local_;

@@ -38,14 +38,32 @@ Layers mlp(std::string_view model) {
   return layers;
 }
 
+/// The nets for small images of He et al. (2015): three stages, and a depth of 6n + 2.
+Layers resnet(std::string_view model) {
+  Spec spec(model, ":");
+  const std::int64_t depth = spec.integer("depth", 8, 1202);
+  spec.finish();
+  if (depth % 6 != 2) spec.refuse("the depth must be 6n + 2, such as 8, 20, 32 or 56");
+  Layers layers{"conv:16:3:pad=1:bias=0", "batchnorm", "relu"};
+  for (const int filters : {16, 32, 64}) {
+    for (int block = 0; block < depth / 6; ++block)
+      layers.push_back(
+          fmt::format("basicblock:{}:{}", filters, block == 0 && filters > 16 ? 2 : 1));
+  }
+  layers.emplace_back("globalpool");
+  return layers;
+}
+
 /// The layers as the user gave them.
 Layers expand(std::string_view model) {
   if (is_linear(model) || factors_of(model)) return {};
   if (model == "mlp" || model.starts_with("mlp:")) return mlp(model);
+  const bool registered = named_models().contains(model) || layer_types().contains("resnet");
+  if (split(model, ':').front() == "resnet" && !registered) return resnet(model);
   Layers layers = split(named_models().contains(model) ? named_models().at(model) : model, ',');
   if (layers.size() == 1 && !layer_types().contains(name_of(layers[0]))) {
     throw InputError(fmt::format(
-        "unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., "
+        "unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., resnet:N, "
         "{}, or a list of layers ({})",
         quote(model), fmt::join(named_models().names(), ", "), format_list(layer_types().names())));
   }

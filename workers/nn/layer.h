@@ -14,6 +14,14 @@
 
 namespace drover {
 
+enum class Mode : std::uint8_t {
+  evaluation,
+  training,
+  /// Dropout is off, and a batch norm works as in training and writes its statistics to its
+  /// buffers.
+  measuring,
+};
+
 /// A layer's arrays for one batch.
 struct Pass {
   Device& device;
@@ -23,7 +31,8 @@ struct Pass {
   Floats output;                     ///< [rows, output size]
   ConstFloats weights;
   ConstFloats bias;  ///< Empty if there is none.
-  bool training;
+  Floats buffers;
+  Mode mode;
   std::uint64_t random_key;  ///< Distinct for each layer, worker and step.
 };
 
@@ -50,10 +59,14 @@ class Layer : Immovable {
   /// None, a weight, or a weight and a bias. A block of layers has more, named after its parts; all
   /// of those lie in `Pass::weights`, each aligned.
   virtual std::vector<Parameter> parameters() const { return {}; }
+  /// Tensors that are saved with the weights, but not trained. They lie in `Pass::buffers`.
+  virtual std::vector<Parameter> buffers() const { return {}; }
   /// The equal module, as Python source.
   virtual std::string torch() const = 0;
   /// If true, the output is the input's own memory, and neither pass is called.
   virtual bool is_view() const { return false; }
+  /// In a batch that it is to learn from.
+  virtual std::size_t fewest_rows() const { return 1; }
   /// Floats that each thread of a CPU keeps for this layer, roughly.
   virtual double scratch_size() const { return 0; }
 

@@ -1,65 +1,30 @@
 #pragma once
 
-#include <bit>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <numbers>
 
 #include "drover/core/portable.h"
 #include "drover/core/random.h"
+#include "drover/workers/nn/activation_kernels.h"
+#include "drover/workers/nn/norm_kernels.h"
 
 // The layers' element-wise arithmetic, apart from the rest of them, which nvcc need not see.
 namespace drover::layers {
-
-struct ReluFunction {
-  static constexpr const char* kTorch = "nn.ReLU()";
-  DROVER_HOST_DEVICE static float value(float x) { return x < 0 ? 0.0F : x; }  // Keeps a NaN.
-  DROVER_HOST_DEVICE static float chain(float y, float dy) { return y <= 0 ? 0.0F : dy; }
-};
-
-struct TanhFunction {
-  static constexpr const char* kTorch = "nn.Tanh()";
-  DROVER_HOST_DEVICE static float value(float x) {
-#ifdef DROVER_CUDA_MODULE
-    return tanhf(x);
-#else
-    // The C library's is a call for each element, and this vectorises. With 2x = n ln 2 + r,
-    // e^2x - 1 = 2^n (e^r - 1) + 2^n - 1, which loses no digits near 0.
-    constexpr float kRounder = 0x1.8p23F;  // Adding it leaves an integer in the low bits.
-    const float t = 2 * (x > 10 ? 10 : x < -10 ? -10 : x);
-    const float rounded = t * std::numbers::log2e_v<float> + kRounder;
-    const float r = t - (rounded - kRounder) * std::numbers::ln2_v<float>;
-    const auto power = std::bit_cast<float>((std::bit_cast<std::uint32_t>(rounded) + 127) << 23U);
-    const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
-    const float grown = power * r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail))) + (power - 1);
-    return grown / (grown + 2);
-#endif
-  }
-  DROVER_HOST_DEVICE static float chain(float y, float dy) {
-    return (1 - y * y) * dy;
-  }
-};
-
-template <class Function>
-struct ActivateKernel {
-  const float* x;
-  float* y;
-  DROVER_HOST_DEVICE void operator()(std::size_t i) const { y[i] = Function::value(x[i]); }
-};
-
-template <class Function>
-struct ChainKernel {
-  const float* y;
-  const float* dy;
-  float* dx;
-  DROVER_HOST_DEVICE void operator()(std::size_t i) const { dx[i] = Function::chain(y[i], dy[i]); }
-};
 
 struct ShortcutKernel {
   const float* x;
   float* y;
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { y[i] += x[i]; }
+};
+
+/// The gradient that a shortcut carries back from y = relu(shortcut + ...).
+struct ShortcutChainKernel {
+  const float* y;
+  const float* dy;
+  float* dx;
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
+    dx[i] += ReluFunction::chain(y[i], dy[i]);
+  }
 };
 
 /// The mask is a function of the key, so the backward pass redraws it instead of storing it.
@@ -88,6 +53,51 @@ struct ReframeKernel {
     const std::int64_t x = static_cast<std::int64_t>(column) - right;
     const bool inside = y >= 0 && y < from_height && x >= 0 && x < from_row;
     to[row * to_row + column] = inside ? from[(image * from_height + y) * from_row + x] : 0.0F;
+  }
+};
+
+/// Where an average's window goes along one axis of an image.
+struct PoolAxis {
+  int inputs, outputs, kernel, stride, padding;
+
+  struct Span {
+    int begin, end;
+  };
+  DROVER_HOST_DEVICE Span inputs_of(int output) const {
+    const int first = output * stride - padding;
+    return {first < 0 ? 0 : first, first + kernel < inputs ? first + kernel : inputs};
+  }
+  DROVER_HOST_DEVICE Span outputs_of(int input) const {
+    const int beyond = input + padding - kernel;
+    const int end = (input + padding) / stride + 1;
+    return {beyond < 0 ? 0 : beyond / stride + 1, end < outputs ? end : outputs};
+  }
+};
+
+/// Each output is the mean of its window. `Backward`, each input gets its share of the outputs
+/// whose windows cover it. It runs on [pixel, channel] of `to`.
+template <bool Backward>
+struct AveragePoolKernel {
+  const float* from;
+  float* to;
+  PoolAxis down, across;
+  std::size_t channels;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t pixel, std::size_t c) const {
+    const std::size_t height = Backward ? down.inputs : down.outputs;
+    const std::size_t width = Backward ? across.inputs : across.outputs;
+    const auto y = static_cast<int>(pixel / width % height);
+    const auto x = static_cast<int>(pixel % width);
+    const PoolAxis::Span rows = Backward ? down.outputs_of(y) : down.inputs_of(y);
+    const PoolAxis::Span columns = Backward ? across.outputs_of(x) : across.inputs_of(x);
+    const std::size_t top = pixel / width / height * (Backward ? down.outputs : down.inputs);
+    const std::size_t pitch = Backward ? across.outputs : across.inputs;
+    float sum = 0;
+    for (int row = rows.begin; row < rows.end; ++row) {
+      for (int column = columns.begin; column < columns.end; ++column)
+        sum += from[((top + row) * pitch + column) * channels + c];
+    }
+    to[pixel * channels + c] = sum / static_cast<float>(down.kernel * across.kernel);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -44,29 +45,23 @@ void Model::add(std::size_t place) {
   if (type.takes == LayerType::Takes::images && !input.is_image) {
     spec.refuse("the input is no longer an image; put this layer before the dense ones");
   }
-  Stage stage{.layer = type.make(spec, {input, architecture_.bias}), .place = place};
+  std::unique_ptr<Layer> layer = type.make(spec, {input, architecture_.bias});
   spec.finish();
-  const Shape& output = stage.layer->output_shape();
+  const Shape& output = layer->output_shape();
   if (product({output.channels, output.height, output.width}) > Shape::kMaxSize) {
     spec.refuse("the output is too large for memory, at over 2^31 values a row");
   }
-  for (Parameter& parameter : stage.layer->parameters()) {
-    if (product(parameter.shape) + static_cast<double>(size_) > kMostParameters) {
-      spec.refuse("the model is too large for memory, at over 2^48 parameters");
-    }
-    parameter.offset = round_up(size_, Parameter::kAlignment);
-    size_ = parameter.offset + parameter.size();
-    Range& range = parameter.name == "bias" ? stage.bias : stage.weights;
-    range = {range.size() == 0 ? parameter.offset : range.begin, size_};
-    parameter.name = fmt::format("{}.{}", stages_.size(), parameter.name);
-    parameters_.push_back(std::move(parameter));
-  }
-  stages_.push_back(std::move(stage));
+  auto total = static_cast<double>(size());
+  for (const Parameter& parameter : layer->parameters()) total += product(parameter.shape);
+  if (total > kMostParameters)
+    spec.refuse("the model is too large for memory, at over 2^48 parameters");
+  const Placing placing = layout_.add(std::to_string(place), *layer);
+  stages_.push_back({placing, std::move(layer), place});
 }
 
 std::size_t Model::parameter_count() const {
   std::size_t count = 0;
-  for (const Parameter& parameter : parameters_) count += parameter.size();
+  for (const Parameter& parameter : parameters()) count += parameter.size();
   return count;
 }
 
@@ -87,6 +82,15 @@ std::string Model::torch() const {
   std::vector<std::string> modules(stages_.size());
   for (const Stage& stage : stages_) modules[stage.place] = stage.layer->torch();
   return fmt::format("nn.Sequential({})", fmt::join(modules, ", "));
+}
+
+void Model::require_batch(std::size_t rows) const {
+  for (const Stage& stage : stages_) {
+    if (rows >= stage.layer->fewest_rows() || is_frozen(stage)) continue;
+    throw InputError(fmt::format(
+        "layer {} ({}) needs at least {} rows in a batch; raise --batch, or use layernorm",
+        stage.place, architecture_.layers[stage.place], stage.layer->fewest_rows()));
+  }
 }
 
 void Model::freeze(const std::vector<std::string>& layers) {
@@ -123,16 +127,25 @@ std::vector<Range> Model::trainable() const {
 
 void Model::initialise(std::uint64_t seed, std::span<float> flat) const {
   if (stages_.size() == 1) return;  // A linear model is convex, and best started from zero.
-  for (std::size_t index = 0; index < parameters_.size(); ++index) {
-    const Parameter& parameter = parameters_[index];
-    if (parameter.fan_in == 0) continue;
+  for (std::size_t index = 0; index < parameters().size(); ++index) {
+    const Parameter& parameter = parameters()[index];
+    const std::span<float> values = flat.subspan(parameter.offset, parameter.size());
+    if (parameter.fan_in == 0) {
+      std::ranges::fill(values, parameter.start);
+      continue;
+    }
     // A variance of 1 / fan_in keeps activations at the size of the input (LeCun et al., 1998).
     const double bound = std::sqrt(3 / static_cast<double>(parameter.fan_in));
     Random random(stream_key(seed, Purpose::weights, 0, index));
-    for (float& weight : flat.subspan(parameter.offset, parameter.size())) {
-      weight = static_cast<float>(random.uniform(-bound, bound));
-    }
+    for (float& weight : values) weight = static_cast<float>(random.uniform(-bound, bound));
   }
+}
+
+std::vector<float> Model::initial_buffers() const {
+  std::vector<float> flat(layout_.buffers.size);
+  for (const Parameter& buffer : buffers())
+    std::fill_n(&flat[buffer.offset], buffer.size(), buffer.start);
+  return flat;
 }
 
 }  // namespace drover

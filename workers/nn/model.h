@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -8,7 +7,7 @@
 #include <vector>
 
 #include "drover/workers/nn/architecture.h"
-#include "drover/workers/nn/layer.h"
+#include "drover/workers/nn/layout.h"
 
 namespace drover {
 
@@ -16,30 +15,30 @@ namespace drover {
 /// so a model of any size can be made and measured.
 class Model {
  public:
-  struct Stage {
+  struct Stage : Placing {
     std::unique_ptr<Layer> layer;
-    Range weights;  ///< In the flat vector; both may be empty.
-    Range bias;
-    std::size_t place =
-        0;  ///< In the architecture, whose order may differ where that changes no result.
-
-    /// Of its weights and its bias together.
-    Range extent() const { return {weights.begin, std::max(weights.end, bias.end)}; }
+    /// In the architecture, whose order may differ where that changes no result.
+    std::size_t place = 0;
   };
 
   explicit Model(Architecture architecture);
 
   const Architecture& architecture() const { return architecture_; }
   const std::vector<Stage>& stages() const { return stages_; }
-  const std::vector<Parameter>& parameters() const { return parameters_; }
+  const std::vector<Parameter>& parameters() const { return layout_.parameters.tensors; }
+  /// What is saved but not trained. It has a flat vector of its own.
+  const std::vector<Parameter>& buffers() const { return layout_.buffers.tensors; }
 
   /// The flat vector's length, which includes some padding.
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return layout_.parameters.size; }
   std::size_t parameter_count() const;
   /// Bytes that a Network needs beside the weights and their gradient.
   double working_memory(std::size_t rows, int threads) const;
   /// The equal torch.nn.Sequential, as Python source.
   std::string torch() const;
+
+  /// Throws an InputError if it cannot learn from batches of so few rows.
+  void require_batch(std::size_t rows) const;
 
   /// Takes the layers as --freeze names them: by their numbers, or as `body`.
   void freeze(const std::vector<std::string>& layers);
@@ -49,14 +48,14 @@ class Model {
 
   /// Fills a zeroed flat vector with the weights to start from.
   void initialise(std::uint64_t seed, std::span<float> flat) const;
+  std::vector<float> initial_buffers() const;
 
  private:
   void add(std::size_t place);
 
   Architecture architecture_;
   std::vector<Stage> stages_;
-  std::vector<Parameter> parameters_;
-  std::size_t size_ = 0;
+  TensorLayout layout_;
 };
 
 }  // namespace drover

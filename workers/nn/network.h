@@ -20,7 +20,8 @@ class Network : public Sequential {
 
   /// Scores a batch, with dropout off.
   void evaluate(ConstFloats weights, const Batch& batch) {
-    score(weights, batch, false, 0, batch.size());
+    run(weights, batch, Mode::evaluation);
+    loss_.score(batch, outputs(), output_grad(), batch.size());
   }
 
   /// Scores a batch, and overwrites `gradient` with that of its mean loss. If the batch is part
@@ -28,18 +29,20 @@ class Network : public Sequential {
   void differentiate(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
                      Floats gradient, std::optional<std::size_t> rows_in_all = {},
                      const Finished& finished = {}) {
-    score(weights, batch, true, random_key, rows_in_all.value_or(batch.size()));
+    run(weights, batch, Mode::training, random_key);
+    loss_.score(batch, outputs(), output_grad(), rows_in_all.value_or(batch.size()));
     backward(gradient, finished);
   }
+
+  /// Overwrites the buffers with this batch's statistics.
+  void measure(ConstFloats weights, const Batch& batch) { run(weights, batch, Mode::measuring); }
 
   Score take_score() { return loss_.take_score(); }
 
  private:
-  void score(ConstFloats weights, const Batch& batch, bool training, std::uint64_t random_key,
-             std::size_t rows_in_all) {
-    forward(weights, {batch.size(), batch.dense, batch.sparse ? &*batch.sparse : nullptr, training,
-                      random_key});
-    loss_.score(batch, outputs(), output_grad(), rows_in_all);
+  void run(ConstFloats weights, const Batch& batch, Mode mode, std::uint64_t random_key = 0) {
+    forward(weights,
+            {batch.size(), batch.dense, batch.sparse ? &*batch.sparse : nullptr, mode, random_key});
   }
 
   Loss loss_;

@@ -1,6 +1,7 @@
 #include "drover/workers/nn/own_layer.h"
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "drover/core/on_host.h"
@@ -51,11 +52,13 @@ class Hosted final : public Layer {
   std::vector<float> unwanted_;  // The gradient of a first layer's input.
 };
 
-void require_new_name(const std::string& name) {
-  const bool taken = layer_types().contains(name) || named_models().contains(name) ||
-                     is_linear(name) || name == "mlp" || name == "fm" || name == "shallow" ||
-                     name == "deep" || name == "auto";
-  if (taken || name.empty() || name.find_first_of(",: ") != std::string::npos) {
+/// A program may take the name of any other built-in layer, which it could not have foreseen.
+void claim_name(const std::string& name) {
+  static std::set<std::string> taken{
+      "auto",     "cnn",     "conv", "deep", "dense", "dropout",  "flatten", "fm",      "linear",
+      "logistic", "maxpool", "mlp",  "pad",  "relu",  "residual", "shallow", "softmax", "tanh"};
+  if (name.empty() || name.find_first_of(",: ") != std::string::npos ||
+      !taken.insert(name).second) {
     throw Error(fmt::format("{} cannot name a layer or a model: it must be new, and one word",
                             quote(name)));
   }
@@ -64,7 +67,8 @@ void require_new_name(const std::string& name) {
 }  // namespace
 
 void register_layer(const std::string& name, const OwnLayerFactory& make) {
-  require_new_name(name);
+  claim_name(name);
+  layer_types().remove(name);
   layer_types().add(name, {LayerType::Takes::anything, [make](Spec& spec, const LayerInput& input) {
                              std::unique_ptr<OwnLayer> own = make(spec, input.shape.size());
                              if (own->sizes().outputs == 0) spec.refuse("it has no outputs");
@@ -73,8 +77,8 @@ void register_layer(const std::string& name, const OwnLayerFactory& make) {
 }
 
 void register_model(const std::string& name, const std::string& layers) {
-  require_new_name(name);
   for (const std::string& layer : split(layers, ',')) layer_types().at(split(layer, ':').front());
+  claim_name(name);
   named_models().add(name, layers);
 }
 

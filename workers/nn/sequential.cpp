@@ -19,6 +19,9 @@ Sequential::Sequential(Device& device, Architecture architecture, std::size_t ma
     stage.layer->prepare(device, max_rows);
   }
   for (DeviceArray<float>& grad : grads_) grad = {device, max_rows * widest};
+  const std::vector<float> initial = model_.initial_buffers();
+  buffers_ = {device, initial.size()};
+  device.upload(initial, buffers());
   passes_.reserve(stages.size());
   // Layers before the first that learns need no gradient.
   const auto learns = [&](const Model::Stage& stage) {
@@ -37,7 +40,9 @@ ConstFloats Sequential::forward(ConstFloats weights, const Input& input) {
             ? Floats()
             : outputs_[index].span().first(input.rows * stage.layer->output_shape().size());
     passes_.push_back({device_, input.rows, index == 0 ? input.sparse : nullptr, x, y,
-                       stage.weights.of(weights), stage.bias.of(weights), input.training,
+                       stage.weights.of(weights), stage.bias.of(weights),
+                       stage.buffers.of(buffers()),
+                       model_.is_frozen(stage) ? Mode::evaluation : input.mode,
                        random_bits(input.random_key, index)});
     if (stage.layer->is_view()) continue;
     stage.layer->forward(passes_.back());

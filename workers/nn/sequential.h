@@ -21,8 +21,8 @@ class Sequential {
     std::size_t rows;
     ConstFloats dense;  ///< [rows, features], unless they are sparse.
     const SparseMatrix* sparse = nullptr;
-    bool training = false;         ///< Turns dropout on,
-    std::uint64_t random_key = 0;  ///< with this stream.
+    Mode mode = Mode::evaluation;  ///< Frozen layers are always in that one.
+    std::uint64_t random_key = 0;  ///< For dropout.
   };
 
   /// `with_input_grad` also carries the gradient through to the input.
@@ -30,6 +30,8 @@ class Sequential {
              bool with_input_grad = false);
 
   const Model& model() const { return model_; }
+  /// They start as the model's initial ones.
+  Floats buffers() const { return buffers_.span(); }
 
   /// Returns the outputs, which last until the next call.
   ConstFloats forward(ConstFloats weights, const Input& input);
@@ -50,6 +52,7 @@ class Sequential {
   std::size_t first_to_differentiate_ = 0;
   std::vector<DeviceArray<float>> outputs_;  // By stage.
   std::array<DeviceArray<float>, 2> grads_;  // Each layer reads one and writes the other.
+  DeviceArray<float> buffers_;
   std::vector<Pass> passes_;
   ConstFloats input_grad_;
 };

@@ -23,8 +23,29 @@ class Residual(nn.Sequential):
         return x + y
 
 
-_NAMES = "Sequential Linear Conv2d MaxPool2d ZeroPad2d Dropout Flatten ReLU Tanh"
-_MODULES = {f"nn.{name}": getattr(nn, name) for name in _NAMES.split()} | {"Residual": Residual}
+class BasicBlock(nn.Module):
+    """Drover's `basicblock` layer."""
+
+    def __init__(self, channels: int, filters: int, stride: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels, filters, 3, stride, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(filters)
+        self.conv2 = nn.Conv2d(filters, filters, 3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(filters)
+        self.downsample = nn.Sequential()
+        if stride > 1 or channels != filters:
+            self.downsample.append(nn.Conv2d(channels, filters, 1, stride, bias=False))
+            self.downsample.append(nn.BatchNorm2d(filters))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return torch.relu_(y + self.downsample(x))
+
+
+_NAMES = """Sequential Linear Conv2d MaxPool2d AvgPool2d AdaptiveAvgPool2d ZeroPad2d Dropout Flatten
+    BatchNorm1d BatchNorm2d LayerNorm ReLU Tanh Sigmoid SiLU GELU"""
+_MODULES = {f"nn.{name}": getattr(nn, name) for name in _NAMES.split()}
+_MODULES |= {"Residual": Residual, "BasicBlock": BasicBlock}
 
 
 def _state_dict(file: Any) -> dict[str, torch.Tensor]:

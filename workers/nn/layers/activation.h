@@ -5,7 +5,7 @@
 
 namespace drover::layers {
 
-/// An element-wise function whose derivative follows from its output.
+/// An element-wise function.
 template <class Function>
 class Activation final : public Layer {
  public:
@@ -21,13 +21,17 @@ class Activation final : public Layer {
   }
 
   void backward(const Pass& pass, const Gradients& grad) override {
+    const ConstFloats at = Function::kChainsFromInput ? pass.input : ConstFloats(pass.output);
     pass.device.for_each(
         grad.input.size(),
-        ChainKernel<Function>{pass.output.address(), grad.output.address(), grad.input.address()});
+        ChainKernel<Function>{at.address(), grad.output.address(), grad.input.address()});
   }
 };
 
 using Relu = Activation<ReluFunction>;
 using Tanh = Activation<TanhFunction>;
+using Sigmoid = Activation<SigmoidFunction>;
+using Silu = Activation<SiluFunction>;
+using Gelu = Activation<GeluFunction>;
 
 }  // namespace drover::layers

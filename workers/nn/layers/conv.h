@@ -7,13 +7,15 @@
 
 namespace drover::layers {
 
-/// conv:FILTERS:KERNEL[:STRIDE[:PAD]].  Cross-correlation over zero padding.
+/// conv:FILTERS:KERNEL[:STRIDE[:PAD[:BIAS]]].  Cross-correlation over zero padding.
 class Conv final : public Layer {
  public:
   static constexpr auto kTakes = LayerType::Takes::images;
 
   Conv(Spec& spec, const LayerInput& input)
       : Conv(spec.integer("filters", 1, 1 << 16), spec, input) {}
+  Conv(std::size_t filters, const Sliding& window, bool bias)
+      : Layer(output_of(window, filters)), window_(window), filters_(filters), bias_(bias) {}
 
   std::vector<Parameter> parameters() const override {
     const std::size_t k = window_.kernel;
@@ -36,7 +38,7 @@ class Conv final : public Layer {
     // Patches and their gradient, copies of the weights, and lists of the output's nonzeros.
     const auto positions = static_cast<double>(std::max<std::size_t>(window_.positions(), 256));
     const auto filters = static_cast<double>(filters_);
-    return (2 * positions + 5 * filters) * static_cast<double>(window_.patch_size()) +
+    return (2 * positions + 12 * filters) * static_cast<double>(window_.patch_size()) +
            4 * positions * filters;
   }
 
@@ -55,9 +57,9 @@ class Conv final : public Layer {
 
  private:
   Conv(std::size_t filters, Spec& spec, const LayerInput& input)
-      : Conv(filters, read_window(spec, input.shape, 1), input.bias) {}
-  Conv(std::size_t filters, const Sliding& window, bool bias)
-      : Layer(output_of(window, filters)), window_(window), filters_(filters), bias_(bias) {}
+      : Conv(filters, read_window(spec, input.shape, 1), input.bias) {
+    bias_ = spec.integer("bias", 0, 1, 1) == 1 && bias_;
+  }
 
   Sliding window_;
   std::size_t filters_;

@@ -25,7 +25,7 @@ class Dropout final : public Layer {
  private:
   void mask(const Pass& pass, ConstFloats from, Floats to) const {
     pass.device.for_each(to.size(), DropoutKernel{from.address(), to.address(), pass.random_key,
-                                                  pass.training ? rate_ : 0.0F});
+                                                  pass.mode == Mode::training ? rate_ : 0.0F});
   }
 
   float rate_;

@@ -12,10 +12,7 @@ class MaxPool final : public Layer {
  public:
   static constexpr auto kTakes = LayerType::Takes::images;
 
-  MaxPool(Spec& spec, const LayerInput& input)
-      : MaxPool(read_window(spec, input.shape, std::nullopt)) {
-    if (2 * window_.padding > window_.kernel) spec.refuse("pad may be at most half the kernel");
-  }
+  MaxPool(Spec& spec, const LayerInput& input) : MaxPool(read_pooling_window(spec, input.shape)) {}
 
   std::string torch() const override {
     return fmt::format("nn.MaxPool2d({}, stride={}, padding={})", window_.kernel, window_.stride,

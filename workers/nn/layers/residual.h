@@ -6,41 +6,32 @@
 
 #include "drover/core/device_array.h"
 #include "drover/workers/nn/layer_kernels.h"
+#include "drover/workers/nn/layers/block.h"
 #include "drover/workers/nn/layers/conv.h"
 
 namespace drover::layers {
 
 /// residual.  x + conv(relu(conv(relu(x)))), with 3x3 kernels that keep the shape (He et al.,
 /// 2016).
-class Residual final : public Layer {
+class Residual final : public Block {
  public:
   static constexpr auto kTakes = LayerType::Takes::images;
 
-  Residual(Spec&, const LayerInput& input) : Layer(input.shape) {
-    Spec spec(fmt::format("conv:{}:3:pad=1", input.shape.channels), ":");
-    conv_ = std::make_unique<Conv>(spec, input);
-    for (std::size_t index = 0, end = 0; index < kConvs; ++index) {
-      for (Parameter& parameter : conv_->parameters()) {
-        const std::size_t begin = round_up(end, Parameter::kAlignment);
-        end = begin + parameter.size();
-        (parameter.name == "bias" ? biases_ : weights_).at(index) = {begin, end};
-        parameter.name = fmt::format("{}.{}", 2 * index + 1, parameter.name);
-        parameters_.push_back(std::move(parameter));
-      }
-    }
-  }
+  Residual(Spec&, const LayerInput& input)
+      : Block(input.shape),
+        conv_(input.shape.channels, keeping_centres(input.shape, 3, 1), input.bias),
+        placings_{add("1", conv_), add("3", conv_)} {}
 
-  std::vector<Parameter> parameters() const override { return parameters_; }
   std::string torch() const override {
-    return fmt::format("Residual(nn.ReLU(), {0}, nn.ReLU(), {0})", conv_->torch());
+    return fmt::format("Residual(nn.ReLU(), {0}, nn.ReLU(), {0})", conv_.torch());
   }
-  double scratch_size() const override { return conv_->scratch_size(); }
+  double scratch_size() const override { return conv_.scratch_size(); }
   double kept_size() const override {
     return (kConvs + 1) * static_cast<double>(output_shape().size());
   }
 
   void prepare(Device& device, std::size_t max_rows) override {
-    conv_->prepare(device, max_rows);
+    conv_.prepare(device, max_rows);
     for (DeviceArray<float>& input : inputs_) input = {device, max_rows * output_shape().size()};
     spare_ = {device, max_rows * output_shape().size()};
   }
@@ -51,7 +42,7 @@ class Residual final : public Layer {
     for (std::size_t index = 0; index < kConvs; ++index, x = pass.output) {
       pass.device.for_each(
           size, ActivateKernel<ReluFunction>{x.address(), inputs_.at(index).span().address()});
-      conv_->forward(pass_of(index, pass));
+      conv_.forward(pass_through(index, pass));
     }
     pass.device.for_each(size, ShortcutKernel{pass.input.address(), pass.output.address()});
   }
@@ -60,9 +51,8 @@ class Residual final : public Layer {
     const Floats spare = spare_.span().first(pass.input.size());
     const Floats hidden = inputs_[1].span().first(spare.size());  // Its gradient takes its place.
     const auto through = [&](std::size_t index, ConstFloats dy, Floats dx) {
-      conv_->backward(pass_of(index, pass),
-                      {dy, spare.first(dx.size()), weights_.at(index).of(grad.weights),
-                       biases_.at(index).of(grad.weights)});
+      conv_.backward(pass_through(index, pass),
+                     grad_of(placings_.at(index), grad, dy, spare.first(dx.size())));
       pass.device.for_each(dx.size(), ChainKernel<ReluFunction>{inputs_.at(index).span().address(),
                                                                 spare.address(), dx.address()});
     };
@@ -75,17 +65,13 @@ class Residual final : public Layer {
  private:
   static constexpr std::size_t kConvs = 2;
 
-  Pass pass_of(std::size_t index, const Pass& block) const {
-    Pass pass = block;
-    pass.input = inputs_.at(index).span().first(block.input.size());
-    pass.weights = weights_.at(index).of(block.weights);
-    pass.bias = biases_.at(index).of(block.weights);
-    return pass;
+  Pass pass_through(std::size_t index, const Pass& block) const {
+    return pass_of(placings_.at(index), block, inputs_.at(index).span().first(block.input.size()),
+                   block.output);
   }
 
-  std::unique_ptr<Conv> conv_;  // It keeps nothing between calls, so one does for both.
-  std::vector<Parameter> parameters_;
-  std::array<Range, kConvs> weights_, biases_;
+  Conv conv_;  // It keeps nothing between calls, so one does for both.
+  std::array<Placing, kConvs> placings_;
   std::array<DeviceArray<float>, kConvs> inputs_;
   DeviceArray<float> spare_;
 };

@@ -26,6 +26,17 @@ inline Sliding read_window(Spec& spec, const Shape& image,
   return window;
 }
 
+inline Sliding read_pooling_window(Spec& spec, const Shape& image) {
+  const Sliding window = read_window(spec, image, std::nullopt);
+  if (2 * window.padding > window.kernel) spec.refuse("pad may be at most half the kernel");
+  return window;
+}
+
+/// A window of an odd size, padded so that its centre starts on the first pixel.
+inline Sliding keeping_centres(const Shape& image, std::size_t kernel, std::size_t stride) {
+  return {image.height, image.width, image.channels, kernel, stride, kernel / 2};
+}
+
 inline Shape output_of(const Sliding& window, std::size_t channels) {
   return {channels, window.out_height(), window.out_width(), true};
 }
