@@ -52,8 +52,10 @@ double worker_memory(const Plan& plan, int worker, double data_memory) {
   if (on_gpu) return window + replica + kCudaBytes;
   const std::size_t rows = plan.batch_schedules[worker].max_rows();
   const Problem& problem = plan.job_info.problem;
-  const double batches =  // One of training rows, and one of test rows.
-      problem.storage == Storage::sparse ? 0 : 2 * bytes_of(rows * problem.shape.size());
+  const double copies =
+      plan.config.augmentation.any() ? 3 : 2;  // Training, test and augmented rows.
+  const double batches =
+      problem.storage == Storage::sparse ? 0 : copies * bytes_of(rows * problem.shape.size());
   return window + 2 * replica + batches +
          (plan.hyperparameters.local
               ? static_cast<double>(2 + plan.hyperparameters.local->state_names().size()) * whole

@@ -301,6 +301,16 @@ def test_fine_tuning_on_standardised_images(tmp_path, flags):
     assert new["model/3.weight"] == old["model/3.weight"]
 
 
+def test_a_normalised_net_on_augmented_images_matches_the_cpu(tmp_path):
+    flags = ("--data", "synthetic:images,rows=200,side=8", "--augment", "crop,flip", *COMMON)
+    flags += ("--model", "conv:4:3:bias=0,batchnorm,silu,avgpool:2,layernorm")
+    flags += ("--sync", "allreduce")
+    on_cpu = train(tmp_path / "cpu", *flags, "--device", "cpu", ranks=2).summary
+    on_gpu = on_gpus(tmp_path / "gpu", *flags, ranks=2)[0].summary
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+    assert on_gpu["test_loss"] == pytest.approx(on_cpu["test_loss"], rel=1e-4)
+
+
 def test_doctor_alone_starts_and_ends_nccl():
     assert "NCCL starts, sums and ends" in run(command("doctor"), env=GPUS).stdout
 
