@@ -49,7 +49,7 @@ endif()
 # drover_precompile(<target>) has it read the headers that nearly every source needs from one
 # precompiled copy. With ccache it does not, because ccache would then cache nothing.
 function(drover_precompile target)
-  if(CMAKE_CXX_COMPILER_LAUNCHER OR NOT DROVER_UNITY)
+  if(CMAKE_CXX_COMPILER_LAUNCHER OR NOT DROVER_UNITY OR NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     return()
   endif()
   if(NOT TARGET drover_headers)

@@ -11,6 +11,7 @@ function(drover_test_program name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_link_libraries(${name} PRIVATE drover_test_support)
+  target_compile_options(${name} PRIVATE -fPIC) # As the precompiled header has.
   drover_precompile(${name})
 endfunction()
 
