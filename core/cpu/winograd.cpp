@@ -109,6 +109,13 @@ struct Square {
   Float* at(std::size_t y, std::size_t x) const {
     return image + ((top + y) * width + left + x) * channels;
   }
+  bool is_blank(std::size_t y, std::size_t x) const {
+    if (!has(y, x)) return true;
+    const float* pixel = at(y, x);
+    int any = 0;  // Unlike a search, this vectorises.
+    for (std::size_t c = 0; c < channels; ++c) any |= pixel[c] != 0 ? 1 : 0;
+    return any == 0;
+  }
   auto reader(std::size_t channel) const {
     return [*this, channel](std::size_t y, std::size_t x) {
       return has(y, x) ? Lanes::at(at(y, x) + channel) : Lanes::zero();
@@ -139,6 +146,7 @@ class Winograd final : public Convolution {
       for (std::size_t cell = 0; cell < kCells; ++cell)
         multiply_cell(cell, group.size(), scratch.inputs, weights_, scratch.products);
       write_outputs(scratch.products, bias, group, output.address());
+      clean_blank_patches(input.address(), bias, group, output.address());
     });
   }
 
@@ -244,6 +252,25 @@ class Winograd final : public Convolution {
                                    [&](std::size_t y, std::size_t x, Lanes sum) {
                                      if (square.has(y, x)) (start + sum).store(square.at(y, x) + f);
                                    });
+      }
+    });
+  }
+
+  /// A patch of zeros must give exactly the bias. Rounding leaves a trace of its tile's other
+  /// pixels, which would open a ReLU on a blank background while the bias is still zero.
+  void clean_blank_patches(const float* input, ConstFloats bias, Range group, float* output) const {
+    for_each_tile(group, [&](std::size_t, Tile tile) {
+      const Square in = inputs_of(input, tile);
+      // Every patch has one of these pixels.
+      if (!in.is_blank(2, 2) && !in.is_blank(2, 3) && !in.is_blank(3, 2) && !in.is_blank(3, 3))
+        return;
+      const Square out = outputs_of(output, tile);
+      for (std::size_t i = 0; i < 16; ++i) {
+        bool blank = out.has(i / 4, i % 4);
+        for (std::size_t cell = 0; blank && cell < 9; ++cell)
+          blank = in.is_blank(i / 4 + cell / 3, i % 4 + cell % 3);
+        for (std::size_t f = 0; blank && f < filters_; ++f)
+          out.at(i / 4, i % 4)[f] = bias.empty() ? 0 : bias.address()[f];
       }
     });
   }

@@ -120,6 +120,26 @@ TEST_CASE("sparse products, with empty and repeated rows") {
   }
 }
 
+TEST_CASE("a convolution leaves a blank background exactly blank") {
+  const Sliding w{.height = 9, .width = 10, .channels = 16, .kernel = 3, .padding = 1};
+  const auto device = make_device();
+  Random random(7);
+  const auto weights = to_device(*device, random_floats(random, w.patch_size() * w.channels));
+  const auto convolution = device->convolution(w, w.channels, 1);
+  for (std::size_t lit = 0; lit < w.positions(); ++lit) {
+    std::vector<float> x(w.image_size());
+    x[lit * w.channels + lit % w.channels] = 0.3F;
+    std::vector<bool> reached(w.positions());
+    slide(w, 1, [&](std::size_t position, std::size_t, std::size_t pixel) {
+      if (pixel == lit) reached[position] = true;
+    });
+    const auto y = dirty(*device, x.size());
+    convolution->forward(to_device(*device, x).span(), weights.span(), {}, y.span());
+    const std::vector<float> got = to_host(*device, y.span());
+    for (std::size_t i = 0; i < got.size(); ++i) REQUIRE((got[i] != 0) == reached[i / w.channels]);
+  }
+}
+
 TEST_CASE("convolution and both its gradients") {
   Random random(3);
   for (int trial = 0; trial < 60; ++trial) {
