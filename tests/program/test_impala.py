@@ -210,7 +210,8 @@ def test_bad_flags_are_refused(tmp_path, flags, message):
 @pytest.mark.parametrize("model", ["lstm", "lstm:64", "dense:8,lstm:64", "fm:8", "softmax"])
 def test_the_models_that_are_offered_suit_a_policy(tmp_path, model):
     offered = impala(tmp_path, *POLE, "--model", model, status=2).error.split("choose")[1]
-    assert offered == " mlp:W,W..., linear, or a list of layers (dense, relu or tanh)\n"
+    layers = "dense, layernorm, relu, tanh, sigmoid, silu or gelu"
+    assert offered == f" mlp:W,W..., linear, or a list of layers ({layers})\n"
     offered = impala(tmp_path, *SMALL_PONG, "--model", model, status=2).error.split("choose")[1]
     assert "shallow, deep" in offered and "residual" in offered
     assert not any(word in offered for word in ("dropout", "fm:", "logistic", "softmax"))
