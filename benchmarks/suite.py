@@ -19,11 +19,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import DROVER, FASHION_MNIST, ROOT, heading, last_json_line, note, row, spread
+from common import DROVER, FASHION_MNIST, PEERS, ROOT, heading, last_json_line, note, row, spread
 from numpy.typing import NDArray
-from peers.torch_supervised import load_split
 
 sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(PEERS))
+from torch_supervised import load_split
+
 from drover.torch import load_model
 
 STAGE = "conv:{}:3:pad=1,maxpool:3:2:1,residual,residual,"
@@ -93,7 +95,7 @@ def make_peer(net: Net, folder: Path, threads: int, compiled: bool) -> Callable[
         start = time.perf_counter()
         for rows in batches:
             optimizer.zero_grad()
-            forward(rows).backward()  # type: ignore[no-untyped-call, unused-ignore]
+            forward(rows).backward()
             optimizer.step()
         return steps * net.batch / (time.perf_counter() - start)
 

@@ -8,6 +8,7 @@
 #include "drover/jobs/checkpoint/starting_point.h"
 #include "drover/jobs/metrics/summary.h"
 #include "drover/jobs/runtime/control_rpc.h"
+#include "drover/jobs/train/plan.h"
 
 namespace drover {
 
