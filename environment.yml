@@ -10,6 +10,7 @@ dependencies:
   - ninja
   - openmpi>=5
   - eigen
+  - onednn=*=omp*
   - hdf5=*=nompi*
   - libhwloc
   - libboost-devel

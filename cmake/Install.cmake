@@ -38,7 +38,7 @@ install(FILES jobs/cli/drover.h DESTINATION include/drover)
 install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION lib/cmake/drover)
 write_basic_package_version_file(drover-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/drover-config.cmake.in drover-config.cmake @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/drover-config.cmake cmake/FindHwloc.cmake
+install(FILES ${PROJECT_BINARY_DIR}/drover-config.cmake cmake/FindDnnl.cmake cmake/FindHwloc.cmake
   ${PROJECT_BINARY_DIR}/drover-config-version.cmake
   DESTINATION lib/cmake/drover)
 
@@ -68,7 +68,7 @@ if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-h5py, python3-numpy")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libboost-program-options-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, zlib1g-dev")
+    "libboost-program-options-dev, libdnnl-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, zlib1g-dev")
   set(CPACK_STRIP_FILES ON)
   include(CPack)
 endif()

@@ -4,9 +4,12 @@ drover_library(core
   clock.cpp
   cpu/convolution.cpp
   cpu/cpu_device.cpp
+  cpu/dnnl.cpp
   cpu/gemm.cpp
   cpu/gemm_skipping.cpp
+  cpu/library.cpp
   cpu/pooling.cpp
+  cpu/product.cpp
   cpu/sparse.cpp
   cpu/sparse_backward.cpp
   cpu/winograd.cpp
@@ -25,7 +28,7 @@ drover_library(core
   topology.cpp)
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> HDF5::HDF5 Hwloc::hwloc OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> Dnnl::dnnl HDF5::HDF5 Hwloc::hwloc OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_definitions(drover_core PUBLIC DROVER_VERSION="${PROJECT_VERSION}")
 # The kernels are tuned file by file, and the inliner would treat one large unit differently.
 file(GLOB kernels cpu/*.cpp)

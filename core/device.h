@@ -10,6 +10,7 @@
 
 #include "drover/core/device_span.h"
 #include "drover/core/immovable.h"
+#include "drover/core/lanes.h"
 #include "drover/core/operands.h"
 #include "drover/core/portable.h"
 #include "drover/core/range.h"
@@ -21,8 +22,8 @@ namespace drover {
 class Convolution : Immovable {
  public:
   virtual ~Convolution() = default;
-  /// `bias` may be empty.
-  virtual void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) = 0;
+  virtual void forward(ConstFloats input, ConstFloats weights, Epilogue epilogue,
+                       Floats output) = 0;
   /// Overwrites both gradients; an empty `input_grad` is skipped.
   virtual void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,
                         Floats weights_grad, Floats input_grad) = 0;
@@ -57,7 +58,8 @@ class Lane : Immovable {
 /// Where arithmetic runs. Layers, losses and optimizers are written once against this.
 ///
 /// Operations take effect in the order they were called, perhaps later; results are the same on
-/// every call. None allocates. A Device belongs to one thread at a time.
+/// every call. One may allocate scratch space when it first meets a shape. A Device belongs to one
+/// thread at a time.
 class Device : Immovable {
  public:
   using Memory = std::unique_ptr<void, std::function<void(void*)>>;
@@ -90,9 +92,13 @@ class Device : Immovable {
     zero_bytes(span.address(), span.bytes());
   }
 
-  /// product = a b, with `bias` added to each row unless it is empty.
-  virtual void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) = 0;
-  virtual void multiply(const SparseMatrix& a, const Matrix& b, ConstFloats bias,
+  /// Starts the operations called so far. A GPU holds them back until then, or until something
+  /// waits for them, so that it can launch a step that recurs as one graph.
+  virtual void submit() {}
+
+  /// product = a b, and then the epilogue.
+  virtual void multiply(const Matrix& a, const Matrix& b, Epilogue epilogue, Floats product) = 0;
+  virtual void multiply(const SparseMatrix& a, const Matrix& b, Epilogue epilogue,
                         Floats product) = 0;
   /// product = transpose(a) b.
   virtual void multiply_transposed(const SparseMatrix& a, const Matrix& b, Floats product) = 0;
@@ -113,6 +119,10 @@ class Device : Immovable {
 
   /// Calls kernel(i) for every i below `count`, in any order and at once. A kernel is a plain
   /// struct of numbers and device addresses with a DROVER_HOST_DEVICE call operator.
+  ///
+  /// If call i touches only element i of its arrays, the kernel can list them in `arrays(visit)`,
+  /// as visit(x, y), and a GPU then moves four floats at a time. One that runs on rows and columns
+  /// also lists those with an element for each column, in `column_arrays(visit)`.
   template <class Kernel>
   void for_each(std::size_t count, const Kernel& kernel) {
     static_assert(std::is_trivially_copyable_v<Kernel>);
@@ -123,6 +133,12 @@ class Device : Immovable {
   void for_each(std::size_t rows, std::size_t columns, const Kernel& kernel) {
     static_assert(std::is_trivially_copyable_v<Kernel>);
     launch({typeid(Kernel), &kernel, rows, columns, &run_rows<Kernel>});
+  }
+  /// Calls kernel.run(row, lanes) for every row, for a kernel that adds up along it. See lanes.h.
+  template <RowKernel Kernel>
+  void for_each_row(std::size_t rows, std::size_t columns, const Kernel& kernel) {
+    static_assert(std::is_trivially_copyable_v<Kernel>);
+    launch({typeid(Kernel), &kernel, rows, columns, &run_whole_rows<Kernel>});
   }
 
  protected:
@@ -158,6 +174,12 @@ class Device : Immovable {
 #pragma omp simd
       for (std::size_t column = 0; column < columns; ++column) kernel(row, column);
     }
+  }
+
+  template <class Kernel>
+  static void run_whole_rows(const Launch& launch, Range rows) {
+    const Kernel kernel = *static_cast<const Kernel*>(launch.kernel);
+    for (std::size_t row = rows.begin; row < rows.end; ++row) kernel.run(row, OneLane());
   }
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -12,15 +11,13 @@
 
 namespace drover {
 
-/// How a GPU multiplies matrices. TF32 rounds the inputs to 10 bits, and uses the tensor cores.
-enum class Math : std::uint8_t { fp32, tf32 };
-
 struct GpuInfo {
   std::string uuid;  ///< Numbers differ from process to process; this does not.
   std::string name;
   double memory = 0;
   std::string bus_id;           ///< Its PCI address, which the MIG instances of a card share.
   std::vector<int> near_cores;  ///< Those on its side of the host; empty if that is not known.
+  bool has_bf16 = false;
 
   std::string label() const { return name + " (" + uuid.substr(0, 12) + ")"; }
 };
@@ -43,8 +40,10 @@ class GpuBackend : Immovable {
   virtual std::string versions() const = 0;
   /// The GPUs that this process can use, which are at least one. Otherwise it throws the reason.
   virtual std::vector<GpuInfo> gpus() const = 0;
+  /// One without bfloat16 keeps to float32.
   virtual std::unique_ptr<Device> open(const std::string& uuid, Math math) const = 0;
 
+  virtual bool has_cudnn() const = 0;
   virtual bool has_nccl() const = 0;
   virtual std::string new_group_id() const = 0;
   /// Waits for the other members, each of which has a GPU of its own. `device` is from `open`,

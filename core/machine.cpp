@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "drover/core/cpu/cpu_device.h"
 #include "drover/core/files.h"
 #include "drover/core/text.h"
 
@@ -100,7 +101,8 @@ Machine probe_machine() {
           .free_memory = free_memory(),
           .address_space = address_space(),
           .address_space_used = read_limit("/proc/self/statm") * getpagesize(),
-          .places = cpu_places()};
+          .places = cpu_places(),
+          .has_bf16 = cpu_has_bf16()};
 }
 
 std::optional<std::string> environment(const char* name) {

@@ -32,6 +32,7 @@ struct Machine {
   double address_space = 0;        ///< `ulimit -v` in bytes; 0 if there is no limit.
   double address_space_used = 0;
   std::vector<CpuPlace> places;  ///< By CPU. Without them, each is a core of one socket.
+  bool has_bf16 = false;
 
   CpuPlace place_of(int cpu) const { return places.empty() ? CpuPlace{cpu, 0} : places.at(cpu); }
 };

@@ -9,6 +9,10 @@
 // Descriptions of what a Device computes on.
 namespace drover {
 
+/// How far a device may round the inputs of its matrix products and convolutions, to use faster
+/// units: TF32 keeps 10 bits of mantissa, and bfloat16 keeps 7. Sums and results are float32.
+enum class Math : std::uint8_t { fp32, tf32, bf16 };
+
 /// A dense row-major matrix, or the transpose of one.
 struct Matrix {
   ConstFloats values;
@@ -17,6 +21,12 @@ struct Matrix {
   bool is_transposed = false;  ///< `values` then holds [columns, rows].
 
   Matrix transposed() const { return {values, columns, rows, !is_transposed}; }
+};
+
+/// What is done to a product before it is stored.
+struct Epilogue {
+  ConstFloats bias;  ///< Added to each row, unless it is empty.
+  bool relu = false;
 };
 
 /// Chosen rows of a matrix in compressed sparse row form.

@@ -41,8 +41,20 @@ void send_rounded(std::span<float> residual, std::span<std::byte> wire) {
   }
 }
 
+template <class Narrow>
+bool round_all(std::span<const float> values, std::span<std::byte> wire) {
+  auto* sent = reinterpret_cast<Narrow*>(wire.data());
+  const auto most = static_cast<float>(std::numeric_limits<Narrow>::max());
+  std::size_t too_large = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    sent[i] = Narrow(values[i]);
+    too_large += std::abs(values[i]) > most ? 1 : 0;
+  }
+  return too_large == 0;
+}
+
 void require_whole(bool whole) {
-  if (!whole) throw Error("a compressed push is malformed; check that all ranks run one drover");
+  if (!whole) throw Error("a compressed message is malformed; check that all ranks run one drover");
 }
 
 template <class Narrow>
@@ -144,6 +156,11 @@ void add_decompressed(Compression compression, std::span<const std::byte> wire, 
     case Coding::top_k:
       return add_entries(wire, weight, sum);
   }
+}
+
+bool round_weights(Coding kind, std::span<const float> weights, std::span<std::byte> wire) {
+  return kind == Coding::fp16 ? round_all<Eigen::half>(weights, wire)
+                              : round_all<Eigen::bfloat16>(weights, wire);
 }
 
 }  // namespace drover

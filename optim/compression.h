@@ -9,14 +9,21 @@
 
 namespace drover {
 
-/// How a push is written on the wire.
+/// How pushes, and the weights that workers train on, are written on the wire.
 struct Compression {
   enum class Kind : std::uint8_t { none, fp16, bf16, top_k };
 
   Kind kind = Kind::none;
-  double fraction = 1;  ///< Of the entries, for top_k.
+  double fraction = 1;        ///< Of the entries, for top_k.
+  Kind replies = Kind::none;  ///< It is never top_k.
 
+  /// Of pushes.
   bool lossy() const { return kind != Kind::none; }
+  bool any() const { return lossy() || replies != Kind::none; }
+  /// Of so many weights in a reply.
+  std::size_t reply_bytes_for(std::size_t floats) const {
+    return Compression{replies}.bytes_for(floats);
+  }
   /// Of a whole gradient.
   std::size_t bytes_for(std::size_t floats) const;
 };
@@ -47,5 +54,9 @@ class Compressor {
 /// sum += weight * the range that `wire` holds. Throws if it is not one of that length.
 void add_decompressed(Compression compression, std::span<const std::byte> wire, float weight,
                       std::span<float> sum);
+
+/// Writes weights as fp16 or bf16. Returns false if one is too large for that.
+bool round_weights(Compression::Kind kind, std::span<const float> weights,
+                   std::span<std::byte> wire);
 
 }  // namespace drover

@@ -21,6 +21,7 @@ struct LocalStepKernel {
     const float g = verdict->gradient_scale * gradient[i] + l2 * (origin[i] - d) - proximal * d;
     weights[i] = origin[i] - (distance[i] = d + lr * g);
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(origin, gradient, distance, weights); }
 };
 
 struct AddKernel {
@@ -29,6 +30,7 @@ struct AddKernel {
   float factor;
 
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { sum[i] += factor * values[i]; }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(sum, values); }
 };
 
 struct ScaleKernel {
@@ -36,6 +38,7 @@ struct ScaleKernel {
   float factor;
 
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { values[i] *= factor; }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(values); }
 };
 
 }  // namespace drover

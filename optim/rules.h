@@ -18,7 +18,8 @@ namespace drover {
 /// A rule is a small class, built afresh for each step from the options and the Update. Its call
 /// operator takes an index, a weight and its gradient, and returns the new weight. It also names
 /// its default step size, the flags that it reads, its momentum, and the arrays that it keeps,
-/// which start at 0.
+/// which start at 0. If it lists those in `arrays`, as Device::for_each describes, a GPU moves them
+/// four floats at a time.
 template <class Visit>
 void for_each_rule(Visit visit) {
   visit("sgd", std::type_identity<rules::Sgd>());

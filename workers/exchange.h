@@ -40,6 +40,10 @@ class Exchange : Immovable {
   virtual void discard() {}
   /// Has the next push count as taken from the weights at `version`.
   virtual void backdate(std::int64_t /*version*/) {}
+  /// Whether `await_weights` may come before `await`.
+  virtual bool streams_weights() const { return false; }
+  /// Arithmetic called after it may read the weights as far as an offset.
+  virtual void await_weights(std::size_t /*end*/) {}
   /// Waits for the pull or the push, and returns the push's staleness.
   virtual std::int64_t await() = 0;
   /// Gets the weights as they are, whatever the mode and the other members.

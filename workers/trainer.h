@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "drover/core/clock.h"
 #include "drover/core/error.h"
 #include "drover/core/immovable.h"
 #include "drover/workers/data/batch_schedule.h"
@@ -15,7 +16,9 @@ namespace drover {
 
 /// What a worker does with its rows and the model. For each grant, the calls are:
 ///
-///   begin, then (prepare, await, compute, push) for each work item, then await.
+///   begin, then (prepare, start_early, await, compute, push) for each work item, then await.
+///
+/// A turn leaves out `start_early`.
 class Trainer : Immovable {
  public:
   virtual ~Trainer() = default;
@@ -24,6 +27,8 @@ class Trainer : Immovable {
   virtual void begin() = 0;
   /// Does what needs no weights, while they are on their way.
   virtual void prepare(const WorkItem& work_item) = 0;
+  /// Does what it can with the first weights that come. Returns how long it waited for them.
+  virtual Seconds start_early(const WorkItem& /*work_item*/) { return 0; }
   /// Waits for what is in flight, and returns the last push's staleness.
   virtual std::int64_t await() = 0;
   /// Calls `go_on` after each batch, and stops short if it says no; only `discard` may then follow.

@@ -78,6 +78,7 @@ void Worker::train() {
                              pushes_ + 1 == grant_.pushes ? grant_.rows_cut : 0};
     brake_.begin_step();
     trainer_->prepare(work_item);
+    report_.wait_seconds += trainer_->start_early(work_item);
     await();
     if (clock_.now() - report_start_ >= options_.report_period) report();
 

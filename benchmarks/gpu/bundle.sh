@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs all that checks a GPU machine with no network into build-bundle/drover-gpu.tar.gz: drover, the
+# Packs all that checks a GPU machine with no network into build-bundle/drover-gpu.tar.xz: drover, the
 # conformance suite, Open MPI 4, the CUDA module's sources and Fashion-MNIST. That machine needs only
 # nvcc, CMake and PyTorch.
 #   bundle.sh [BUILD [FOLDER]]    packs an existing test build instead of one for x86-64-v3, into FOLDER
@@ -47,6 +47,6 @@ shopt -s nullglob
 libraries_of "$bundle"/libexec/* "$bundle"/lib/*/*.so |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+)\.so' | xargs cp -L -t "$bundle/lib"
 
-tar -C "$folder" -czf "$bundle.tar.gz" drover-gpu
+XZ_OPT="-3 -T0" tar -C "$folder" -cJf "$bundle.tar.xz" drover-gpu
 rm -r "$bundle"
-say "$bundle.tar.gz ($(du -m "$bundle.tar.gz" | cut -f1) MiB): unpack it there, and run drover-gpu/run.sh"
+say "$bundle.tar.xz ($(du -m "$bundle.tar.xz" | cut -f1) MiB): unpack it there, and run drover-gpu/run.sh"

@@ -159,11 +159,12 @@ def script_steps(runs: Path, rehearse: bool) -> Iterator[Step]:
         )
 
 
-def timing_steps(arguments: Sequence[str]) -> Iterator[Step]:
+def timing_steps(models: Sequence[str], arguments: Sequence[str]) -> Iterator[Step]:
     script = [sys.executable, ROOT / "benchmarks/gpu/step_time.py", "--drover", DROVER]
     script += ["--mpirun", MPIRUN, "--floor", BUILD / "floor", *arguments]
-    for model in ("mlp", "cnn"):
-        yield Step("timings", model, 60, [*script, "--model", model], lambda text: "\n" + text)
+    for model in models:
+        limit = 300 if model == "resnet" else 60  # PyTorch compiles it first.
+        yield Step("timings", model, limit, [*script, "--model", model], lambda text: "\n" + text)
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
@@ -204,6 +205,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--out", type=Path, default=os.environ.get("OUT", "gpu-check"))
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
+    parser.add_argument("--models", nargs="+", default=["mlp", "cnn"], help="to time; or resnet")
     parser.add_argument("--patience", type=float, default=1, help="multiplies the time limits")
     parser.add_argument(
         "--rehearse", metavar="MODULE", help="make a few tiny steps on this emulated module"
@@ -236,7 +238,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as runs:
         steps = [*build_steps(), *kernel_steps(len(cards))]
         steps += training_steps(Path(runs), bool(args.rehearse))
-        steps += [*script_steps(Path(runs), bool(args.rehearse)), *timing_steps(rest)]
+        steps += script_steps(Path(runs), bool(args.rehearse))
+        steps += timing_steps(args.models, rest)
         for step in (step for step in steps if step.stage in args.stages):
             step.limit *= args.patience
             start = time.monotonic()

@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "drover/core/cpu/team.h"
-#include "drover/core/device.h"
+#include "drover/core/cpu/library.h"
 
 namespace drover::cpu {
 
-std::unique_ptr<Convolution> make_convolution(Team team, const Sliding& window, std::size_t filters,
-                                              std::size_t max_images);
+/// oneDNN's, but for the shapes and gradients where a way with fewer multiplies is faster.
+std::unique_ptr<Convolution> make_convolution(Team team, Library& library, Math math,
+                                              const Sliding& window, std::size_t filters);
 
 }  // namespace drover::cpu

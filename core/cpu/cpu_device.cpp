@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "drover/core/cpu/convolution.h"
-#include "drover/core/cpu/gemm.h"
 #include "drover/core/cpu/pooling.h"
+#include "drover/core/cpu/product.h"
 #include "drover/core/cpu/sparse.h"
 #include "drover/core/cpu/team.h"
 #include "drover/core/error.h"
@@ -21,11 +21,6 @@
 
 namespace drover {
 namespace {
-
-cpu::Strided strided(const Matrix& m) {
-  return m.is_transposed ? cpu::row_major(m.values.address(), m.rows).transposed()
-                         : cpu::row_major(m.values.address(), m.columns);
-}
 
 /// OpenMP ends the process when it cannot start a thread, so they are tried first.
 void require_threads(int count) {
@@ -56,7 +51,12 @@ class CpuLane final : public Lane {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : team_(threads) { require_threads(threads); }
+  CpuDevice(int threads, Math math)
+      : team_(threads),
+        math_(math == Math::bf16 && cpu_has_bf16() ? math : Math::fp32),
+        library_(cpu::open_library(team_, math_)) {
+    require_threads(threads);
+  }
 
   std::string name() const override { return "cpu"; }
   bool uses_host_memory() const override { return true; }
@@ -65,7 +65,7 @@ class CpuDevice final : public Device {
     constexpr std::size_t kHugePage = 2 << 20;
     if (bytes >= kHugePage) {
       const auto pages = std::make_shared<Pages>(bytes);
-      zero_bytes(pages->data(), bytes);  // So that they are this thread's, and taken now.
+      zero_bytes(pages->data(), bytes);  // So that they are taken now, and near these threads.
       return {pages->data(), [pages](void*) mutable { *pages = {}; }};
     }
     static constexpr std::align_val_t kCacheLine{64};
@@ -79,19 +79,13 @@ class CpuDevice final : public Device {
   Memory pin(std::span<const std::byte>) override { return {}; }
   std::unique_ptr<Lane> lane() override { return std::make_unique<CpuLane>(); }
 
-  void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
-    cpu::multiply(team_, {a.rows,
-                          b.columns,
-                          a.columns,
-                          strided(a),
-                          strided(b),
-                          product.address(),
-                          b.columns,
-                          {bias.empty() ? nullptr : bias.address(), 0}});
+  void multiply(const Matrix& a, const Matrix& b, Epilogue epilogue, Floats product) override {
+    cpu::multiply(team_, *library_, math_, a, b, epilogue, product);
   }
 
-  void multiply(const SparseMatrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
-    cpu::multiply(team_, a, b, bias, product);
+  void multiply(const SparseMatrix& a, const Matrix& b, Epilogue epilogue,
+                Floats product) override {
+    cpu::multiply(team_, a, b, epilogue, product);
   }
 
   void multiply_transposed(const SparseMatrix& a, const Matrix& b, Floats product) override {
@@ -99,8 +93,8 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<Convolution> convolution(const Sliding& window, std::size_t filters,
-                                           std::size_t max_images) override {
-    return cpu::make_convolution(team_, window, filters, max_images);
+                                           std::size_t /*max_images*/) override {
+    return cpu::make_convolution(team_, *library_, math_, window, filters);
   }
 
   void max_pool(const Sliding& window, ConstFloats input, Floats output) override {
@@ -150,23 +144,41 @@ class CpuDevice final : public Device {
                 [&](Range rows) { launch.on_host(launch, rows); });
   }
 
-  void copy_in(const void* host, void* device, std::size_t bytes) override {
-    if (bytes > 0) std::memcpy(device, host, bytes);
+  /// Calls visit(first, count) for each thread's share of some bytes, if they are many.
+  template <class Visit>
+  void split_bytes(std::size_t bytes, const Visit& visit) const {
+    if (bytes == 0) return;
+    team_.split(bytes, 1.0 / 16, 256, [&](Range part) { visit(part.begin, part.size()); });
   }
-  void copy_out(const void* device, void* host, std::size_t bytes) override {
-    if (bytes > 0) std::memcpy(host, device, bytes);
+
+  void copy_in(const void* host, void* device, std::size_t bytes) override {
+    copy_out(host, device, bytes);
+  }
+  void copy_out(const void* from, void* to, std::size_t bytes) override {
+    split_bytes(bytes, [&](std::size_t first, std::size_t count) {
+      std::memcpy(static_cast<std::byte*>(to) + first, static_cast<const std::byte*>(from) + first,
+                  count);
+    });
   }
   void zero_bytes(void* device, std::size_t bytes) override {
-    if (bytes > 0) std::memset(device, 0, bytes);
+    split_bytes(bytes, [&](std::size_t first, std::size_t count) {
+      std::memset(static_cast<std::byte*>(device) + first, 0, count);
+    });
   }
 
   cpu::Team team_;
+  Math math_;
+  std::unique_ptr<cpu::Library> library_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_cpu_device(int threads) {
-  return std::make_unique<CpuDevice>(threads);
+std::unique_ptr<Device> make_cpu_device(int threads, Math math) {
+  return std::make_unique<CpuDevice>(threads, math);
+}
+
+bool cpu_has_bf16() {
+  return cpu::bf16_unit() != cpu::Bf16Unit::none;
 }
 
 }  // namespace drover

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
-#include "drover/core/cpu/gemm_skipping.h"
 #include "drover/core/cpu/simd.h"
 
 namespace drover::cpu {
@@ -89,23 +89,17 @@ void multiply_dense(const Gemm& gemm) {
   }
 }
 
-void multiply(const Gemm& gemm) {
-  const std::size_t skipping = columns_worth_skipping(gemm);
-  if (skipping > 0) multiply_skipping(gemm.part({0, gemm.m}, {0, skipping}));
-  if (skipping < gemm.n) multiply_dense(gemm.part({0, gemm.m}, {skipping, gemm.n}));
-}
-
-void multiply(const Team& team, const Gemm& gemm) {
-  const double cycles = static_cast<double>(gemm.k) / kTileColumns;  // For each element of `c`.
-  // Threads that divide the columns each read all of `a`; those that divide the rows, all of `b`.
-  if (gemm.n >= gemm.m && gemm.n >= kTileColumns * team.size()) {
-    team.split(gemm.n, cycles * static_cast<double>(gemm.m), kTileColumns, [&](Range columns) {
-      multiply(gemm.part({0, gemm.m}, columns));
-    });
-  } else {
-    team.split(gemm.m, cycles * static_cast<double>(gemm.n), kTileRows, [&](Range rows) {
-      multiply(gemm.part(rows, {0, gemm.n}));
-    });
+void finish_product(Epilogue epilogue, float* product, std::size_t rows, std::size_t columns,
+                    std::size_t stride) {
+  if (epilogue.bias.empty() && !epilogue.relu) return;
+  const float* bias = epilogue.bias.empty() ? nullptr : epilogue.bias.address();
+  const float floor = epilogue.relu ? 0 : -INFINITY;
+  for (std::size_t i = 0; i < rows; ++i, product += stride) {
+#pragma omp simd
+    for (std::size_t j = 0; j < columns; ++j) {
+      const float sum = product[j] + (bias == nullptr ? 0 : bias[j]);
+      product[j] = sum < floor ? floor : sum;
+    }
   }
 }
 

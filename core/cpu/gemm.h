@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "drover/core/cpu/team.h"
+#include "drover/core/operands.h"
 
 namespace drover::cpu {
 
@@ -67,9 +68,10 @@ struct Gemm {
 };
 
 /// On the calling thread.
-void multiply(const Gemm& gemm);
-/// Likewise, without looking for zeros to skip.
 void multiply_dense(const Gemm& gemm);
-void multiply(const Team& team, const Gemm& gemm);
+
+/// Applies an epilogue to rows of a product that are `stride` apart.
+void finish_product(Epilogue epilogue, float* product, std::size_t rows, std::size_t columns,
+                    std::size_t stride);
 
 }  // namespace drover::cpu

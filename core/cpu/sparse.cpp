@@ -4,6 +4,8 @@
 #include <array>
 #include <cassert>
 
+#include "drover/core/cpu/gemm.h"
+
 namespace drover::cpu {
 namespace {
 
@@ -53,11 +55,12 @@ double cycles_per_row(const SparseMatrix& a, std::size_t width) {
 
 }  // namespace
 
-void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, ConstFloats bias,
+void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, Epilogue epilogue,
               Floats product) {
   assert(!b.is_transposed);
   const std::size_t n = b.columns;
   const float* weights = b.values.address();
+  const ConstFloats bias = epilogue.bias;
   team.split(a.rows.size(), cycles_per_row(a, n), 1, [&](Range rows) {
     for (std::size_t i = rows.begin; i < rows.end; ++i) {
       if (i + 6 < rows.end) __builtin_prefetch(a.starts.address() + a.rows.address()[i + 6]);
@@ -70,6 +73,7 @@ void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, ConstFlo
         for_each_entry(
             a, i, [&](std::size_t k, float value) { add_scaled(value, weights + k * n, out, n); });
       }
+      if (epilogue.relu) finish_product({{}, true}, out, 1, n, n);
     }
   });
 }

@@ -5,7 +5,7 @@
 
 namespace drover::cpu {
 
-void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, ConstFloats bias,
+void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, Epilogue epilogue,
               Floats product);
 void multiply_transposed(const Team& team, const SparseMatrix& a, const Matrix& b, Floats product);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 
 #include "drover/core/immovable.h"
 #include "drover/core/range.h"
@@ -56,12 +57,19 @@ class Team {
       body(0);
       return;
     }
+    std::exception_ptr failure;  // One that left its thread would end the process.
     // Always the whole team: OpenMP ends and restarts threads when a team's size changes.
 #pragma omp parallel for schedule(static, 1) num_threads(static_cast <int>(threads_))
     for (std::size_t part = 0; part < count; ++part) {
       [[maybe_unused]] const FlushDenormals flush;
-      body(part);
+      try {
+        body(part);
+      } catch (...) {
+#pragma omp critical
+        failure = std::current_exception();
+      }
     }
+    if (failure) std::rethrow_exception(failure);
   }
 
   /// Calls body(range) over [0, count), cut at multiples of `unit`.

@@ -138,15 +138,15 @@ class Winograd final : public Convolution {
         scratch_(team.size(),
                  {{kTilesAtOnce, channels_}, {kTilesAtOnce, filters}, {channels_, filters}}) {}
 
-  void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) override {
+  void forward(ConstFloats input, ConstFloats weights, Epilogue epilogue, Floats output) override {
     transform_weights(weights.address());
     const std::size_t tiles = input.size() / window_.image_size() * tiles_in_image_;
     for_each_group(tiles, 1, [&](Scratch& scratch, Range group) {
       transform_inputs(input.address(), group, scratch.inputs);
       for (std::size_t cell = 0; cell < kCells; ++cell)
         multiply_cell(cell, group.size(), scratch.inputs, weights_, scratch.products);
-      write_outputs(scratch.products, bias, group, output.address());
-      clean_blank_patches(input.address(), bias, group, output.address());
+      write_outputs(scratch.products, epilogue, group, output.address());
+      clean_blank_patches(input.address(), epilogue, group, output.address());
     });
   }
 
@@ -242,15 +242,18 @@ class Winograd final : public Convolution {
     });
   }
 
-  [[gnu::flatten]] void write_outputs(Cells& cells, ConstFloats bias, Range group,
+  [[gnu::flatten]] void write_outputs(Cells& cells, Epilogue epilogue, Range group,
                                       float* output) const {
+    const ConstFloats bias = epilogue.bias;
+    const Lanes floor = Lanes::all(epilogue.relu ? 0 : -INFINITY);
     for_each_tile(group, [&](std::size_t i, Tile tile) {
       const Square square = outputs_of(output, tile);
       for (std::size_t f = 0; f < square.channels; f += kLanes) {
         const Lanes start = bias.empty() ? Lanes::zero() : Lanes::at(bias.address() + f);
         transform<6, 4, to_output>(cells.reader(i, f),
                                    [&](std::size_t y, std::size_t x, Lanes sum) {
-                                     if (square.has(y, x)) (start + sum).store(square.at(y, x) + f);
+                                     if (square.has(y, x))
+                                       (start + sum).at_least(floor).store(square.at(y, x) + f);
                                    });
       }
     });
@@ -258,7 +261,8 @@ class Winograd final : public Convolution {
 
   /// A patch of zeros must give exactly the bias. Rounding leaves a trace of its tile's other
   /// pixels, which would open a ReLU on a blank background while the bias is still zero.
-  void clean_blank_patches(const float* input, ConstFloats bias, Range group, float* output) const {
+  void clean_blank_patches(const float* input, Epilogue epilogue, Range group,
+                           float* output) const {
     for_each_tile(group, [&](std::size_t, Tile tile) {
       const Square in = inputs_of(input, tile);
       // Every patch has one of these pixels.
@@ -269,8 +273,9 @@ class Winograd final : public Convolution {
         bool blank = out.has(i / 4, i % 4);
         for (std::size_t cell = 0; blank && cell < 9; ++cell)
           blank = in.is_blank(i / 4 + cell / 3, i % 4 + cell % 3);
-        for (std::size_t f = 0; blank && f < filters_; ++f)
-          out.at(i / 4, i % 4)[f] = bias.empty() ? 0 : bias.address()[f];
+        if (!blank) continue;
+        std::fill_n(out.at(i / 4, i % 4), filters_, 0.0F);
+        finish_product(epilogue, out.at(i / 4, i % 4), 1, filters_, 0);
       }
     });
   }

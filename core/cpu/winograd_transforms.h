@@ -13,7 +13,10 @@ struct Lanes {
   Packet packet;
 
   static Lanes at(const float* from) { return {simd::ploadu<Packet>(from)}; }
-  static Lanes zero() { return {simd::pset1<Packet>(0)}; }
+  static Lanes all(float value) { return {simd::pset1<Packet>(value)}; }
+  static Lanes zero() { return all(0); }
+  /// It keeps a NaN, as std::max does in its first argument.
+  Lanes at_least(const Lanes& floor) const { return {simd::pmax(packet, floor.packet)}; }
   void store(float* to) const { simd::pstoreu(to, packet); }
   Lanes operator+(const Lanes& other) const { return {simd::padd(packet, other.packet)}; }
   Lanes operator-(const Lanes& other) const { return {simd::psub(packet, other.packet)}; }

@@ -1,5 +1,6 @@
 #include "drover/core/cuda/backend.h"
 
+#include <cublasLt.h>
 #include <cudaTypedefs.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include "drover/core/cuda/cuda_device.h"
+#include "drover/core/cuda/cudnn.h"
 #include "drover/core/cuda/nccl_collective.h"
 
 namespace drover::cuda {
@@ -89,6 +91,10 @@ std::string bus_id_of(const cudaDeviceProp& card) {
   return text.data();
 }
 
+bool has_bf16(const cudaDeviceProp& card) {
+  return card.major >= 8;
+}
+
 class CudaBackend final : public GpuBackend {
  public:
   explicit CudaBackend(KernelTable kernels) : kernels_(std::move(kernels)) {}
@@ -96,10 +102,11 @@ class CudaBackend final : public GpuBackend {
   std::string versions() const override {
     int major = 0;
     int minor = 0;
-    cublasGetProperty(MAJOR_VERSION, &major);
-    cublasGetProperty(MINOR_VERSION, &minor);
+    cublasLtGetProperty(MAJOR_VERSION, &major);
+    cublasLtGetProperty(MINOR_VERSION, &minor);
     return "CUDA " + version_text(CUDART_VERSION) + ", a driver for " +
            version_text(driver_version()) + ", cuBLAS " + version_text(1000 * major + 10 * minor) +
+           (has_cudnn() ? ", cuDNN " + cudnn_version() : ", no cuDNN") +
            (has_nccl() ? ", NCCL " + nccl_version() : ", no NCCL");
   }
 
@@ -110,8 +117,12 @@ class CudaBackend final : public GpuBackend {
       const cudaDeviceProp gpu = properties_of(ordinal);
       const int architecture = 10 * gpu.major + gpu.minor;
       if (architecture >= oldest_architecture()) {
-        usable.push_back({uuid_of(ordinal, gpu), gpu.name, static_cast<double>(gpu.totalGlobalMem),
-                          bus_id_of(gpu)});
+        usable.push_back({uuid_of(ordinal, gpu),
+                          gpu.name,
+                          static_cast<double>(gpu.totalGlobalMem),
+                          bus_id_of(gpu),
+                          {},
+                          has_bf16(gpu)});
       } else {
         too_old = std::string("the ") + gpu.name + " is older than the module's sm_" +
                   std::to_string(oldest_architecture()) +
@@ -127,11 +138,13 @@ class CudaBackend final : public GpuBackend {
     for (int ordinal = 0, count = count_devices(); ordinal < count; ++ordinal) {
       const cudaDeviceProp gpu = properties_of(ordinal);
       if (uuid_of(ordinal, gpu) != uuid) continue;
+      if (math == Math::bf16 && !has_bf16(gpu)) math = Math::fp32;
       return make_device(ordinal, GpuInfo{uuid, gpu.name}.label(), math, kernels_);
     }
     throw Error(uuid + " is not visible to this rank");
   }
 
+  bool has_cudnn() const override { return !cudnn_version().empty(); }
   bool has_nccl() const override { return !nccl_version().empty(); }
   std::string new_group_id() const override { return new_nccl_id(); }
   std::unique_ptr<Collective> join(Device& device, const NcclMember& member) const override {

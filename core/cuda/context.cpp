@@ -1,11 +1,8 @@
 #include "drover/core/cuda/context.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
-#include <limits>
-#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -18,56 +15,53 @@ std::string mebibytes(double bytes) {
   return std::to_string(std::llround(std::ceil(bytes / (1 << 20)))) + " MiB";
 }
 
-void check_blas(cublasStatus_t status) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw Error(std::string("cuBLAS failed: ") + cublasGetStatusString(status) +
-              "; `drover doctor` checks the GPUs");
-}
-
-int blas_size(std::size_t size) {
-  if (size > std::numeric_limits<int>::max()) {
-    throw Error("a matrix has more than 2^31 rows, which cuBLAS cannot take; lower --batch");
-  }
-  return static_cast<int>(size);
-}
-
-/// The length of a stored row, whether or not the matrix is read transposed.
-int leading_dimension(const Matrix& m) {
-  return std::max(1, blas_size(m.is_transposed ? m.rows : m.columns));
-}
-
-cublasOperation_t operation(const Matrix& m) {
-  return m.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-}
-
 }  // namespace
 
-Context::Context(int ordinal, std::string name, Math math)
-    : ordinal_(ordinal), name_(std::move(name)) {
-  check(cudaSetDevice(ordinal_));
+Context::Context(int ordinal, std::string name)
+    : ordinal_(ordinal),
+      name_(std::move(name)),
+      drain_(std::make_shared<std::function<void()>>([this] { drain(); })),
+      graphs_(*drain_) {
+  select();
   stream_ = make_stream();
   workspace_ = allocate(kWorkspaceBytes);
-  cublasHandle_t handle = nullptr;
-  check_blas(cublasCreate(&handle));
-  blas_.reset(handle);
-  check_blas(cublasSetStream(handle, stream()));  // First, for it discards the workspace.
-  check_blas(cublasSetWorkspace(handle, workspace_.get(), kWorkspaceBytes));
-  check_blas(cublasSetMathMode(
-      handle, math == Math::tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH));
 }
 
-cudaStream_t Context::stream() const {
+void Context::select() const {
   check(cudaSetDevice(ordinal_));
+}
+
+void Context::add(const Operation& operation) {
+  constexpr std::size_t kMostPending = 4096;  // A step of resnet:110 has about half as many.
+  pending_.push_back(operation);
+  if (pending_.size() == kMostPending) submit();
+}
+
+void Context::submit() {
+  if (failure_) throw Error(*failure_);
+  select();
+  if (pending_.empty()) return;
+  submitted_.clear();
+  submitted_.swap(pending_);  // The launch may drain, which submits.
+  try {
+    graphs_.launch(submitted_, stream_.get());
+  } catch (const Error& error) {
+    failure_ = error;
+    throw;
+  }
+}
+
+cudaStream_t Context::stream() {
+  submit();
   return stream_.get();
 }
 
-cudaStream_t Context::stream_to_launch(std::size_t key) {
-  if (watch_ && launched_.insert(key).second) (*drain_)();
-  return stream();
+DeviceSpan<std::byte> Context::workspace() const {
+  return {static_cast<std::byte*>(workspace_.get()), kWorkspaceBytes};
 }
 
 double Context::free_memory() const {
-  stream();
+  select();
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total));
@@ -87,7 +81,7 @@ Device::Memory Context::allocate(std::size_t bytes) {
   }
   check(status);
   Device::Memory memory(address, [ordinal = ordinal_, drain = drain_](void* allocated) {
-    (*drain)();
+    if (*drain) (*drain)();
     cudaSetDevice(ordinal);
     cudaFree(allocated);
   });
@@ -96,52 +90,36 @@ Device::Memory Context::allocate(std::size_t bytes) {
   return memory;
 }
 
-void Context::multiply(const Matrix& a, const Matrix& b, Floats product, bool add) {
-  // cuBLAS chooses its kernel by the shape.
-  const std::array<std::size_t, 5> shape{a.rows, a.columns, b.columns, operation(a), operation(b)};
-  stream_to_launch(
-      std::hash<std::string_view>()({reinterpret_cast<const char*>(shape.data()), sizeof shape}));
-  const float one = 1;
-  const float keep = add ? 1 : 0;
-  // cuBLAS is column-major, and sees every row-major matrix transposed: (a b)' = b' a'.
-  check_blas(cublasSgemm(blas_.get(), operation(b), operation(a), blas_size(b.columns),
-                         blas_size(a.rows), blas_size(a.columns), &one, b.values.address(),
-                         leading_dimension(b), a.values.address(), leading_dimension(a), &keep,
-                         product.address(), std::max(1, blas_size(b.columns))));
-}
-
-void Context::wait(cudaStream_t queue) const {
+void Context::wait(cudaStream_t queue) {
   poll([&] { return cudaStreamQuery(queue); });
 }
 
-void Context::wait(const Event& event) const {
+void Context::wait(const Event& event) {
   poll([&] { return cudaEventQuery(event.get()); });
 }
 
-void Context::quiesce() const noexcept {
-  (*drain_)();
+void Context::drain() noexcept {
+  try {
+    submit();
+    if (watch_) wait(watched_);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait throws it again.
+  }
+}
+
+void Context::quiesce() noexcept {
+  drain();
   cudaSetDevice(ordinal_);
   cudaDeviceSynchronize();
 }
 
 void Context::set_watch(Watch watch, cudaStream_t watched) {
   watch_ = std::move(watch);
-  *drain_ = [this, watched] {
-    try {
-      wait(watched);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait throws it again.
-    }
-  };
+  watched_ = watched;
 }
 
-void Context::clear_watch() {
-  watch_ = nullptr;
-  *drain_ = [] {};
-}
-
-void Context::poll(const std::function<cudaError_t()>& query) const {
+void Context::poll(const std::function<cudaError_t()>& query) {
   constexpr Seconds kSpin = 500e-6;  // Longer than a small model's step.
-  stream();
+  submit();
   const auto start = std::chrono::steady_clock::now();
   cudaError_t status = query();
   for (; status == cudaErrorNotReady; status = query()) {

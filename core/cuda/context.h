@@ -1,15 +1,14 @@
 #pragma once
 
-#include <cublas_v2.h>
-
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <typeindex>
 #include <unordered_map>
-#include <unordered_set>
+#include <vector>
 
-#include "drover/core/cuda/runtime.h"
+#include "drover/core/cuda/graph_cache.h"
 #include "drover/core/gpu.h"
 
 namespace drover::cuda {
@@ -21,56 +20,62 @@ using KernelTable =
     std::unordered_map<std::type_index, void (*)(Context& context, const void* kernel,
                                                  std::size_t rows, std::size_t columns)>;
 
-/// One GPU, with the stream on which all its arithmetic runs, and cuBLAS on that stream.
+/// One GPU, with the stream on which all its arithmetic runs.
 class Context : Immovable {
  public:
   /// Called with the seconds waited so far while the host waits for the GPU, and with 0 once it
   /// has. It throws to give up.
   using Watch = std::function<void(Seconds waited)>;
 
-  Context(int ordinal, std::string name, Math math);
+  Context(int ordinal, std::string name);
+  ~Context() { *drain_ = nullptr; }
 
   const std::string& name() const { return name_; }
-  /// Also makes this the calling thread's GPU; threads do not inherit that.
-  cudaStream_t stream() const;
+  /// Makes this the calling thread's GPU; threads do not inherit that.
+  void select() const;
 
-  /// The stream, for launching the kernel that `key` stands for. CUDA loads a kernel at its first
-  /// launch, which may wait for a collective with no deadline; so this waits for it first, with
-  /// one.
-  cudaStream_t stream_to_launch(std::size_t key);
+  /// Operations are held back until `submit`, which every wait calls too.
+  void add(const Operation& operation);
+  void submit();
+  /// With every operation on it, and its GPU selected.
+  cudaStream_t stream();
 
   /// Zeroed.
   Device::Memory allocate(std::size_t bytes);
   double free_memory() const;
-
-  /// product = a b, or product += a b.
-  void multiply(const Matrix& a, const Matrix& b, Floats product, bool add);
+  /// For the libraries' calls, one after another.
+  DeviceSpan<std::byte> workspace() const;
 
   /// These poll, because a blocking wait never returns from a stream on which NCCL has failed.
-  void wait(cudaStream_t queue) const;
-  void wait(const Event& event) const;
+  void wait(cudaStream_t queue);
+  void wait(const Event& event);
+  /// Call it before whatever may wait for a collective with no deadline: freeing memory, or loading
+  /// a kernel. It submits, and waits for the collectives under the watch. The next wait reports any
+  /// failure.
+  void drain() noexcept;
   /// For destructors: waits for every stream, and reports nothing.
-  void quiesce() const noexcept;
+  void quiesce() noexcept;
   /// `watched` is the stream that may stall, until `watch` gives up on it.
   void set_watch(Watch watch, cudaStream_t watched);
-  void clear_watch();
+  void clear_watch() { watch_ = nullptr; }
 
   /// Set once host memory could not be pinned.
   bool copies_may_block = false;
 
  private:
-  void poll(const std::function<cudaError_t()>& query) const;
+  void poll(const std::function<cudaError_t()>& query);
 
   int ordinal_;
   std::string name_;
   Watch watch_;
-  std::unordered_set<std::size_t> launched_;  // Since the watch was set.
-  /// Polls the watched stream ahead of a call that would wait for it with no deadline. It is shared
-  /// with allocations, because freeing one is such a call.
-  std::shared_ptr<std::function<void()>> drain_ = std::make_shared<std::function<void()>>([] {});
+  cudaStream_t watched_ = nullptr;
+  std::optional<Error> failure_;  // Of a submission, whose operations are lost.
+  /// Shared with allocations, which may outlive this.
+  std::shared_ptr<std::function<void()>> drain_;
+  std::vector<Operation> pending_, submitted_;
   Stream stream_;
+  GraphCache graphs_;
   Device::Memory workspace_;
-  Owned<cublasHandle_t, cublasDestroy> blas_;
 };
 
 }  // namespace drover::cuda

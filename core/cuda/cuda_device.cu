@@ -1,11 +1,15 @@
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <utility>
 
+#include "drover/core/cuda/blas.h"
 #include "drover/core/cuda/cuda_device.h"
-#include "drover/core/cuda/kernels.cuh"
+#include "drover/core/cuda/cudnn.h"
 #include "drover/core/cuda/launch.cuh"
+#include "drover/core/cuda/sparse.h"
+#include "drover/core/cuda/sum_kernels.cuh"
+#include "drover/core/cuda/unfolding.h"
+#include "drover/core/cuda/window_kernels.cuh"
 #include "drover/core/device_array.h"
 
 namespace drover::cuda {
@@ -19,15 +23,17 @@ std::size_t count_of(std::size_t values, std::size_t channels) {
   return values / channels;
 }
 
-SparseRows rows_of(const SparseMatrix& a) {
-  return {a.starts.address(), a.columns.address(), a.values.address(), a.rows.address(),
-          a.rows.size()};
-}
+struct Memset {
+  void* address;
+  std::size_t bytes;
+
+  void operator()(cudaStream_t stream) const { check(cudaMemsetAsync(address, 0, bytes, stream)); }
+};
 
 class CudaLane final : public Lane {
  public:
   explicit CudaLane(Context& context) : context_(context) {
-    context_.stream();
+    context_.select();
     stream_ = make_stream();
     event_ = make_event();
   }
@@ -39,7 +45,7 @@ class CudaLane final : public Lane {
  private:
   void copy(const void* from, void* to, std::size_t bytes, bool to_device) override {
     if (bytes == 0) return;
-    context_.stream();
+    context_.select();
     if (context_.copies_may_block) finish();  // Unlike the copy, this has a deadline.
     check(cudaMemcpyAsync(to, from, bytes,
                           to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost,
@@ -51,76 +57,16 @@ class CudaLane final : public Lane {
   Event event_;
 };
 
-/// Convolution as a product of patches and weights, some images at a time.
-class CudaConvolution final : public Convolution {
- public:
-  CudaConvolution(Device& device, const Sliding& window, std::size_t filters,
-                  std::size_t max_images)
-      : device_(device),
-        context_(context_of(device)),
-        window_(window),
-        filters_(filters),
-        group_(std::clamp<std::size_t>(
-            kMostFloats / std::max(window.positions() * window.patch_size(), window.image_size()),
-            1, max_images)),
-        patches_(device, group_ * window.positions() * window.patch_size()) {}
-
-  void forward(ConstFloats input, ConstFloats weights, ConstFloats bias, Floats output) override {
-    for_each_group(input, [&](const Matrix& patches, Range, Range outputs) {
-      device_.multiply(patches, {weights, patches.columns, filters_}, bias, outputs.of(output));
-    });
-  }
-
-  void backward(ConstFloats input, ConstFloats weights, ConstFloats output_grad,
-                Floats weights_grad, Floats input_grad) override {
-    for_each_group(input, [&](const Matrix& patches, Range inputs, Range outputs) {
-      const Matrix grad{outputs.of(output_grad), patches.rows, filters_};
-      context_.multiply(patches.transposed(), grad, weights_grad, inputs.begin > 0);
-      if (input_grad.empty()) return;
-      // The patches have served, and make room for their gradient.
-      context_.multiply(grad, Matrix{weights, patches.columns, filters_}.transposed(),
-                        patches_.span(), false);
-      launch(context_,
-             Fold{Window(window_), patches_.span().address(), inputs.of(input_grad).address()},
-             inputs.size() / window_.channels, window_.channels);
-    });
-  }
-
- private:
-  static constexpr std::size_t kMostFloats = std::size_t{1} << 24U;
-
-  /// Calls body(patches, range of the input, range of the output).
-  template <class Body>
-  void for_each_group(ConstFloats input, const Body& body) {
-    const std::size_t size = window_.image_size();
-    const std::size_t count = input.size() / size;
-    for (std::size_t first = 0; first < count; first += group_) {
-      const std::size_t last = std::min(count, first + group_);
-      const Matrix patches{patches_.span(), (last - first) * window_.positions(),
-                           window_.patch_size()};
-      launch(context_,
-             Unfold{Window(window_), input.address() + first * size, patches_.span().address()},
-             patches.rows, patches.columns);
-      const std::size_t out = window_.positions() * filters_;
-      body(patches, Range{first * size, last * size}, Range{first * out, last * out});
-    }
-  }
-
-  Device& device_;
-  Context& context_;
-  Sliding window_;
-  std::size_t filters_;
-  std::size_t group_;
-  DeviceArray<float> patches_;
-};
-
 class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, std::string name, Math math, const KernelTable& kernels)
-      : context_(ordinal, std::move(name), math),
+      : context_(ordinal, std::move(name)),
+        math_(math),
         kernels_(kernels),
+        blas_(context_, math),
+        sparse_(*this, context_),
         row_sums_(*this, kRowSums),
-        squares_(*this, kSquares + kPartials + 1) {}
+        squares_(*this, kMostSquares + 1) {}
 
   Context& context() { return context_; }
 
@@ -131,7 +77,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<Lane> lane() override { return std::make_unique<CudaLane>(context_); }
 
   Memory pin(std::span<const std::byte> host) override {
-    context_.stream();
+    context_.select();
     if (host.empty()) return {};
     void* address = const_cast<std::byte*>(host.data());  // Only its pages are touched.
     if (cudaHostRegister(address, host.size(), cudaHostRegisterPortable) != cudaSuccess) {
@@ -145,29 +91,32 @@ class CudaDevice final : public Device {
             }};
   }
 
-  void multiply(const Matrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
-    if (!bias.empty())
-      run(RepeatRow{bias.address(), product.address(), b.columns}, a.rows, b.columns);
-    context_.multiply(a, b, product, !bias.empty());
+  void submit() override { context_.submit(); }
+
+  void multiply(const Matrix& a, const Matrix& b, Epilogue epilogue, Floats product) override {
+    product = product.first(a.rows * b.columns);
+    if (product.empty()) return;
+    if (a.columns > 0) return blas_.multiply(a, b, epilogue, product);
+    zero(product);
+    finish_product(context_, epilogue, product, b.columns);
   }
 
-  void multiply(const SparseMatrix& a, const Matrix& b, ConstFloats bias, Floats product) override {
-    run(SparseGather{rows_of(a), b.values.address(), bias.empty() ? nullptr : bias.address(),
-                     product.address(), b.columns},
-        a.rows.size(), b.columns);
+  void multiply(const SparseMatrix& a, const Matrix& b, Epilogue epilogue,
+                Floats product) override {
+    sparse_.multiply(a, b, epilogue, product);
   }
 
   void multiply_transposed(const SparseMatrix& a, const Matrix& b, Floats product) override {
-    const std::size_t owners = std::bit_ceil(ceil_div(std::size_t{256}, b.columns));
-    zero(product);
-    run(SparseScatter{rows_of(a), b.values.address(), product.address(), b.columns,
-                      static_cast<std::uint32_t>(owners - 1)},
-        owners, b.columns);
+    sparse_.multiply_transposed(a, b, product);
   }
 
   std::unique_ptr<Convolution> convolution(const Sliding& window, std::size_t filters,
                                            std::size_t max_images) override {
-    return std::make_unique<CudaConvolution>(*this, window, filters, max_images);
+    const auto unfolding = [=, this] {
+      return make_unfolding(*this, context_, blas_, window, filters, max_images);
+    };
+    if (!cudnn_) cudnn_ = open_cudnn(*this, context_, math_);  // Only now, for it is slow to load.
+    return cudnn_ ? cudnn_->convolution(window, filters, max_images, unfolding) : unfolding();
   }
 
   void max_pool(const Sliding& window, ConstFloats input, Floats output) override {
@@ -186,15 +135,17 @@ class CudaDevice final : public Device {
   void sum_rows(ConstFloats matrix, Floats sum) override {
     const std::size_t width = sum.size();
     const std::size_t height = matrix.size() / width;
-    const std::size_t parts = std::min({height / 128, kRowSums / width, std::size_t{512}});
-    if (parts < 2) return run(SumRows{matrix.address(), sum.address(), height, width, 1}, 1, width);
+    const std::size_t parts =
+        std::min({ceil_div(height, kTermsInThread), kTermsInWarp, kRowSums / width});
+    if (height <= kTermsInWarp || parts < Warp::kLanes)
+      return run(SumColumn{matrix.address(), sum.address(), height, width}, width);
     float* partial = row_sums_.span().address();
     run(SumRows{matrix.address(), partial, height, width, parts}, parts, width);
-    run(SumRows{partial, sum.address(), parts, width, 1}, 1, width);
+    run(SumColumn{partial, sum.address(), parts, width}, width);
   }
 
   double squared_norm(ConstFloats values) override {
-    const DeviceSpan<double> total = squares_.span().subspan(kSquares + kPartials, 1);
+    const DeviceSpan<double> total = squares_.span().subspan(kMostSquares, 1);
     reduce_squares(values, total, false);
     double result = 0;
     download(total, std::span(&result, 1));
@@ -206,9 +157,12 @@ class CudaDevice final : public Device {
   }
 
  private:
-  static constexpr std::size_t kRowSums = 1 << 16;
-  static constexpr std::size_t kPartials = 128;
-  static constexpr std::size_t kSquares = kPartials * kPartials * 2;
+  // A sum has two stages. Each thread adds this many terms, until a stage has as many warps or rows
+  // as fill any GPU.
+  static constexpr std::size_t kTermsInThread = 32;
+  static constexpr std::size_t kTermsInWarp = kTermsInThread * Warp::kLanes;
+  static constexpr std::size_t kMostSquares = 4 * kTermsInWarp;
+  static constexpr std::size_t kRowSums = 1 << 17;
 
   template <class Kernel>
   void run(const Kernel& kernel, std::size_t rows, std::size_t columns = 1) {
@@ -216,13 +170,12 @@ class CudaDevice final : public Device {
   }
 
   void reduce_squares(ConstFloats values, DeviceSpan<double> total, bool add) {
+    const std::size_t stretch =
+        std::max(kTermsInWarp, round_up(ceil_div(values.size(), kMostSquares), Warp::kLanes));
+    const std::size_t parts = ceil_div(values.size(), stretch);
     double* squares = squares_.span().address();
-    double* partials = squares + kSquares;
-    const std::size_t many = std::min(ceil_div(values.size(), 32), kSquares);
-    const std::size_t few = std::min(ceil_div(many, 64), kPartials);
-    run(SumSquares{values.address(), squares, values.size(), many}, many);
-    run(SumPartials{squares, partials, many, few, false}, few);
-    run(SumPartials{partials, total.address(), few, 1, add}, 1);
+    run(SumStretch<float>{values.address(), squares, values.size(), stretch, false}, parts);
+    run(SumStretch<double>{squares, total.address(), parts, parts, add}, 1);
   }
 
   void launch(const Launch& call) override {
@@ -250,11 +203,15 @@ class CudaDevice final : public Device {
   }
 
   void zero_bytes(void* device, std::size_t bytes) override {
-    if (bytes > 0) check(cudaMemsetAsync(device, 0, bytes, context_.stream()));
+    if (bytes > 0) context_.add(Operation::library(Memset{device, bytes}));
   }
 
   Context context_;
+  Math math_;
   const KernelTable& kernels_;
+  Blas blas_;
+  std::unique_ptr<Cudnn> cudnn_;
+  SparseProducts sparse_;
   DeviceArray<float> row_sums_;
   DeviceArray<double> squares_;
 };

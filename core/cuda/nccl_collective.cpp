@@ -29,7 +29,7 @@ class NcclCollective final : public Collective {
  public:
   NcclCollective(Context& context, NcclMember member)
       : context_(context), member_(std::move(member)) {
-    context_.stream();
+    context_.select();
     stream_ = make_stream();
     event_ = make_event();
     for (Event& event : finished_) event = make_event();

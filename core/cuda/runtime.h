@@ -8,8 +8,8 @@
 
 #include "drover/core/error.h"
 
-/// Thin RAII over the CUDA runtime. This folder uses no other library, so that it builds wherever
-/// there is a toolkit.
+/// Thin RAII over the CUDA runtime. This folder uses only NVIDIA's libraries, so that it builds
+/// wherever there is a toolkit.
 namespace drover::cuda {
 
 inline void check(cudaError_t status) {

@@ -43,11 +43,8 @@ cuda::KernelTable all_kernels() {
   cuda::add_kernels<ColumnSumsKernel<batch_norm::SpreadTerms>, batch_norm::MeasureKernel,
                     batch_norm::RecallKernel, batch_norm::ForwardKernel,
                     ColumnSumsKernel<batch_norm::GradientTerms>, batch_norm::BackwardKernel>(table);
-  cuda::add_kernels<layer_norm::LaneSumsKernel<layer_norm::SpreadTerms>,
-                    layer_norm::KeepSumsKernel<layer_norm::SpreadTerms>, layer_norm::ForwardKernel,
-                    layer_norm::LaneSumsKernel<layer_norm::InputGradientTerms>,
-                    layer_norm::KeepSumsKernel<layer_norm::InputGradientTerms>,
-                    ColumnSumsKernel<layer_norm::GradientTerms>, layer_norm::BackwardKernel>(table);
+  cuda::add_kernels<layer_norm::ForwardKernel, ColumnSumsKernel<layer_norm::GradientTerms>,
+                    layer_norm::BackwardKernel>(table);
   cuda::add_kernels<LocalStepKernel, AddKernel, ScaleKernel>(table);
   cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
   cuda::add_kernels<rl::StackKernel, rl::FinalValueKernel,

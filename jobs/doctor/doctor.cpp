@@ -133,7 +133,9 @@ class Examination {
   }
 
   void check_gpus(const Hardware& hardware, Device& device) {
-    const double tolerance = config_.gpu.math == Math::tf32 ? 5e-2 : 1e-3;
+    const double tolerance = config_.gpu.math == Math::fp32   ? 1e-3
+                             : config_.gpu.math == Math::tf32 ? 5e-2
+                                                              : 0.2;
     double apart = 0;
     const auto compare = [&] {
       apart = disagreement_with_cpu(device);

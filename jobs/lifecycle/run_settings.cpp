@@ -27,8 +27,10 @@ void add_config_file(const Flags& flags, Settings& given) {
   if (given.contains("sync") && given.at("sync") != "ssp") file.erase("max-staleness");
   if (given.contains("sync") && given.at("sync") == "allreduce")
     file.erase("servers"), file.erase("group-size");
-  if (given.contains("device") && given.at("device") == "cpu")
-    file.erase("math"), file.erase("workers-per-gpu");
+  if (given.contains("device") && given.at("device") == "cpu") {
+    file.erase("workers-per-gpu"), file.erase("actor-device");
+    if (setting(file, "math") == "tf32") file.erase("math");
+  }
   if (given.contains("optimizer")) {
     std::erase_if(file, [&](const auto& setting) {
       return setting.first != "l1" && rule_instead(setting.first, given.at("optimizer"));

@@ -51,8 +51,7 @@ void TrainingJob::run(std::optional<Summary>& summary) {
   job_info = share_job_info(rendezvous_, job_info);
   if (asked_.dry_run) return;
 
-  const ScopedAffinity affinity(worker_ ? job_info.hardware.own_cores[*worker_]
-                                        : std::vector<int>());
+  const ScopedAffinity affinity(job_info.hardware.own_cores_of(placement_, node_.rank()));
   const ScopedPromptWakeUps prompt;
   play(std::move(job_info));
 }

@@ -137,6 +137,39 @@ std::vector<Cpus> narrow_masks(const Placement& placement, const std::vector<Loc
   return own;
 }
 
+/// What the workers of a server's host leave of its cores.
+struct Spare {
+  Cpus cpus;         // Those that no CPU worker may use,
+  double share = 1;  // of which GPU workers and the cgroup's quota leave this much.
+};
+
+Spare spare_of(int rank, const Placement& placement, const std::vector<Location>& ranks,
+               const std::vector<Machine>& machines, const std::vector<GpuInfo>& gpus) {
+  const Machine& machine = machines[rank];
+  Spare spare{machine.cores};
+  double taken = 0;
+  bool beside_cpu_workers = false;
+  for (std::size_t worker = 0; worker < placement.workers.size(); ++worker) {
+    const int other = placement.workers[worker];
+    if (ranks[other].host != ranks[rank].host) continue;
+    const Machine& theirs = machines[other];
+    const auto is_theirs = [&](int cpu) { return std::ranges::count(theirs.cores, cpu) > 0; };
+    if (gpus[worker].uuid.empty()) {
+      std::erase_if(spare.cpus, is_theirs);
+      beside_cpu_workers =
+          beside_cpu_workers || theirs.cgroup.cpu_group == machine.cgroup.cpu_group;
+    } else if (std::ranges::any_of(machine.cores, is_theirs)) {
+      taken += kCpusForAGpu;
+    }
+  }
+  const auto cores = static_cast<double>(group_by(&CpuPlace::core, spare.cpus, machine).size());
+  const double quota = machine.cgroup.cores == 0 ? cores
+                       : beside_cpu_workers      ? 0
+                                                 : machine.cgroup.cores;
+  spare.share = std::max(0.0, std::min(cores, quota) - taken) / std::max(cores, 1.0);
+  return spare;
+}
+
 void require_sensible(int threads, const Machine& machine, std::string_view setting) {
   const std::size_t cpus = std::max(machine.places.size(), machine.cores.size());
   if (std::cmp_less_equal(threads, std::max<std::size_t>(256, 4 * cpus))) return;
@@ -183,6 +216,40 @@ CoreShares share_cores(const Placement& placement, const std::vector<Location>& 
   }
   shares.own_cores = narrow_masks(placement, ranks, machines, gpus, shares.threads);
   return shares;
+}
+
+std::vector<ServerCores> share_spare_cores(const Placement& placement,
+                                           const std::vector<Location>& ranks,
+                                           const std::vector<Machine>& machines,
+                                           const std::vector<GpuInfo>& gpus,
+                                           std::optional<int> threads_flag) {
+  std::map<std::pair<int, Cpus>, std::vector<std::size_t>> sharers;  // By host and mask.
+  for (std::size_t shard = 0; shard < placement.servers.size(); ++shard) {
+    const int rank = placement.servers[shard];
+    sharers[{ranks[rank].host, machines[rank].cores}].push_back(shard);
+  }
+  std::vector<ServerCores> all(placement.servers.size(), {threads_flag.value_or(1)});
+  for (const auto& [where, shards] : sharers) {
+    const int first = placement.servers[shards.front()];
+    const Machine& machine = machines[first];
+    const Spare spare = spare_of(first, placement, ranks, machines, gpus);
+    const std::vector<Cpus> sockets = group_by(&CpuPlace::socket, spare.cpus, machine);
+    for (std::size_t socket = 0; socket < sockets.size(); ++socket) {
+      const std::span there =
+          even_part(shards.size(), sockets.size(), socket).of(std::span(shards));
+      const auto cores =
+          static_cast<double>(group_by(&CpuPlace::core, sockets[socket], machine).size());
+      for (const std::size_t shard : there) {
+        const int fair = whole_threads(spare.share * cores / static_cast<double>(there.size()));
+        const int threads = all[shard].threads = threads_flag.value_or(
+            machine.requested_threads > 0 ? std::min(fair, machine.requested_threads) : fair);
+        if (threads > 1 && threads <= std::ssize(sockets[socket]) &&
+            sockets[socket].size() < machine.cores.size() && !machine.threads_are_bound)
+          all[shard].own_cores = sockets[socket];
+      }
+    }
+  }
+  return all;
 }
 
 std::string format_cores(std::vector<int> cores) {

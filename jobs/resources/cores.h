@@ -18,12 +18,25 @@ struct CoreShares {
 };
 
 /// Divides each affinity mask and cgroup quota among the workers that share it, with a thread for
-/// each physical core. Servers get none: they run while a worker waits for them. `machines` and
-/// `ranks` are by rank, `gpus` are by worker, and `unbinding_advice` is empty if no launcher bound
-/// them.
+/// each physical core. Servers beside them get none: they run while a worker waits for them.
+/// `machines` and `ranks` are by rank, `gpus` are by worker, and `unbinding_advice` is empty if no
+/// launcher bound them.
 CoreShares share_cores(const Placement& placement, const std::vector<Location>& ranks,
                        const std::vector<Machine>& machines, const std::vector<GpuInfo>& gpus,
                        std::optional<int> threads_flag, const std::string& unbinding_advice);
+
+struct ServerCores {
+  int threads = 1;
+  std::vector<int> own_cores;  ///< As a worker's.
+};
+
+/// By shard: the cores that the workers of its host leave, if any. Servers are dealt to the
+/// sockets, and each keeps to one, so that all its weights lie in that socket's memory.
+std::vector<ServerCores> share_spare_cores(const Placement& placement,
+                                           const std::vector<Location>& ranks,
+                                           const std::vector<Machine>& machines,
+                                           const std::vector<GpuInfo>& gpus,
+                                           std::optional<int> threads_flag);
 
 /// "0-3,8"
 std::string format_cores(std::vector<int> cores);

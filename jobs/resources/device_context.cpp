@@ -48,7 +48,7 @@ DeviceContext open_device(Node& node, Rendezvous& rendezvous, const JobConfig& c
                                                     members, config.timeout, node.stop_token()});
   };
   if (hardware.gpus[*worker].uuid.empty()) {
-    device_context.device = make_cpu_device(hardware.threads[*worker]);
+    device_context.device = make_cpu_device(hardware.threads[*worker], config.gpu.math);
   } else {
     node.run({open_gpu}, config.stall_timeout, "opening its GPU");
   }

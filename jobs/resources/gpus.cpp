@@ -43,7 +43,7 @@ std::pair<std::size_t, std::size_t> choices_of(const Candidate& worker) {
 VisibleGpus find_gpus(DeviceChoice choice) {
   if (choice == DeviceChoice::cpu) return {};
   try {
-    VisibleGpus info{gpu_backend().gpus(), "", gpu_backend().has_nccl()};
+    VisibleGpus info{gpu_backend().gpus(), "", gpu_backend().has_nccl(), gpu_backend().has_cudnn()};
     for (GpuInfo& gpu : info.visible) gpu.near_cores = cpus_near(gpu.bus_id);
     return info;
   } catch (const Error& error) {

@@ -18,6 +18,7 @@ struct VisibleGpus {
   std::vector<GpuInfo> visible;
   std::string why_none;
   bool has_nccl = false;
+  bool has_cudnn = false;
 };
 
 VisibleGpus find_gpus(DeviceChoice choice);

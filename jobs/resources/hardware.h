@@ -12,6 +12,10 @@ struct Allotment {
   Hardware hardware;
   std::vector<std::string> notices;  ///< Why workers that could have had a GPU do not.
   std::vector<std::string> warnings;
+  bool lacks_cudnn = false;  ///< On some worker's GPU.
+
+  /// Adds a warning if that bears on the model.
+  void warn_of_missing_cudnn(bool convolves);
 };
 
 /// Shares out the cores and the GPUs, and forms the groups. `ranks` and `rank_infos` are by rank.

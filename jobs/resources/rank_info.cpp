@@ -12,9 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CgroupLimits, cores, cpu_group, memory, memor
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlace, core, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cores, unbound_cores, cgroup, requested_threads,
                                    threads_are_bound, free_memory, address_space,
-                                   address_space_used, places)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory, bus_id, near_cores)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VisibleGpus, visible, why_none, has_nccl)
+                                   address_space_used, places, has_bf16)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, uuid, name, memory, bus_id, near_cores, has_bf16)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VisibleGpus, visible, why_none, has_nccl, has_cudnn)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, origin, sum, squares)
@@ -37,7 +37,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, hi
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, machine, gpus, profiles, schema, data_memory, streams,
                                    fingerprint, client_rows, test_labels, spaces, warnings, module)
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerCores, threads, own_cores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl, servers,
+                                   actor_gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, hardware, problem, rows, client_rows, test_rows,
                                    imbalanced, fingerprint, validation_rows, train_targets,
                                    test_targets, mean_squared_row, table_limits, positions, spaces,

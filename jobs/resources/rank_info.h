@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "drover/core/machine.h"
+#include "drover/jobs/resources/cores.h"
 #include "drover/jobs/resources/gpus.h"
 #include "drover/jobs/runtime/config.h"
 #include "drover/jobs/runtime/console.h"
@@ -38,7 +39,7 @@ struct Inheritance {
 /// From each rank to rank 0.
 struct RankInfo {
   Machine machine;
-  VisibleGpus gpus;  ///< Only workers have these.
+  VisibleGpus gpus;  ///< Only ranks that might use one have these.
   Profiles profiles;
   Schema schema;  ///< From the first worker.
   double data_memory = 0;
@@ -60,8 +61,16 @@ struct Hardware {
   std::vector<std::vector<int>> own_cores;  ///< By worker; see CoreShares.
   std::vector<GpuInfo> gpus;                ///< By worker; see GpuBinding.
   std::vector<Groups::Members> groups;
-  std::vector<bool> nccl;  ///< By group.
+  std::vector<bool> nccl;            ///< By group.
+  std::vector<ServerCores> servers;  ///< By shard.
+  std::vector<GpuInfo> actor_gpus;   ///< By actor; empty if they use their CPUs.
 
+  /// The part of its mask that a rank keeps to, if any.
+  std::vector<int> own_cores_of(const Placement& placement, int rank) const {
+    if (const std::optional<int> worker = placement.worker_of(rank)) return own_cores[*worker];
+    const std::optional<int> shard = placement.shard_of(rank);
+    return shard ? servers[*shard].own_cores : std::vector<int>();
+  }
   int on_gpus() const {
     return static_cast<int>(std::ssize(gpus) - std::ranges::count(gpus, "", &GpuInfo::uuid));
   }

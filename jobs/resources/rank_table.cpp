@@ -39,15 +39,18 @@ std::string describe_ranks(const Placement& placement, const Hardware& hardware,
                                               options.memory.empty() ? "" : "memory"}};
   for (int rank = 0; rank < listed; ++rank) {
     const std::optional<int> worker = placement.worker_of(rank);
-    const bool pinned = worker && !hardware.own_cores[*worker].empty();
+    const std::optional<int> shard = placement.shard_of(rank);
+    const std::vector<int> own_cores = hardware.own_cores_of(placement, rank);
     const bool on_gpu = worker && !hardware.gpus[*worker].uuid.empty();
-    rows.push_back({std::to_string(rank), printable(ranks[rank].host_name),
-                    roles_of(placement, options.names_groups ? &groups : nullptr, rank),
-                    format_cores(pinned ? hardware.own_cores[*worker]
-                                        : options.rank_infos[rank].machine.cores),
-                    std::to_string(worker ? hardware.threads[*worker] : 1),
-                    on_gpu ? printable(hardware.gpus[*worker].label()) : "cpu",
-                    options.memory.empty() ? "" : format_bytes(options.memory[rank])});
+    rows.push_back(
+        {std::to_string(rank), printable(ranks[rank].host_name),
+         roles_of(placement, options.names_groups ? &groups : nullptr, rank),
+         format_cores(!own_cores.empty() ? own_cores : options.rank_infos[rank].machine.cores),
+         std::to_string(worker  ? hardware.threads[*worker]
+                        : shard ? hardware.servers[*shard].threads
+                                : 1),
+         on_gpu ? printable(hardware.gpus[*worker].label()) : "cpu",
+         options.memory.empty() ? "" : format_bytes(options.memory[rank])});
   }
   std::set<int> hosts;
   for (const Location& location : ranks) hosts.insert(location.host);

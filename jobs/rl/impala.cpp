@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "drover/core/cpu/cpu_device.h"
 #include "drover/jobs/checkpoint/sameness.h"
 #include "drover/jobs/resources/device_context.h"
 #include "drover/jobs/resources/memory.h"
@@ -40,7 +41,7 @@ class ImpalaJob final : public TrainingJob {
 
   RankInfo start_environments() {
     RankInfo info{context_.resources.confine(probe_machine())};
-    if (worker_) info.gpus = own_gpus();
+    if (worker_ || (actor_ && config_.actors_on_gpus)) info.gpus = own_gpus();
     if (!actor_) return info;
     environments_ = rl::make_environments(
         environment_options(config_, config_.env, *actor_, start_.steps, retired_.get_token()));
@@ -59,11 +60,12 @@ class ImpalaJob final : public TrainingJob {
           job_info.spaces.describe(), node_.transport().describe(roles_.actors.front()),
           rank_infos[rank].spaces.describe(), node_.transport().describe(rank)));
     }
-    const Allotment allotment = allot_learners(config_, roles_, ranks, rank_infos);
+    Allotment allotment = allot_learners(config_, roles_, ranks, rank_infos);
     job_info.hardware = allotment.hardware;
 
     const ImpalaPlan plan(config_, roles_, job_info);
     if (stored_) require_same_run(stored_->manifest, plan);
+    allotment.warn_of_missing_cudnn(plan.model.convolves());
     std::vector<double> memory;
     while (std::ssize(memory) < node_.size())
       memory.push_back(plan.memory_of(static_cast<int>(memory.size())));
@@ -113,6 +115,15 @@ class ImpalaJob final : public TrainingJob {
             node_, DenseStore::Options{shard, plan.sharding, {{.name = "sgd"}}, readers}));
   }
 
+  std::unique_ptr<Device> open_actors_device(const Hardware& hardware) {
+    if (hardware.actor_gpus.empty()) return make_cpu_device(1);
+    std::unique_ptr<Device> gpu;
+    node_.run(
+        {[&] { gpu = gpu_backend().open(hardware.actor_gpus[*actor_].uuid, config_.gpu.math); }},
+        config_.stall_timeout, "opening its GPU");
+    return gpu;
+  }
+
   void play(JobInfo job_info) override {
     const ImpalaPlan plan(config_, roles_, std::move(job_info));
     const std::size_t learners_floats = worker_ ? 2 * plan.sharding.size() : 0;
@@ -138,12 +149,14 @@ class ImpalaJob final : public TrainingJob {
         if (group != nullptr) group->close();
       });
     }
+    std::unique_ptr<Device> actors_device;
     std::optional<rl::Actor> actor;
     if (actor_) {
+      actors_device = open_actors_device(plan.job_info.hardware);
       rl::Actor::Options options = plan.actor(*actor_);
       options.retired = retired_;
-      actor.emplace(node_, std::move(environments_), window.subspan(learners_floats),
-                    std::move(options));
+      actor.emplace(node_, *actors_device, std::move(environments_),
+                    window.subspan(learners_floats), std::move(options));
       tasks.emplace_back([&] { actor->run(); });
     }
     run_roles({std::move(tasks), roles_.learners_act() ? std::vector<int>() : roles_.actors,

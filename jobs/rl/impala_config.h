@@ -8,6 +8,7 @@ namespace drover {
 
 struct ImpalaConfig : TrainingConfig, EnvironmentConfig {
   int learners = 1;
+  bool actors_on_gpus = false;
   std::size_t unroll = 0;
   double queue = 0;
   std::optional<std::int64_t> max_lag;

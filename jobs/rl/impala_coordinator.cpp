@@ -203,7 +203,7 @@ Summary ImpalaCoordinator::summarise(Status status) const {
            plan_.participation && plan_.participation->participants < plan_.placement.actors.size(),
        .learners = plan_.learners(),
        .spare_ranks = !plan_.placement.learners_act(),
-       .tf32 = config_.gpu.math == Math::tf32});
+       .tf32 = config_.gpu.math != Math::fp32});
   return summary;
 }
 

@@ -112,9 +112,14 @@ FlagGroupOf<ImpalaConfig> rank_group() {
         "Drop what was played more updates ago than this; auto is 32, or 4 times a full queue's "
         "lag",
         [](ImpalaConfig& c, V v) { c.max_lag = v.integer(0); }},
-       job_flag("device",
-                "Of the learners: cpu or cuda; with auto, each uses a GPU if it can. Actors "
-                "use their CPUs"),
+       job_flag("device", "Of the learners: cpu or cuda; with auto, each uses a GPU if it can"),
+       {"actor-device", "NAME", "cpu",
+        "With cuda, each actor decides for all its environments in one batch on a GPU",
+        [](ImpalaConfig& c, V v) {
+          if (!v.is("cpu") && !v.is("cuda")) v.refuse("cpu or cuda");
+          c.actors_on_gpus = v.is("cuda");
+        },
+        kLaunch},
        job_flag("math"),
        job_flag("threads",
                 "For each learner; auto is OMP_NUM_THREADS, or its share of the cores that "
@@ -178,6 +183,8 @@ void refuse_impala_conflicts(const Settings& given, const ImpalaConfig& config) 
             "--env-args is for Gymnasium's environments; leave it out");
   refuse_if(traits_of(config.optimizer.name).buffers_pushes,
             "fedbuff buffers workers' pushes, and learners make none; choose another --optimizer");
+  refuse_if(config.actors_on_gpus && config.gpu.device == DeviceChoice::cpu,
+            "--actor-device cuda needs GPUs; leave it out, or leave out --device cpu");
   check_device(given, config);
   check_optimizer_settings(given, config);
   check_oort_flags(given, config.selection);

@@ -72,12 +72,15 @@ std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& rank
       {"rank", "host", "role", "threads", "device", dry_run ? "memory" : ""}};
   for (int rank = 0; rank < listed; ++rank) {
     const bool learns = rank < plan.learners();
-    rows.push_back(
-        {std::to_string(rank), printable(ranks[rank].host_name), roles_of(plan.placement, rank),
-         std::to_string(learns ? hardware.threads[rank] : 1),
-         learns && !hardware.gpus[rank].uuid.empty() ? printable(hardware.gpus[rank].label())
-                                                     : "cpu",
-         dry_run ? format_bytes(plan.memory_of(rank)) : ""});
+    const std::optional<int> actor = plan.placement.actor_of(rank);
+    const GpuInfo gpu = learns                                  ? hardware.gpus[rank]
+                        : actor && !hardware.actor_gpus.empty() ? hardware.actor_gpus[*actor]
+                                                                : GpuInfo();
+    rows.push_back({std::to_string(rank), printable(ranks[rank].host_name),
+                    roles_of(plan.placement, rank),
+                    std::to_string(learns ? hardware.threads[rank] : 1),
+                    gpu.uuid.empty() ? "cpu" : printable(gpu.label()),
+                    dry_run ? format_bytes(plan.memory_of(rank)) : ""});
   }
   return format_table(rows) +
          (listed < size ? fmt::format("  and {} more; --dry-run lists all\n", size - listed) : "");

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "drover/core/text.h"
+
 namespace drover {
 namespace {
 
@@ -12,6 +14,22 @@ std::vector<int> ranks_from(int first, int end) {
   std::vector<int> ranks(end - first);
   std::iota(ranks.begin(), ranks.end(), first);
   return ranks;
+}
+
+std::vector<GpuInfo> bind_actors(const RlPlacement& placement, const std::vector<Location>& ranks,
+                                 const std::vector<RankInfo>& rank_infos) {
+  std::vector<Candidate> actors;
+  for (const int rank : placement.actors) {
+    const RankInfo& info = rank_infos[rank];
+    if (info.gpus.visible.empty()) {
+      throw InputError(
+          fmt::format("--actor-device cuda cannot be used by rank {} on {}: {}. Without it, actors "
+                      "use their CPUs",
+                      rank, printable(ranks[rank].host_name), info.gpus.why_none));
+    }
+    actors.push_back({rank, ranks[rank], info.gpus, info.machine.cores});
+  }
+  return bind_gpus(actors, {DeviceChoice::cuda}).gpus;
 }
 
 }  // namespace
@@ -66,6 +84,9 @@ Allotment allot_learners(const ImpalaConfig& config, const RlPlacement& placemen
     int& threads = allotment.hardware.threads[learner];
     threads = std::max(1, threads - static_cast<int>(taken));
   }
+  if (config.actors_on_gpus)
+    allotment.hardware.actor_gpus = bind_actors(placement, ranks, rank_infos);
+  allotment.hardware.servers.assign(placement.learning.servers.size(), {});  // They only copy.
   return allotment;
 }
 

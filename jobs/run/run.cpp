@@ -102,11 +102,20 @@ class ScriptJob final : public TrainingJob {
     same.require_optimizer(stored.manifest, plan.learning.optimizer.name, plan.state_names);
   }
 
+  std::size_t slice_of(const RunPlan& plan) const {
+    return slice_length(plan.sharding, plan.learning, config_.consistency.sync);
+  }
+
   /// To a server, each group is one worker, and the coordinator says who pushes when.
   std::unique_ptr<Server> make_server(const RunPlan& plan, int shard) {
     const Groups pushers = Groups::alone(plan.groups.size());
-    const DenseStore::Options options{shard, plan.sharding, plan.learning, pushers,
-                                      config_.compression};
+    const DenseStore::Options options{shard,
+                                      plan.sharding,
+                                      plan.learning,
+                                      pushers,
+                                      config_.compression,
+                                      false,
+                                      plan.job_info.hardware.servers.at(shard).threads};
     std::vector<GroupedStore::Tensor> tensors;
     for (const ModuleTensor& tensor : plan.module.tensors) {
       if (tensor.role == ModuleTensor::Role::trained)
@@ -115,7 +124,7 @@ class ScriptJob final : public TrainingJob {
     return std::make_unique<Server>(
         node_,
         Server::Options{shard, plan.sharding.ranks(), config_.consistency, pushers,
-                        plan.learning.clip_norm > 0, plan.at_once()},
+                        plan.learning.clip_norm > 0, plan.at_once(), slice_of(plan) > 0},
         config_.steps_locally()
             ? std::make_unique<DenseStore>(node_, options)
             : std::make_unique<GroupedStore>(node_, options, std::move(tensors)));
@@ -147,7 +156,8 @@ class ScriptJob final : public TrainingJob {
                                     .sharding = plan.sharding,
                                     .patience = config_.worker_patience(),
                                     .compression = config_.compression,
-                                    .clip_norm = plan.in_rounds() ? 0 : plan.learning.clip_norm});
+                                    .clip_norm = plan.in_rounds() ? 0 : plan.learning.clip_norm,
+                                    .slice = slice_of(plan)});
     }
     if (script_) {
       node_.run({[&] { script_->welcome(); }}, config_.stall_timeout,

@@ -50,7 +50,8 @@ FlagGroupOf<RunConfig> script_push_group() {
                  "Its step size; auto is 1 for sgd, or 1 over the workers without rounds"),
        training_flag("momentum", "Its momentum: 0.9 for momentum, nesterov and delayed-nesterov"),
        push_flag("lookahead"),
-       push_flag("compress")}};
+       push_flag("compress"),
+       push_flag("compress-replies")}};
 }
 
 void add_diloco(Settings& settings) {
@@ -76,7 +77,8 @@ const FlagTable<RunConfig>& run_flags() {
         job_flag("device",
                  "cpu hides the GPUs from the script; otherwise each worker sees one, and cuda "
                  "insists on that"),
-        job_flag("workers-per-gpu"), job_flag("threads"), job_flag("shared-memory"),
+        job_flag("workers-per-gpu"), job_flag("threads"), job_flag("server-threads"),
+        job_flag("shared-memory"),
         job_flag("timeout", "End the job if a rank is silent for this long"),
         job_flag("stall-timeout", "End the job if no script is heard from for this long")}},
       {"Who trains",

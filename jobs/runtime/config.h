@@ -47,6 +47,7 @@ struct JobConfig {
   std::uint64_t seed = 0;
   GpuRequest gpu;
   std::optional<int> threads;
+  std::optional<int> server_threads;
   bool shared_memory = true;
   bool tolerate_failures = false;
   Seconds timeout = 0;
@@ -124,7 +125,7 @@ struct TrainingConfig : JobConfig, SelectionConfig {
   std::optional<Decay> decay;
   std::optional<std::int64_t> warmup;
   double clip_norm = 0;
-  std::int64_t batch = 0;
+  std::int64_t batch = 0;  ///< 0 leaves it to the plan.
   std::optional<std::int64_t> steps;
   ServerRequest servers;
 

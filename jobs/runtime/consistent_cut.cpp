@@ -13,14 +13,19 @@ ConsistentCut hold_servers(ControlRpc& rpc, const std::vector<int>& servers, Sec
        clock.sleep(kBetweenTries)) {
     std::optional<ConsistentCut> first;
     bool agreed = true;
+    bool dropping = false;
+    bool finishing = false;
     rpc.ask_all(servers, order, &wire::Held::shard, "a server to hold still",
                 [&](const wire::Held& held, const Payload& payload) {
                   const std::span<const std::int64_t> clocks = payload.as<std::int64_t>();
                   if (!first) first = {held.progress, {clocks.begin(), clocks.end()}};
-                  agreed = agreed && !held.dropping && held.progress == first->progress &&
+                  dropping = dropping || held.dropping;
+                  finishing = finishing || held.finishing;
+                  agreed = agreed && held.progress == first->progress &&
                            std::ranges::equal(clocks, first->clocks);
                 });
-    if (agreed) return first.value();
+    if (finishing && !dropping) continue;  // Released, they would only begin other pushes.
+    if (agreed && !dropping) return first.value();
     release_servers(rpc.node(), servers);
   }
   throw Error("a push has reached only some of the servers");

@@ -20,16 +20,25 @@ void set_compression(PushConfig& c, V v) {
   using Kind = Compression::Kind;
   const std::optional<Value> fraction = v.after("topk:");
   if (fraction && fraction->fraction() > 0) {
-    c.compression = {Kind::top_k, fraction->fraction()};
+    c.compression.kind = Kind::top_k;
+    c.compression.fraction = fraction->fraction();
   } else if (v.is("fp16") || v.is("bf16")) {
-    c.compression = {v.is("fp16") ? Kind::fp16 : Kind::bf16};
+    c.compression.kind = v.is("fp16") ? Kind::fp16 : Kind::bf16;
   } else if (!v.is("none")) {
     v.refuse("none, fp16, bf16, or topk:F with F above 0, as in topk:0.01");
   }
 }
 
+const Registry<Compression::Kind>& roundings() {
+  using Kind = Compression::Kind;
+  static const Registry<Kind> registry(
+      "format", {{"none", Kind::none}, {"fp16", Kind::fp16}, {"bf16", Kind::bf16}});
+  return registry;
+}
+
 const Registry<Math>& maths() {
-  static const Registry<Math> registry("math", {{"fp32", Math::fp32}, {"tf32", Math::tf32}});
+  static const Registry<Math> registry(
+      "math", {{"fp32", Math::fp32}, {"tf32", Math::tf32}, {"bf16", Math::bf16}});
   return registry;
 }
 
@@ -52,11 +61,16 @@ const FlagTable<JobConfig>& job_flags() {
         {"workers-per-gpu", "N", "", "At most this many share a GPU, and the rest use their CPUs",
          [](JobConfig& c, V v) { c.gpu.workers_per_gpu = v.integer(1); }, kLaunch},
         {"math", "NAME", "fp32",
-         "How GPUs multiply: fp32, or tf32, which rounds the inputs to use the tensor cores",
+         "How to multiply: fp32, or with rounded inputs, as tf32 on GPUs or bf16 on GPUs and "
+         "recent CPUs",
          [](JobConfig& c, V v) { c.gpu.math = v.choice(maths()); }},
         {"threads", "N", "auto",
          "For each worker; auto is OMP_NUM_THREADS, or its share of the cores and the cgroup quota",
          [](JobConfig& c, V v) { c.threads = static_cast<int>(v.integer(1, 4096)); }, kLaunch},
+        {"server-threads", "N", "auto",
+         "For each server; auto is its share of the cores that workers leave on one socket",
+         [](JobConfig& c, V v) { c.server_threads = static_cast<int>(v.integer(1, 1024)); },
+         kLaunch},
         {"shared-memory", "on|off", "on", "Pass weights through windows within a host",
          [](JobConfig& c, V v) { c.shared_memory = v.boolean(); }, kLaunch},
         {"tolerate-failures", "", "off",
@@ -168,6 +182,9 @@ const FlagTable<PushConfig>& push_flags() {
          "fp16, bf16, or topk:F for the largest share F of the entries; what is left out joins the "
          "next push",
          set_compression},
+        {"compress-replies", "HOW", "none",
+         "Send workers the weights as fp16 or bf16; the servers keep them exact",
+         [](PushConfig& c, V v) { c.compression.replies = v.choice(roundings()); }},
         {"sync", "MODE", "async",
          "async, ssp (stale synchronous), bsp (synchronous, repeatable) or allreduce (synchronous, "
          "with no servers)",

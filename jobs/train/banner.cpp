@@ -97,7 +97,7 @@ std::string describe_traffic(const Plan& plan, const Footprint& footprint) {
       "traffic  {} for a push and {} for its reply; in an epoch of {}, {} through shared memory "
       "and {} in messages\n",
       format_bytes(static_cast<double>(plan.config.compression.bytes_for(floats))),
-      format_bytes(static_cast<double>(floats * sizeof(float))),
+      format_bytes(static_cast<double>(plan.config.compression.reply_bytes_for(floats))),
       counted(std::llround(std::ceil(plan.steps_per_epoch)), "step"),
       format_bytes(footprint.shared_traffic), format_bytes(footprint.message_traffic));
 }

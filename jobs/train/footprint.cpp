@@ -68,8 +68,9 @@ double server_memory(const Plan& plan, int shard) {
   const bool sums = plan.config.consistency.sync == Sync::bsp ||
                     plan.groups.size() < plan.workers() || plan.config.compression.lossy();
   const bool looks_ahead = plan.hyperparameters.learning.lookahead > 0;
+  const bool rounds = plan.config.compression.replies != Compression::Kind::none;
   return bytes_of(plan.sharding.range_of(shard).size()) *
-         (2 * shard_arrays(plan) + (sums ? 1 : 0) + (looks_ahead ? 1 : 0));
+         (2 * shard_arrays(plan) + (sums ? 1 : 0) + (looks_ahead ? 1 : 0) + (rounds ? 1 : 0));
 }
 
 class Estimate {
@@ -84,9 +85,9 @@ class Estimate {
     if (rank != 0) footprint_.memory[0] += bytes_of(range.size()) * shard_arrays(plan_);
     for (int worker = 0; worker < plan_.workers(); ++worker) {
       const std::size_t floats = range.overlap(plan_.part_of(worker)).size();
-      add_traffic(
-          worker, rank,
-          bytes_of(floats) + static_cast<double>(plan_.config.compression.bytes_for(floats)));
+      add_traffic(worker, rank,
+                  static_cast<double>(plan_.config.compression.reply_bytes_for(floats) +
+                                      plan_.config.compression.bytes_for(floats)));
     }
   }
 

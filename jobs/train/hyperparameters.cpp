@@ -96,7 +96,9 @@ void Hyperparameters::settle_gradients(const TrainConfig& config, const Circumst
   const DefaultLr& usual = update_rules().at(learning.optimizer.name).default_lr;
   const double cut =
       config.lookahead == 0 ? 1 : staleness_cut(learning.optimizer, overlap(config, at));
-  schedule.lr = config.lr.value_or(cut * (at.linear ? usual.linear_model : usual.network));
+  const double network =
+      at.batch_normalised && config.init_from.empty() ? usual.batch_normalised : usual.network;
+  schedule.lr = config.lr.value_or(cut * (at.linear ? usual.linear_model : network));
   learning.schedule = schedule;
 }
 

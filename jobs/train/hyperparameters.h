@@ -19,6 +19,7 @@ struct Circumstances {
   double mean_squared_row = 0;  ///< 0 unless the model is a linear regression.
   double steps = 0;             ///< About how many the run makes.
   Progress horizon;
+  bool batch_normalised = false;
 };
 
 /// How gradients become weights, with every default settled.

@@ -10,6 +10,7 @@
 
 #include "drover/core/collective.h"
 #include "drover/jobs/train/weights_form.h"
+#include "drover/ps/server/dense_store.h"
 
 namespace drover {
 namespace {
@@ -23,13 +24,37 @@ std::int64_t count_of(double amount) {
   return std::llround(std::clamp(amount, 1.0, static_cast<double>(Milestone::kFar)));
 }
 
+/// Many workers without rounds make few pushes each, and so each push is stale by a large part of
+/// the run. Smaller batches give the same samples more pushes.
+std::size_t plan_batch(const Plan& plan) {
+  constexpr std::size_t kUsual = 128;
+  constexpr std::size_t kSmallest = 16;
+  constexpr std::size_t kHarmlessStaleRows = 512;
+  constexpr double kEnoughPushes = 1000;  // Of each group.
+  const TrainConfig& config = plan.config;
+  if (config.batch > 0) return config.batch;
+  const double samples = config.epochs.value_or(kDefaultEpochs) * static_cast<double>(plan.rows);
+  const bool counts_steps =
+      !config.epochs && (config.steps || samples < kFewestDefaultSteps * kUsual);
+  if (counts_steps || in_rounds(config.consistency.sync) || plan.table || config.local.any() ||
+      config.selection.takes_turns() || config.lookahead == 0) {
+    return kUsual;
+  }
+  std::size_t batch = kUsual;
+  while (batch > kSmallest && batch * plan.groups.size() > kHarmlessStaleRows &&
+         samples < kEnoughPushes * static_cast<double>(batch * plan.workers())) {
+    batch /= 2;
+  }
+  return batch;
+}
+
 /// `positions` are empty for workers whose rows are their clients'.
-std::vector<BatchSchedule> plan_batches(const TrainConfig& config,
-                                        const std::vector<std::size_t>& rows,
+std::vector<BatchSchedule> plan_batches(const Plan& plan, const std::vector<std::size_t>& rows,
                                         std::span<const std::int64_t> positions) {
+  const TrainConfig& config = plan.config;
   std::vector<BatchSchedule> batch_schedules;
   const std::size_t most = rows.empty() ? 0 : std::ranges::max(rows);
-  const std::size_t batch = std::min<std::size_t>(config.batch, most);
+  const std::size_t batch = std::min(plan.batch, most);
   const bool own_pace = config.consistency.sync == Sync::async || config.selection.takes_turns();
   for (std::size_t owner = 0; owner < rows.size(); ++owner) {
     const std::size_t batches =
@@ -67,7 +92,7 @@ double count_batches_per_epoch(const Plan& plan) {
 
 bool is_replicated(const TrainConfig& config, const Placement& placement, const JobInfo& job_info) {
   const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
-  const bool needs_server = uses_table(config, job_info.problem) || config.compression.lossy() ||
+  const bool needs_server = uses_table(config, job_info.problem) || config.compression.any() ||
                             config.local.adaptive || config.selection.takes_turns();
   return config.consistency.sync == Sync::allreduce ||
          (one_process && !needs_server && !job_info.hardware.gpus[0].uuid.empty());
@@ -103,7 +128,8 @@ Circumstances circumstances_of(const Plan& plan) {
 
       plan.config.model == "linear" ? plan.job_info.mean_squared_row : 0,
       span_of(plan) * plan.steps_per_epoch,
-      {plan.end.steps, plan.epochs ? plan.end.samples : 0}};
+      {plan.end.steps, plan.epochs ? plan.end.samples : 0},
+      plan.model && !plan.model->buffers().empty()};
 }
 
 /// The figures that an evaluation can give.
@@ -151,11 +177,12 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
       sharding(model ? model->size() : 0,
                replicated ? std::vector{placement.workers.front()} : placement.servers),
       rows(static_cast<std::int64_t>(std::reduce(job_info.rows.begin(), job_info.rows.end()))),
+      batch(plan_batch(*this)),
       batch_schedules(
-          plan_batches(config, job_info.rows,
+          plan_batches(*this, job_info.rows,
                        std::span(job_info.positions)
                            .first(job_info.client_rows.empty() ? job_info.rows.size() : 0))),
-      clients(plan_batches(config, job_info.client_rows, job_info.positions)),
+      clients(plan_batches(*this, job_info.client_rows, job_info.positions)),
       participation(plan_participation(*this)),
       steps_per_epoch(count_batches_per_epoch(*this) / static_cast<double>(config.local.count)),
       epochs(plan_epochs(config, steps_per_epoch * static_cast<double>(config.local.count))),
@@ -209,13 +236,17 @@ std::vector<BatchSchedule> Plan::batch_schedules_without(std::span<const int> lo
     for (const int other : lost)
       held[worker] += heir(worker, lost).rows_of(job_info.rows.at(other));
   }
-  return plan_batches(config, held, job_info.positions);
+  return plan_batches(*this, held, job_info.positions);
 }
 
 std::vector<int> Plan::spare_ranks() const {
   std::vector<int> ranks;
   std::ranges::set_difference(placement.workers, holders(), std::back_inserter(ranks));
   return ranks;
+}
+
+std::size_t Plan::slice() const {
+  return table ? 0 : slice_length(sharding, hyperparameters.learning, config.consistency.sync);
 }
 
 Range Plan::part_of(int worker) const {
@@ -247,6 +278,7 @@ Milestone Plan::milestone_after(Progress progress) const {
 Settings Plan::settings() const {
   Settings settings = hyperparameters.derived;
   settings.insert(config.settings.begin(), config.settings.end());
+  if (config.batch == 0) settings["batch"] = std::to_string(batch);
   if (participation) settings["select"] = participation->selector.name;
   settings["task"] = classifies() ? "classification" : "regression";
   if (epochs) settings["epochs"] = fmt::format("{}", *epochs);

@@ -43,6 +43,7 @@ struct Plan {
   std::optional<Model> model;
   Sharding sharding;
   std::int64_t rows;                           ///< Of training data.
+  std::size_t batch;                           ///< Before it is cut to the rows that there are.
   std::vector<BatchSchedule> batch_schedules;  ///< By worker.
   std::vector<BatchSchedule> clients;          ///< Logical ones, if there are any.
   std::optional<Participation> participation;  ///< Unless every worker simply takes part.
@@ -76,6 +77,8 @@ struct Plan {
 
   /// What a worker pushes of a dense model.
   Range part_of(int worker) const;
+  /// The floats in a slice of a push, or 0 if pushes are whole.
+  std::size_t slice() const;
   /// "235,146 parameters"
   std::string describe_model() const;
   bool classifies() const { return !job_info.problem.classes.empty(); }

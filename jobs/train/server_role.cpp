@@ -11,7 +11,8 @@ std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
   if (!plan.table) {
     return std::make_unique<DenseStore>(
         node, DenseStore::Options{shard, plan.sharding, plan.hyperparameters.learning, plan.groups,
-                                  config.compression, config.local.adaptive});
+                                  config.compression, config.local.adaptive,
+                                  plan.job_info.hardware.servers.at(shard).threads});
   }
   TableStore::Options options{shard, plan.table->width(), plan.hyperparameters.learning, nullptr,
                               plan.job_info.table_limits.at(shard)};
@@ -35,7 +36,7 @@ std::unique_ptr<Server> make_server(Node& node, const Plan& plan, int shard) {
   return std::make_unique<Server>(
       node,
       Server::Options{shard, plan.sharding.ranks(), plan.config.consistency, plan.groups,
-                      plan.hyperparameters.learning.clip_norm > 0, participants},
+                      plan.hyperparameters.learning.clip_norm > 0, participants, plan.slice() > 0},
       make_store(node, plan, shard));
 }
 

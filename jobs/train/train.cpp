@@ -78,7 +78,7 @@ class TrainJob final : public TrainingJob {
     JobInfo job_info = pool_data(rank_infos);
     TrainConfig asked = config_;
     const bool table = uses_table(config_, job_info.problem);
-    if (table) asked.gpu.prefer_cpu();
+    if (table) asked.gpu.prefer_cpu(), asked.server_threads = 1;
     // By default a host's GPUs form a group, which would leave little to choose from.
     if (table || config_.tolerate_failures ||
         (config_.selection.takes_turns() && !config_.chose("group-size")))
@@ -92,6 +92,7 @@ class TrainJob final : public TrainingJob {
     job_info.hardware = allotment.hardware;
     Plan plan(config_, placement_, std::move(job_info));
     if (stored_) require_same_run(stored_->manifest, plan);
+    allotment.warn_of_missing_cudnn(plan.model && plan.model->convolves());
     const Footprint footprint = estimate_footprint(plan, ranks, rank_infos);
 
     Console& console = context_.console;

@@ -39,7 +39,7 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
     TrainingConfig::derive();
     // Compressed gradients cannot be added on their way. So each worker adds up one part of them,
     // and gives the others that part's weights, which is a round on colocated servers.
-    if (asks_allreduce() && compression.lossy()) {
+    if (asks_allreduce() && compression.any()) {
       consistency.sync = Sync::bsp;
       servers = {.colocated = true};
       groups = {.size = 1};

@@ -156,7 +156,8 @@ FlagGroupOf<TrainConfig> optimizer_group() {
        training_flag("lr"),
        training_flag("schedule"),
        training_flag("warmup"),
-       {"batch", "N|all", "128", "Rows in each worker's batch",
+       {"batch", "N|all", "auto",
+        "Rows in each worker's batch; auto is 128, or as few as 16 for many workers without rounds",
         [](TrainConfig& c, V v) {
           c.batch = v.is("all") ? std::numeric_limits<std::int64_t>::max() : v.integer(1);
         }},
@@ -201,7 +202,8 @@ FlagGroupOf<TrainConfig> push_group() {
        {"proximal", "X", "0", "How hard local steps are pulled back to the weights that were read",
         [](TrainConfig& c, V v) { c.local.proximal = v.non_negative(); }},
        push_flag("lookahead"),
-       push_flag("compress")}};
+       push_flag("compress"),
+       push_flag("compress-replies")}};
 }
 
 FlagGroupOf<TrainConfig> stopping_group() {
@@ -244,6 +246,7 @@ FlagGroupOf<TrainConfig> cluster_group() {
            job_flag("workers-per-gpu"),
            job_flag("math"),
            job_flag("threads"),
+           job_flag("server-threads"),
            job_flag("shared-memory"),
            job_flag("tolerate-failures"),
            job_flag("timeout"),

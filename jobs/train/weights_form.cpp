@@ -37,6 +37,8 @@ std::optional<std::string_view> obstacle_to_table(const TrainConfig& config) {
   if (config.local.any()) return "local steps need a copy of the whole model; leave them out";
   if (config.selection.partition.clients > 0)
     return "logical clients' results are kept whole; leave --clients out";
+  if (config.compression.replies != Compression::Kind::none)
+    return "a table's rows are sent as they are; leave --compress-replies out";
   if (config.compression.lossy()) {
     return "what --compress holds back would grow with the table; leave it out";
   }

@@ -26,7 +26,8 @@ std::unique_ptr<Exchange> make_exchange(Node& node, const Plan& plan, int worker
       plan.groups.member_of(worker),
       static_cast<int>(plan.groups.around(worker).size()),
       plan.config.compression,
-      in_rounds(plan.config.consistency.sync) ? 0 : plan.hyperparameters.learning.clip_norm};
+      in_rounds(plan.config.consistency.sync) ? 0 : plan.hyperparameters.learning.clip_norm,
+      plan.slice()};
   return std::make_unique<ServerExchange>(node, *device_context.device, window, client,
                                           std::move(device_context.group));
 }

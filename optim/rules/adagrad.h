@@ -27,6 +27,7 @@ class Adagrad {
     const float lr = lr_ / (std::sqrt(s) + epsilon_);
     return shrink(w - lr * g, lr * l1_);
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(s_); }
 
  private:
   float* s_;

@@ -13,7 +13,7 @@ namespace drover::rules {
 ///   w -= lr (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon).
 class Adam {
  public:
-  static constexpr DefaultLr kDefaultLr{0.002, 0.02, 0.01, true};
+  static constexpr DefaultLr kDefaultLr{0.002, 0.02, 0.01, true, 0.01};
   static constexpr RuleTraits kTraits{.lengthens_beta1 = true};
   static std::vector<std::string> settings() { return {"beta1", "beta2", "epsilon"}; }
   static double momentum(const OptimizerOptions& options) { return options.beta1.value_or(0.9); }
@@ -39,6 +39,7 @@ class Adam {
     const float v = v_[i] += v_rate_ * (g * g - v_[i]);
     return w - step_size_ * m / (std::sqrt(v) * v_correction_ + epsilon_);
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(m_, v_); }
 
  private:
   float* m_;

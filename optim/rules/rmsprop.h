@@ -34,6 +34,7 @@ class RmsProp {
     if (v_ != nullptr) v = v_[i] = momentum_ * v_[i] + v;
     return w - lr_ * v;
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { v_ == nullptr ? visit(s_) : visit(s_, v_); }
 
  private:
   float* s_;

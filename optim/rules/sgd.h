@@ -37,6 +37,7 @@ class SgdFamily {
     const float v = v_[i] = momentum_ * v_[i] + g;
     return w - lr_ * (LookAhead ? g + momentum_ * v : v);
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { v_ == nullptr ? visit() : visit(v_); }
 
  private:
   float* v_;

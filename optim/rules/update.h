@@ -35,6 +35,8 @@ struct DefaultLr {
   double linear_model;
   double server = 1;        ///< For what workers moved in their local steps, instead of a gradient.
   bool normalises = false;  ///< The rule's steps do not shrink with the gradient.
+  /// For a new network with batch normalisation, whose weights' scale no longer matters.
+  double batch_normalised = network;
 };
 
 /// What sets a rule apart, where the defaults or the other flags must allow for it. A rule that has
@@ -120,6 +122,15 @@ struct UpdateKernel {
     const float next = weights[i] = rule(i, w, scale * gradient[i] + l2 * w);
     if (moved != nullptr) moved[i] = next - w;
   }
+
+  template <class Visit>
+  requires requires(Rule listed, Visit visit) { listed.arrays(visit); }
+  DROVER_HOST_DEVICE void arrays(Visit visit) {
+    rule.arrays([&](auto*&... state) {
+      moved == nullptr ? visit(weights, gradient, state...)
+                       : visit(weights, gradient, moved, state...);
+    });
+  }
 };
 
 template <class Rule>
@@ -130,6 +141,10 @@ struct JudgedUpdateKernel {
   DROVER_HOST_DEVICE void operator()(std::size_t i) const {
     if (verdict->rejected_step == 0) kernel.update(i, verdict->gradient_scale);
   }
+
+  template <class Visit>
+  requires requires(Rule listed, Visit visit) { listed.arrays(visit); }
+  DROVER_HOST_DEVICE void arrays(Visit visit) { kernel.arrays(visit); }
 };
 
 }  // namespace drover

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "drover/optim/compression.h"
 #include "drover/ps/client/requests.h"
@@ -33,6 +34,8 @@ class Client {
     Compression compression;
     /// If a server would clip each push by itself, that must be done before any is held back.
     double clip_norm = 0;
+    /// Unless it is 0, a push goes in slices of so many floats. The servers must expect that.
+    std::size_t slice = 0;
   };
 
   Client(Node& node, const Options& options);
@@ -47,6 +50,8 @@ class Client {
 
   /// Returns the push's staleness on the shard where it was greatest; 0 for a read.
   std::int64_t wait(Ticket ticket) { return requests_.wait(ticket).staleness; }
+  /// Before that: until this worker's part of the weights has come, as far as an offset.
+  void wait_for(Ticket ticket, std::size_t end);
 
   void backdate(std::int64_t version) { requests_.backdate(version); }
   Range part() const { return part_; }
@@ -57,14 +62,16 @@ class Client {
 
  private:
   Ticket read(wire::Read read, std::span<float> weights, Range part);
+  // Each of these is about what a shard holds of a part of the model.
   void direct(wire::ReturnAddress& address, std::span<float> weights, Range part, int shard) const;
-  Slot slice(std::span<const float> whole, Range part, int shard) const;
-  Payload compress(int shard);
+  Slot slot_of(std::span<const float> whole, Range part, int shard) const;
+  Payload compress(Range part, int shard);
 
   const Transport& transport_;
   Sharding sharding_;
   Range part_;
   double clip_norm_;
+  std::optional<std::vector<Requests::Slice>> slices_;
   Requests requests_;
   std::optional<Compressor> compressor_;
 };

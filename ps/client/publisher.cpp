@@ -8,20 +8,25 @@
 
 namespace drover {
 
-Publisher::Publisher(Node& node, Device& device, std::span<float> window, Options options)
+Publisher::Publisher(Node& node, std::span<float> window, Options options)
     : node_(node),
-      device_(device),
       window_(window),
       options_(std::move(options)),
       replies_(node, Channel::publisher) {}
 
-void Publisher::publish(const Shard& replica) {
+void Publisher::fetch(const Shard& replica, Lane& lane) {
+  for (int shard = options_.member; shard < options_.sharding.shards(); shard += options_.members) {
+    const Range range = options_.sharding.range_of(shard);
+    lane.download(range.of(replica.weights()), range.of(window_));
+  }
+}
+
+void Publisher::publish(Progress progress) {
   const Sharding& sharding = options_.sharding;
   const Transport& transport = node_.transport();
   for (int shard = options_.member; shard < sharding.shards(); shard += options_.members) {
     const Range range = sharding.range_of(shard);
-    device_.download(range.of(replica.weights()), range.of(window_));
-    node_.send(sharding.rank_of(shard), wire::Assign{replica.progress()},
+    node_.send(sharding.rank_of(shard), wire::Assign{progress},
                transport.payload_for(transport.slot_of(std::as_bytes(range.of(window_)))));
     awaited_.push_back(shard);
   }

@@ -21,16 +21,16 @@ class Publisher {
   };
 
   /// `window` holds one copy of the weights.
-  Publisher(Node& node, Device& device, std::span<float> window, Options options);
+  Publisher(Node& node, std::span<float> window, Options options);
 
-  /// Call `wait` first.
-  void publish(const Shard& replica);
+  /// Call `wait` first, and `publish` once the lane has finished.
+  void fetch(const Shard& replica, Lane& lane);
+  void publish(Progress progress);
   /// Until the servers have what was last published.
   void wait();
 
  private:
   Node& node_;
-  Device& device_;
   std::span<float> window_;
   Options options_;
   Mailbox replies_;

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "drover/optim/compression.h"
 #include "drover/ps/net/mailbox.h"
 #include "drover/ps/net/protocol.h"
 
@@ -34,7 +36,15 @@ class Requests {
     std::vector<Payload> payloads;  ///< By shard.
   };
 
-  Requests(Node& node, int worker, std::vector<int> ranks, Seconds patience);
+  /// Part of one shard's share of a push.
+  struct Slice {
+    int shard;
+    Range range;  ///< Within the shard.
+  };
+
+  /// `replies` is how the servers write the weights that are read to train.
+  Requests(Node& node, int worker, std::vector<int> ranks, Seconds patience,
+           Compression::Kind replies = Compression::Kind::none);
 
   int shards() const { return static_cast<int>(ranks_.size()); }
   /// This worker's pushes so far.
@@ -46,9 +56,28 @@ class Requests {
   Ticket push(Commit commit, wire::Read read, const Fill& fill) {
     ++clock_;
     return send(read, clock_, fill, [&](int shard, const wire::ReturnAddress& address) {
-      return wire::Push{worker_,          commit.samples, commit.squared_norm,
-                        versions_[shard], address,        commit.round_size};
+      return push_to(shard, commit, address);
     });
+  }
+  /// Likewise, where `fill(slice, address)` returns each slice's payload.
+  template <class Fill>
+  Ticket push(Commit commit, wire::Read read, std::span<const Slice> slices, const Fill& fill) {
+    Request& request = open(read);
+    const wire::ReturnAddress plain{static_cast<std::uint64_t>(request.ticket), ++clock_,
+                                    wire::Read::nothing};
+    for (const Slice& slice : slices) {
+      wire::ReturnAddress address = plain;
+      address.read = read;
+      Payload payload = fill(slice, address);
+      traffic_.pushed += std::ssize(payload.bytes());
+      if (read != wire::Read::nothing) ++request.shards[slice.shard].replies_due;
+      node_.send(ranks_[slice.shard],
+                 wire::Slice{push_to(slice.shard, commit, address), slice.range},
+                 std::move(payload));
+    }
+    for (int shard = 0; shard < shards(); ++shard)
+      node_.send(ranks_[shard], push_to(shard, commit, plain));
+    return request.ticket;
   }
   template <class Fill>
   Ticket pull(wire::Read read, std::int64_t clock, const Fill& fill) {
@@ -62,6 +91,8 @@ class Requests {
 
   /// The answer lasts until the next request.
   const Answer& wait(Ticket ticket);
+  /// Before that: until a shard has sent the first `floats` of the weights asked of it.
+  void wait_for(Ticket ticket, int shard, std::size_t floats);
 
   /// Of the first shard, when the weights last waited for were read.
   Progress progress() const { return progress_; }
@@ -69,18 +100,23 @@ class Requests {
   Traffic take_traffic() { return std::exchange(traffic_, {}); }
 
  private:
+  struct FromShard {
+    int replies_due = 1;
+    std::size_t floats = 0;  // Of weights, which come in order.
+    Progress progress;
+  };
   struct Request {
     Ticket ticket{};
     bool open = false;
     wire::Read read{};
-    int replies_due = 0;
+    std::int64_t bytes = 0;  // Of its replies so far.
     Answer answer;
-    std::vector<Progress> progress;  // By shard; negative until it replies.
+    std::vector<FromShard> shards;
   };
 
   template <class Fill, class Body>
   Ticket send(wire::Read read, std::int64_t clock, const Fill& fill, const Body& body) {
-    const Ticket ticket = open(read);
+    const Ticket ticket = open(read).ticket;
     for (int shard = 0; shard < shards(); ++shard) {
       wire::ReturnAddress address{static_cast<std::uint64_t>(ticket), clock, read};
       Payload payload = fill(shard, address);
@@ -89,13 +125,20 @@ class Requests {
     }
     return ticket;
   }
-  Ticket open(wire::Read read);
+  wire::Push push_to(int shard, Commit commit, const wire::ReturnAddress& address) const {
+    return {worker_,          commit.samples, commit.squared_norm,
+            versions_[shard], address,        commit.round_size};
+  }
+  /// Takes one reply, of any request, or blames the shard.
+  void receive(int awaited_shard, Seconds deadline);
+  Request& open(wire::Read read);
   Request& find(Ticket ticket);
 
   Node& node_;
   int worker_;
   std::vector<int> ranks_;
   Seconds patience_;
+  Compression::Kind reply_coding_;
   Mailbox replies_;
   std::int64_t clock_ = 0;
   std::uint64_t tickets_issued_ = 0;

@@ -44,6 +44,14 @@ struct Push {
   int round_size = 0;    ///< Unless it is 0, the pushes in this one's round.
 };
 
+/// Part of a large push, which the shard applies as it arrives, and answers with the same part of
+/// its weights if the address asks for them. The Push follows its slices, with no payload.
+struct Slice {
+  static constexpr Kind kKind{Channel::server, 17};
+  Push push;    ///< With this slice's own address.
+  Range range;  ///< Within the shard.
+};
+
 /// For a table, the payload is the keys.
 struct Pull {
   static constexpr Kind kKind{Channel::server, 1};
@@ -167,7 +175,8 @@ struct Held {
   static constexpr Kind kKind{Channel::coordinator, 6};
   std::int64_t shard;
   Progress progress;
-  bool dropping;  ///< A lost worker's last push is still to be agreed on, or applied.
+  bool dropping;   ///< A lost worker's last push is still to be agreed on, or applied.
+  bool finishing;  ///< Some slices of a push have been applied, and it goes on taking the rest.
 };
 
 struct Assigned {
@@ -181,6 +190,7 @@ struct Reply {
   std::int64_t shard;
   Progress progress;       ///< Its steps are the shard's version.
   std::int64_t staleness;  ///< Updates applied between the push's version and the push.
+  Slot weights;            ///< The address's. A payload that is not that slot is compressed.
 };
 
 struct Loaded {

@@ -14,11 +14,16 @@ class Sharding {
   /// Whole vectors and cache lines, so that no result depends on where the cuts fall.
   static constexpr std::size_t kAlignment = 64;
 
+  /// Floats in a slice of a push. It and the weights that it moves fit in a core's caches.
+  static constexpr std::size_t kSlice = 1 << 18;
+
   Sharding(std::size_t parameters, std::vector<int> server_ranks)
       : size_(round_up(parameters, kAlignment)), ranks_(std::move(server_ranks)) {}
 
   /// The vector's length, padding included.
   std::size_t size() const { return size_; }
+  /// Whether a push is long enough to gain from being applied slice by slice.
+  bool suits_slices() const { return size_ >= 4 * kSlice; }
   int shards() const { return static_cast<int>(ranks_.size()); }
   const std::vector<int>& ranks() const { return ranks_; }
   int rank_of(int shard) const { return ranks_[shard]; }

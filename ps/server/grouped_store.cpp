@@ -23,25 +23,39 @@ void GroupedStore::combine(std::span<const Term> terms) {
 }
 
 void GroupedStore::apply(double squared_norm, std::int64_t samples, std::int64_t /*staleness*/) {
+  step(next_, {0, range_.size()}, gradient(), squared_norm);
+  count(next_, samples);
+}
+
+void GroupedStore::apply_slice(const wire::Slice& slice, const Payload& gradient) {
+  step(tunings_.at(slice.push.worker), slice.range, decompress(slice, gradient),
+       slice.push.squared_norm);
+}
+
+void GroupedStore::step(const Tuning& tuning, Range range, std::span<const float> gradient,
+                        double squared_norm) {
   const float scale = clip_factor(squared_norm, clip_norm_);
+  const Range in_model{range_.begin + range.begin, range_.begin + range.end};
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
-    const bool used = next_.used.at(i) != 0;
-    steps_[i] += used ? 1 : 0;
-    const Range overlap = range_.overlap(tensors_[i].range);
+    const Range overlap = in_model.overlap(tensors_[i].range);
+    if (overlap.size() == 0) continue;
     const Range part{overlap.begin - range_.begin, overlap.end - range_.begin};
-    if (part.size() == 0) continue;
-    if (!used) {
+    if (tuning.used.at(i) == 0) {
       shard().leave(part);
       continue;
     }
-    const ParameterGroup& group = next_.groups.at(tensors_[i].group);
+    const ParameterGroup& group = tuning.groups.at(tensors_[i].group);
     shard().apply_to(part, Optimizer(group.options()),
-                     {.gradient = {&gradient()[part.begin], part.size()},
+                     {.gradient = {&gradient[part.begin - range.begin], part.size()},
                       .gradient_scale = group.maximises ? -scale : scale,
-                      .lr = group.lr_at(steps_[i]),
-                      .step = steps_[i]});
+                      .lr = group.lr_at(steps_[i] + 1),
+                      .step = steps_[i] + 1});
   }
-  shard().set_progress({progress().steps + 1, progress().samples + samples});
+}
+
+void GroupedStore::count(const Tuning& tuning, std::int64_t samples) {
+  for (std::size_t i = 0; i < tensors_.size(); ++i) steps_[i] += tuning.used.at(i) != 0 ? 1 : 0;
+  shard().count_step(samples);
 }
 
 void GroupedStore::obey(const Message& message) {

@@ -23,6 +23,10 @@ class GroupedStore final : public DenseStore {
 
   void combine(std::span<const Term> terms) override;
   void apply(double squared_norm, std::int64_t samples, std::int64_t staleness) override;
+  void apply_slice(const wire::Slice& slice, const Payload& gradient) override;
+  void count_step(const wire::Push& push) override {
+    count(tunings_.at(push.worker), push.samples);
+  }
   void obey(const Message& message) override;
 
  private:
@@ -31,6 +35,10 @@ class GroupedStore final : public DenseStore {
     std::vector<std::uint8_t> used;  // By tensor.
   };
 
+  /// The next step for a range of the shard, whose gradient this is.
+  void step(const Tuning& tuning, Range range, std::span<const float> gradient,
+            double squared_norm);
+  void count(const Tuning& tuning, std::int64_t samples);
   std::span<std::byte> counts() override { return std::as_writable_bytes(std::span(steps_)); }
 
   Range range_;

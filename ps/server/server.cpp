@@ -21,14 +21,15 @@ Server::Server(Node& node, Options options, std::unique_ptr<Store> store)
                            ? 0
                            : options_.participants.value_or(options_.groups.size()) - 1),
       waiting_(applied_.all().size()),
+      part_applied_(options_.groups.size()),
       partial_norms_(options_.ranks.size()),
       hosting_(node, Channel::server, *this) {}
 
 void Server::handle(Message message) {
-  const bool changes_weights =
-      message.is<wire::Push>() || message.is<wire::PartialNorm>() || message.is<wire::LastPush>();
-  if (holding_ && changes_weights) {
+  if (must_defer(message)) {
     deferred_.push(std::move(message));
+  } else if (message.is<wire::Slice>()) {
+    take_slice(message);
   } else if (message.is<wire::Push>()) {
     take({message.as<wire::Push>(), std::move(message.payload), message.source});
   } else if (message.is<wire::Pull>()) {
@@ -51,19 +52,43 @@ void Server::handle(Message message) {
   }
 }
 
-void Server::take(Pushed pushed) {
-  const wire::Push& push = pushed.push;
-  Queue<Pushed>& queue = waiting_.at(push.worker);
+/// While it holds, a shard only finishes the pushes that it has begun.
+bool Server::must_defer(const Message& message) const {
+  if (!holding_) return false;
+  if (!message.is<wire::Push>() && !message.is<wire::Slice>())
+    return message.is<wire::PartialNorm>() || message.is<wire::LastPush>();
+  const wire::Push push =
+      message.is<wire::Push>() ? message.as<wire::Push>() : message.as<wire::Slice>().push;
+  return !part_applied_.at(options_.groups.group_of(push.worker)) || !waiting_[push.worker].empty();
+}
+
+void Server::check(const wire::Push& push, int source) const {
   if (push.reply.clock < 1 || push.reply.clock - 1 != received_from(push.worker) ||
       push.samples < 0) {
     throw Error(fmt::format("worker {} sent push {} after push {}", push.worker, push.reply.clock,
                             received_from(push.worker)));
   }
+  if (!std::isfinite(push.squared_norm))
+    throw non_finite_gradient(node_, push.worker, source, store_->progress().steps + 1);
+}
+
+void Server::take_slice(const Message& message) {
+  const auto slice = message.as<wire::Slice>();
+  const wire::Push& push = slice.push;
+  check(push, message.source);
+  if (!options_.sliced) throw message.unexpected();
+  store_->apply_slice(slice, message.payload);
+  part_applied_[options_.groups.group_of(push.worker)] = true;
+  if (push.reply.read != wire::Read::nothing)
+    answer_or_hold({push.worker, push.reply, {}, message.source, 0});
+}
+
+void Server::take(Pushed pushed) {
+  const wire::Push& push = pushed.push;
+  check(push, pushed.source);
+  Queue<Pushed>& queue = waiting_[push.worker];
   last_samples_[push.worker] = push.samples;
   if (push.round_size > 0) options_.participants = push.round_size;
-  if (!std::isfinite(push.squared_norm)) {
-    throw non_finite_gradient(node_, push.worker, pushed.source, store_->progress().steps + 1);
-  }
 
   const Groups::Members& group = options_.groups.around(push.worker);
   const bool completes = queue.empty();
@@ -89,12 +114,15 @@ bool Server::ready(const Groups::Members& group) const {
 void Server::apply_push(const Groups::Members& group) {
   const wire::Push& push = waiting_[group.front()].front().push;
   const std::int64_t version = store_->progress().steps;
-  if (push.samples > 0) {
+  if (push.samples > 0 && options_.sliced) {
+    store_->count_step(push);
+  } else if (push.samples > 0) {
     terms_.clear();
     add_terms(group, 1);
     store_->combine(terms_);
     store_->apply(push.squared_norm, push.samples, version - push.version);
   }
+  part_applied_[options_.groups.group_of(group.front())] = false;
   for (const int worker : group) tick(worker);
   retire(group, version);
 }
@@ -209,8 +237,10 @@ void Server::remove_parted() {
   const std::size_t removed = std::erase_if(parting_, [&](const auto& entry) {
     const bool done =
         entry.second.answers == options_.ranks.size() && waiting_[entry.first].empty();
-    if (done) applied_.remove(entry.first);
-    return done;
+    if (!done) return false;
+    applied_.remove(entry.first);
+    part_applied_[options_.groups.group_of(entry.first)] = false;
+    return true;
   });
   if (removed > 0) answer_held();
 }
@@ -219,7 +249,9 @@ void Server::hold(const Message& order) {
   holding_ = true;
   if (const int participants = order.as<wire::Hold>().participants; participants > 0)
     options_.participants = participants;
-  node_.send(order.source, wire::Held{options_.shard, store_->progress(), !parting_.empty()},
+  node_.send(order.source,
+             wire::Held{options_.shard, store_->progress(), !parting_.empty(),
+                        std::ranges::count(part_applied_, true) > 0},
              node_.transport().copy_of(applied_.all()));
 }
 
@@ -245,10 +277,10 @@ void Server::answer(const Reader& reader) {
   if (reader.address.read != wire::Read::nothing) {
     weights = store_->read(reader.address, reader.request, usual_staleness_.at(reader.worker));
   }
-  node_.send(
-      reader.source,
-      wire::Reply{reader.address.ticket, options_.shard, store_->progress(), reader.staleness},
-      std::move(weights));
+  node_.send(reader.source,
+             wire::Reply{reader.address.ticket, options_.shard, store_->progress(),
+                         reader.staleness, reader.address.weights},
+             std::move(weights));
 }
 
 }  // namespace drover

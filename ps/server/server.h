@@ -18,7 +18,7 @@ namespace drover {
 /// A gradient that is not finite is never applied, and fails the job.
 ///
 /// A lost worker's last push may have reached only some shards. The others then apply a gradient of
-/// zero in its place, so that all count the same pushes.
+/// zero in its place, so that all count the same pushes. Slices that were applied stay so.
 class Server final : Role {
  public:
   struct Options {
@@ -29,6 +29,7 @@ class Server final : Role {
     bool clips = false;  ///< Then a synchronous round's norm is added up over the shards.
     /// If set, the coordinator says who reads and pushes when, and a round is this many groups.
     std::optional<int> participants;
+    bool sliced = false;  ///< Pushes come in slices. Not in rounds.
   };
 
   Server(Node& node, Options options, std::unique_ptr<Store> store);
@@ -57,6 +58,9 @@ class Server final : Role {
   };
 
   void handle(Message message) override;
+  bool must_defer(const Message& message) const;
+  void take_slice(const Message& message);
+  void check(const wire::Push& push, int source) const;
   void take(Pushed pushed);
   bool ready(const Groups::Members& group) const;
   void apply_push(const Groups::Members& group);
@@ -93,6 +97,7 @@ class Server final : Role {
   std::vector<Queue<Pushed>> waiting_;  // By worker.
   int groups_ready_ = 0;                // Those with a push from every member.
   std::vector<Store::Term> terms_;
+  std::vector<bool> part_applied_;  // By group: some slices of its next push have been.
 
   // The synchronous round in the making.
   std::int64_t round_samples_ = 0;

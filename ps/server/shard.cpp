@@ -19,25 +19,32 @@ Shard::Shard(Device& device, std::size_t size, const Learning& learning, std::si
 
 void Shard::apply(ConstFloats gradient, double squared_norm, std::int64_t samples,
                   std::int64_t staleness) {
-  step({.gradient = gradient,
-        .gradient_scale = clip_factor(squared_norm, learning_.clip_norm),
-        .staleness = staleness},
-       samples);
+  apply_within({0, size_}, gradient, squared_norm, staleness);
+  count_step(samples);
+}
+
+void Shard::apply_within(Range range, ConstFloats gradient, double squared_norm,
+                         std::int64_t staleness) {
+  step(range, {.gradient = gradient,
+               .gradient_scale = clip_factor(squared_norm, learning_.clip_norm),
+               .staleness = staleness});
 }
 
 void Shard::apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples) {
-  step({.gradient = gradient, .verdict = verdict}, samples);
+  step({0, size_}, {.gradient = gradient, .verdict = verdict});
+  count_step(samples);
 }
 
-void Shard::step(const Update& whole, std::int64_t samples) {
+void Shard::step(Range range, const Update& whole) {
   Update update = whole;
   update.lr = learning_.schedule.after(progress_);
   update.step = progress_.steps + 1;
-  for (const Range part : trainable_) {
-    update.gradient = part.of(whole.gradient);
+  for (const Range trainable : trainable_) {
+    const Range part = trainable.overlap(range);
+    if (part.size() == 0) continue;
+    update.gradient = whole.gradient.subspan(part.begin - range.begin, part.size());
     apply_to(part, optimizer_, update);
   }
-  progress_ = {progress_.steps + 1, progress_.samples + samples};
 }
 
 void Shard::apply_to(Range range, const Optimizer& optimizer, Update update) {

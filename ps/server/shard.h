@@ -34,9 +34,14 @@ class Shard {
   /// The last step's change in the weights; empty without lookahead.
   ConstFloats moved() const { return moved_.span(); }
 
-  /// One step. `squared_norm` is that of the whole gradient, of which this is a slice.
+  /// One step. `squared_norm` is that of the whole model's gradient.
   void apply(ConstFloats gradient, double squared_norm, std::int64_t samples,
              std::int64_t staleness = 0);
+  /// The same in parts: the next step for a range, whose gradient this is, and then its count.
+  void apply_within(Range range, ConstFloats gradient, double squared_norm, std::int64_t staleness);
+  void count_step(std::int64_t samples) {
+    progress_ = {progress_.steps + 1, progress_.samples + samples};
+  }
   /// Likewise, as a verdict on the device decides. The step is counted even if that rejects it.
   void apply(ConstFloats gradient, DeviceSpan<const Verdict> verdict, std::int64_t samples);
 
@@ -54,7 +59,7 @@ class Shard {
   void save(std::span<float> image) const;
 
  private:
-  void step(const Update& whole, std::int64_t samples);
+  void step(Range range, const Update& whole);
   Floats array(std::size_t index) const { return arrays_.span().subspan(index * size_, size_); }
 
   Device& device_;

@@ -28,6 +28,13 @@ class Store : Immovable {
   virtual ExactSum squares() const = 0;
   virtual void apply(double squared_norm, std::int64_t samples, std::int64_t staleness) = 0;
 
+  /// In place of those three, for a store that takes a push in slices: each of them, and then the
+  /// step that they made together.
+  virtual void apply_slice(const wire::Slice& /*slice*/, const Payload& /*gradient*/) {
+    throw Error("a server was sent a slice of a push, which it cannot apply");
+  }
+  virtual void count_step(const wire::Push& /*push*/) {}
+
   /// `staleness` is what the reader's pushes have had of late.
   virtual Payload read(const wire::ReturnAddress& address, const Payload& request,
                        double staleness) = 0;

@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "drover/core/cpu/cpu_device.h"
-
 namespace drover::rl {
 
-Actor::Actor(Node& node, std::unique_ptr<Environments> environments, std::span<float> window,
-             Options options)
+Actor::Actor(Node& node, Device& device, std::unique_ptr<Environments> environments,
+             std::span<float> window, Options options)
     : node_(node),
       options_(std::move(options)),
       environments_(std::move(environments)),
-      device_(make_cpu_device(1)),
-      weights_(window),
+      device_(device),
+      weights_(device, window),
       client_(node, options_.client),
       brake_(node.clock(), options_.slowdowns),
       stopwatch_(node.clock()),
@@ -45,7 +43,7 @@ bool Actor::wait_until(Predicate ready) {
 
 void Actor::run() {
   try {
-    EnvRunner runner(*device_, *environments_, options_.runner);
+    EnvRunner runner(device_, *environments_, options_.runner);
     brake_.start();
     std::optional<Seconds> leave;
     while (wait_until([&] { return leave = std::exchange(leave_, std::nullopt); })) {
@@ -67,7 +65,8 @@ void Actor::play_for(EnvRunner& runner, Seconds seconds) {
   const auto take_credit = [&] { return !credits_.empty() && (learner = credits_.pop(), true); };
   while (wait_until(take_credit)) {
     report_.blocked_seconds += stopwatch_.lap();
-    client_.wait(client_.pull(weights_));
+    client_.wait(client_.pull(weights_.host()));
+    weights_.upload();
     report_.transfer_seconds += stopwatch_.lap();
 
     Payload rollout = unroll(runner);
@@ -99,7 +98,7 @@ Payload Actor::unroll(EnvRunner& runner) {
   brake_.begin_step();
   for (std::size_t step = 0; step < form.steps; ++step) {
     throw_if_stopped(options_.retired.get_token());
-    runner.decide({weights_.data(), weights_.size()});
+    runner.decide(weights_.on_device());
     report_.inference_seconds += stopwatch_.lap();
 
     runner.step();

@@ -28,9 +28,9 @@ class Actor final : Role {
     std::stop_source retired;  ///< It signals this, to end a step that is taking long.
   };
 
-  /// `window` holds one copy of the weights.
-  Actor(Node& node, std::unique_ptr<Environments> environments, std::span<float> window,
-        Options options);
+  /// `window` holds one copy of the weights. The device decides for all the environments at once.
+  Actor(Node& node, Device& device, std::unique_ptr<Environments> environments,
+        std::span<float> window, Options options);
 
   /// Until the coordinator retires it. If the environments fail, it tells the coordinator why.
   void run();
@@ -48,8 +48,8 @@ class Actor final : Role {
   Node& node_;
   Options options_;
   std::unique_ptr<Environments> environments_;
-  std::unique_ptr<Device> device_;
-  std::span<float> weights_;
+  Device& device_;
+  Mirror<float> weights_;
 
   Client client_;
   Brake brake_;

@@ -26,6 +26,14 @@ void TrajectoryBatch::clear() {
     array->clear();
 }
 
+void TrajectoryBatch::upload(Lane& lane) const {
+  lane.follow();
+  const auto each = [&](const auto&... arrays) { (arrays.upload(lane), ...); };
+  each(frames, observations, actions, log_mus, rewards, endings, final_observations,
+       final_transitions);
+  lane.lead();
+}
+
 void TrajectoryBatch::add(const Rollout& rollout, Range trajectories) {
   const Spaces& spaces = form_.spaces;
   const std::size_t steps = form_.steps;

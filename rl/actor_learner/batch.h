@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <limits>
 #include <utility>
-#include <vector>
 
-#include "drover/core/device_array.h"
+#include "drover/core/pinned_array.h"
 #include "drover/rl/actor_learner/rollout.h"
 
 namespace drover::rl {
@@ -20,23 +19,20 @@ struct RewardShaping {
 template <class T>
 class Staged : Immovable {
  public:
-  Staged(Device& device, std::size_t capacity) : host_(capacity), mirror_(device, host_) {}
+  Staged(Device& device, std::size_t capacity) : array_(device, capacity) {}
 
   /// Makes it longer, and returns the new part.
   std::span<T> extend(std::size_t count) {
-    return std::span(host_).subspan(std::exchange(size_, size_ + count), count);
+    return array_.host().subspan(std::exchange(size_, size_ + count), count);
   }
   std::size_t size() const { return size_; }
   void clear() { size_ = 0; }
 
-  DeviceSpan<const T> upload() const {
-    mirror_.upload(size_);
-    return mirror_.on_device().first(size_);
-  }
+  void upload(Lane& lane) const { array_.upload(lane, {0, size_}); }
+  DeviceSpan<const T> on_device() const { return array_.on_device().first(size_); }
 
  private:
-  std::vector<T> host_;
-  Mirror<T> mirror_;
+  PinnedArray<T> array_;
   std::size_t size_ = 0;
 };
 
@@ -50,6 +46,8 @@ class TrajectoryBatch {
   std::size_t room() const { return form_.trajectories - endings.size() / form_.steps; }
   void add(const Rollout& rollout, Range trajectories);
   void clear();
+  /// For the arithmetic that is called next. Leave the batch alone until the lane has finished.
+  void upload(Lane& lane) const;
 
   Staged<std::byte> frames;
   Staged<std::uint32_t>

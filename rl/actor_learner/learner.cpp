@@ -19,10 +19,9 @@ constexpr Seconds kTimeToWiden = 0.002;
 Learner::Learner(Node& node, Device& device, std::span<float> window,
                  std::unique_ptr<Collective> group, Options options)
     : node_(node),
-
       options_(std::move(options)),
       mailbox_(node, Channel::learner),
-      publisher_(node, device, window.last(options_.sharding.size()),
+      publisher_(node, window.last(options_.sharding.size()),
                  {options_.sharding, options_.number,
                   static_cast<int>(options_.learner_ranks.size()), options_.patience}),
       credits_(static_cast<int>(options_.actor_ranks.size()), options_.credits,
@@ -30,6 +29,7 @@ Learner::Learner(Node& node, Device& device, std::span<float> window,
       brake_(node.clock(), options_.slowdown > 1 ? std::vector{Slowdown{0, options_.slowdown}}
                                                  : std::vector<Slowdown>()),
       stopwatch_(node.clock()),
+      lane_(device.lane()),
       batch_(device, {options_.rollout.spaces, options_.batch, options_.rollout.steps},
              options_.rewards),
       objective_(device, batch_.form(), options_.architecture, options_.objective),
@@ -46,7 +46,10 @@ void Learner::run() {
 
 void Learner::begin() {
   while (!begun_) receive(kNever);
-  publisher_.publish(replica_.shard());
+  lane_->follow();
+  publisher_.fetch(replica_.shard(), *lane_);
+  lane_->finish();
+  publisher_.publish(progress());
   publisher_.wait();
   node_.send(kCoordinatorRank, wire::Loaded{options_.number});
   while (credits_.widen()) {
@@ -123,33 +126,39 @@ bool Learner::agree() {
   return true;
 }
 
+/// A GPU is waited for once, at the end, so the time of a sum over NCCL counts as learning.
 void Learner::learn() {
   brake_.begin_step();
+  batch_.upload(*lane_);
   objective_.differentiate(replica_.shard().weights(), batch_, replica_.gradient(),
                            buckets_.to(replica_));
-  tally();
   brake_.end_step();
   report_.learning_seconds += stopwatch_.lap();
 
   replica_.reduce();
-  replica_.rejected_step();  // Waits for a GPU, so that the time of its sum counts as transfer.
   publisher_.wait();
   report_.transfer_seconds += stopwatch_.lap();
 
   replica_.apply(
       static_cast<std::int64_t>(options_.learner_ranks.size() * batch_.form().transitions()));
-  if (const std::optional<std::int64_t> step = replica_.rejected_step()) {
+  lane_->follow();
+  const std::span<const Losses<float>> losses = objective_.losses(*lane_);
+  const std::int64_t& rejected_step = replica_.rejected_step(*lane_);
+  publisher_.fetch(replica_.shard(), *lane_);
+  lane_->finish();
+  tally(losses);
+  if (rejected_step > 0) {
     throw Error(fmt::format(
         "the gradient at step {} is not finite, and was not applied; lower --lr or --reward-scale",
-        *step));
+        rejected_step));
   }
-  publisher_.publish(replica_.shard());
+  publisher_.publish(progress());
   report_.learning_seconds += stopwatch_.lap();
 }
 
-void Learner::tally() {
+void Learner::tally(std::span<const Losses<float>> losses) {
   ++report_.updates;
-  auto next = objective_.losses().begin();
+  auto next = losses.begin();
   for (wire::LearnerReport::Lesson lesson : in_batch_) {
     for (const auto end = next + lesson.steps / static_cast<std::int64_t>(options_.rollout.steps);
          next != end; ++next) {

@@ -53,7 +53,7 @@ class Learner {
   void take_from_queue();
   bool agree();
   void learn();
-  void tally();
+  void tally(std::span<const Losses<float>> losses);
 
   bool receive(Seconds deadline);
   void obey(Message message);
@@ -78,6 +78,7 @@ class Learner {
   std::vector<wire::LearnerReport::Lesson> in_batch_, lessons_;
   Seconds last_report_ = 0;
 
+  std::unique_ptr<Lane> lane_;
   TrajectoryBatch batch_;
   Objective objective_;
   Buckets buckets_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "drover/rl/actor_learner/batch.h"
 #include "drover/rl/actor_learner/loss.h"
@@ -21,20 +21,22 @@ class Objective {
 
   const Model& model() const { return network_.model(); }
 
-  /// Overwrites `gradient`. The batch must be full.
+  /// Overwrites `gradient`. The batch must be full, and uploaded.
   void differentiate(ConstFloats weights, const TrajectoryBatch& batch, Floats gradient,
                      const Sequential::Finished& finished = {});
 
-  /// Of the last batch, by trajectory. It waits for the device.
-  std::span<const Losses<float>> losses();
+  /// Of the last batch, by trajectory. They are there once the lane has finished.
+  std::span<const Losses<float>> losses(Lane& lane) const {
+    losses_.download(lane, losses_.all());
+    return losses_.host();
+  }
 
  private:
   Device& device_;
   Options options_;
   PolicyNetwork network_;
   DeviceArray<float> final_values_;
-  std::vector<Losses<float>> losses_;
-  Mirror<Losses<float>> device_losses_;
+  PinnedArray<Losses<float>> losses_;
 };
 
 }  // namespace drover::rl

@@ -9,16 +9,17 @@
 namespace drover::rl {
 
 EnvRunner::EnvRunner(Device& device, Environments& environments, Options options)
-    : device_(device),
+    : lane_(device.lane()),
       environments_(environments),
       spaces_(environments.spaces()),
       count_(options.count),
       greedy_(options.greedy),
       random_(options.seed),
       network_(device, spaces_, std::move(options.architecture), count_),
-      frames_(spaces_.stack * count_ * spaces_.frame_bytes()),
-      device_frames_(device, frames_),
-      outputs_(count_ * spaces_.outputs()),
+      device_frames_(device, spaces_.stack * count_ * spaces_.frame_bytes()),
+      frames_(device_frames_.host()),
+      landed_outputs_(device, count_ * spaces_.outputs()),
+      outputs_(landed_outputs_.host()),
       actions_(count_ * spaces_.action_size()),
       bounded_(actions_.size()),
       log_probabilities_(count_),
@@ -32,7 +33,7 @@ EnvRunner::EnvRunner(Device& device, Environments& environments, Options options
   }
   device_chosen_ = {device, chosen_};
 
-  environments_.reset(slot(stack - 1).of(std::span(frames_)));
+  environments_.reset(slot(stack - 1).of(frames_));
   for (std::size_t environment = 0; environment < count_; ++environment) begin_episode(environment);
   require_finite(frames_);
 }
@@ -44,9 +45,8 @@ Range EnvRunner::slot(std::size_t index) const {
 }
 
 std::span<const std::byte> EnvRunner::frame(std::size_t environment, std::size_t index) const {
-  return slot(index)
-      .of(std::span(frames_))
-      .subspan(environment * spaces_.frame_bytes(), spaces_.frame_bytes());
+  return slot(index).of(frames_).subspan(environment * spaces_.frame_bytes(),
+                                         spaces_.frame_bytes());
 }
 
 std::span<const std::byte> EnvRunner::final_frame(std::size_t environment) const {
@@ -57,6 +57,7 @@ std::span<const std::byte> EnvRunner::final_frame(std::size_t environment) const
 /// An episode's first frame also stands for those before it.
 void EnvRunner::begin_episode(std::size_t environment) {
   running_[environment] = {.environment = static_cast<std::int64_t>(environment)};
+  any_began_ = true;
   for (std::size_t index = 0; index + 1 < spaces_.stack; ++index) {
     std::ranges::copy(frame(environment, spaces_.stack - 1),
                       &frames_[slot(index).begin + environment * spaces_.frame_bytes()]);
@@ -65,10 +66,15 @@ void EnvRunner::begin_episode(std::size_t environment) {
 
 void EnvRunner::decide(ConstFloats weights) {
   const std::size_t places = count_ * spaces_.stack;
-  device_frames_.upload();
-  device_.download(network_.look(weights, device_frames_.on_device(),
-                                 device_chosen_.on_device().subspan(oldest_ * places, places)),
-                   std::span(outputs_));
+  device_frames_.upload(
+      *lane_, std::exchange(any_began_, false) ? device_frames_.all() : slot(spaces_.stack - 1));
+  lane_->lead();
+  const ConstFloats outputs =
+      network_.look(weights, device_frames_.on_device(),
+                    device_chosen_.on_device().subspan(oldest_ * places, places));
+  lane_->follow();
+  lane_->download(outputs, outputs_);
+  lane_->finish();
   if (!all_finite(outputs_)) {
     throw Error("the policy is not finite; lower --lr, or scale the observations");
   }
@@ -100,7 +106,7 @@ std::span<const float> EnvRunner::bounded_actions() {
 }
 
 void EnvRunner::step() {
-  const std::span<std::byte> frames = slot(0).of(std::span(frames_));
+  const std::span<std::byte> frames = slot(0).of(frames_);
   environments_.step(bounded_actions(), {frames, rewards_, endings_, final_frames_});
   oldest_ = (oldest_ + 1) % spaces_.stack;
   require_finite(frames);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "drover/core/pinned_array.h"
 #include "drover/core/random.h"
 #include "drover/rl/envs/environments.h"
 #include "drover/rl/policy/policy.h"
@@ -55,7 +56,7 @@ class EnvRunner {
   void begin_episode(std::size_t environment);
   void require_finite(std::span<const std::byte> frames) const;
 
-  Device& device_;
+  std::unique_ptr<Lane> lane_;
   Environments& environments_;
   const Spaces& spaces_;
   std::size_t count_;
@@ -63,13 +64,16 @@ class EnvRunner {
   Random random_;
   PolicyNetwork network_;
 
-  std::vector<std::byte> frames_;  // [slot, environment], a ring of Spaces::stack slots.
+  PinnedArray<std::byte> device_frames_;
+  std::span<std::byte> frames_;  // [slot, environment], a ring of Spaces::stack slots.
   std::size_t oldest_ = 0;
+  bool any_began_ = false;  // Otherwise only the newest slot has changed since the last decision.
   std::vector<std::uint32_t> chosen_;  // [oldest slot, environment, index]
-  Mirror<std::byte> device_frames_;
   Mirror<std::uint32_t> device_chosen_;
 
-  std::vector<float> outputs_, actions_, bounded_, log_probabilities_, rewards_;
+  PinnedArray<float> landed_outputs_;
+  std::span<float> outputs_;
+  std::vector<float> actions_, bounded_, log_probabilities_, rewards_;
   std::vector<Ending> endings_;
   std::vector<std::byte> final_frames_;
   std::vector<Episode> running_, episodes_;

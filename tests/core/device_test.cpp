@@ -15,6 +15,10 @@ DeviceArray<float> dirty(Device& device, std::size_t size) {
   return to_device(device, std::vector<float>(size, std::numeric_limits<float>::quiet_NaN()));
 }
 
+void rectify(std::vector<double>& values) {
+  for (double& value : values) value = std::max(value, 0.0);
+}
+
 Sliding random_window(Random& random, bool pooling) {
   Sliding w{.channels = 1 + random.below(pooling ? 70 : 9), .kernel = 1 + random.below(4)};
   w.stride = 1 + random.below(3);
@@ -66,12 +70,66 @@ TEST_CASE("dense products, for any shape, transposition and share of zeros") {
                    b[flip_b ? i % n * k + p : p * n + i % n];
       }
     }
+    const bool relu = trial % 7 < 3;
+    if (relu) rectify(want);
     const auto c = dirty(*device, m * n);
     device->multiply(Matrix{to_device(*device, a).span(), m, k, flip_a},
                      Matrix{to_device(*device, b).span(), k, n, flip_b},
-                     to_device(*device, bias).span(), c.span());
+                     {to_device(*device, bias).span(), relu}, c.span());
     check_close(to_host(*device, c.span()), want, k > limit ? 3 * kTolerance : kTolerance);
   }
+}
+
+TEST_CASE("products that are large enough for a library, exact and with rounded inputs") {
+  Random random(8);
+  for (int trial = 0; trial < 8; ++trial) {
+    CAPTURE(trial);
+    const bool rounds = trial >= 4;
+    const auto device = make_device(1 + trial % 2, rounds ? Math::bf16 : Math::fp32);
+    const std::size_t m = 500 + random.below(40);
+    const std::size_t n = 580 + random.below(40);
+    const std::size_t k = 540 + random.below(40);
+    const bool flip_a = trial % 4 == 1 || trial % 4 == 3;
+    const bool flip_b = trial % 4 >= 2;
+    const auto a = random_floats(random, m * k);
+    const auto b = random_floats(random, k * n);
+    const auto bias = random_floats(random, n);
+    const auto c = dirty(*device, m * n);
+    device->multiply(Matrix{to_device(*device, a).span(), m, k, flip_a},
+                     Matrix{to_device(*device, b).span(), k, n, flip_b},
+                     {to_device(*device, bias).span(), true}, c.span());
+    const std::vector<float> got = to_host(*device, c.span());
+    double worst = 0;
+    for (std::size_t i = trial; i < m * n; i += 97) {
+      double want = bias[i % n];
+      for (std::size_t p = 0; p < k; ++p) {
+        want += double{a[flip_a ? p * m + i / n : i / n * k + p]} *
+                b[flip_b ? i % n * k + p : p * n + i % n];
+      }
+      REQUIRE(std::isfinite(got[i]));
+      worst = std::max(worst, std::abs(got[i] - std::max(want, 0.0)));
+    }
+    CHECK(worst < (rounds ? 0.4 : 5 * kTolerance));
+  }
+}
+
+TEST_CASE("a sparse gradient keeps its precision at any scale, and shows what is not finite") {
+  const auto device = make_device();
+  const auto starts = to_device<std::uint64_t>(*device, {0, 2, 3});
+  const auto columns = to_device<std::uint32_t>(*device, {0, 1, 1});
+  const auto values = to_device<float>(*device, {1, 2, 3});
+  const auto rows = to_device<std::uint32_t>(*device, {0, 1});
+  const auto gradient = [&](float first, float second) {
+    const auto dw = dirty(*device, 3);
+    device->multiply_transposed(
+        SparseMatrix{starts.span(), columns.span(), values.span(), rows.span()},
+        {to_device<float>(*device, {first, second}).span(), 2, 1}, dw.span());
+    return to_host(*device, dw.span());
+  };
+  for (const float scale : {0.0F, 0x1p-100F, 1.0F, 0x1p100F})
+    CHECK(gradient(scale, -2 * scale) == std::vector<float>{scale, -4 * scale, 0});
+  CHECK(!std::isfinite(gradient(1, std::numeric_limits<float>::quiet_NaN())[1]));
+  CHECK(!std::isfinite(gradient(std::numeric_limits<float>::infinity(), 1)[0]));
 }
 
 TEST_CASE("sparse products, with empty and repeated rows") {
@@ -110,10 +168,12 @@ TEST_CASE("sparse products, with empty and repeated rows") {
     const auto on_values = to_device(*device, values);
     const auto on_rows = to_device(*device, rows);
     const SparseMatrix x{on_starts.span(), on_columns.span(), on_values.span(), on_rows.span()};
+    const bool relu = trial % 7 < 3;
+    if (relu) rectify(want_y);
     const auto y = dirty(*device, want_y.size());
     const auto dw = dirty(*device, want_dw.size());
-    device->multiply(x, {to_device(*device, w).span(), k, n}, to_device(*device, bias).span(),
-                     y.span());
+    device->multiply(x, {to_device(*device, w).span(), k, n},
+                     {to_device(*device, bias).span(), relu}, y.span());
     device->multiply_transposed(x, {to_device(*device, dy).span(), rows.size(), n}, dw.span());
     check_close(to_host(*device, y.span()), want_y, kTolerance);
     check_close(to_host(*device, dw.span()), want_dw, kTolerance);
@@ -175,6 +235,8 @@ TEST_CASE("convolution and both its gradients") {
       }
     });
 
+    const bool relu = trial % 7 < 3;
+    if (relu) rectify(want_y);
     const auto convolution = device->convolution(w, filters, images + random.below(3));
     const auto on_x = to_device(*device, x);
     const auto on_w = to_device(*device, weights);
@@ -182,7 +244,8 @@ TEST_CASE("convolution and both its gradients") {
       const auto y = dirty(*device, dy.size());
       const auto dw = dirty(*device, weights.size());
       const auto dx = dirty(*device, x.size());
-      convolution->forward(on_x.span(), on_w.span(), to_device(*device, bias).span(), y.span());
+      convolution->forward(on_x.span(), on_w.span(), {to_device(*device, bias).span(), relu},
+                           y.span());
       convolution->backward(on_x.span(), on_w.span(), to_device(*device, dy).span(), dw.span(),
                             dx.span());
       check_close(to_host(*device, y.span()), want_y, kTolerance);

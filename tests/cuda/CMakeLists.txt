@@ -1,4 +1,4 @@
-# The CUDA module's own sources on an emulator of CUDA, cuBLAS and NCCL, so that they run without a
+# The CUDA module's own sources on an emulator of CUDA and its libraries, so that they run without a
 # GPU. Load it with DROVER_CUDA_MODULE; emulator/settings.h lists its settings. It is never installed.
 
 get_target_property(module_sources drover_cuda_sources INTERFACE_SOURCES)
@@ -8,19 +8,31 @@ get_target_property(nvidia_includes drover_cuda_sources INTERFACE_SYSTEM_INCLUDE
 add_library(drover_cuda_emulator OBJECT
   emulator/copies.cpp
   emulator/cublas.cpp
+  emulator/cublas_lt.cpp
   emulator/driver.cpp
+  emulator/graphs.cpp
   emulator/launch.cpp
   emulator/memory.cpp
+  emulator/product.cpp
   emulator/settings.cpp
   emulator/stats.cpp
-  emulator/streams.cpp)
+  emulator/streams.cpp
+  emulator/threads.cpp)
 target_include_directories(drover_cuda_emulator PUBLIC .. PRIVATE ${module_includes})
 target_include_directories(drover_cuda_emulator SYSTEM PUBLIC ${nvidia_includes})
-target_link_libraries(drover_cuda_emulator PUBLIC drover_tuning Threads::Threads)
+target_link_libraries(drover_cuda_emulator PUBLIC drover_tuning Boost::context Threads::Threads)
+if(DROVER_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+  target_sources(drover_cuda_emulator PRIVATE emulator/cudnn.cpp)
+endif()
 
 list(FILTER module_sources INCLUDE REGEX "\\.cu$")
+set(as_cuda -include ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.h -Wno-unknown-pragmas
+            $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer>) # See InRegisters.
+# So that emulator/threads.cpp can count a loop's turns, each must pass the same place.
+set(metered -O1 -fsanitize-coverage=trace-pc)
 set_source_files_properties(${module_sources} PROPERTIES LANGUAGE CXX
-  COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.h")
+  COMPILE_OPTIONS "${as_cuda};${metered}")
+set_source_files_properties(teeth_test.cpp PROPERTIES COMPILE_OPTIONS -Wno-unknown-pragmas)
 add_library(drover_cuda_emulated MODULE)
 target_link_libraries(drover_cuda_emulated PRIVATE drover_cuda_sources drover_cuda_emulator)
 target_link_options(drover_cuda_emulated PRIVATE LINKER:--no-undefined)
@@ -45,9 +57,17 @@ foreach(suite device vectors)
   set_tests_properties(cuda_${suite} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+foreach(fault no_capture no_convolution no_epilogue)
+  drover_emulated_test(emulated_${fault}
+    env EMULATED_FAULT=${fault} $<TARGET_FILE:unit_tests> --test-suite=device)
+endforeach()
+
 drover_program_test(emulated_gpus "cuda-emulated;unsanitized")
+drover_program_test(gpu_budgets "cuda-emulated;unsanitized")
 drover_program_test(gpu_bundle "cuda-emulated;unsanitized")
-set_property(TEST program_emulated_gpus program_gpu_bundle APPEND PROPERTY ENVIRONMENT
+drover_program_test(gpu_machine_code "cuda-emulated;unsanitized")
+set_property(TEST program_emulated_gpus program_gpu_budgets program_gpu_bundle
+  program_gpu_machine_code APPEND PROPERTY ENVIRONMENT CUDA_MODULE=$<TARGET_FILE:drover_cuda>
   EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated> NVCC=${CMAKE_CUDA_COMPILER})
 
 # The GPU benchmark's floor, so that its calls are checked too. Its figure here means nothing.
@@ -55,7 +75,7 @@ add_executable(emulated_floor ${PROJECT_SOURCE_DIR}/benchmarks/gpu/floor.cpp)
 target_link_libraries(emulated_floor PRIVATE drover_cuda_emulator)
 drover_emulated_test(emulated_floor $<TARGET_FILE:emulated_floor> 2 fp32 5 7 6 3)
 
-drover_test_program(emulator_tests teeth_test.cpp)
+drover_test_program(emulator_tests teeth_test.cpp ${PROJECT_SOURCE_DIR}/core/cuda/operation.cpp)
 target_link_libraries(emulator_tests PRIVATE drover_cuda_emulator)
 add_dependencies(emulator_tests drover_cuda_emulated)
 drover_emulated_test(emulator_teeth $<TARGET_FILE:emulator_tests> --test-suite=teeth)

@@ -60,10 +60,10 @@ TEST_CASE("a full GPU names the size, and works on") {
 }
 
 TEST_CASE("an illegal address fails every later call") {
-  const std::string said = with_fault("illegal_address:4", [] {
+  const std::string said = with_fault("illegal_address:3", [] {
     const auto device = last_gpu();
     const auto x = to_device(*device, std::vector{3.0F});
-    std::cerr << device->squared_norm(x.span()) << '|';  // Three launches.
+    std::cerr << device->squared_norm(x.span()) << '|';  // Two kernels.
     if (!error_from([&] { device->squared_norm(x.span()); }).empty()) device->allocate(1);
   });
   CHECK(said.starts_with("9|"));
@@ -93,7 +93,7 @@ TEST_CASE("the statistics count what a process did") {
       for (int round = 0; round < rounds; ++round) {
         lane->upload(host, x.span());
         lane->lead();
-        device->multiply(Matrix{x.span(), 2, 3}, {x.span(), 3, 2}, x.span().first(2), y.span());
+        device->multiply(Matrix{x.span(), 2, 3}, {x.span(), 3, 2}, {x.span().first(2)}, y.span());
         lane->follow();
         lane->download(y.span(), std::span(host));
         lane->finish();
@@ -110,6 +110,7 @@ TEST_CASE("the statistics count what a process did") {
   CHECK(one["pageable_async_copies"] == 1);
   for (const auto& each : std::map<std::string, int>{{"mallocs", 0},
                                                      {"launches", 1},
+                                                     {"kernels", 0},
                                                      {"gemms", 1},
                                                      {"host_waits", 1},
                                                      {"event_waits", 0},

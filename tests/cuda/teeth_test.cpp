@@ -1,4 +1,5 @@
 // Mistakes that a GPU may forgive, planted to show that the emulator does not.
+#include <cublas_v2.h>
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -28,6 +29,14 @@ struct RunningSum {
   void operator()(std::size_t i) const { values[i + 1] += values[i]; }
 };
 
+/// Odd lanes leave before their warp's sum.
+struct Diverge {
+  float* sum;
+  void run(std::size_t, auto lanes) const {
+    if (threadIdx.x % 2 == 0) *sum = lanes.sum(1, [](std::size_t) { return 1.0F; });
+  }
+};
+
 /// [2, 3] by [3, 4], column-major.
 Values multiply(int lda, int ldb) {
   Bench bench;
@@ -49,7 +58,7 @@ Values multiply(int lda, int ldb) {
 std::string fill_in_child(std::size_t count, const std::function<float*(Bench&)>& choose) {
   return in_child([&] {
     Bench bench;
-    cuda::launch(bench.stream(), Fill{choose(bench), 1}, count);
+    cuda::operation_of(Fill{choose(bench), 1}, count).issue(bench.stream());
     cuda::check(cudaStreamSynchronize(bench.stream()));
   });
 }
@@ -99,9 +108,9 @@ TEST_CASE("a wait keeps the recording that it saw, and runs no more than that") 
   const Bench reader;
   const cuda::Event event = cuda::make_event();
   float* x = writer.allocate(1);
-  cuda::launch(writer.stream(), Fill{x, 1}, 1);
+  cuda::operation_of(Fill{x, 1}, 1).issue(writer.stream());
   cuda::order(writer.stream(), reader.stream(), event);
-  cuda::launch(writer.stream(), Fill{x, 2}, 1);
+  cuda::operation_of(Fill{x, 2}, 1).issue(writer.stream());
   cuda::check(cudaEventRecord(event.get(), writer.stream()));
   CHECK(reader.download(x, 1)[0] == 1);
 }
@@ -131,7 +140,7 @@ TEST_CASE("fresh memory is poisoned") {
 TEST_CASE("threads run out of order") {
   Bench bench;
   float* x = bench.upload(Values(21, 1));
-  cuda::launch(bench.stream(), RunningSum{x}, 20);
+  cuda::operation_of(RunningSum{x}, 20).issue(bench.stream());
   CHECK(bench.download(x, 21).back() < 21);
 }
 
@@ -149,6 +158,15 @@ TEST_CASE("a kernel keeps to memory that is allocated on its device") {
   CHECK_CONTAINS(fill_in_child(1, [&](Bench&) { return elsewhere; }), "on its device");
 }
 
+TEST_CASE("a warp's lanes must all reach its reduction") {
+  const std::string said = in_child([] {
+    Bench bench;
+    cuda::operation_of(Diverge{bench.allocate(1)}, 1).issue(bench.stream());
+    cuda::check(cudaStreamSynchronize(bench.stream()));
+  });
+  CHECK_CONTAINS(said, "only some lanes of a warp");
+}
+
 TEST_CASE("a copy keeps within its allocation") {
   Bench bench;
   CHECK_CONTAINS(in_child([&] { bench.download(bench.allocate(3), 4); }), "invalid argument");
@@ -159,17 +177,17 @@ TEST_CASE("a thread does not inherit the current device") {
   float* x = bench.allocate(1);
   std::string error;
   std::thread([&] {
-    error = error_from([&] { cuda::launch(bench.stream(), Fill{x, 1}, 1); });
+    error = error_from([&] { cuda::operation_of(Fill{x, 1}, 1).issue(bench.stream()); });
   }).join();
   CHECK_CONTAINS(error, "invalid resource handle");
 }
 
-TEST_CASE("two devices of one process take turns, on any thread, and only TF32 rounds") {
+TEST_CASE("two devices of one process take turns, on any thread, and round only if asked to") {
   const std::vector<GpuInfo> gpus = gpu_backend().gpus();
   const auto exact = gpu_backend().open(gpus.at(1).uuid, Math::fp32);
   const auto rounding = gpu_backend().open(gpus.at(2).uuid, Math::tf32);
-  const auto product = [](Device& device) {
-    const auto x = to_device(device, Values{1.0001F});
+  const auto product = [](Device& device, float value = 1.0001F) {
+    const auto x = to_device(device, Values{value});
     const DeviceArray<float> y(device, 1);
     std::thread([&] {
       device.multiply(Matrix{x.span(), 1, 1}, {x.span(), 1, 1}, {}, y.span());
@@ -178,6 +196,8 @@ TEST_CASE("two devices of one process take turns, on any thread, and only TF32 r
   };
   CHECK(product(*exact) == 1.0001F * 1.0001F);
   CHECK(product(*rounding) == 1);
+  CHECK(product(*rounding, 1.002F) > 1);
+  CHECK(product(*gpu_backend().open(gpus.at(0).uuid, Math::bf16), 1.002F) == 1);
 }
 
 TEST_SUITE_END();

@@ -72,6 +72,26 @@ TEST_CASE("a GPU's worker keeps near it, and wants two CPUs") {
   CHECK(!share("aa", unchanged, {}, gpu).warning);
 }
 
+TEST_CASE("servers take the cores that workers leave, and keep to a socket") {
+  const auto spare = [](int servers, std::string_view letters, const GpuInfo& gpu,
+                        double quota = 0) {
+    std::vector<Machine> machines(letters.size());
+    for (Machine& machine : machines) two_sockets(0, machine), machine.cgroup.cores = quota;
+    const Placement placement = place_ranks({.count = servers}, hosts(letters));
+    std::vector<std::string> shares;
+    for (const ServerCores& each : share_spare_cores(
+             placement, hosts(letters), machines, std::vector(placement.workers.size(), gpu), {})) {
+      shares.push_back(std::to_string(each.threads) + " on " + format_cores(each.own_cores));
+    }
+    return shares;
+  };
+  using Lists = std::vector<std::string>;
+  CHECK(spare(1, "aa", {}) == Lists{"1 on "});
+  CHECK(spare(1, "ab", {}) == Lists{"4 on 0-3,8-11"});
+  CHECK(spare(1, "ab", {}, 4) == Lists{"2 on 0-3,8-11"});
+  CHECK(spare(2, "aaa", {.uuid = "a"}) == Lists{"3 on 0-3,8-11", "3 on 4-7,12-15"});
+}
+
 TEST_CASE("workers divide the quota that they share") {
   const auto job_quota = [](int, Machine& m) { m.cgroup = {5, "job"}; };
   const auto task_quota = [](int rank, Machine& m) { m.cgroup = {3, std::to_string(rank)}; };

@@ -216,12 +216,21 @@ def test_data_that_does_not_fit_streams_to_the_same_bits(tmp_path, data):
     assert state_bits(tmp_path / "streamed") == state_bits(tmp_path / "resident")
 
 
-def test_tf32_is_close_but_not_equal(tmp_path):
+@pytest.mark.parametrize("rounded", ["tf32", "bf16"])
+def test_rounded_math_is_close_but_not_equal(tmp_path, rounded):
     losses = [
         on_gpus(tmp_path / math, *JOBS["equal"], "--math", math)[0].summary["train_loss"]
-        for math in ("fp32", "tf32")
+        for math in ("fp32", rounded)
     ]
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+def test_a_gpu_without_bf16_says_that_it_falls_back(tmp_path):
+    env = {"EMULATED_FAULT": "no_bf16"}
+    result, _ = on_gpus(tmp_path / "bf16", *JOBS["equal"], "--math", "bf16", env=env)
+    assert re.search("falls back to fp32 for 1 worker: .* older than an A100", result.stderr)
+    on_gpus(tmp_path / "fp32", *JOBS["equal"])
+    assert state_bits(tmp_path / "bf16") == state_bits(tmp_path / "fp32")
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.skipif(
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     run([ROOT / "benchmarks/gpu/bundle.sh", Path(DROVER).parent, folder])
-    assert (folder / "drover-gpu.tar.gz").stat().st_size < 54 << 20  # With room for the sources.
-    run(["tar", "xf", "drover-gpu.tar.gz"], cwd=folder)
+    assert (folder / "drover-gpu.tar.xz").stat().st_size < 54 << 20  # With room for the sources.
+    run(["tar", "xf", "drover-gpu.tar.xz"], cwd=folder)
     return folder / "drover-gpu"
 
 
@@ -31,12 +31,12 @@ def check(bundle, out, *flags, env=None, status=None):
 
 
 def move_libraries_to_wheels(folder):
-    """Makes a copy of the toolkit without cuBLAS and NCCL, and wheels that have them."""
+    """Makes a copy of the toolkit without cuBLAS, cuDNN and NCCL, and wheels that have them."""
     toolkit = Path(os.environ["NVCC"]).resolve().parents[1]
     run(["cp", "-rsL", toolkit, folder / "cuda"])
     (folder / "cuda/bin/nvcc").unlink()  # It finds the toolkit from where it really lies.
     shutil.copy(toolkit / "bin/nvcc", folder / "cuda/bin")
-    for name in ("cublas", "nccl"):
+    for name in ("cublas", "cudnn", "nccl"):
         for kind, pattern in (("include", f"{name}*.h"), ("lib", f"lib{name}*")):
             wheel = folder / "site/nvidia" / name / kind
             wheel.mkdir(parents=True)
@@ -54,9 +54,19 @@ def test_it_compiles_with_libraries_from_wheels(bundle, tmp_path):
     assert {step["status"] for step in steps} == {"passed"}, (
         tmp_path / "out/build.log"
     ).read_text()
-    assert f"{tmp_path}/site/nvidia/cublas/lib/libcublas.so" in (
+    assert f"{tmp_path}/site/nvidia/cublas/lib/libcublasLt.so" in (
         run(["ldd", bundle / "build/libdrover_cuda.so"]).stdout
     )
+
+
+@pytest.mark.full
+def test_without_cudnn_the_module_builds_and_says_so(tmp_path):
+    build, version = tmp_path / "build", run([DROVER, "--version"]).stdout.split()[1]
+    options = ("-DDROVER_CUDNN=OFF", "-DCMAKE_CUDA_ARCHITECTURES=75", f"-DDROVER_VERSION={version}")
+    said = run(["cmake", "-S", ROOT / "jobs/cuda", "-B", build, *options]).stdout
+    assert "Without cuDNN, GPUs will convolve by unfolding images" in said
+    run(["cmake", "--build", build, "--parallel", "2"])
+    assert "cudnn" not in run(["ldd", build / "libdrover_cuda.so"]).stdout.replace(str(build), "")
 
 
 def test_a_stage_that_hangs_or_fails_stops_no_other(bundle, tmp_path):

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from harness import command, impala, run, train, weights
+from harness import command, impala, run, stored_config, train, weights
 from scripts import TORCH_PYTHON, WITH_PACKAGE
 
 IMAGES = ("--data", "synthetic:images,rows=600,side=8,classes=3,noise=3")
@@ -162,3 +162,9 @@ def test_a_policy_takes_layernorm_and_refuses_batchnorm(tmp_path):
     assert "1.weight" in weights(tmp_path / "run")
     refused = impala(tmp_path / "other", *flags, "dense:8,batchnorm", status=2)
     assert "differ from the actors'" in refused.error
+
+
+def test_a_new_normalised_net_takes_larger_steps(tmp_path):
+    train(tmp_path / "new", *SMALL, "--steps", 1)
+    train(tmp_path / "tuned", *IMAGES, "--init-from", tmp_path / "new", "--steps", 1)
+    assert [float(stored_config(tmp_path / run)["lr"]) for run in ("new", "tuned")] == [0.01, 0.002]

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import reference
-from harness import TOY, state_bits, table, train, weights, write_idx, write_libsvm
+from harness import TOY, state_bits, stored_config, table, train, weights, write_idx, write_libsvm
 
 
 def regression_file(folder, rows):
@@ -168,3 +168,24 @@ def test_64_ranks(tmp_path, sync):
         w -= 0.3 * x.T @ (x @ w - y) / len(y)
     tolerance = 1e-5 if sync == "bsp" else 0.1
     np.testing.assert_allclose(linear_weights(tmp_path / "run"), w, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("workers", "flags", "batch"),
+    [
+        (4, "--epochs 1", 128),
+        (8, "--epochs 1", 64),
+        (9, "--epochs 1", 32),
+        (9, "--epochs 200", 64),
+        (9, "--epochs 1000", 128),
+        (9, "--epochs 1 --batch 128", 128),
+        (9, "--epochs 1 --sync bsp", 128),
+        (9, "", 128),
+    ],
+)
+def test_many_asynchronous_workers_take_smaller_batches(tmp_path, workers, flags, batch):
+    data = ("--data", "synthetic:classification,rows=4000", "--model", "mlp:4", "--steps", 20)
+    train(tmp_path, *data, *flags.split(), ranks=workers + 1)
+    assert int(stored_config(tmp_path)["batch"]) == batch
+    train(tmp_path, "--resume", "--steps", 25, "--epochs", 1000)
+    assert int(stored_config(tmp_path)["batch"]) == batch

@@ -83,7 +83,8 @@ std::vector<std::vector<std::byte>> play(const rl::Rollout::Form& form, Numbered
         node, {0, {0}, {}, Groups::alone(1)},
         std::make_unique<DenseStore>(node, DenseStore::Options{0, sharding, {}, Groups::alone(1)}));
     Mailbox learner(node, Channel::learner);
-    rl::Actor actor(node, std::make_unique<Numbered>(log, seed), window,
+    const auto device = make_device();
+    rl::Actor actor(node, *device, std::make_unique<Numbered>(log, seed), window,
                     {{0, sharding}, form, {architecture, form.trajectories, seed}, kNever});
     const auto collect = [&] {
       node.send(0, wire::Play{});
@@ -108,9 +109,9 @@ std::vector<Observation> observations_of(Device& device, const rl::TrajectoryBat
                             chosen.size() / 4);
   std::vector<float> identity(network.model().size());
   for (std::size_t i = 0; i < 4; ++i) identity[5 * i] = 255;
-  const std::vector<float> greys = to_host(
-      device,
-      network.look(to_device(device, identity).span(), batch.frames.upload(), chosen.upload()));
+  const std::vector<float> greys =
+      to_host(device, network.look(to_device(device, identity).span(), batch.frames.on_device(),
+                                   chosen.on_device()));
   std::vector<Observation> all(greys.size() / 4);
   for (std::size_t i = 0; i < greys.size(); ++i)
     all[i / 4].push_back(static_cast<int>(std::lround(greys[i])));
@@ -133,6 +134,8 @@ TEST_CASE("a learner rebuilds every observation from frames that were sent once"
     batch.add({form, rollouts[1]}, {1, form.trajectories});
     batch.add({form, rollouts[0]}, {0, 1});
     CHECK(batch.room() == 0);
+    const auto lane = device->lane();
+    batch.upload(*lane);
 
     std::vector<Observation> seen;
     std::vector<float> rewards;
@@ -147,10 +150,10 @@ TEST_CASE("a learner rebuilds every observation from frames that were sent once"
       }
     }
     CHECK(observations_of(*device, batch, batch.observations) == seen);
-    CHECK(to_host(*device, batch.rewards.upload()) == rewards);
+    CHECK(to_host(*device, batch.rewards.on_device()) == rewards);
 
     std::vector<std::uint32_t> places(batch.final_transitions.size());
-    device->download(batch.final_transitions.upload(), std::span(places));
+    device->download(batch.final_transitions.on_device(), std::span(places));
     const std::vector<Observation> rebuilt =
         observations_of(*device, batch, batch.final_observations);
     REQUIRE(places.size() == finals.size());

@@ -15,9 +15,9 @@
 namespace drover::test {
 
 /// The device under test: the CPU, or with DROVER_TEST_DEVICE=cuda the first GPU.
-inline std::unique_ptr<Device> make_device(int threads = 1) {
-  if (environment("DROVER_TEST_DEVICE") != "cuda") return make_cpu_device(threads);
-  return gpu_backend().open(gpu_backend().gpus().front().uuid, Math::fp32);
+inline std::unique_ptr<Device> make_device(int threads = 1, Math math = Math::fp32) {
+  if (environment("DROVER_TEST_DEVICE") != "cuda") return make_cpu_device(threads, math);
+  return gpu_backend().open(gpu_backend().gpus().front().uuid, math);
 }
 
 template <class T>

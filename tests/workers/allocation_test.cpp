@@ -1,5 +1,7 @@
 // Runs under mpirun, and counts calls to the allocator on every thread.
+#include <dlfcn.h>
 #include <doctest/doctest.h>
+#include <oneapi/dnnl/dnnl.h>
 
 #include <cstdlib>
 #include <sstream>
@@ -19,7 +21,13 @@
 
 namespace {
 std::atomic<long> allocations = 0;
+/// oneDNN lists a primitive's arguments on the heap at each call. That is not Drover's to avoid.
+thread_local bool in_onednn = false;
+
+void note_allocation() {
+  allocations += in_onednn ? 0 : 1;
 }
+}  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
 extern "C" {
@@ -29,19 +37,29 @@ void* __libc_realloc(void*, std::size_t);
 void* __libc_memalign(std::size_t, std::size_t);
 
 void* malloc(std::size_t size) {
-  return ++allocations, __libc_malloc(size);
+  return note_allocation(), __libc_malloc(size);
 }
 void* calloc(std::size_t count, std::size_t size) {
-  return ++allocations, __libc_calloc(count, size);
+  return note_allocation(), __libc_calloc(count, size);
 }
 void* realloc(void* old, std::size_t size) {
-  return ++allocations, __libc_realloc(old, size);
+  return note_allocation(), __libc_realloc(old, size);
 }
 void* memalign(std::size_t to, std::size_t size) {
-  return ++allocations, __libc_memalign(to, size);
+  return note_allocation(), __libc_memalign(to, size);
 }
 void* aligned_alloc(std::size_t to, std::size_t size) {
   return memalign(to, size);
+}
+
+dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive, dnnl_stream_t stream,
+                                     int nargs, const dnnl_exec_arg_t* args) {
+  static const auto real =
+      reinterpret_cast<decltype(&dnnl_primitive_execute)>(dlsym(RTLD_NEXT, __func__));
+  in_onednn = true;
+  const dnnl_status_t status = real(primitive, stream, nargs, args);
+  in_onednn = false;
+  return status;
 }
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-*)

@@ -101,7 +101,7 @@ void check_case(const json& test_case) {
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const Layer& layer = *model.stages()[i].layer;
     // Of two stages that were swapped, only the second has an output that PyTorch had.
-    if (layer.is_view() || model.stages()[i].place > i) continue;
+    if (!model.stages()[i].has_output() || model.stages()[i].place > i) continue;
     check_close(to_host(*rig.device, rig.network.output_of(i)),
                 channels_last(layers[i]["output"], layer.output_shape()), kTolerance);
   }

@@ -50,6 +50,20 @@ DenseTrainer::DenseTrainer(const Node& node, Device& device, SharedSplits data, 
 
 void DenseTrainer::prepare(const WorkItem& work_item) {
   batch_ = batch_at(work_item.first, work_item);
+  started_ = false;
+}
+
+Seconds DenseTrainer::start_early(const WorkItem& work_item) {
+  if (local_ || batch_.size() == 0 || !exchange_->streams_weights()) return 0;
+  Seconds waited = 0;
+  network_.start(exchange_->weights(), batch_, key_of(Purpose::dropout, work_item.first, work_item),
+                 [&](std::size_t end) {
+                   const Seconds start = node_.clock().now();
+                   exchange_->await_weights(end);
+                   waited += node_.clock().now() - start;
+                 });
+  started_ = true;
+  return waited;
 }
 
 DenseTrainer::OwnedRows DenseTrainer::rows_of(const WorkItem& work_item) const {
@@ -97,9 +111,10 @@ void DenseTrainer::differentiate(const WorkItem& work_item, const Network::Finis
     device_.zero(exchange_->gradient());
     finished(0);
   } else {
-    network_.differentiate(exchange_->weights(), batch_,
-                           key_of(Purpose::dropout, work_item.first, work_item),
-                           exchange_->gradient(), group_samples(work_item), finished);
+    if (!started_)
+      network_.start(exchange_->weights(), batch_,
+                     key_of(Purpose::dropout, work_item.first, work_item));
+    network_.finish(batch_, exchange_->gradient(), group_samples(work_item), finished);
     go_on();
   }
 }
@@ -113,6 +128,7 @@ void DenseTrainer::descend(const WorkItem& work_item, const std::function<bool()
     network_.differentiate(local_->weights(), batch_, key_of(Purpose::dropout, index, work_item),
                            local_->gradient());
     local_->step(rows_of(work_item).batch_schedule.start + index + 1);
+    device_.submit();
     if (!go_on()) return;
   }
   local_->end(static_cast<double>(rows_of(work_item).batch_schedule.samples_of(work_item)) /
@@ -217,6 +233,7 @@ Score DenseTrainer::score(DataLoader& loader, bool one_batch, Ranking* ranking) 
     throw_if_stopped(node_.stop_token());
     const Range rows{first, std::min(first + step, loader.rows())};
     network_.evaluate(exchange_->weights(), loader.in_order(rows));
+    device_.submit();
     if (ranking != nullptr) ranking->add(device_, network_.outputs(), loader.targets_at(rows));
     if (one_batch || node_.interrupted()) break;
   }

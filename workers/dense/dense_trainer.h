@@ -49,6 +49,7 @@ class DenseTrainer final : public Trainer {
 
   void begin() override { exchange_->pull(); }
   void prepare(const WorkItem& work_item) override;
+  Seconds start_early(const WorkItem& work_item) override;
   std::int64_t await() override;
   void compute(const WorkItem& work_item, const std::function<bool()>& go_on) override;
   void push(bool more) override;
@@ -85,6 +86,7 @@ class DenseTrainer final : public Trainer {
   std::optional<LocalDescent> local_;
   Buckets buckets_;
   Batch batch_;
+  bool started_ = false;  // The batch has had its forward pass.
   WorkItem computed_{.batches = 0};
   std::unique_ptr<Exchange> exchange_;  // Last, so that its collective ends first.
 };

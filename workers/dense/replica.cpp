@@ -24,16 +24,21 @@ void Replica::reduce() {
 
 void Replica::apply(std::int64_t samples) {
   device_.add_squared_norm(gradient(), squared_norm_.span());
-  device_.for_each(1, JudgeKernel{squared_norm_.span().address(), verdict_.span().address(),
+  device_.for_each(1, JudgeKernel{squared_norm_.span().address(), verdict_.on_device().address(),
                                   clip_norm_, shard_.progress().steps + 1});
-  shard_.apply(gradient(), verdict_.span(), samples);
+  shard_.apply(gradient(), verdict_.on_device(), samples);
 }
 
 std::optional<std::int64_t> Replica::rejected_step() {
-  Verdict verdict{};
-  device_.download(verdict_.span(), std::span(&verdict, 1));
-  if (verdict.rejected_step == 0) return std::nullopt;
-  return verdict.rejected_step;
+  verdict_.download();
+  const std::int64_t step = verdict_.host().front().rejected_step;
+  if (step == 0) return std::nullopt;
+  return step;
+}
+
+const std::int64_t& Replica::rejected_step(Lane& lane) {
+  verdict_.download(lane, verdict_.all());
+  return verdict_.host().front().rejected_step;
 }
 
 }  // namespace drover

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "drover/core/collective.h"
+#include "drover/core/pinned_array.h"
 #include "drover/ps/server/shard.h"
 
 namespace drover {
@@ -29,6 +30,8 @@ class Replica {
   void apply(std::int64_t samples);
   /// The first step that was not finite. No later one is applied. It waits for the device.
   std::optional<std::int64_t> rejected_step();
+  /// The same without a wait: it is there once the lane has finished, and 0 if there is none.
+  const std::int64_t& rejected_step(Lane& lane);
 
  private:
   Device& device_;
@@ -36,7 +39,7 @@ class Replica {
   Shard shard_;
   Mirror<float> gradient_;
   DeviceArray<double> squared_norm_;
-  DeviceArray<Verdict> verdict_;
+  PinnedArray<Verdict> verdict_;
   std::unique_ptr<Collective> group_;  // Last: until NCCL has ended, freeing memory may block.
 };
 

@@ -18,6 +18,7 @@ class ReplicaExchange final : public Exchange, Role {
   ReplicaExchange(Node& node, Device& device, std::span<float> window, int worker,
                   const Learning& learning, std::unique_ptr<Collective> group)
       : node_(node),
+        device_(device),
         worker_(worker),
         replica_(device, window, learning, std::move(group)),
         hosting_(node, Channel::server, *this) {}
@@ -32,6 +33,7 @@ class ReplicaExchange final : public Exchange, Role {
     if (samples == 0) return;
     replica_.reduce();
     replica_.apply(samples);
+    device_.submit();
   }
   std::int64_t await() override { return 0; }
   void peek() override {}
@@ -46,6 +48,7 @@ class ReplicaExchange final : public Exchange, Role {
   void handle(Message message) override { load_or_save(node_, replica_.shard(), worker_, message); }
 
   Node& node_;
+  Device& device_;
   int worker_;
   Replica replica_;
   Node::Hosting hosting_;

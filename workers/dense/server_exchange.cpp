@@ -1,5 +1,6 @@
 #include "drover/workers/dense/server_exchange.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -19,6 +20,7 @@ void ServerExchange::pull() {
   lane_->finish();  // The last weights may still be on their way to the device.
   ticket_ = client_.pull(weights_.host());
   reading_ = true;
+  uploaded_ = client_.part().begin;
 }
 
 void ServerExchange::offer(Range bucket) {
@@ -48,6 +50,7 @@ void ServerExchange::push(std::int64_t samples, bool more) {
                   0};  // A server could not tell which member to blame.
   } else {
     reading_ = more;  // Weights that would lie unused until the next grant are not asked for.
+    uploaded_ = client_.part().begin;
     ticket_ = client_.push(gradient_.host(), {samples, squared_norm},
                            more ? weights_.host() : std::span<float>());
   }
@@ -58,13 +61,26 @@ void ServerExchange::discard() {
   lane_->finish();
 }
 
+void ServerExchange::await_weights(std::size_t end) {
+  if (end <= uploaded_) return;
+  end = std::min(round_up(end, Sharding::kSlice), client_.part().end);
+  device_.submit();  // The layers before run meanwhile.
+  client_.wait_for(ticket_, end);
+  upload_to(end);
+}
+
+void ServerExchange::upload_to(std::size_t end) {
+  if (end <= uploaded_) return;
+  if (uploaded_ == client_.part().begin) lane_->follow();
+  weights_.upload(*lane_, {std::exchange(uploaded_, end), end});
+  lane_->lead();
+}
+
 std::int64_t ServerExchange::await() {
   if (rejection_) return 0;
   const std::int64_t staleness = client_.wait(ticket_);
   if (!reading_) return staleness;
-  lane_->follow();
-  weights_.upload(*lane_, client_.part());
-  lane_->lead();
+  upload_to(client_.part().end);
   if (group_) {
     group_->start_gather(weights_);
     group_->finish();

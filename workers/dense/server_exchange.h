@@ -28,6 +28,8 @@ class ServerExchange final : public Exchange {
   void push(std::int64_t samples, bool more) override;
   void discard() override;
   void backdate(std::int64_t version) override { client_.backdate(version); }
+  bool streams_weights() const override { return !group_; }
+  void await_weights(std::size_t end) override;
   std::int64_t await() override;
   void peek() override;
   std::optional<Rejection> rejection() override { return rejection_; }
@@ -36,6 +38,7 @@ class ServerExchange final : public Exchange {
 
  private:
   void download(Range range);
+  void upload_to(std::size_t end);
 
   Device& device_;
   Client client_;
@@ -44,6 +47,7 @@ class ServerExchange final : public Exchange {
   std::unique_ptr<Lane> lane_;
   Ticket ticket_{};
   bool reading_ = false;
+  std::size_t uploaded_ = 0;  // Where the weights that are being read have got to on the device.
   std::optional<Rejection> rejection_;
   std::unique_ptr<Collective> group_;  // Last: until NCCL has ended, freeing memory may block.
 };

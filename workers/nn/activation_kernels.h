@@ -105,6 +105,7 @@ struct ActivateKernel {
   const float* x;
   float* y;
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { y[i] = Function::value(x[i]); }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(x, y); }
 };
 
 template <class Function>
@@ -113,6 +114,7 @@ struct ChainKernel {
   const float* dy;
   float* dx;
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { dx[i] = Function::chain(at[i], dy[i]); }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(at, dy, dx); }
 };
 
 }  // namespace drover::layers

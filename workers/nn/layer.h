@@ -34,6 +34,7 @@ struct Pass {
   Floats buffers;
   Mode mode;
   std::uint64_t random_key;  ///< Distinct for each layer, worker and step.
+  bool relu = false;  ///< The forward pass ends with a ReLU. The backward pass starts before it.
 };
 
 /// The loss's gradients with respect to the arrays of a Pass. A layer reads `output`, and
@@ -65,6 +66,8 @@ class Layer : Immovable {
   virtual std::string torch() const = 0;
   /// If true, the output is the input's own memory, and neither pass is called.
   virtual bool is_view() const { return false; }
+  /// If true, it heeds `Pass::relu`, and its backward pass does not read its output.
+  virtual bool can_fuse_relu() const { return false; }
   /// In a batch that it is to learn from.
   virtual std::size_t fewest_rows() const { return 1; }
   /// Floats that each thread of a CPU keeps for this layer, roughly.

@@ -15,6 +15,7 @@ struct ShortcutKernel {
   const float* x;
   float* y;
   DROVER_HOST_DEVICE void operator()(std::size_t i) const { y[i] += x[i]; }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(x, y); }
 };
 
 /// The gradient that a shortcut carries back from y = relu(shortcut + ...).
@@ -25,6 +26,7 @@ struct ShortcutChainKernel {
   DROVER_HOST_DEVICE void operator()(std::size_t i) const {
     dx[i] += ReluFunction::chain(y[i], dy[i]);
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(y, dy, dx); }
 };
 
 /// The mask is a function of the key, so the backward pass redraws it instead of storing it.

@@ -18,8 +18,8 @@ Loss::Loss(Device& device, LossKind kind, std::size_t max_rows)
 void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad,
                  std::size_t rows_in_all) {
   const auto run = [&]<class Function>(Function) {
-    device_.for_each(
-        batch.size(),
+    device_.for_each_row(
+        batch.size(), outputs.size() / batch.size(),
         LossKernel<Function>{outputs.address(), batch.targets.address(), batch.rows.address(),
                              output_grad.address(), tallies_.on_device().address(),
                              outputs.size() / batch.size(), 1 / static_cast<float>(rows_in_all)});

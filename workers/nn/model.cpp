@@ -35,6 +35,10 @@ Model::Model(Architecture architecture) : architecture_(std::move(architecture))
     add(place);
     place += swap ? 1 : 0;
   }
+  for (std::size_t index = 1; index < stages_.size(); ++index) {
+    Stage& before = stages_[index - 1];
+    before.fuses_relu = before.layer->can_fuse_relu() && layers[stages_[index].place] == "relu";
+  }
 }
 
 void Model::add(std::size_t place) {
@@ -65,13 +69,18 @@ std::size_t Model::parameter_count() const {
   return count;
 }
 
+bool Model::convolves() const {
+  return std::ranges::any_of(parameters(),
+                             [](const Parameter& each) { return each.shape.size() == 4; });
+}
+
 double Model::working_memory(std::size_t rows, int threads) const {
   double outputs = 0;
   double widest = 0;
   double scratch = 0;
   for (const Stage& stage : stages_) {
     const auto width = static_cast<double>(stage.layer->output_shape().size());
-    outputs += (stage.layer->is_view() ? 0 : width) + stage.layer->kept_size();
+    outputs += (stage.has_output() ? width : 0) + stage.layer->kept_size();
     widest = std::max(widest, width);
     scratch += stage.layer->scratch_size();
   }

@@ -19,6 +19,10 @@ class Model {
     std::unique_ptr<Layer> layer;
     /// In the architecture, whose order may differ where that changes no result.
     std::size_t place = 0;
+    /// The next stage is a ReLU, which this one applies as it writes that stage's output.
+    bool fuses_relu = false;
+
+    bool has_output() const { return !layer->is_view() && !fuses_relu; }
   };
 
   explicit Model(Architecture architecture);
@@ -32,6 +36,7 @@ class Model {
   /// The flat vector's length, which includes some padding.
   std::size_t size() const { return layout_.parameters.size; }
   std::size_t parameter_count() const;
+  bool convolves() const;
   /// Bytes that a Network needs beside the weights and their gradient.
   double working_memory(std::size_t rows, int threads) const;
   /// The equal torch.nn.Sequential, as Python source.

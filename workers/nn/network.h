@@ -29,7 +29,17 @@ class Network : public Sequential {
   void differentiate(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
                      Floats gradient, std::optional<std::size_t> rows_in_all = {},
                      const Finished& finished = {}) {
-    run(weights, batch, Mode::training, random_key);
+    start(weights, batch, random_key);
+    finish(batch, gradient, rows_in_all, finished);
+  }
+
+  /// The same in two halves: the forward pass, and the rest.
+  void start(ConstFloats weights, const Batch& batch, std::uint64_t random_key,
+             const BeforeReading& before_reading = {}) {
+    run(weights, batch, Mode::training, random_key, before_reading);
+  }
+  void finish(const Batch& batch, Floats gradient, std::optional<std::size_t> rows_in_all,
+              const Finished& finished) {
     loss_.score(batch, outputs(), output_grad(), rows_in_all.value_or(batch.size()));
     backward(gradient, finished);
   }
@@ -40,9 +50,11 @@ class Network : public Sequential {
   Score take_score() { return loss_.take_score(); }
 
  private:
-  void run(ConstFloats weights, const Batch& batch, Mode mode, std::uint64_t random_key = 0) {
+  void run(ConstFloats weights, const Batch& batch, Mode mode, std::uint64_t random_key = 0,
+           const BeforeReading& before_reading = {}) {
     forward(weights,
-            {batch.size(), batch.dense, batch.sparse ? &*batch.sparse : nullptr, mode, random_key});
+            {batch.size(), batch.dense, batch.sparse ? &*batch.sparse : nullptr, mode, random_key},
+            before_reading);
   }
 
   Loss loss_;

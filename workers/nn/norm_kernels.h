@@ -113,6 +113,12 @@ struct ForwardKernel {
     const float sum = weight[c] * z + bias[c] + (shortcut == nullptr ? 0 : shortcut[i]);
     y[i] = sum < floor ? floor : sum;
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) {
+    shortcut == nullptr ? visit(x, y) : visit(x, shortcut, y);
+  }
+  DROVER_HOST_DEVICE void column_arrays(auto visit) {
+    visit(statistics.mean, statistics.inverse_deviation, weight, bias);
+  }
 };
 
 /// They add up to the gradients of the bias and of the weight.
@@ -151,6 +157,10 @@ struct BackwardKernel {
     dx[i] =
         weight[c] * terms.statistics.inverse_deviation[c] * (terms.passed(i) - through_statistics);
   }
+  DROVER_HOST_DEVICE void arrays(auto visit) { visit(terms.x, terms.y, terms.dy, dx); }
+  DROVER_HOST_DEVICE void column_arrays(auto visit) {
+    visit(terms.statistics.mean, terms.statistics.inverse_deviation, sums, weight);
+  }
 };
 
 }  // namespace batch_norm
@@ -171,12 +181,8 @@ struct SplitSumsKernel {
 /// Layer normalisation, of each row by itself.
 namespace layer_norm {
 
-/// A row is summed by this many threads or vector lanes.
-inline constexpr std::size_t kLanesInRow = 32;
-
 struct RowStatistics {
   float mean, inverse_deviation;
-  float mean_g, mean_gz;
 };
 
 struct Rows {
@@ -186,38 +192,6 @@ struct Rows {
 
   DROVER_HOST_DEVICE float z(std::size_t row, std::size_t i) const {
     return (x[i] - statistics[row].mean) * statistics[row].inverse_deviation;
-  }
-};
-
-struct SpreadTerms {
-  Rows rows;
-
-  DROVER_HOST_DEVICE void add(std::size_t row, std::size_t, std::size_t i, float& sum,
-                              float& squares) const {
-    const float difference = rows.x[i] - rows.x[row * rows.width];
-    sum += difference;
-    squares += difference * difference;
-  }
-  DROVER_HOST_DEVICE void keep(std::size_t row, float sum, float squares) const {
-    const Spread spread{rows.x[row * rows.width], sum, squares, static_cast<float>(rows.width)};
-    rows.statistics[row].mean = spread.mean();
-    rows.statistics[row].inverse_deviation = 1 / std::sqrt(spread.variance() + kNormEpsilon);
-  }
-};
-
-struct InputGradientTerms {
-  Rows rows;
-  const float* weight;
-  const float* dy;
-
-  DROVER_HOST_DEVICE void add(std::size_t row, std::size_t j, std::size_t i, float& g,
-                              float& gz) const {
-    g += dy[i] * weight[j];
-    gz += dy[i] * weight[j] * rows.z(row, i);
-  }
-  DROVER_HOST_DEVICE void keep(std::size_t row, float g, float gz) const {
-    rows.statistics[row].mean_g = g / static_cast<float>(rows.width);
-    rows.statistics[row].mean_gz = gz / static_cast<float>(rows.width);
   }
 };
 
@@ -233,60 +207,44 @@ struct GradientTerms {
   }
 };
 
-/// sums[row, 0 and 1, lane] = the sums of the row's terms at lane, lane + kLanesInRow, ...
-template <class Terms>
-struct LaneSumsKernel {
-  Terms terms;
-  float* sums;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t lane) const {
-    const std::size_t width = terms.rows.width;
-    float first = 0;
-    float second = 0;
-    for (std::size_t j = lane; j < width; j += kLanesInRow)
-      terms.add(row, j, row * width + j, first, second);
-    sums[2 * row * kLanesInRow + lane] = first;
-    sums[(2 * row + 1) * kLanesInRow + lane] = second;
-  }
-};
-
-template <class Terms>
-struct KeepSumsKernel {
-  Terms terms;
-  const float* sums;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t row) const {
-    float first = 0;
-    float second = 0;
-    for (std::size_t lane = 0; lane < kLanesInRow; ++lane) {
-      first += sums[2 * row * kLanesInRow + lane];
-      second += sums[(2 * row + 1) * kLanesInRow + lane];
-    }
-    terms.keep(row, first, second);
-  }
-};
-
 struct ForwardKernel {
   Rows rows;
   const float* weight;
   const float* bias;
   float* y;
 
-  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t j) const {
-    const std::size_t i = row * rows.width + j;
-    y[i] = weight[j] * rows.z(row, i) + bias[j];
+  DROVER_HOST_DEVICE void run(std::size_t row, auto lanes) const {
+    const std::size_t width = rows.width;
+    const float* x = rows.x + row * width;
+    const Spread spread{
+        x[0], lanes.sum(width, [&](std::size_t j) { return x[j] - x[0]; }),
+        lanes.sum(width, [&](std::size_t j) { return (x[j] - x[0]) * (x[j] - x[0]); }),
+        static_cast<float>(width)};
+    const RowStatistics found{spread.mean(), 1 / std::sqrt(spread.variance() + kNormEpsilon)};
+    if (lanes.leads()) rows.statistics[row] = found;
+    lanes.for_each(width, [&](std::size_t j) {
+      y[row * width + j] = weight[j] * ((x[j] - found.mean) * found.inverse_deviation) + bias[j];
+    });
   }
 };
 
 struct BackwardKernel {
-  InputGradientTerms terms;
+  Rows rows;
+  const float* weight;
+  const float* dy;
   float* dx;
 
-  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t j) const {
-    const std::size_t i = row * terms.rows.width + j;
-    const RowStatistics& of_row = terms.rows.statistics[row];
-    dx[i] = of_row.inverse_deviation *
-            (terms.dy[i] * terms.weight[j] - of_row.mean_g - terms.rows.z(row, i) * of_row.mean_gz);
+  DROVER_HOST_DEVICE void run(std::size_t row, auto lanes) const {
+    const std::size_t width = rows.width;
+    const auto g = [&](std::size_t j) { return dy[row * width + j] * weight[j]; };
+    const auto z = [&](std::size_t j) { return rows.z(row, row * width + j); };
+    const float mean_g = lanes.sum(width, g) / static_cast<float>(width);
+    const float mean_gz =
+        lanes.sum(width, [&](std::size_t j) { return g(j) * z(j); }) / static_cast<float>(width);
+    lanes.for_each(width, [&](std::size_t j) {
+      dx[row * width + j] =
+          rows.statistics[row].inverse_deviation * (g(j) - mean_g - z(j) * mean_gz);
+    });
   }
 };
 

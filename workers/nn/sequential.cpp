@@ -15,7 +15,7 @@ Sequential::Sequential(Device& device, Architecture architecture, std::size_t ma
   for (const Model::Stage& stage : stages) {
     const std::size_t width = stage.layer->output_shape().size();
     widest = std::max(widest, width);
-    outputs_.emplace_back(device, stage.layer->is_view() ? 0 : max_rows * width);
+    outputs_.emplace_back(device, stage.has_output() ? max_rows * width : 0);
     stage.layer->prepare(device, max_rows);
   }
   for (DeviceArray<float>& grad : grads_) grad = {device, max_rows * widest};
@@ -30,21 +30,23 @@ Sequential::Sequential(Device& device, Architecture architecture, std::size_t ma
   while (!with_input_grad && !learns(stages[first_to_differentiate_])) ++first_to_differentiate_;
 }
 
-ConstFloats Sequential::forward(ConstFloats weights, const Input& input) {
+ConstFloats Sequential::forward(ConstFloats weights, const Input& input,
+                                const BeforeReading& before_reading) {
   passes_.clear();
   ConstFloats x = input.dense;
   for (const Model::Stage& stage : model_.stages()) {
     const std::size_t index = passes_.size();
-    const Floats y =
-        stage.layer->is_view()
-            ? Floats()
-            : outputs_[index].span().first(input.rows * stage.layer->output_shape().size());
+    const DeviceArray<float>& room = outputs_[stage.fuses_relu ? index + 1 : index];
+    const Floats y = stage.layer->is_view()
+                         ? Floats()
+                         : room.span().first(input.rows * stage.layer->output_shape().size());
     passes_.push_back({device_, input.rows, index == 0 ? input.sparse : nullptr, x, y,
                        stage.weights.of(weights), stage.bias.of(weights),
                        stage.buffers.of(buffers()),
                        model_.is_frozen(stage) ? Mode::evaluation : input.mode,
-                       random_bits(input.random_key, index)});
-    if (stage.layer->is_view()) continue;
+                       random_bits(input.random_key, index), stage.fuses_relu});
+    if (stage.layer->is_view() || (index > 0 && passes_[index - 1].relu)) continue;
+    if (before_reading && stage.weights.size() > 0) before_reading(stage.extent().end);
     stage.layer->forward(passes_.back());
     x = y;
   }

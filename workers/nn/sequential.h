@@ -16,6 +16,8 @@ class Sequential {
  public:
   /// Told that the gradient is written from an offset to its end.
   using Finished = std::function<void(std::size_t from)>;
+  /// Told that the weights as far as an offset are about to be read.
+  using BeforeReading = std::function<void(std::size_t end)>;
 
   struct Input {
     std::size_t rows;
@@ -34,7 +36,8 @@ class Sequential {
   Floats buffers() const { return buffers_.span(); }
 
   /// Returns the outputs, which last until the next call.
-  ConstFloats forward(ConstFloats weights, const Input& input);
+  ConstFloats forward(ConstFloats weights, const Input& input,
+                      const BeforeReading& before_reading = {});
   /// Where a loss puts its gradient with respect to those outputs.
   Floats output_grad() const { return grads_[0].span().first(outputs().size()); }
   /// Overwrites `gradient` with what follows from that, and with zeros for frozen layers.

@@ -111,8 +111,10 @@ cudaError_t cudaMemsetAsync(void* address, int value, std::size_t bytes, cudaStr
   return runtime_call([&] {
     const std::shared_ptr<Stream> stream = find_current_stream(handle);
     if (bytes == 0) return;
-    require_allocated(*stream, address, bytes);
-    stream->add([=] { return fill(address, value, bytes), true; });
+    stream->launch({"", [=](Stream& on) {
+                      require_allocated(on, address, bytes);
+                      on.add([=] { return fill(address, value, bytes), true; });
+                    }});
   });
 }
 }

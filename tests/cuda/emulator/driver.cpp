@@ -123,7 +123,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     properties->uuid = uuid_of(card_of(settings().visible[device]));
     properties->pciBusID = 1 + card_of(settings().visible[device]);
     properties->totalGlobalMem = settings().memory;
-    properties->major = 8;
+    properties->major = settings().fault == "no_bf16" ? 7 : 8;
   });
 }
 

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <string>
 
-/// A strict stand-in for the few calls of CUDA, cuBLAS and NCCL that Drover makes. Wherever a real
-/// GPU may be late, out of order or unforgiving, this one always is.
+/// A strict stand-in for the few calls of CUDA, cuBLAS, cuDNN and NCCL that Drover makes. Wherever
+/// a real GPU may be late, out of order or unforgiving, this one always is.
 namespace drover::emulator {
 
 /// Held by every call, and while queued work runs.

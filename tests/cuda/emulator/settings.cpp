@@ -58,8 +58,9 @@ std::vector<int> visible_gpus(int count) {
 }
 
 Settings read_settings() {
-  constexpr std::array<std::string_view, 7> kPlain{
-      "", "no_driver", "stub_driver", "old_driver", "no_device", "wrong_gemm", "nccl_init"};
+  constexpr std::array<std::string_view, 11> kPlain{
+      "",          "no_driver",  "stub_driver", "old_driver",     "no_device", "wrong_gemm",
+      "nccl_init", "no_capture", "no_epilogue", "no_convolution", "no_bf16"};
   constexpr std::array<std::string_view, 3> kCounted{"illegal_address", "nccl_error", "nccl_stall"};
   Settings read{.visible = visible_gpus(static_cast<int>(number_in("EMULATED_GPUS", "4"))),
                 .instances = static_cast<int>(number_in("EMULATED_MIG", "1")),

@@ -18,10 +18,11 @@ struct Settings {
   /// EMULATED_MIG (1): so many of those GPUs in a row are instances of one card.
   int instances = 1;
   std::size_t memory = 0;  ///< EMULATED_GPU_MEMORY, in bytes for each GPU (1 GiB).
-  /// EMULATED_FAULT: no_driver, stub_driver, old_driver, no_device, wrong_gemm, nccl_init, or one
-  /// of illegal_address:N, nccl_error:N and nccl_stall:N.
+  /// EMULATED_FAULT: no_driver, stub_driver, old_driver, no_device, wrong_gemm, nccl_init,
+  /// no_capture (of graphs), no_epilogue (in cuBLASLt), no_convolution (in cuDNN, for odd batches),
+  /// no_bf16, or one of illegal_address:N, nccl_error:N and nccl_stall:N.
   std::string fault;
-  std::uint64_t fault_at = 0;  ///< N, which counts this process's launches or collectives from 1.
+  std::uint64_t fault_at = 0;  ///< N, which counts this process's kernels or collectives from 1.
   std::string stats_folder;    ///< EMULATED_STATS.
 
   bool strikes(std::string_view name, std::uint64_t count) const {

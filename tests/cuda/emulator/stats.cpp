@@ -23,7 +23,13 @@ void write_stats() {
   for (const auto& [key, value] : std::initializer_list<std::pair<const char*, std::uint64_t>>{
            {"mallocs", s.mallocs},
            {"launches", s.launches},
+           {"graph_launches", s.graph_launches},
+           {"graphs", s.graphs},
+           {"node_updates", s.node_updates},
+           {"kernels", s.kernels},
            {"gemms", s.gemms},
+           {"convolutions", s.convolutions},
+           {"longest_loop", s.longest_loop},
            {"host_waits", s.host_waits},
            {"event_waits", s.event_waits},
            {"bytes_to_device", s.bytes_to_device},

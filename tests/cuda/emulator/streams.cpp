@@ -43,6 +43,13 @@ void query(const Mark& mark, bool first) {
   if (!(first ? mark.passed() : mark.advance())) throw Refusal{cudaErrorNotReady};
 }
 
+/// CUDA loads a kernel at its first launch, which may wait for whatever is running. Here it waits
+/// for the collectives, since those may never end.
+void load_kernel(int device, const std::string& name) {
+  if (handles().loaded_kernels.emplace(device, name).second)
+    Mark(handles().last_collective[device]).await();
+}
+
 }  // namespace
 
 bool Mark::passed() const {
@@ -62,7 +69,15 @@ void Mark::await() const {
   block_until([&] { return advance(); });
 }
 
+void Stream::launch(Node node) {
+  if (!node.kernel.empty()) load_kernel(device_, node.kernel);
+  if (captured) return captured->push_back(std::move(node));
+  ++stats().launches;
+  node.enqueue(*this);
+}
+
 void Stream::add(Work work) {
+  if (captured) refuse(cudaErrorStreamCaptureUnsupported, "only nodes can be captured here");
   queue_.push_back(std::move(work));
   if (queue_.size() > kQueueDepth) Mark{shared_from_this(), done_ + 1}.await();
 }
@@ -84,6 +99,8 @@ void Stream::add_copy(Work work) {
 }
 
 bool Stream::note_wait() {
+  if (captured)
+    refuse(cudaErrorStreamCaptureUnsupported, "a capturing stream cannot be waited for");
   const std::uint64_t given = end().position;
   if (std::exchange(waited_, given) == given) return false;
   ++stats().host_waits;
@@ -114,11 +131,6 @@ void synchronise(int device) {
     stream->end().await();
   }
   std::erase_if(handles().destroyed, [](const auto& stream) { return stream->end().passed(); });
-}
-
-void load_kernel(int device, const std::string& name) {
-  if (handles().loaded_kernels.emplace(device, name).second)
-    Mark(handles().last_collective[device]).await();
 }
 
 // NOLINTBEGIN(readability-*): the names are NVIDIA's.

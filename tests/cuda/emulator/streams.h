@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace drover::emulator {
@@ -25,6 +26,12 @@ struct Mark {
   void await() const;
 };
 
+/// A kernel, a library's call or a memset, which a graph can hold.
+struct Node {
+  std::string kernel;  ///< What must be loaded for it, if anything.
+  std::function<void(Stream& stream)> enqueue;
+};
+
 /// A queue of work that runs as late as it may, so that a missing wait gives a wrong answer.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
@@ -35,6 +42,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   int device() const { return device_; }
   Mark end() { return {shared_from_this(), done_ + queue_.size()}; }
+
+  /// Enqueues it, or keeps it while the stream is capturing.
+  void launch(Node node);
+  /// While it is set, the stream takes nothing but nodes.
+  std::optional<std::deque<Node>> captured;
 
   void add(Work work);
   void add_kernel(Work work);
@@ -60,9 +72,5 @@ std::shared_ptr<Stream> find_current_stream(cudaStream_t handle);
 
 /// Waits for every stream of a device.
 void synchronise(int device);
-
-/// CUDA loads a kernel at its first launch, which may wait for whatever is running. Here it waits
-/// for the collectives, since those may never end.
-void load_kernel(int device, const std::string& name);
 
 }  // namespace drover::emulator

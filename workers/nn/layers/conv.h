@@ -34,6 +34,7 @@ class Conv final : public Layer {
                        bias_ ? "" : ", bias=False");
   }
 
+  bool can_fuse_relu() const override { return true; }
   double scratch_size() const override {
     // Patches and their gradient, copies of the weights, and lists of the output's nonzeros.
     const auto positions = static_cast<double>(std::max<std::size_t>(window_.positions(), 256));
@@ -47,7 +48,7 @@ class Conv final : public Layer {
   }
 
   void forward(const Pass& pass) override {
-    convolution_->forward(pass.input, pass.weights, pass.bias, pass.output);
+    convolution_->forward(pass.input, pass.weights, {pass.bias, pass.relu}, pass.output);
   }
 
   void backward(const Pass& pass, const Gradients& grad) override {

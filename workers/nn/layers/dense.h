@@ -33,12 +33,15 @@ class Dense final : public Layer {
     return fmt::format("nn.Linear({}, {}{})", in_, out_, input_.bias ? "" : ", bias=False");
   }
 
+  bool can_fuse_relu() const override { return true; }
+
   void forward(const Pass& pass) override {
     const Matrix w{pass.weights, in_, out_};
     if (pass.sparse_input != nullptr) {
-      pass.device.multiply(*pass.sparse_input, w, pass.bias, pass.output);
+      pass.device.multiply(*pass.sparse_input, w, {pass.bias, pass.relu}, pass.output);
     } else {
-      pass.device.multiply(Matrix{pass.input, pass.rows, in_}, w, pass.bias, pass.output);
+      pass.device.multiply(Matrix{pass.input, pass.rows, in_}, w, {pass.bias, pass.relu},
+                           pass.output);
     }
   }
 

@@ -31,15 +31,13 @@ class LayerNorm final : public Layer {
 
   void prepare(Device& device, std::size_t max_rows) override {
     statistics_ = {device, max_rows};
-    lane_sums_ = {device, max_rows * 2 * layer_norm::kLanesInRow};
     column_sums_ = {device, max_rows, width_};
   }
 
   void forward(const Pass& pass) override {
-    sum_each_row(pass, layer_norm::SpreadTerms{rows_of(pass)});
-    pass.device.for_each(pass.rows, width_,
-                         layer_norm::ForwardKernel{rows_of(pass), pass.weights.address(),
-                                                   pass.bias.address(), pass.output.address()});
+    pass.device.for_each_row(pass.rows, width_,
+                             layer_norm::ForwardKernel{rows_of(pass), pass.weights.address(),
+                                                       pass.bias.address(), pass.output.address()});
   }
 
   void backward(const Pass& pass, const Gradients& grad) override {
@@ -47,10 +45,9 @@ class LayerNorm final : public Layer {
     column_sums_.of(pass.device, layer_norm::GradientTerms{rows_of(pass), dy}, pass.rows);
     column_sums_.write_to(pass.device, grad);
     if (grad.input.empty()) return;
-    const layer_norm::InputGradientTerms terms{rows_of(pass), pass.weights.address(), dy};
-    sum_each_row(pass, terms);
-    pass.device.for_each(pass.rows, width_,
-                         layer_norm::BackwardKernel{terms, grad.input.address()});
+    pass.device.for_each_row(pass.rows, width_,
+                             layer_norm::BackwardKernel{rows_of(pass), pass.weights.address(), dy,
+                                                        grad.input.address()});
   }
 
  private:
@@ -58,17 +55,8 @@ class LayerNorm final : public Layer {
     return {pass.input.address(), statistics_.span().address(), width_};
   }
 
-  template <class Terms>
-  void sum_each_row(const Pass& pass, const Terms& terms) {
-    float* sums = lane_sums_.span().address();
-    pass.device.for_each(pass.rows, layer_norm::kLanesInRow,
-                         layer_norm::LaneSumsKernel<Terms>{terms, sums});
-    pass.device.for_each(pass.rows, layer_norm::KeepSumsKernel<Terms>{terms, sums});
-  }
-
   std::size_t width_;
   DeviceArray<layer_norm::RowStatistics> statistics_;
-  DeviceArray<float> lane_sums_;
   ColumnSums column_sums_;
 };
 

@@ -38,12 +38,13 @@ class Residual final : public Block {
 
   void forward(const Pass& pass) override {
     const std::size_t size = pass.input.size();
-    ConstFloats x = pass.input;
-    for (std::size_t index = 0; index < kConvs; ++index, x = pass.output) {
-      pass.device.for_each(
-          size, ActivateKernel<ReluFunction>{x.address(), inputs_.at(index).span().address()});
-      conv_.forward(pass_through(index, pass));
-    }
+    pass.device.for_each(
+        size, ActivateKernel<ReluFunction>{pass.input.address(), inputs_[0].span().address()});
+    Pass first = pass_through(0, pass);
+    first.output = inputs_[1].span().first(size);
+    first.relu = true;
+    conv_.forward(first);
+    conv_.forward(pass_through(1, pass));
     pass.device.for_each(size, ShortcutKernel{pass.input.address(), pass.output.address()});
   }
 

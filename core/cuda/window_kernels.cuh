@@ -2,111 +2,12 @@
 
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
 
 #include "drover/core/operands.h"
 #include "drover/core/portable.h"
 
-// The device's own kernels. In each, one thread makes one output from a gather, in a fixed order.
-// There are no atomics, so results repeat bit for bit, and no barriers.
+// Unfolding and pooling. Each thread makes one output from a gather, in a fixed order.
 namespace drover::cuda {
-
-/// matrix[row, :] = values
-struct RepeatRow {
-  const float* values;
-  float* matrix;
-  std::size_t width;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t j) const {
-    matrix[row * width + j] = values[j];
-  }
-};
-
-/// sums[part, :] = the sum of rows part, part + parts, ... Neighbouring threads read neighbours.
-struct SumRows {
-  const float* matrix;
-  float* sums;
-  std::size_t height, width, parts;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t part, std::size_t j) const {
-    float sum = 0;
-    for (std::size_t row = part; row < height; row += parts) sum += matrix[row * width + j];
-    sums[part * width + j] = sum;
-  }
-};
-
-/// sums[part] = the sum of the squares at part, part + parts, ...
-struct SumSquares {
-  const float* values;
-  double* sums;
-  std::size_t count, parts;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t part) const {
-    double sum = 0;
-    for (std::size_t i = part; i < count; i += parts) sum += double{values[i]} * values[i];
-    sums[part] = sum;
-  }
-};
-
-/// Likewise for partial sums, which it may add to what is there.
-struct SumPartials {
-  const double* values;
-  double* sums;
-  std::size_t count, parts;
-  bool add;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t part) const {
-    double sum = add ? sums[part] : 0;
-    for (std::size_t i = part; i < count; i += parts) sum += values[i];
-    sums[part] = sum;
-  }
-};
-
-struct SparseRows {
-  const std::uint64_t* starts;
-  const std::uint32_t* columns;
-  const float* values;
-  const std::uint32_t* rows;
-  std::size_t count;
-};
-
-/// product = a b + bias: gathers the rows of `b` that a row of `a` names.
-struct SparseGather {
-  SparseRows a;
-  const float* b;
-  const float* bias;
-  float* product;
-  std::size_t width;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t i, std::size_t j) const {
-    float sum = bias == nullptr ? 0 : bias[j];
-    const std::uint64_t end = a.starts[a.rows[i] + std::size_t{1}];
-    for (std::uint64_t e = a.starts[a.rows[i]]; e < end; ++e) {
-      sum += a.values[e] * b[a.columns[e] * width + j];
-    }
-    product[i * width + j] = sum;
-  }
-};
-
-/// product += transpose(a) b. A thread reads all of `a`, and scatters to the rows that it owns.
-struct SparseScatter {
-  SparseRows a;
-  const float* b;
-  float* product;
-  std::size_t width;
-  std::uint32_t owner_mask;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t owner, std::size_t j) const {
-    for (std::size_t i = 0; i < a.count; ++i) {
-      const float factor = b[i * width + j];
-      const std::uint64_t end = a.starts[a.rows[i] + std::size_t{1}];
-      for (std::uint64_t e = a.starts[a.rows[i]]; e < end; ++e) {
-        const std::uint32_t column = a.columns[e];
-        if ((column & owner_mask) == owner) product[column * width + j] += a.values[e] * factor;
-      }
-    }
-  }
-};
 
 /// A Sliding in 32 bits, in which a GPU divides many times faster. Positions and pixels are
 /// numbered across the batch.
