@@ -1,6 +1,6 @@
 """Time to a target accuracy on Fashion-MNIST under each selector.
 
-Workers: real ranks in real time, two of eight slowed down. Clients: a thousand logical ones with
+Workers: real ranks in real time, some of them slowed down. Clients: a thousand logical ones with
 skewed labels and heavy-tailed speeds, whose time is simulated.
 """
 
@@ -20,24 +20,22 @@ def time_to(run: Trained, accuracy: float, clock: str) -> float:
     return float(min(reached, default=math.inf))
 
 
-def workers(seeds: range) -> None:
-    flags = f"--data {FASHION_MNIST} --sync bsp --slowdown 0:8,5:8"
-    flags += " --target-accuracy 0.85 --eval-every 0.1"
-    variants = [(name, over) for over in ("1", "1.3") for name in ("oort", "random")]
-    variants.insert(2, ("all", ""))
-    seconds: dict[tuple[str, str], list[float]] = {variant: [] for variant in variants}
+def workers(seeds: range, count: int, slow: range) -> None:
+    flags = f"--data {FASHION_MNIST} --sync bsp --slowdown {','.join(f'{w}:8' for w in slow)}"
+    flags += " --target-accuracy 0.85 --eval-every 0.1 --epochs 10"
+    variants = ["oort", "all", "random --overcommit 1.1", "random"]
+    seconds: dict[str, list[float]] = {variant: [] for variant in variants}
     for seed in seeds:
-        for (name, over), times in seconds.items():
-            choice = f"--select {name}" + (f" --participants 4 --overcommit {over}" if over else "")
-            times.append(
-                time_to(train(9, f"{flags} --epochs 10 {choice} --seed {seed}"), 0.85, "seconds")
-            )
+        for variant, times in seconds.items():
+            run = train(count + 1, f"{flags} --select {variant} --seed {seed}")
+            times.append(time_to(run, 0.85, "seconds"))
 
-    heading("`--select`", "`--overcommit`", "Seconds of training to 85%", "Against the first row")
+    title = f"`--select`, with {len(slow)} of {count} workers slow"
+    heading(title, "Seconds of training to 85%", "Against the first row")
     first = seconds[variants[0]]
-    for (name, over), times in seconds.items():
+    for variant, times in seconds.items():
         ratio = "1" if times is first else spread(a / b for a, b in zip(times, first))
-        row(f"`{name}`", over, spread(times), ratio)
+        row(f"`{variant}`", spread(times), ratio)
 
 
 def clients(seeds: range, rounds: int) -> None:
@@ -86,7 +84,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=300)
     args = parser.parse_args()
     if args.only != "clients":
-        workers(range(1, args.seeds + 1))
+        workers(range(1, args.seeds + 1), 8, slow=range(0, 8, 5))
+        workers(range(1, args.seeds + 1), 16, slow=range(0, 16, 2))
     if args.only != "workers":
         clients(range(1, args.seeds + 1), args.rounds)
 

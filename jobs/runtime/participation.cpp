@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "drover/core/arithmetic.h"
+#include "drover/workers/select/client.h"
 #include "drover/workers/select/overcommit.h"
 
 namespace drover {
 namespace {
 
-constexpr double kUsualOvercommit = 1.3;
 constexpr std::size_t kMostClientsByDefault = 50;
 constexpr std::size_t kFillingsOfAll = 64;  // So under 1% of the slots lie empty, on average.
 
@@ -20,6 +20,13 @@ std::size_t count_participants(const SelectionRequest& request, std::size_t elig
   return std::min<std::size_t>(eligible, request.participants.value_or(usual));
 }
 
+/// Among a few workers, Oort soon knows who is slow. It needs a spare only to try one of them
+/// again.
+double usual_overcommit(const SelectionRequest& request, std::size_t pool) {
+  const bool few_workers = request.partition.clients == 0 && pool <= kSmallPool;
+  return few_workers && request.selector_name() == "oort" ? 1.1 : 1.3;
+}
+
 }  // namespace
 
 Participation::Participation(const SelectionRequest& request, Sync sync, std::uint64_t seed,
@@ -29,10 +36,11 @@ Participation::Participation(const SelectionRequest& request, Sync sync, std::ui
                                        ? Shards::alike
                                        : Shards::skewed)},
       participants(count_participants(request, eligible)),
-      invited(
-          in_rounds(sync)
-              ? overcommitted(participants, request.overcommit.value_or(kUsualOvercommit), eligible)
-              : participants) {
+      invited(in_rounds(sync)
+                  ? overcommitted(participants,
+                                  request.overcommit.value_or(usual_overcommit(request, pool)),
+                                  eligible)
+                  : participants) {
   if (!in_rounds(sync)) {  // To the selector, each filling of slots is a round.
     // Logical clients wait in virtual time, which the choice does not take.
     if (request.partition.clients == 0) at_once = ceil_div(participants, kFillingsOfAll);

@@ -70,7 +70,9 @@ FlagGroupOf<SelectionConfig> selection_flags() {
        {"participants", "K", "auto",
         "Who count in a round, or train at once; auto is half of them, and at most 50 clients",
         [](SelectionConfig& c, V v) { c.selection.participants = v.integer(1); }},
-       {"overcommit", "X", "auto", "Under bsp, choose X times as many, and cancel the late: 1.3",
+       {"overcommit", "X", "auto",
+        "Under bsp, choose X times as many, and cancel the late: 1.3, or 1.1 for oort among up to "
+        "64 workers",
         [](SelectionConfig& c, V v) { c.selection.overcommit = v.at_least(1); }},
        {"partition", "HOW", "iid",
         "How rows are divided: iid; dirichlet:A, in which a smaller A skews the classes more; or "
@@ -112,7 +114,8 @@ FlagGroupOf<SelectionConfig> oort_flags() {
        {"oort-round-threshold", "X", "auto",
         "The percentile of durations above which they are penalised, at first: 30 or 20",
         [](SelectionConfig& c, V v) { turn(c, &O::round_threshold, v.non_negative()); }},
-       {"oort-round-penalty", "X", "auto", "The penalty's exponent: 2",
+       {"oort-round-penalty", "X", "auto",
+        "The penalty's exponent: 2, or 6 among up to 64 with like shards",
         [](SelectionConfig& c, V v) { turn(c, &O::round_penalty, v.non_negative()); }},
        {"oort-pacer-step", "N", "auto",
         "Rounds between changes of that percentile: 20, times K without bsp",

@@ -30,6 +30,8 @@ OortOptions oort_defaults(std::size_t clients, Shards shards) {
     options.cut_off_util = 0.95;
     // Exploration is soon over, and nothing else would notice that a straggler has recovered.
     options.max_idle = 50;
+    // The utilities of like shards differ only by chance, yet they are scaled to span 0 to 1.
+    if (shards == Shards::alike) options.round_penalty = 6;
   } else {
     // A round lasts as long as nearly its slowest member, so the published settings, which explore
     // and draw widely, give up half of the gain in speed for no gain in accuracy.
