@@ -28,14 +28,17 @@ FASHION_MNIST = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mni
 ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
-def run(argv: Iterable[object], may_fail: bool = False) -> str:
-    """Its standard output."""
-    # These two pin an old OpenBLAS kernel on some machines, which would handicap a peer.
-    env = {
+def peer_environment() -> dict[str, str]:
+    """Without two settings that pin an old OpenBLAS kernel on some machines."""
+    return {
         k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     }
+
+
+def run(argv: Iterable[object], may_fail: bool = False) -> str:
+    """Its standard output."""
     words = [str(word) for word in argv]
-    done = subprocess.run(words, capture_output=True, text=True, env=env)
+    done = subprocess.run(words, capture_output=True, text=True, env=peer_environment())
     if done.returncode != 0 and not (may_fail and done.returncode in (1, 75) and done.stdout):
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
     return done.stdout

@@ -1,5 +1,6 @@
-// What one core can do, and what a shard does with it. Prints one line of JSON.
+// What the cores can do, and what a shard does with it. Prints one line of JSON.
 #include <fmt/format.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <functional>
@@ -110,9 +111,11 @@ int main(int argc, char** /*argv*/) {
     fmt::print("{}\n", gemm_flops(*device));
     return 0;
   }
+  const std::unique_ptr<Device> all = make_cpu_device(omp_get_num_procs());
   const auto [read, updated] = keys_per_second();
-  fmt::print(R"({{"gemm": {}, "memory": {}, "adam": {}, "keys read": {}, "keys updated": {}}})"
+  fmt::print(R"({{"gemm": {}, "memory": {}, "adam": {}, "keys read": {}, "keys updated": {}, )"
+             R"("memory on all": {}, "adam on all": {}}})"
              "\n",
              gemm_flops(*device), memory_bytes_per_second(*device), adam_bytes_per_second(*device),
-             read, updated);
+             read, updated, memory_bytes_per_second(*all), adam_bytes_per_second(*all));
 }

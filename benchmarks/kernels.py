@@ -1,4 +1,4 @@
-"""What a shard does with one core, and how long a small run takes."""
+"""What a shard does with its cores, and how long a small run takes."""
 
 from __future__ import annotations
 
@@ -33,6 +33,10 @@ def main() -> None:
     ):
         row(name, spread((run[key] / unit for run in runs), ".1f"))
     row("Adam, against memory", spread(run["adam"] / run["memory"] for run in runs))
+    heading("On all the cores", "Median")
+    row("Memory, GB/s", spread((run["memory on all"] / 1e9 for run in runs), ".1f"))
+    row("Adam, GB/s", spread((run["adam on all"] / 1e9 for run in runs), ".1f"))
+    row("Adam, against memory", spread(run["adam on all"] / run["memory on all"] for run in runs))
     heading("One process, on 300 rows", "Steps", "Seconds from launch to exit")
     with tempfile.TemporaryDirectory() as folder:
         data = small_file(Path(folder, "small.libsvm"))

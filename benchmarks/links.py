@@ -30,7 +30,7 @@ def main() -> None:
         "Test accuracy",
         "Updates a second, on one server",
     )
-    for how in ("none", "bf16", "fp16", "topk:0.01"):
+    for how in ("none", "bf16", "bf16 --compress-replies bf16", "fp16", "topk:0.01"):
         runs = [train(5, f"{MLP} --epochs 10 --compress {how} --seed {seed}") for seed in (1, 2)]
         up, down = (
             f"{runs[0][key] / runs[0]['steps']:,.0f}" for key in ("bytes_pushed", "bytes_pulled")

@@ -29,6 +29,14 @@ if [[ $name == loading ]]; then
     "$python" -m pip install -q scikit-learn pandas h5py
   fi
 fi
+if [[ $name == suite ]]; then
+  export OPENBLAS_PYTHON=${OPENBLAS_PYTHON:-$DROVER_ROOT/build/openblas/bin/python}
+  if [[ ! -x $OPENBLAS_PYTHON ]]; then
+    have micromamba || { echo "Install micromamba, or name a Python with PyTorch on OpenBLAS in OPENBLAS_PYTHON" >&2; exit 1; }
+    micromamba create -q -y -p "$DROVER_ROOT/build/openblas" -c conda-forge python=3.11 \
+      'pytorch=2.13.0=cpu_generic*' 'libblas=*=*openblas' numpy h5py
+  fi
+fi
 if [[ $name == spark ]]; then
   export SPARK_PYTHON=${SPARK_PYTHON:-$DROVER_ROOT/build/spark/bin/python}
   if [[ ! -x $SPARK_PYTHON ]]; then

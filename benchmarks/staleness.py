@@ -18,7 +18,7 @@ def accuracy(runs: list[Trained], with_range: bool = True) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4, 8, 16])
+    parser.add_argument("--workers", type=int, nargs="+", default=[1, 4, 8, 16, 64])
     args = parser.parse_args()
 
     heading(

@@ -1,33 +1,45 @@
 """Drover against PyTorch's best setting, on nets of every built-in kind.
 
-PyTorch trains the very module that Drover's checkpoint describes, on the same rows.
+OPENBLAS_PYTHON names a Python whose PyTorch is built on OpenBLAS, to be tried beside this one's.
 """
 
 from __future__ import annotations
 
 import argparse
-import copy
+import contextlib
+import json
 import os
+import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
 import torch
-from common import DROVER, FASHION_MNIST, PEERS, ROOT, heading, last_json_line, note, row, spread
+from common import (
+    DROVER,
+    FASHION_MNIST,
+    PEERS,
+    gemm_rate,
+    heading,
+    last_json_line,
+    note,
+    peer_environment,
+    row,
+    spread,
+)
 from numpy.typing import NDArray
 
-sys.path.insert(0, str(ROOT / "python"))
 sys.path.insert(0, str(PEERS))
 from torch_supervised import load_split
 
-from drover.torch import load_model
-
+CORES = len(os.sched_getaffinity(0))
 STAGE = "conv:{}:3:pad=1,maxpool:3:2:1,residual,residual,"
 SHALLOW = "conv:16:8:4,relu,conv:32:4:2,relu,dense:256,relu"
 DEEP = "".join(map(STAGE.format, (16, 32, 32))) + "relu,dense:256,relu"
@@ -70,37 +82,25 @@ def run_drover(net: Net, folder: Path, steps: int) -> Any:
     flags = f"--model {net.model} --batch {net.batch} --steps {steps} --lr 0.001"
     flags += " --schedule constant --standardise no --device cpu --eval-every 1000 --overwrite"
     files = ("--data", folder / "x.npy", "--labels", folder / "y.npy", "--out", folder / "run")
-    launcher = ("mpirun", "-n", len(os.sched_getaffinity(0)) + 1)
+    launcher = ("mpirun", "-n", CORES + 1)
     return last_json_line([*launcher, DROVER, "train", *files, *flags.split()])
 
 
-def make_peer(net: Net, folder: Path, threads: int, compiled: bool) -> Callable[[int], float]:
-    """Gives a function that trains for some steps from the first weights, and returns its rate."""
-    x, y = (torch.from_numpy(np.load(folder / name)) for name in ("x.npy", "y.npy"))
-    model: Any = load_model(folder / "run").train()
-    if x.ndim == 4:
-        x, model = (each.to(memory_format=torch.channels_last) for each in (x, model))
-    first = copy.deepcopy(model.state_dict())
+@contextlib.contextmanager
+def peer(python: str, net: Net, folder: Path) -> Iterator[Callable[[int, bool, int], float]]:
+    """Gives PyTorch's rate, for some threads, compiled or not, over some steps."""
+    # Otherwise each step's large tensors would be mapped, and faulted in, afresh.
+    env = peer_environment() | {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+    argv = [python, str(PEERS / "torch_checkpoint.py"), str(folder)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, env=env) as process:
 
-    def loss_of(rows: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(model(x[rows]), y[rows])
+        def rate(threads: int, compiled: bool, steps: int) -> float:
+            assert process.stdin and process.stdout
+            print(json.dumps([net.batch, steps, threads, compiled]), file=process.stdin, flush=True)
+            return float(process.stdout.readline())
 
-    forward = torch.compile(loss_of) if compiled else loss_of
-
-    def train(steps: int) -> float:
-        torch.set_num_threads(threads)
-        model.load_state_dict(first)
-        optimizer = torch.optim.Adam(model.parameters(), lr=0.001, fused=True)
-        batches = torch.randint(len(y), (steps, net.batch))
-        start = time.perf_counter()
-        for rows in batches:
-            optimizer.zero_grad()
-            forward(rows).backward()
-            optimizer.step()
-        return steps * net.batch / (time.perf_counter() - start)
-
-    train(3)
-    return train
+        yield rate
 
 
 def compare(name: str, net: Net, folder: Path, args: argparse.Namespace) -> float:
@@ -108,27 +108,45 @@ def compare(name: str, net: Net, folder: Path, args: argparse.Namespace) -> floa
     for file, values in zip(("x.npy", "y.npy"), make_rows(net)):
         np.save(folder / file, values)
     run_drover(net, folder, 1)
-    torch.compiler.reset()
-    cores = len(os.sched_getaffinity(0))
-    settings = {"eager": (cores, False), "eager, one thread": (1, False)}
+    pythons = {"MKL": sys.executable, "OpenBLAS": os.environ.get("OPENBLAS_PYTHON")}
+    settings = {"eager": (CORES, False), "eager on one thread": (1, False)}
     if args.compile:
-        settings["`torch.compile`"] = (cores, True)
-    peers = {label: make_peer(net, folder, *setting) for label, setting in settings.items()}
-    trials = [(peers[label](net.steps // 8), label) for label in [*peers] * 2]
-    note(f"{name}: {trials}")
-    best = max(trials)[1]
+        settings["`torch.compile`"] = (CORES, True)
 
-    ours: list[float] = []
-    theirs: list[float] = []
-    for pair in range(args.pairs):
-        for turn in (pair, pair + 1):
-            if turn % 2 == 0:
-                ours.append(run_drover(net, folder, net.steps)["samples_per_second"])
-            else:
-                theirs.append(peers[best](net.steps // 2))
+    with contextlib.ExitStack() as stack:
+        rates = {
+            blas: stack.enter_context(peer(python, net, folder))
+            for blas, python in pythons.items()
+            if python
+        }
+        peers = {
+            f"{blas}, {label}": partial(rate, *setting)
+            for blas, rate in rates.items()
+            for label, setting in settings.items()
+        }
+        trials = sorted((peers[label](net.steps // 8), label) for label in peers)
+        trials += [(peers[label](net.steps // 4), label) for _, label in trials[-3:]]
+        note(f"{name}: {trials}")
+        best = max(trials)[1]
+        ours: list[float] = []
+        theirs: list[float] = []
+        for pair in range(args.pairs):
+            for turn in (pair, pair + 1):
+                if turn % 2 == 0:
+                    ours.append(run_drover(net, folder, net.steps)["samples_per_second"])
+                else:
+                    theirs.append(peers[best](net.steps // 2))
     ratios = [a / b for a, b in zip(ours, theirs)]
     row(name, net.batch, best, spread(theirs, ",.0f"), spread(ours, ",.0f"), spread(ratios))
     return median(ratios)
+
+
+def share_of_gemm(net: Net, folder: Path) -> float:
+    """An MLP's arithmetic, counted as direct products, against the dense product's rate."""
+    widths = [*net.shape, *map(int, net.model.removeprefix("mlp:").split(",")), 10]
+    weights = [a * b for a, b in pairwise(widths)]
+    flop = 6 * sum(weights) - 2 * weights[0]  # The input needs no gradient.
+    return float(flop * run_drover(net, folder, net.steps)["samples_per_second"] / gemm_rate())
 
 
 def main() -> None:
@@ -140,12 +158,18 @@ def main() -> None:
     chosen = {name: net for name, net in NETS.items() if name.startswith(tuple(args.nets))}
     if not chosen:
         parser.error(f"the nets are {'; '.join(NETS)}")
-    torch.set_flush_denormal(True)
     torch.manual_seed(0)
     heading("Net", "Batch", "PyTorch's best setting", "Its samples/s", "Drover's", "Ratio")
+    ratios, shares = [], []
     with tempfile.TemporaryDirectory() as folder:
-        ratios = [compare(name, net, Path(folder), args) for name, net in chosen.items()]
+        for name, net in chosen.items():
+            ratios.append(compare(name, net, Path(folder), args))
+            if name == "wide MLP":
+                shares = [share_of_gemm(net, Path(folder)) for _ in range(args.pairs)]
     print(f"\nThe geometric mean of the ratios is {geometric_mean(ratios):.2f}.")
+    if shares:
+        share = spread(shares, ".0%")
+        print(f"As direct products, the wide MLP runs at {share} of the dense product's rate.")
 
 
 if __name__ == "__main__":
