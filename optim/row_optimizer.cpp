@@ -1,7 +1,11 @@
 #include "drover/optim/row_optimizer.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
+
+#include "drover/core/range.h"
 
 namespace drover {
 namespace {
@@ -93,12 +97,16 @@ struct Ftrl {
 template <class Rule>
 class RowsUnder final : public RowOptimizer {
  public:
-  RowsUnder(const OptimizerOptions& options, std::size_t width) : rule_(options), width_(width) {}
+  RowsUnder(const OptimizerOptions& options, std::size_t width)
+      : parts_{{{Rule(options), {0, width - options.factors}},
+                {Rule(for_factors(options)), {width - options.factors, width}}}},
+        width_(width) {}
 
   void read(std::span<float* const> rows, RowTime now, float* weights) const override {
     for (float* row : rows) {
-      for (std::size_t j = 0; row != nullptr && j < width_; ++j) {
-        weights[j] = rule_.current({row + 1 + j, width_}, age(row, now), now);
+      for (const auto& [rule, columns] : parts_) {
+        for (std::size_t j = columns.begin; row != nullptr && j < columns.end; ++j)
+          weights[j] = rule.current({row + 1 + j, width_}, age(row, now), now);
       }
       weights += width_;
     }
@@ -107,10 +115,12 @@ class RowsUnder final : public RowOptimizer {
   void update(std::span<float* const> rows, RowTime now, const float* gradients,
               float gradient_scale) const override {
     for (float* row : rows) {
-      for (std::size_t j = 0; j < width_; ++j) {
-        const Cell cell{row + 1 + j, width_};
-        rule_.step(cell, rule_.current(cell, age(row, now), now), gradient_scale * *gradients++,
-                   now);
+      for (const auto& [rule, columns] : parts_) {
+        for (std::size_t j = columns.begin; j < columns.end; ++j) {
+          const Cell cell{row + 1 + j, width_};
+          rule.step(cell, rule.current(cell, age(row, now), now), gradient_scale * *gradients++,
+                    now);
+        }
       }
       row[0] = now.clock;  // This step's own penalty is put off too.
     }
@@ -120,7 +130,12 @@ class RowsUnder final : public RowOptimizer {
   /// A row that was saved by another shard may be stamped a little ahead of this one's clock.
   static float age(const float* row, RowTime now) { return std::max(0.0F, now.clock - row[0]); }
 
-  Rule rule_;
+  static OptimizerOptions for_factors(OptimizerOptions options) {
+    options.l2 = options.l2_of_factors();
+    return options;
+  }
+
+  std::array<std::pair<Rule, Range>, 2> parts_;  // The linear weights, and the factors.
   std::size_t width_;
 };
 

@@ -14,6 +14,7 @@ drover_library(workers
   data/device_rows.cpp
   data/foreign_formats.cpp
   data/holdout.cpp
+  data/ids.cpp
   data/input_file.cpp
   data/partition.cpp
   data/peers.cpp
@@ -45,6 +46,7 @@ drover_library(workers
   data/tabular/schema_inference.cpp
   data/tabular/spelling.cpp
   data/tabular/text_rows.cpp
+  data/tabular/times.cpp
   data/transcoder.cpp
   dense/dense_trainer.cpp
   dense/local_descent.cpp
@@ -79,7 +81,9 @@ drover_library(workers
   select/testing/sample_flow.cpp
   select/testing/shortlist.cpp
   select/testing/testing_selector.cpp
+  sparse/dense_layers.cpp
   sparse/key_batch.cpp
+  sparse/main_effects.cpp
   sparse/table_model.cpp
   sparse/table_network.cpp
   sparse/table_trainer.cpp

@@ -5,8 +5,18 @@
 
 #include "drover/core/arithmetic.h"
 #include "drover/core/error.h"
+#include "drover/jobs/checkpoint/tensors.h"
 
 namespace drover {
+namespace {
+
+bool has_same_penalties(const hdf5::Object& lazy, const TableLayout& layout) {
+  const auto l2 = lazy.get<double>("l2");
+  const double factor_l2 = lazy.has_attribute("factor_l2") ? lazy.get<double>("factor_l2") : l2;
+  return lazy.get<double>("l1") == layout.l1 && l2 == layout.l2 && factor_l2 == layout.factor_l2;
+}
+
+}  // namespace
 
 bool has_dense_copy(const TableModel& model, std::size_t features) {
   constexpr std::size_t kMostWeights = 1 << 22;
@@ -20,7 +30,8 @@ TableWriter::TableWriter(const hdf5::Object& file, const TableLayout& layout, st
       table_(file.create_group("table")),
       keys_(table_.create<Key>("keys", {rows})),
       weights_(table_.create<float>("weights", {rows, layout.model.width()})),
-      bias_(layout.model.outputs) {
+      bias_(layout.model.has_linear_part ? layout.model.outputs : 0),
+      layers_(layout.model.dense_rows() * layout.model.factors) {
   const std::size_t width = layout.model.width();
   table_.set("factors", static_cast<std::int64_t>(layout.model.factors));
   table_.set("clock", clock);
@@ -31,11 +42,12 @@ TableWriter::TableWriter(const hdf5::Object& file, const TableLayout& layout, st
     parts_.push_back({optimizer.create<float>(layout.state_names[i], {rows, width}),
                       1 + (1 + i) * width, width});
   }
-  if (layout.l1 > 0 ||
-      layout.l2 > 0) {  // So that a resumed run owes the same penalties, to the bit.
+  // So that a resumed run owes the same penalties, to the bit.
+  if (layout.l1 > 0 || layout.l2 > 0 || layout.factor_l2 > 0) {
     const hdf5::Object lazy = table_.create_group("lazy");
     lazy.set("l1", layout.l1);
     lazy.set("l2", layout.l2);
+    lazy.set("factor_l2", layout.factor_l2);
     parts_.push_back({lazy.create<float>("stamps", {rows, 1}), 0, 1});
     parts_.push_back({lazy.create<float>("weights", {rows, width}), 1, width});
   }
@@ -62,6 +74,9 @@ void TableWriter::append(std::span<const Key> keys, std::span<const float> rows,
   for (std::size_t i = 0; i < keys.size(); ++i) {
     if (keys[i] == kBiasIndex) {
       std::copy_n(&weights[i * width], bias_.size(), bias_.begin());
+    } else if (const Key row = keys[i] - DenseDesign::kFirstKey; row < layout_.model.dense_rows()) {
+      const std::size_t factors = layout_.model.factors;
+      std::ranges::copy(weights.first((i + 1) * width).last(factors), &layers_[row * factors]);
     } else if (!dense_.empty() && keys[i] < layout_.features) {
       for (std::size_t j = 0; j < width; ++j) {
         dense_[j * layout_.features + keys[i]] = weights[i * width + j];
@@ -71,7 +86,8 @@ void TableWriter::append(std::span<const Key> keys, std::span<const float> rows,
 }
 
 void TableWriter::finish() const {
-  if (layout_.model.bias) model_.write<float>("0.bias", bias_);
+  if (layout_.model.dense) write_tensors(model_, layout_.model.dense->parameters, layers_);
+  if (layout_.model.bias && !bias_.empty()) model_.write<float>("0.bias", bias_);
   if (!dense_.empty()) model_.write<float>("0.weight", dense_, {bias_.size(), layout_.features});
 }
 
@@ -96,8 +112,7 @@ TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::
     }
   };
   // Under other penalties, the rows start afresh from their weights as they were saved.
-  const bool lazy = table.has("lazy") && table.open("lazy").get<double>("l1") == layout.l1 &&
-                    table.open("lazy").get<double>("l2") == layout.l2;
+  const bool lazy = table.has("lazy") && has_same_penalties(table.open("lazy"), layout);
   const std::size_t width = layout.model.width();
   if (lazy) read_part(table.open("lazy/stamps"), 0, 1);
   read_part(table.open(lazy ? "lazy/weights" : "weights"), 1, width);

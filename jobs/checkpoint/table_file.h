@@ -18,6 +18,7 @@ struct TableLayout {
   std::vector<std::string> state_names;
   double l1;
   double l2;
+  double factor_l2;
 
   std::size_t row_floats() const { return 1 + (1 + state_names.size()) * model.width(); }
 };
@@ -50,6 +51,7 @@ class TableWriter {
   std::size_t written_ = 0;
   std::vector<float> dense_;
   std::vector<float> bias_;
+  std::vector<float> layers_;  // The flat vector of any dense layers.
 };
 
 struct TableChunk {

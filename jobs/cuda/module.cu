@@ -10,6 +10,7 @@
 #include "drover/workers/data/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/loss_kernels.h"
+#include "drover/workers/sparse/embedding_kernels.h"
 #include "drover/workers/sparse/fm_kernels.h"
 
 namespace drover {
@@ -47,6 +48,8 @@ cuda::KernelTable all_kernels() {
                     layer_norm::BackwardKernel>(table);
   cuda::add_kernels<LocalStepKernel, AddKernel, ScaleKernel>(table);
   cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
+  cuda::add_kernels<embedding::CopyColumns, embedding::Concatenate, embedding::ConcatenateBackward,
+                    embedding::DotPairs, embedding::DotPairsBackward>(table);
   cuda::add_kernels<rl::StackKernel, rl::FinalValueKernel,
                     rl::ObjectiveKernel<rl::Categorical, float>,
                     rl::ObjectiveKernel<rl::Gaussian, float>>(table);

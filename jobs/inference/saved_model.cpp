@@ -11,6 +11,8 @@
 #include "drover/jobs/runtime/flags.h"
 #include "drover/ps/server/row_table.h"
 #include "drover/workers/data/data_loader.h"
+#include "drover/workers/data/ids.h"
+#include "drover/workers/data/tabular/encoding.h"
 #include "drover/workers/nn/network.h"
 #include "drover/workers/sparse/table_network.h"
 
@@ -48,6 +50,20 @@ void fill_from(const hdf5::Object& file, const TableModel& model, RowTable& want
       rows[i][0] = kSaved;
     }
   }
+}
+
+void count_unseen(const Schema& schema, const Dataset& data, const Share& share,
+                  const std::function<bool(Key)>& is_unseen) {
+  if (!schema.keyed) return count_ignored_features(data, share, is_unseen);
+  const std::vector<std::size_t> fields = schema.fields();
+  std::vector<std::int64_t> counts(schema.columns.size());
+  data.for_each_block([&](const Dataset& block) {
+    for (std::size_t entry = 0; entry < block.columns.size(); ++entry) {
+      const Key key = block.column(entry);
+      if (ids::field_of(key) > 0 && is_unseen(key)) ++counts[fields[ids::field_of(key) - 1]];
+    }
+  });
+  warn_of_new_words(schema, counts, share);
 }
 
 }  // namespace
@@ -154,7 +170,7 @@ Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
   Sampler sampler(std::make_shared<Dataset>(std::move(data)), manifest_.problem);
 
   RowTable table(1 + width);
-  std::vector<float*> found(bounds.entries);
+  std::vector<float*> found(bounds.floats(model) / width);
   const auto look_up = [&](Range rows) {
     batch.assemble(sampler.sample(rows));
     table.find_or_add(batch.keys().keys(), found, [](Key, float* row) { row[0] = kNotSaved; });
@@ -162,13 +178,13 @@ Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,
   };
   in_batches(sampler.rows(), share.stop, look_up);
   read([&](const hdf5::Object& file) { fill_from(file, model, table); });
-  count_ignored_features(sampler.data(), share, [&](Key key) {
+  count_unseen(manifest_.problem.schema, sampler.data(), share, [&](Key key) {
     table.find({&key, 1}, std::span(found).first(1));
     return found[0][0] == kNotSaved;
   });
 
   TableNetwork network(device, model, bounds);
-  std::vector<float> gathered(bounds.entries * width);
+  std::vector<float> gathered(bounds.floats(model));
   const Mirror<float> weights(device, gathered);
   in_batches(sampler.rows(), share.stop, [&](Range rows) {
     const std::size_t keys = look_up(rows);

@@ -19,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, origin, sum, squares)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels, targets,
-                                   channels, squared_inputs)
+                                   channels, squared_inputs, main_effects)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profiles, train, test, validation)
 void to_json(nlohmann::json& text, const Schema& schema) {
   text = schema.json();
@@ -42,8 +42,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, n
                                    actor_gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, hardware, problem, rows, client_rows, test_rows,
                                    imbalanced, fingerprint, validation_rows, train_targets,
-                                   test_targets, mean_squared_row, table_limits, positions, spaces,
-                                   start, module)
+                                   test_targets, mean_squared_row, main_effects, table_limits,
+                                   positions, spaces, start, module)
 
 namespace {
 

@@ -89,6 +89,7 @@ struct JobInfo {
   Moments train_targets;
   Moments test_targets;
   double mean_squared_row = 0;          ///< Only for a linear regression.
+  double main_effects = 0;              ///< Their share of the target's variance, if there are ids.
   std::vector<double> table_limits;     ///< Bytes, by shard.
   std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
   rl::Spaces spaces;                    ///< These two are for IMPALA.

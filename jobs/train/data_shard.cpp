@@ -8,6 +8,7 @@
 #include "drover/core/text.h"
 #include "drover/workers/data/peers.h"
 #include "drover/workers/data/tabular/contents.h"
+#include "drover/workers/sparse/main_effects.h"
 
 namespace drover {
 
@@ -122,6 +123,9 @@ DataShard load_data_shard(const TrainConfig& config, Share share) {
     return Profile::of(rows, goal_for(config.data, data.schema));
   };
   info.profiles.train = profile(data.train);
+  if (data.schema.keyed && data.schema.numeric_target)
+    info.profiles.train.main_effects =
+        share_of_main_effects(data.train) * static_cast<double>(data.train.rows());
   if (data.test) info.profiles.test = profile(*data.test);
   if (data.validation) info.profiles.validation = profile(*data.validation);
   if (const auto& choosing = data.validation ? data.validation : data.test;

@@ -60,8 +60,10 @@ Quality Evaluator::evaluate(bool training_rows_too, std::int64_t step) {
 
   Quality quality;
   if (train.rows == plan_.rows) {
-    const OptimizerOptions& objective = plan_.config.optimizer;
-    if (plan_.table && (objective.l1 > 0 || objective.l2 > 0)) norms = norms_of_table();
+    const OptimizerOptions& objective =
+        plan_.table ? plan_.hyperparameters.learning.optimizer : plan_.config.optimizer;
+    if (plan_.table && (objective.l1 > 0 || objective.l2 > 0 || objective.factor_l2 > 0))
+      norms = norms_of_table();
     quality.train_loss =
         train.mean_loss() + plan_.job_info.problem.loss_unit() * norms.penalty(objective);
   }

@@ -31,7 +31,9 @@ double table_worker_memory(const Plan& plan, int worker, double data_memory) {
       static_cast<double>(std::max(batch_schedule.batch, TableTrainer::kFewestToEvaluate)) /
       static_cast<double>(batch_schedule.rows + 1);
   const double entries = std::min(1.0, share) * data_memory / (2 * sizeof(float));
-  return entries * (100 + 2 * bytes_of(plan.table.value().width()));
+  const TableModel& model = plan.table.value();
+  return (entries + static_cast<double>(model.dense_rows())) *
+         (100 + (model.dense ? 5 : 2) * bytes_of(model.width()));
 }
 
 /// On the host. A GPU's own memory is checked as it is allocated.

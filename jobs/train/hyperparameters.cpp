@@ -56,7 +56,7 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
     optimizer.name = "adagrad";
   }
   if (circumstances.table) {
-    settle_table(config);
+    settle_table(config, circumstances);
   } else {
     state_names = Optimizer(optimizer).state_names();
     if (traits_of(optimizer.name).buffers_pushes) {
@@ -78,6 +78,7 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
     allow_for_staleness(config, circumstances);
     if (traits_of(optimizer.name).lengthens_beta1) keep("beta1", Optimizer(optimizer).momentum());
   }
+  if (!config.chose("l2")) keep("l2", optimizer.l2);
   keep("optimizer", optimizer.name);
   keep("weights", circumstances.table ? "table" : "dense");
   keep("lr", lr());
@@ -85,11 +86,22 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
   keep("warmup", schedule.warmup_steps);
 }
 
-void Hyperparameters::settle_table(const TrainConfig& config) {
+void Hyperparameters::settle_table(const TrainConfig& config, const Circumstances& at) {
   const RowRuleInfo& rule = row_rules().at(learning.optimizer.name);
   state_names = rule.state;
-  schedule.lr = config.lr.value_or(rule.default_lr);
+  schedule.lr = config.lr.value_or(rule.default_lr * (at.linear ? 1 : 0.25));
   learning.schedule = schedule;
+  OptimizerOptions& optimizer = learning.optimizer;
+  optimizer.factors = at.factors;
+  if (at.keyed_rows == 0 || config.chose("l2")) return;
+  // Most ids are rare, so each weight gets a prior that counts for as much as so many rows
+  // of pure noise.
+  constexpr double kWeightPrior = 12;
+  constexpr double kFactorPrior = 80;
+  optimizer.l2 = kWeightPrior * at.noise / at.keyed_rows;
+  if (at.factors == 0 || optimizer.factor_l2) return;
+  optimizer.factor_l2 = kFactorPrior * at.noise / at.keyed_rows;
+  keep("factor-l2", *optimizer.factor_l2);
 }
 
 void Hyperparameters::settle_gradients(const TrainConfig& config, const Circumstances& at) {

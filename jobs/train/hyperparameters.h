@@ -20,6 +20,10 @@ struct Circumstances {
   double steps = 0;             ///< About how many the run makes.
   Progress horizon;
   bool batch_normalised = false;
+  double keyed_rows = 0;    ///< The training rows, if they are columns that a table takes.
+  std::size_t factors = 0;  ///< In a table's row.
+  /// The share of the target's variance that may be noise; 0 if the model is to have no prior.
+  double noise = 0;
 };
 
 /// How gradients become weights, with every default settled.
@@ -36,7 +40,7 @@ struct Hyperparameters {
   double lr() const { return local ? local->schedule.lr : schedule.lr; }
 
  private:
-  void settle_table(const TrainConfig& config);
+  void settle_table(const TrainConfig& config, const Circumstances& at);
   void settle_gradients(const TrainConfig& config, const Circumstances& at);
   void settle_local_steps(const TrainConfig& config, const Circumstances& at);
   void allow_for_staleness(const TrainConfig& config, const Circumstances& at);

@@ -109,8 +109,17 @@ Model design_model(const TrainConfig& config, const Problem& problem) {
   return model;
 }
 
-std::optional<double> plan_epochs(const TrainConfig& config, double batches_per_epoch) {
-  if (config.epochs || config.steps) return config.epochs;
+/// A penalty that kept such a model from fitting noise could collapse its layers to a constant. So
+/// it has none, and stops sooner instead.
+bool has_only_layers(const Plan& plan) {
+  return plan.table && !plan.table->has_linear_part;
+}
+
+std::optional<double> plan_epochs(const Plan& plan, double batches_per_epoch) {
+  constexpr double kFewEpochs = 2;
+  constexpr double kFewSteps = 200;
+  if (plan.config.epochs || plan.config.steps) return plan.config.epochs;
+  if (has_only_layers(plan)) return std::max(kFewEpochs, std::ceil(kFewSteps / batches_per_epoch));
   return std::max(kDefaultEpochs, std::ceil(kFewestDefaultSteps / batches_per_epoch));
 }
 
@@ -123,13 +132,16 @@ double span_of(const Plan& plan) {
 Circumstances circumstances_of(const Plan& plan) {
   return {
       plan.table.has_value(),
-      !plan.model || plan.model->stages().size() == 1,
+      plan.table ? !plan.table->dense : plan.model->stages().size() == 1,
       plan.participation ? static_cast<int>(plan.participation->participants) : plan.groups.size(),
 
       plan.config.model == "linear" ? plan.job_info.mean_squared_row : 0,
       span_of(plan) * plan.steps_per_epoch,
       {plan.end.steps, plan.epochs ? plan.end.samples : 0},
-      plan.model && !plan.model->buffers().empty()};
+      plan.model && !plan.model->buffers().empty(),
+      plan.job_info.problem.schema.keyed ? static_cast<double>(plan.rows) : 0,
+      plan.table ? plan.table->factors : 0,
+      has_only_layers(plan) ? 0 : std::max(0.05, 1 - plan.job_info.main_effects)};
 }
 
 /// The figures that an evaluation can give.
@@ -185,7 +197,7 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
       clients(plan_batches(*this, job_info.client_rows, job_info.positions)),
       participation(plan_participation(*this)),
       steps_per_epoch(count_batches_per_epoch(*this) / static_cast<double>(config.local.count)),
-      epochs(plan_epochs(config, steps_per_epoch * static_cast<double>(config.local.count))),
+      epochs(plan_epochs(*this, steps_per_epoch * static_cast<double>(config.local.count))),
       end{config.steps.value_or(Milestone::kFar),
           epochs ? count_of(*epochs * static_cast<double>(rows)) : Milestone::kFar},
       hyperparameters(config, circumstances_of(*this)),
@@ -197,6 +209,8 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
       report_period(0.02 * std::max(1.0, workers() / 64.0)) {
   if (model) hyperparameters.learning.trainable = model->trainable();
   if (hyperparameters.local) hyperparameters.local->trainable = hyperparameters.learning.trainable;
+  if (config.optimizer.factor_l2 && hyperparameters.learning.optimizer.factors == 0)
+    throw InputError("this model has no factors; leave --factor-l2 out, or use --l2");
   config.augmentation.require_fit(job_info.problem.shape);
   if (model) model->require_batch(owners().front().batch);
   require_slowed_workers(config.slowdowns, workers());

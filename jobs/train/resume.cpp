@@ -58,7 +58,7 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
                pushes(plan.hyperparameters.local.has_value()));
   if (!derives_weights(plan.hyperparameters.learning.optimizer.name)) return;
   const Settings now = plan.settings();
-  for (const char* flag : {"lr", "epsilon", "l1", "l2"}) {
+  for (const char* flag : {"lr", "epsilon", "l1", "l2", "factor-l2"}) {
     if (parse_real(setting(stored.settings, flag)) == parse_real(setting(now, flag))) continue;
     same.require(fmt::format("--{}, from which ftrl derives every weight,", flag),
                  setting(stored.settings, flag), setting(now, flag));

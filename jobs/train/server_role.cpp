@@ -14,14 +14,10 @@ std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
                                   config.compression, config.local.adaptive,
                                   plan.job_info.hardware.servers.at(shard).threads});
   }
-  TableStore::Options options{shard, plan.table->width(), plan.hyperparameters.learning, nullptr,
-                              plan.job_info.table_limits.at(shard)};
-  if (plan.table->factors > 0) {
-    options.initialise = [model = *plan.table, seed = config.seed](Key key, std::span<float> row) {
-      model.initialise(seed, key, row);
-    };
-  }
-  return std::make_unique<TableStore>(node, std::move(options));
+  return std::make_unique<TableStore>(
+      node, TableStore::Options{shard, plan.table->width(), plan.hyperparameters.learning,
+                                plan.table->initialiser(config.seed),
+                                plan.job_info.table_limits.at(shard)});
 }
 
 }  // namespace

@@ -22,9 +22,12 @@ class TableArchive final : public Archive {
         plan_(plan),
         ranks_(plan.sharding.ranks()),
         start_(start),
-        layout_{plan.table.value(), plan.job_info.problem.shape.size(),
-                plan.hyperparameters.state_names, plan.config.optimizer.l1,
-                plan.config.optimizer.l2},
+        layout_{plan.table.value(),
+                plan.job_info.problem.shape.size(),
+                plan.hyperparameters.state_names,
+                plan.config.optimizer.l1,
+                plan.hyperparameters.learning.optimizer.l2,
+                plan.hyperparameters.learning.optimizer.l2_of_factors()},
         chunk_rows_(ceil_div(kChunkBytes, KeyedRows::bytes_for(1, layout_.row_floats()))),
         shards_(ranks_.size()) {}
 

@@ -143,6 +143,7 @@ class TrainJob final : public TrainingJob {
     job_info.imbalanced = is_imbalanced(test_labels);
     job_info.train_targets = data.train.targets;
     job_info.test_targets = data.test.targets;
+    job_info.main_effects = data.train.main_effects / static_cast<double>(data.train.rows);
     job_info.mean_squared_row =
         job_info.problem.channels.empty()
             ? data.train.squared_inputs / static_cast<double>(data.train.rows)

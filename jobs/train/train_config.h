@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "drover/jobs/runtime/config.h"
+#include "drover/optim/row_optimizer.h"
 #include "drover/workers/data/augmentation.h"
 #include "drover/workers/data/problem.h"
+#include "drover/workers/nn/architecture.h"
 
 namespace drover {
 
@@ -45,6 +47,9 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
       groups = {.size = 1};
     }
     if (goal != Goal::automatic) data.goal = goal;
+    data.table.one_output = factors_of(model).has_value();
+    data.table.keyed =
+        data.table.one_output || weights == Weights::table || derives_weights(optimizer.name);
   }
 };
 

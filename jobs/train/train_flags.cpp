@@ -90,7 +90,8 @@ FlagGroupOf<TrainConfig> data_group() {
         }},
        data_flag("max-data-memory"),
        {"model", "MODEL", "mlp:256,128",
-        "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, resnet:N, or a list of "
+        "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, resnet:N, deepfm:K:W,W..., "
+        "dlrm:K:W,W..., or a list of "
         "layers such as "
         "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](TrainConfig& c, V v) {
@@ -106,7 +107,7 @@ FlagGroupOf<TrainConfig> data_group() {
         [](TrainConfig& c, V v) { c.goal = v.choice(goals()); }},
        {"weights", "FORM", "auto",
         "dense, or table: a row for each feature that occurs, of which a step moves only its own; "
-        "auto is a table for fm, ftrl, and linear models of over 100,000 sparse features",
+        "auto is a table for ids, fm, ftrl, and linear models of over 100,000 sparse features",
         [](TrainConfig& c, V v) { c.weights = v.choice(weight_forms()); }},
        training_flag("no-bias")}};
 }
@@ -121,6 +122,16 @@ FlagGroupOf<TrainConfig> column_group() {
             [](TrainConfig& c, V v) { c.data.table.ignored = split(v.text(), ','); }},
            {"text-columns", "LIST", "", "Columns of categories, though they hold numbers",
             [](TrainConfig& c, V v) { c.data.table.text_columns = split(v.text(), ','); }},
+           {"id-columns", "LIST", "",
+            "Columns of ids, as numbers or text; each id gets a row of a sparse table",
+            [](TrainConfig& c, V v) { c.data.table.id_columns = split(v.text(), ','); }},
+           {"list-separator", "C", "|", "The character between several ids in one cell, or space",
+            [](TrainConfig& c, V v) {
+              const std::string mark = v.is("space") ? " " : v.text();
+              if (mark.size() != 1 || mark[0] < ' ' || mark[0] > '~')
+                v.refuse("one ASCII character, or space");
+              c.data.table.list_separator = mark[0];
+            }},
            data_flag("header"),
            data_flag("decimal")}};
 }
@@ -161,7 +172,13 @@ FlagGroupOf<TrainConfig> optimizer_group() {
         [](TrainConfig& c, V v) {
           c.batch = v.is("all") ? std::numeric_limits<std::int64_t>::max() : v.integer(1);
         }},
-       training_flag("l2"),
+       {"l2", "X", "auto",
+        "The objective is the mean loss + X/2 times the squared norm; auto is 0, but for a sparse "
+        "table on columns",
+        [](TrainConfig& c, V v) { c.optimizer.l2 = v.non_negative(); }},
+       {"factor-l2", "X", "auto",
+        "The --l2 of a table's factors and dense layers; auto is --l2, if you give that",
+        [](TrainConfig& c, V v) { c.optimizer.factor_l2 = v.non_negative(); }},
        {"l1", "X", "0", "And + X times the sum of the absolute weights; for sgd, adagrad and ftrl",
         [](TrainConfig& c, V v) { c.optimizer.l1 = v.non_negative(); }},
        training_flag("clip-norm"),

@@ -27,8 +27,9 @@ std::optional<std::string> demand_for_table(const TrainConfig& config) {
 std::optional<std::string_view> obstacle_to_table(const TrainConfig& config) {
   const OptimizerOptions& optimizer = config.optimizer;
   if (config.weights == Weights::dense) return "--weights dense is set; leave it out";
-  if (!is_linear(config.model) && !factors_of(config.model)) {
-    return "a table has no hidden layers; use --model linear, logistic, softmax or fm:K";
+  if (!is_linear(config.model) && !factors_of(config.model) && !is_mlp(config.model)) {
+    return "a table takes only --model linear, logistic, softmax, fm:K, mlp:W,W..., deepfm or "
+           "dlrm, and no --dropout";
   }
   if (config.consistency.sync == Sync::allreduce) {
     return "--sync allreduce has no servers to hold one; use --sync bsp";
@@ -71,15 +72,20 @@ bool table_is_possible(const TrainConfig& config) {
 bool uses_table(const TrainConfig& config, const Problem& problem) {
   const std::size_t width = problem.shape.size();
   std::optional<std::string> demand = demand_for_table(config);
+  for (const std::size_t column : problem.schema.fields()) {
+    if (!demand && problem.schema.columns[column].role == Schema::Role::id)
+      demand = fmt::format("the column of ids, {},", problem.schema.title_of(column));
+  }
   if (width > Shape::kMaxSize) demand = demand.value_or("data with indices of 2^31 - 1 or more");
   if (!demand) {
     return problem.storage == Storage::sparse && width > kWidestDenseByDefault &&
-           config.algorithm.empty() && !obstacle_to_table(config);
+           config.algorithm.empty() && is_linear(config.model) && !obstacle_to_table(config);
   }
   refuse_if_blocked(config, *demand);
   if (problem.storage == Storage::sparse) return true;
-  throw InputError(fmt::format("{} needs sparse rows, as in a LIBSVM file, but the data has {}",
-                               *demand, problem.describe()));
+  throw InputError(fmt::format(
+      "{} needs sparse rows, as in a LIBSVM file, or a file of columns, but the data has {}",
+      *demand, problem.describe()));
 }
 
 }  // namespace drover

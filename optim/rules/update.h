@@ -27,6 +27,11 @@ struct OptimizerOptions {
   std::optional<double> gain_rate;
   std::optional<std::int64_t> buffer;
   std::optional<std::int64_t> drop_after;
+  /// For a table: the weights at the end of each row that are factors, and their own l2.
+  std::size_t factors = 0;
+  std::optional<double> factor_l2;
+
+  double l2_of_factors() const { return factor_l2.value_or(l2); }
 };
 
 /// A rule's step size when the user names none. A linear model's few weights have further to go.

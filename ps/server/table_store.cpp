@@ -136,6 +136,11 @@ wire::Measured TableStore::measure(bool norms) {
   while (const std::size_t count = shard_.table().scan(cursor, keys, rows)) {
     shard_.optimizer().read(std::span(rows).first(count), now(), weights.data());
     result.norms.add(std::span(weights).first(count * options_.width));
+    for (std::size_t row = 1; row <= count; ++row) {
+      for (const double v :
+           std::span(weights).first(row * options_.width).last(options_.learning.optimizer.factors))
+        result.norms.squared_factors += v * v;
+    }
   }
   return result;
 }

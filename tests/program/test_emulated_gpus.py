@@ -20,6 +20,7 @@ from harness import (
     write_libsvm,
 )
 from scripts import TORCH_PYTHON
+from test_recommenders import with_tags, write_csv
 from test_scaling import fields
 
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
@@ -115,6 +116,26 @@ def test_algorithms_and_tables_match_the_cpu(tmp_path, job, flags, ranks):
     result, counts = on_gpus(tmp_path / "gpu", *flags, "--device", "cuda", ranks=ranks)
     assert result.summary["gpu_workers"] == cpu["workers"] and counts[0]["launches"] > 0
     assert result.summary["test_loss"] == pytest.approx(cpu["test_loss"], rel=1e-5)
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+
+
+@pytest.mark.parametrize("model", ["deepfm:3:5", "dlrm:3:5", "mlp:5"])
+def test_dense_layers_over_a_table_match_the_cpu(tmp_path, model):
+    flags = ("--data", write_csv(tmp_path / "data.csv", **with_tags(90)), "--model", model)
+    flags += (
+        "--id-columns",
+        "user,item,tags",
+        "--sync",
+        "bsp",
+        "--optimizer",
+        "sgd",
+        "--batch",
+        10,
+    )
+    flags += ("--steps", 20, "--test-split", 0.2)
+    cpu = train(tmp_path / "cpu", *flags, "--device", "cpu", ranks=3).summary
+    gpu = on_gpus(tmp_path / "gpu", *flags, "--device", "cuda", ranks=3)[0].summary
+    assert gpu["gpu_workers"] == 2 and gpu["test_loss"] == pytest.approx(cpu["test_loss"], rel=1e-5)
     check_same_model(tmp_path / "gpu", tmp_path / "cpu")
 
 

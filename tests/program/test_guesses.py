@@ -171,9 +171,6 @@ def test_two_spellings_are_refused_with_their_difference(tmp_path, word, cause):
 @pytest.mark.parametrize(
     ("contents", "flags", "words"),
     [
-        (b"1 |u u7 |i i7\n-1 |u u5 |i i2\n", (), "data:1: this is Vowpal Wabbit"),
-        (b"1 2.0 'a|f x:1 y\n0 1.0 'b|f z\n", (), "data:1: this is Vowpal Wabbit"),
-        (b"1 |f:2 x\n0 |f:2 z\n", (), "data:1: this is Vowpal Wabbit"),
         (b"1 1:0.5 2:1\n0 1:2 2:1\n", ("--format", "csv"), "data:1: this is LIBSVM"),
         (b"1,4 1:0.5 2:1\n2,3 1:2 2:1\n", (), "data:1: this is LIBSVM with several labels"),
         (b"1 1:0.5\n2,3 1:2\n", (), "data:2: this is LIBSVM with several labels"),
@@ -181,7 +178,6 @@ def test_two_spellings_are_refused_with_their_difference(tmp_path, word, cause):
         (b"%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5\n", (), "Matrix Market"),
         (b"a|b|label\n1|2|0\n", (), "is separated by |"),
         (b'{ "a": 1, "y": 0 }\n{ "a": 2, "y": 1 }\n', (), "data:1: this is JSON"),
-        (b"1 0:7:1 1:11:1\n", (), "data:1: this is libffm"),
         (b'{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n', (), "data:1: this is JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", (), "PNG"),
         (b"PAR1\x15\x04\x15\0", (), "Parquet"),
@@ -189,7 +185,7 @@ def test_two_spellings_are_refused_with_their_difference(tmp_path, word, cause):
         (b"about 1.5,2,0\n2.5,1,1\n3.5,4,0\n", (), "data:1: this could be a header or a row"),
         (b"a,y\n1,0\n1e200,1\n", (), '"1e200" is too large'),
     ],
-    ids=range(17),
+    ids=range(13),
 )
 def test_other_formats_are_refused_by_name(tmp_path, contents, flags, words):
     (tmp_path / "data").write_bytes(contents)

@@ -257,7 +257,7 @@ def test_rows_without_features_and_workers_without_rows(tmp_path):
         ("--group-size node", "a group sums whole gradients"),
         ("--optimizer adam", "use --optimizer adagrad, ftrl"),
         ("--optimizer ftrl --schedule cosine", "ftrl needs a constant"),
-        ("--model fm", "factors"),
+        ("--model fm:0", "factors"),
         (f"--model fm:4 --data {TOY[1]}", "needs sparse rows"),
     ],
 )

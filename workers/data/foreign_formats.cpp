@@ -89,8 +89,8 @@ std::optional<std::string_view> sparse_format(std::string_view line) {
     if (before.find_first_of(",;\t\"") != std::string_view::npos ||
         !(label.empty() || label.starts_with('\'') || parse_real(label)))
       return std::nullopt;
-    return "this is Vowpal Wabbit's format, or a table separated by |, and neither is read; "
-           "convert it to LIBSVM or CSV";
+    return "this is Vowpal Wabbit's format, or a table separated by |; add --format vw, or else "
+           "save it as CSV";
   }
 
   const std::vector<std::string> words = words_of(line.substr(0, line.find('#')));
@@ -100,7 +100,7 @@ std::optional<std::string_view> sparse_format(std::string_view line) {
              return numbers_joined(word, ':') == count || word.starts_with("qid:");
            });
   };
-  if (all_join(3)) return "this is libffm's format, which is not read; convert it to LIBSVM";
+  if (all_join(3)) return "this is libffm's format; add --format libffm";
   if (!all_join(2)) return std::nullopt;
   return labels > 1 ? "this is LIBSVM with several labels in a row, or a decimal comma; give each "
                       "row one label"

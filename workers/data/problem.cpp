@@ -134,6 +134,7 @@ Profile& Profile::operator+=(const Profile& other) {
   channels.resize(std::max(channels.size(), other.channels.size()));
   for (std::size_t i = 0; i < other.channels.size(); ++i) channels[i] += other.channels[i];
   squared_inputs += other.squared_inputs;
+  main_effects += other.main_effects;
   add_labels(other);
   return *this;
 }
@@ -177,7 +178,10 @@ std::string Problem::class_name(std::size_t index) const {
 }
 
 std::string Problem::describe() const {
-  const std::string samples = describe_samples(storage, shape);
+  const std::string samples =
+      !schema.keyed ? describe_samples(storage, shape)
+                    : fmt::format("{} and {}", counted(std::ssize(schema.fields()), "field"),
+                                  counted(static_cast<std::int64_t>(schema.numbers()), "number"));
   if (classes.empty()) return samples + ", a numeric target";
   return fmt::format("{}, {} ({})", samples, counted(std::ssize(classes), "class"),
                      list_labels(*this));

@@ -29,6 +29,7 @@ struct Profile {
   Moments targets;                ///< Of the labels, as numbers.
   std::vector<Moments> channels;  ///< Empty unless they are to be standardised.
   double squared_inputs = 0;      ///< A sum over the rows, if the goal is regression.
+  double main_effects = 0;        ///< Their share of a keyed target's variance, times the rows.
 
   static Profile of(const Dataset& data, Goal goal);
   Profile& operator+=(const Profile& other);

@@ -16,12 +16,15 @@ namespace drover {
 NLOHMANN_JSON_SERIALIZE_ENUM(Schema::Role, {{Schema::Role::ignored, "ignored"},
                                             {Schema::Role::number, "number"},
                                             {Schema::Role::text, "text"},
-                                            {Schema::Role::label, "label"}})
+                                            {Schema::Role::label, "label"},
+                                            {Schema::Role::id, "id"},
+                                            {Schema::Role::time, "time"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schema::Column, name, role, mean, scale, words,
-                                                missing)
+                                                missing, periods)
 
 void Schema::drop_scaling() {
   for (Column& column : columns) {
+    if (column.role == Role::time) continue;  // Its unit is not the user's.
     column.missing = std::exchange(column.mean, 0);
     column.scale = 1;
   }
@@ -34,10 +37,23 @@ const Schema::Column& Schema::label() const {
 }
 
 std::size_t Schema::inputs() const {
-  std::size_t count = 0;
-  for (const Column& column : columns)
-    count += column.role == Role::number ? 1 : column.role == Role::text ? column.words.size() : 0;
+  std::size_t count = numbers();
+  for (const std::size_t field : fields()) count += columns[field].words.size();
   return count;
+}
+
+std::size_t Schema::numbers() const {
+  std::size_t count = 0;
+  for (const Column& column : columns) count += column.numbers();
+  return count;
+}
+
+std::vector<std::size_t> Schema::fields() const {
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].is_field()) places.push_back(i);
+  }
+  return places;
 }
 
 std::string Schema::title_of(std::size_t column) const {
@@ -63,10 +79,12 @@ std::string Schema::describe() const {
       fmt::format("{} with {} header; the label is {}; {} of numbers{}",
                   counted(std::ssize(columns), "column"), has_header ? "a" : "no",
                   list(Role::label), count(Role::number), scaled ? ", standardised" : "");
-  if (count(Role::text) > 0)
-    text += fmt::format("; {} of text, one-hot ({})", count(Role::text), list(Role::text));
-  if (count(Role::ignored) > 0)
-    text += fmt::format("; {} ignored ({})", count(Role::ignored), list(Role::ignored));
+  for (const auto& [role, kind] : {std::pair(Role::time, "of times"),
+                                   {Role::text, keyed ? "of text" : "of text, one-hot"},
+                                   {Role::id, "of ids"},
+                                   {Role::ignored, "ignored"}}) {
+    if (count(role) > 0) text += fmt::format("; {} {} ({})", count(role), kind, list(role));
+  }
   if (missing_cells > 0)
     text += fmt::format("; {} filled in",
                         counted(static_cast<std::int64_t>(missing_cells), "missing cell"));
@@ -77,7 +95,9 @@ std::string Schema::json() const {
   const nlohmann::json fields = {{"columns", columns},
                                  {"has_header", has_header},
                                  {"numeric_target", numeric_target},
-                                 {"missing_cells", missing_cells}};
+                                 {"missing_cells", missing_cells},
+                                 {"keyed", keyed},
+                                 {"list_separator", list_separator}};
   return fields.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -89,10 +109,15 @@ Schema Schema::from_json(std::string_view text) {
     fields.at("has_header").get_to(schema.has_header);
     fields.at("numeric_target").get_to(schema.numeric_target);
     fields.at("missing_cells").get_to(schema.missing_cells);
-    const auto sound = [](const Column& column) {
-      return column.scale > 0 && std::ranges::is_sorted(column.words);
+    schema.keyed = fields.value("keyed", false);
+    schema.list_separator = fields.value("list_separator", schema.list_separator);
+    const auto sound = [&](const Column& column) {
+      return column.scale > 0 && std::ranges::is_sorted(column.words) &&
+             (column.role != Role::id || schema.keyed) &&
+             (column.role == Role::time || column.periods.empty());
     };
-    if (std::ranges::all_of(schema.columns, sound)) return schema;
+    if (std::ranges::all_of(schema.columns, sound) && schema.list_separator.size() == 1)
+      return schema;
   } catch (const nlohmann::json::exception&) {  // NOLINT(bugprone-empty-catch)
   }
   throw Error("its description of the columns is malformed");

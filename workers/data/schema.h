@@ -13,7 +13,7 @@ namespace drover {
 /// How a table's columns become a model's inputs and target. It is learnt from the training rows,
 /// and saved with the model. For data that is not a table, it is empty and changes nothing.
 struct Schema {
-  enum class Role : std::uint8_t { number, text, label, ignored };
+  enum class Role : std::uint8_t { number, text, label, ignored, id, time };
 
   struct Column {
     std::string name;  ///< Empty without a header.
@@ -24,7 +24,13 @@ struct Schema {
     /// Rising. Text enters as a 1 in the place of its word; a label that is text, as that place.
     std::vector<std::string> words;
     double missing = 0;  ///< What a missing number enters as: the place of the column's mean.
+    /// A time enters as a number of seconds, and as a sine and a cosine for each of these.
+    std::vector<double> periods;
 
+    std::size_t numbers() const {
+      return role == Role::number || role == Role::time ? 1 + 2 * periods.size() : 0;
+    }
+    bool is_field() const { return role == Role::id || role == Role::text; }
     Scaling scaling() const { return {mean, scale}; }
     double standardised(double x) const { return scaling().standardised(x); }
     bool operator==(const Column&) const = default;
@@ -34,6 +40,9 @@ struct Schema {
   bool has_header = false;
   bool numeric_target = false;
   std::size_t missing_cells = 0;  ///< Among the training rows' inputs.
+  /// Rows are sparse, for a table: first their numbers, and then their fields' keys. See ids.h.
+  bool keyed = false;
+  std::string list_separator = "|";  ///< One character, between the ids in a cell.
 
   bool operator==(const Schema&) const = default;
   bool empty() const { return columns.empty(); }
@@ -43,7 +52,12 @@ struct Schema {
 
   /// For an empty schema, a column that changes nothing.
   const Column& label() const;
+  /// Of a row that is not keyed.
   std::size_t inputs() const;
+  /// The inputs that come from numbers and times.
+  std::size_t numbers() const;
+  /// The places of the columns of ids and words.
+  std::vector<std::size_t> fields() const;
   /// Its name in quotes, or "column 3".
   std::string title_of(std::size_t column) const;
   /// What was understood, for the user.

@@ -57,13 +57,14 @@ Layers resnet(std::string_view model) {
 /// The layers as the user gave them.
 Layers expand(std::string_view model) {
   if (is_linear(model) || factors_of(model)) return {};
-  if (model == "mlp" || model.starts_with("mlp:")) return mlp(model);
+  if (is_mlp(model)) return mlp(model);
   const bool registered = named_models().contains(model) || layer_types().contains("resnet");
   if (split(model, ':').front() == "resnet" && !registered) return resnet(model);
   Layers layers = split(named_models().contains(model) ? named_models().at(model) : model, ',');
   if (layers.size() == 1 && !layer_types().contains(name_of(layers[0]))) {
     throw InputError(fmt::format(
         "unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., resnet:N, "
+        "deepfm:K:W,W..., dlrm:K:W,W..., "
         "{}, or a list of layers ({})",
         quote(model), fmt::join(named_models().names(), ", "), format_list(layer_types().names())));
   }
@@ -101,21 +102,38 @@ bool is_linear(std::string_view model) {
   return model == "linear" || model == "logistic" || model == "softmax";
 }
 
+bool is_mlp(std::string_view model) {
+  return model == "mlp" || model.starts_with("mlp:");
+}
+
 std::optional<std::size_t> factors_of(std::string_view model) {
   constexpr std::int64_t kMostFactors = 4096;
-  if (model != "fm" && !model.starts_with("fm:")) return std::nullopt;
-  Spec spec(model, ":");
-  const std::int64_t factors = spec.integer("factors", 1, kMostFactors);
+  constexpr std::int64_t kUsualFactors = 16;
+  const std::string name = name_of(std::string(model));
+  const bool registered = named_models().contains(model) || layer_types().contains(name);
+  if (name != "fm" && (registered || (name != "deepfm" && name != "dlrm"))) return std::nullopt;
+  Spec spec(name == "fm" ? model : model.substr(0, model.find(':', name.size() + 1)), ":");
+  const std::int64_t factors = spec.integer("factors", 1, kMostFactors, kUsualFactors);
   spec.finish();
   return factors;
 }
 
+std::string mlp_of(std::string_view model) {
+  if (is_mlp(model)) return std::string(model);
+  if (!factors_of(model) || model.starts_with("fm")) return "";
+  const std::size_t widths = model.find(':', model.find(':') + 1);
+  return fmt::format("mlp{}", widths == std::string_view::npos ? ":256,128" : model.substr(widths));
+}
+
 Goal goal_of(std::string_view model) {
+  if (const std::string hidden = mlp_of(model); !hidden.empty()) mlp(hidden);  // Checks the widths.
   if (!expand(model).empty() || factors_of(model)) return Goal::automatic;
   return model == "linear" ? Goal::regression : Goal::classification;
 }
 
 std::string with_dropout(std::string_view model, double rate) {
+  if (rate > 0 && factors_of(model) && !mlp_of(model).empty())
+    throw InputError("the layers over a table have no dropout; leave --dropout out, and use --l2");
   const Layers layers = expand(model);
   const bool has_dropout = std::ranges::count(layers, "dropout", name_of) > 0;
   if (!has_dropout && rate == 0) return std::string(model);

@@ -24,8 +24,11 @@ struct Architecture {
 
 /// Whether a --model is linear, logistic or softmax.
 bool is_linear(std::string_view model);
-/// The K of fm:K.
+bool is_mlp(std::string_view model);
+/// The K of fm:K, deepfm:K:W,W... or dlrm:K:W,W...
 std::optional<std::size_t> factors_of(std::string_view model);
+/// The mlp:W,W... within the last two of those, or that the model is. Otherwise it is empty.
+std::string mlp_of(std::string_view model);
 LossKind loss_for(std::string_view model, const Problem& problem);
 
 /// Checks what can be checked of a --model without data, and returns the goal that it implies.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "drover/workers/data/ids.h"
+
 namespace drover {
 
 void BatchBounds::include(const Dataset& data, std::size_t count) {
@@ -13,46 +15,85 @@ void BatchBounds::include(const Dataset& data, std::size_t count) {
 
 KeyBatch::KeyBatch(Device& device, const TableModel& model, BatchBounds bounds, std::size_t shards)
     : bias_(model.bias),
+      numbers_have_keys_(model.has_linear_part),
+      slots_in_row_(model.dense ? model.dense->fields + 1 : 0),
+      numbers_in_row_(model.dense ? model.dense->numbers : 0),
+      dense_rows_(model.dense_rows()),
       shards_(shards),
-      rows_(device, bounds.rows),
+      all_keys_(dense_rows_),
+      rows_(device, bounds.rows * std::max<std::size_t>(1, slots_in_row_)),
       targets_(device, bounds.rows),
       starts_(device, bounds.rows + 1),
       columns_(device, bounds.entries),
       values_(device, bounds.entries),
-      squares_(device, model.factors > 0 ? bounds.entries : 0) {
+      squares_(device, model.factors > 0 && model.has_linear_part ? bounds.entries : 0),
+      slot_starts_(device, bounds.rows * slots_in_row_ + 1),
+      numbers_(device, bounds.rows * numbers_in_row_) {
+  std::iota(all_keys_.begin(), all_keys_.end(), DenseDesign::kFirstKey);
   std::iota(rows_.host.begin(), rows_.host.end(), 0);
   rows_.mirror.upload();
 }
 
 void KeyBatch::assemble(const SampledRows& sampled) {
   const auto& [data, targets, rows] = sampled;
+  std::size_t most = 0;
+  for (const std::uint32_t row : rows) most += data.span_of(row).size() + 1;
+  keys_.clear(most);
+
   std::size_t entries = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    targets_.host[i] = targets[rows[i]];
-    starts_.host[i + 1] = entries += data.span_of(rows[i]).size() + (bias_ ? 1 : 0);
-  }
-
-  keys_.clear(entries);
-  std::uint32_t* column = columns_.host.data();
-  float* value = values_.host.data();
-  for (std::size_t i = 0; i < rows.size(); ++i) {
     if (i + 2 < rows.size()) data.prefetch(rows[i + 2]);
-    if (bias_) *column++ = keys_.add(kBiasIndex), *value++ = 1;
-    const Range span = data.span_of(rows[i]);
-    for (std::size_t entry = span.begin; entry < span.end; ++entry) {
-      *column++ = keys_.add(data.column(entry));
-      *value++ = data.values[entry];
-    }
+    if (bias_) columns_.host[entries] = keys_.add(kBiasIndex), values_.host[entries++] = 1;
+    const Range row = data.span_of(rows[i]);
+    entries = slots_in_row_ == 0 ? add_row(data, row, entries) : add_slots(data, row, entries, i);
+    starts_.host[i + 1] = entries;
+    targets_.host[i] = targets[rows[i]];
   }
-  routes_.plan(keys_.keys(), shards_);
+  if (dense_rows_ > 0) {
+    all_keys_.resize(dense_rows_);
+    all_keys_.insert(all_keys_.end(), keys_.keys().begin(), keys_.keys().end());
+    slot_starts_.mirror.upload(rows.size() * slots_in_row_ + 1);
+    numbers_.mirror.upload(rows.size() * numbers_in_row_);
+  }
+  routes_.plan(dense_rows_ > 0 ? all_keys_ : keys_.keys(), shards_);
 
   targets_.mirror.upload(rows.size());
   starts_.mirror.upload(rows.size() + 1);
   columns_.mirror.upload(entries);
   values_.mirror.upload(entries);
   if (squares_.host.empty()) return;
-  std::transform(values_.host.data(), value, squares_.host.begin(), [](float x) { return x * x; });
+  std::ranges::transform(std::span(values_.host).first(entries), squares_.host.begin(),
+                         [](float x) { return x * x; });
   squares_.mirror.upload(entries);
+}
+
+std::size_t KeyBatch::add_row(const Dataset& data, Range row, std::size_t entries) {
+  std::uint32_t* column = columns_.host.data() + entries;
+  float* value = values_.host.data() + entries;
+  for (std::size_t entry = row.begin; entry < row.end; ++entry) {
+    *column++ = keys_.add(data.column(entry));
+    *value++ = data.values[entry];
+  }
+  return entries + row.size();
+}
+
+// A keyed row has all its numbers, and then at least one entry of each field, in order.
+std::size_t KeyBatch::add_slots(const Dataset& data, Range row, std::size_t entries,
+                                std::size_t sample) {
+  const Range numbers{row.begin, row.begin + numbers_in_row_};
+  std::ranges::copy(numbers.of(std::span(data.values)),
+                    numbers_.host.data() + sample * numbers_in_row_);
+  if (numbers_have_keys_) entries = add_row(data, numbers, entries);
+  std::uint64_t* ends = &slot_starts_.host[sample * slots_in_row_ + 1];
+  ends[0] = entries;
+  for (std::size_t entry = numbers.end; entry < row.end; ++entry)
+    ends[ids::field_of(data.column(entry))] = entries + entry - numbers.end + 1;
+  return add_row(data, {numbers.end, row.end}, entries);
+}
+
+SparseMatrix KeyBatch::slots(std::size_t rows) const {
+  return {slot_starts_.on_device(), columns_.on_device(), values_.on_device(),
+          rows_.on_device().first(rows * slots_in_row_)};
 }
 
 Batch KeyBatch::first(std::size_t rows) const {

@@ -19,6 +19,10 @@ struct BatchBounds {
 
   /// Widens them for any `count` rows of `data`.
   void include(const Dataset& data, std::size_t count);
+  /// Of the rows for a batch's keys, with those of the dense layers.
+  std::size_t floats(const TableModel& model) const {
+    return (model.dense_rows() + entries) * model.width();
+  }
 };
 
 /// Some sparse rows, with their features renumbered as positions among the batch's distinct keys.
@@ -29,11 +33,17 @@ class KeyBatch : Immovable {
 
   void assemble(const SampledRows& sampled);
 
+  /// Those of any dense layers, and then the batch's own.
   const Routes& keys() const { return routes_; }
   /// Its first `rows`, on the device.
   Batch first(std::size_t rows) const;
   /// Each of their values squared, if the model has factors.
   ConstFloats squares() const { return squares_.on_device(); }
+  /// Under dense layers: the same entries with a row for each slot, and the numbers as a matrix.
+  SparseMatrix slots(std::size_t rows) const;
+  ConstFloats numbers(std::size_t rows) const {
+    return numbers_.on_device().first(rows * numbers_in_row_);
+  }
 
  private:
   /// A host array with its twin.
@@ -46,9 +56,18 @@ class KeyBatch : Immovable {
     DeviceSpan<T> on_device() const { return mirror.on_device(); }
   };
 
+  /// Each returns the count of entries so far.
+  std::size_t add_row(const Dataset& data, Range row, std::size_t entries);
+  std::size_t add_slots(const Dataset& data, Range row, std::size_t entries, std::size_t sample);
+
   bool bias_;
+  bool numbers_have_keys_;
+  std::size_t slots_in_row_;  // These three are 0 without dense layers.
+  std::size_t numbers_in_row_;
+  std::size_t dense_rows_;
   std::size_t shards_;
   KeyList keys_;
+  std::vector<Key> all_keys_;
   Routes routes_;
   Twin<std::uint32_t> rows_;
   Twin<float> targets_;
@@ -56,6 +75,8 @@ class KeyBatch : Immovable {
   Twin<std::uint32_t> columns_;
   Twin<float> values_;
   Twin<float> squares_;
+  Twin<std::uint64_t> slot_starts_;
+  Twin<float> numbers_;
 };
 
 }  // namespace drover

@@ -2,6 +2,7 @@
 
 #include "drover/core/device_array.h"
 #include "drover/workers/nn/loss.h"
+#include "drover/workers/sparse/dense_layers.h"
 #include "drover/workers/sparse/key_batch.h"
 #include "drover/workers/sparse/table_model.h"
 
@@ -20,6 +21,10 @@ class TableNetwork {
   Score take_score() { return loss_.take_score(); }
 
  private:
+  /// Of the linear part and the factorization machine. `table` leaves out the dense layers' rows.
+  void forward_linear(ConstFloats table, const KeyBatch& batch, std::size_t rows, Floats y);
+  void backward_linear(ConstFloats table, const KeyBatch& batch, const Matrix& dy, Floats gradient);
+
   Device& device_;
   TableModel model_;
   Loss loss_;
@@ -27,6 +32,8 @@ class TableNetwork {
   DeviceArray<float> output_grad_;
   DeviceArray<float> sums_;     // These two are for factors: a row for each sample,
   DeviceArray<float> per_key_;  // and a number for each key.
+  std::optional<DenseLayers> dense_;
+  DeviceArray<float> second_gradient_;  // Of the table, if both parts have one.
 };
 
 }  // namespace drover

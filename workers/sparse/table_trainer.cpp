@@ -28,7 +28,7 @@ TableTrainer::TableTrainer(const Node& node, Device& device, SharedSplits data, 
       network_(device, options_.model, bounds_),
       current_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
       next_{std::make_unique<KeyBatch>(device, options_.model, bounds_, client.shards())},
-      host_weights_(bounds_.entries * options_.model.width()),
+      host_weights_(bounds_.floats(options_.model)),
       host_gradient_(host_weights_.size()),
       weights_(device, host_weights_),
       gradient_(device, host_gradient_) {

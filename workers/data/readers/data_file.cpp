@@ -92,7 +92,8 @@ Dataset DataFile::read(const Schema& schema, const Share& share, bool may_be_emp
     }
     return encode_rows(*table, path_, schema, share, source_.labelled);
   }
-  if (format_ == Format::libsvm) return read_libsvm(path_, share, may_be_empty, source_.labelled);
+  if (format_ == Format::libsvm || format_ == Format::libffm || format_ == Format::vw)
+    return read_libsvm(path_, share, may_be_empty, source_.labelled, format_);
   if (format_ == Format::idx) {
     return read_idx(path_,
                     !source_.labelled        ? ""

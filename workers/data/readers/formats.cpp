@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 #include <sstream>
 
 #include "drover/core/error.h"
@@ -20,6 +21,17 @@ bool is_pair(const std::string& word) {
          (word.starts_with("qid:") || word.find_first_not_of("+-0123456789") == colon);
 }
 
+/// Vowpal Wabbit's needs a namespace or a value, for 1 | 2 | 3 may as well be a table.
+std::optional<Format> format_with_fields(std::string_view line) {
+  static const std::regex libffm(R"(^\s*([-+.\d]+\s+)?\d+:\d+:[-+.\de]+(\s+\d+:\d+:|\s*$))");
+  static const std::regex vw(
+      R"(^([-+.\de]+ [^|,;\t]*|'[^|,;\t]*)?\|([a-zA-Z_][^\s|]* +[^\s|]|[^|]* [a-zA-Z_][^\s|]*:))");
+  constexpr std::size_t kEnough = 256;
+  const std::string start(line.substr(0, kEnough));
+  if (std::regex_search(start, libffm) && std::ranges::count(start, ':') > 2) return Format::libffm;
+  return std::regex_search(start, vw) ? std::optional(Format::vw) : std::nullopt;
+}
+
 /// By the first line that is more than a label. A mistake there should be told in its format's
 /// terms.
 Format format_of_text(const std::string& path) {
@@ -28,6 +40,7 @@ Format format_of_text(const std::string& path) {
   LineReader lines(path);
   for (std::optional<std::string_view> line;
        (line = lines.next()) && lines.line_number() < kMostLines;) {
+    if (const std::optional<Format> format = format_with_fields(*line)) return *format;
     std::istringstream words(std::string(line->substr(0, std::min(kEnough, line->find('#')))));
     std::string first;
     std::string second;
@@ -50,6 +63,8 @@ const Registry<Format>& formats() {
   static const Registry<Format> registry("format", {{"csv", Format::csv},
                                                     {"tsv", Format::tsv},
                                                     {"libsvm", Format::libsvm},
+                                                    {"libffm", Format::libffm},
+                                                    {"vw", Format::vw},
                                                     {"idx", Format::idx},
                                                     {"npy", Format::npy},
                                                     {"hdf5", Format::hdf5}});

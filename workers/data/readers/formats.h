@@ -7,7 +7,7 @@
 
 namespace drover {
 
-enum class Format : std::uint8_t { csv, tsv, libsvm, idx, npy, hdf5 };
+enum class Format : std::uint8_t { csv, tsv, libsvm, idx, npy, hdf5, libffm, vw };
 
 const Registry<Format>& formats();
 

@@ -12,6 +12,7 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/foreign_formats.h"
+#include "drover/workers/data/ids.h"
 #include "drover/workers/data/input_file.h"
 
 namespace drover {
@@ -56,7 +57,8 @@ constexpr std::size_t kBlock = 15 << 16;
 /// Appends lines to a Dataset.
 class Parser {
  public:
-  Parser(const std::string& path, bool labelled) : path_(path), labelled_(labelled), lines_(path) {
+  Parser(const std::string& path, bool labelled, Format format)
+      : path_(path), labelled_(labelled), format_(format), lines_(path) {
     data_.storage = Storage::sparse;
     data_.starts = {0};
   }
@@ -67,7 +69,8 @@ class Parser {
       const std::uint64_t block_start = lines_.offset() / kBlock * kBlock;
       const std::optional<std::string_view> line = lines_.next();
       if (!line) break;
-      const std::string_view row = trim(line->substr(0, line->find('#')));
+      const std::string_view row =
+          trim(line->substr(0, format_ == Format::vw ? line->size() : line->find('#')));
       if (row.empty()) continue;
       place_ = std::max(next_place_, block_start);
       next_place_ = place_ + 1;
@@ -77,19 +80,22 @@ class Parser {
   }
 
   void append(std::string_view row) {
+    if (format_ == Format::vw) return append_vw(row);
     const std::string_view first = take_word(row);
     data_.labels.push_back(labelled_ ? parse_label(first) : 0);
     if (!labelled_ && has(first, ":") && !first.starts_with("qid:")) append_feature(first);
     while (!row.empty()) {
-      if (append_plain_feature(row)) continue;
+      if (format_ == Format::libsvm && append_plain_feature(row)) continue;
       const std::string_view word = take_word(row);
       if (!word.starts_with("qid:")) append_feature(word);
     }
-    sort_row();
-    data_.starts.push_back(data_.values.size());
+    end_row();
   }
 
-  double label_of(std::string_view row) const { return parse_label(take_word(row)); }
+  double label_of(std::string_view row) const {
+    if (format_ == Format::vw) row = row.substr(0, row.find('|'));
+    return parse_label(take_word(row));
+  }
 
   /// Throws if `row` is malformed, and keeps nothing.
   void check(std::string_view row) {
@@ -108,12 +114,14 @@ class Parser {
   std::uint64_t place() const { return place_; }
   std::int64_t repeats() const { return repeats_; }
   bool labelled() const { return labelled_; }
+  Format format() const { return format_; }
   LineReader& lines() { return lines_; }
   Dataset& data() { return data_; }
 
  private:
   [[noreturn]] void refuse(std::string_view word, std::string_view problem) const {
-    const std::optional<std::string_view> format = sparse_format(row_);
+    const std::optional<std::string_view> format =
+        format_ == Format::libsvm ? sparse_format(row_) : std::nullopt;
     if (format && *format != kPlainLibsvm) throw InputError(path_, lines_.line_number(), *format);
     throw InputError(path_, lines_.line_number(), fmt::format("{} {}", quote(word), problem));
   }
@@ -156,7 +164,62 @@ class Parser {
     return true;
   }
 
+  /// LABEL [IMPORTANCE] [TAG]|NAMESPACE[:SCALE] NAME[:VALUE]... |NAMESPACE...
+  void append_vw(std::string_view row) {
+    const std::size_t bar = row.find('|');
+    if (bar == std::string_view::npos) refuse(row, "has no | before its features; add one");
+    std::string_view head = row.substr(0, bar);
+    if (labelled_ && trim(head).empty()) refuse(row, "has no label; start the line with one");
+    data_.labels.push_back(labelled_ ? parse_label(take_word(head)) : 0);
+    head = head.substr(0, std::min(head.rfind(' '), head.find('\'')));  // Without the tag.
+    if (labelled_ && !trim(head).empty() && parse_real(trim(head)) != 1)
+      refuse(trim(head), "is an importance or a base, which are not read; remove it");
+
+    for (row.remove_prefix(bar); !row.empty();) {
+      std::string_view section = row.substr(1, row.find('|', 1) - 1);
+      row.remove_prefix(1 + section.size());
+      const bool named = !section.starts_with(' ') && !section.starts_with('\t');
+      const auto [space, scale] = name_and_value(named ? take_word(section) : "");
+      for (std::string_view word; !(word = take_word(section)).empty();) {
+        const auto [name, value] = name_and_value(word);
+        if (!fits_float(scale * value))
+          refuse(word, "is not finite as a 32-bit float; mend or remove it");
+        add(ids::key_of(1, name_.assign(space).append("^").append(name)), scale * value);
+      }
+    }
+    end_row();
+  }
+
+  std::pair<std::string_view, double> name_and_value(std::string_view word) const {
+    const std::size_t colon = word.find(':');
+    if (colon == std::string_view::npos) return {word, 1};
+    const std::optional<double> value = parse_real(word.substr(colon + 1));
+    if (!value) refuse(word, "is not name:number; remove the colon from the name");
+    return {word.substr(0, colon), *value};
+  }
+
+  /// FIELD:INDEX:VALUE
+  void append_ffm_feature(std::string_view word) {
+    const std::size_t first = word.find(':');
+    const std::size_t last = word.rfind(':');
+    const auto field = parse_index(word.substr(0, first));
+    const auto index = parse_index(word.substr(first + 1, last - first - 1));
+    const auto value = parse_real(word.substr(last + 1));
+    if (first == last || !field || !index || !value)
+      refuse(word, "is not field:index:value, as in 2:17:0.5");
+    if (*field >= ids::kMostFields || ids::field_of(*index) > 0)
+      refuse(word, "needs a field under 30,000 and an index under 2^48; renumber it");
+    if (!fits_float(*value)) refuse(word, "is not finite as a 32-bit float; mend or remove it");
+    add(ids::first_key_of(*field + 1) | *index, *value);
+  }
+
+  void end_row() {
+    sort_row();
+    data_.starts.push_back(data_.values.size());
+  }
+
   void append_feature(std::string_view word) {
+    if (format_ == Format::libffm) return append_ffm_feature(word);
     const std::size_t colon = word.find(':');
     const std::optional<std::uint64_t> index = parse_index(word.substr(0, colon));
     const std::optional<double> value =
@@ -219,6 +282,7 @@ class Parser {
 
   const std::string& path_;
   bool labelled_;
+  Format format_;
   LineReader lines_;
   Dataset data_;
   std::string_view row_;  // The last.
@@ -226,14 +290,15 @@ class Parser {
   bool in_order_ = true;  // Of the row so far.
   std::uint64_t least_next_ = 0;
   std::vector<Pair> pairs_;
+  std::string name_;
   std::int64_t repeats_ = 0;
 };
 
 /// Each worker parses only its own rows. Before one complains, it looks for an earlier fault in
 /// the others', so that the user is shown the first, whichever worker speaks.
 void refuse_first_fault(const std::string& path, std::uint64_t end, const Share& share,
-                        bool labelled) {
-  Parser parser(path, labelled);
+                        const Parser& failed) {
+  Parser parser(path, failed.labelled(), failed.format());
   while (const std::optional<std::string_view> row = parser.next_row(end)) {
     throw_if_stopped(share.stop);
     parser.check(*row);
@@ -255,8 +320,7 @@ std::size_t read_rows(Parser& parser, const std::string& path, std::uint64_t end
       }
       parser.append(*row);
     } catch (const InputError&) {
-      if (share.count > 1)
-        refuse_first_fault(path, parser.lines().offset(), share, parser.labelled());
+      if (share.count > 1) refuse_first_fault(path, parser.lines().offset(), share, parser);
       throw;
     }
     share.relieve(path, parser.data());
@@ -286,8 +350,9 @@ void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size
 
 }  // namespace
 
-Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty, bool labelled) {
-  Parser parser(path, labelled);
+Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty, bool labelled,
+                    Format format) {
+  Parser parser(path, labelled, format);
   const std::uint64_t size = parser.lines().plain_size().value_or(0);
   if (share.dealer == nullptr && !share.by_rows &&
       size >= kFewestBlocksEach * kBlock * share.count) {

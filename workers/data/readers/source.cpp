@@ -134,7 +134,8 @@ InferredSchema infer_schema(const Source& source, const Share& share) {
                                      DataFile(source, paths.front(), Split::train).is_table(share);
   if (!has_columns) {
     const TableOptions& table = source.table;
-    if (table.label_column.empty() && table.ignored.empty() && table.text_columns.empty())
+    if (table.label_column.empty() && table.ignored.empty() && table.text_columns.empty() &&
+        table.id_columns.empty())
       return {};
     throw InputError(source.path,
                      "it is not a table, so it has no columns to name; leave those flags out, or "

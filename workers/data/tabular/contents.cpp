@@ -61,6 +61,10 @@ double Contents::add_other(const Cell& cell, const TableRows& rows, bool trained
       words_for_missing.add(as_utf8(cell.text));
     return std::numeric_limits<double>::quiet_NaN();
   }
+  if (const std::optional<double> time = times == texts ? parse_time(cell.text) : std::nullopt) {
+    ++times;
+    if (trained) trained_times.add(*time);
+  }
   if (texts++ == 0) first_text = place_of(cell, rows);
   std::optional<std::size_t> word = words.find(cell.text);
   if (!word && words.size() <= most_words) word = words.add(as_utf8(cell.text));
@@ -68,7 +72,7 @@ double Contents::add_other(const Cell& cell, const TableRows& rows, bool trained
     trained_words.resize(words.size());
     trained_words[*word] = true;
   }
-  return static_cast<double>(word.value_or(0));  // A column with more words is refused.
+  return static_cast<double>(word.value_or(0));  // A column with more words is read again.
 }
 
 std::vector<std::string> Contents::sorted_words() const {

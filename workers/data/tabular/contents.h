@@ -11,6 +11,7 @@
 #include "drover/workers/data/peers.h"
 #include "drover/workers/data/scaling.h"
 #include "drover/workers/data/tabular/table_rows.h"
+#include "drover/workers/data/tabular/times.h"
 #include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {
@@ -31,7 +32,9 @@ struct Contents {
   std::set<double> distinct;
   Vocabulary words, words_for_missing;
   Moments trained_numbers;
-  std::vector<bool> trained_words;          ///< By their numbers in `words`.
+  std::vector<bool> trained_words;  ///< By their numbers in `words`.
+  std::size_t times = 0;            ///< Of its texts, until one is no time.
+  TimeSpan trained_times;
   std::string first_text, first_too_large;  ///< As they were written, and where.
 
   /// Returns the cell as a ParseCache keeps it.

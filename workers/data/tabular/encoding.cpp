@@ -5,12 +5,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <set>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
+#include "drover/workers/data/ids.h"
 #include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/spelling.h"
+#include "drover/workers/data/tabular/times.h"
 #include "drover/workers/data/tabular/vocabulary.h"
 
 namespace drover {
@@ -47,6 +50,8 @@ class Encoder {
         schema_(schema),
         places_(match_columns(schema, rows, path, labelled)),
         label_(&schema.label() - schema.columns.data()),
+        fields_(schema.fields()),
+        numbers_(schema.numbers()),
         new_words_(places_.size()) {
     for (const Schema::Column& column : schema.columns) words_.emplace_back(column.words);
   }
@@ -75,26 +80,83 @@ class Encoder {
       if (!place || i == label_) continue;
       const Schema::Column& column = schema_.columns[i];
       const Cell& cell = cells[*place];
-      if (column.role == Schema::Role::text) {
-        if (const std::optional<std::size_t> index = place_among(words_[i], cell.text)) {
-          row[*index] = 1;
-        } else if (cell.is != Cell::Is::missing) {
-          ++new_words_[i];
-        }
-        row += column.words.size();
+      if (column.role != Schema::Role::text) {
+        row = write_numbers(cell, i, row);
         continue;
       }
-      const double value =
-          cell.is == Cell::Is::missing ? column.missing : column.standardised(number(cell, i));
-      if (std::abs(value) > kLargestInput)
-        refuse(cell, i, "is too far from the training data; mend or remove it");
-      *row++ = static_cast<float>(value);
+      if (const std::optional<std::size_t> index = place_among(words_[i], cell.text)) {
+        row[*index] = 1;
+      } else if (cell.is != Cell::Is::missing) {
+        ++new_words_[i];
+      }
+      row += column.words.size();
+    }
+  }
+
+  /// The ids of a list share a value of 1 between them. A missing cell has the key of "".
+  void add_keyed_row(std::span<const Cell> cells, Dataset& data) {
+    float* next = numbers_.data();
+    for (std::size_t i = 0; i < places_.size(); ++i) {
+      if (schema_.columns[i].numbers() > 0)
+        next = write_numbers(cells[places_[i].value()], i, next);
+    }
+    for (std::size_t i = 0; i < numbers_.size(); ++i) data.add_entry(i, numbers_[i]);
+
+    for (std::size_t field = 1; const std::size_t i : fields_) {
+      const std::string_view text = text_of(cells[places_[i].value()]);
+      listed_.assign(1, text);
+      if (schema_.columns[i].role == Schema::Role::id)
+        ids::split_list(text, schema_.list_separator[0], listed_);
+      for (const std::string_view id : listed_)
+        data.add_entry(ids::key_of(field, id), 1 / static_cast<float>(listed_.size()));
+      ++field;
+    }
+    data.starts.push_back(data.values.size());
+  }
+
+  void spare_ids_from_parsing(TableRows& rows) const {
+    for (const std::size_t i : fields_) {
+      if (schema_.columns[i].role == Schema::Role::id) rows.keep_as_text(places_[i].value());
     }
   }
 
   std::span<const std::int64_t> new_words() const { return new_words_; }
 
  private:
+  /// Returns where the next column's go.
+  float* write_numbers(const Cell& cell, std::size_t i, float* inputs) const {
+    const Schema::Column& column = schema_.columns[i];
+    if (cell.is == Cell::Is::missing) {
+      *inputs = static_cast<float>(column.missing);
+      return std::fill_n(inputs + 1, column.numbers() - 1, 0.0F);
+    }
+    const double x = column.role == Schema::Role::time ? time(cell, i) : number(cell, i);
+    const double value = column.standardised(x);
+    if (std::abs(value) > kLargestInput)
+      refuse(cell, i, "is too far from the training data; mend or remove it");
+    *inputs++ = static_cast<float>(value);
+    for (const double period : column.periods) {
+      const double angle = 2 * std::numbers::pi * x / period;
+      *inputs++ = static_cast<float>(std::sin(angle));
+      *inputs++ = static_cast<float>(std::cos(angle));
+    }
+    return inputs;
+  }
+
+  /// An array's cells have none of their own.
+  std::string_view text_of(const Cell& cell) {
+    if (cell.is == Cell::Is::missing) return {};
+    return cell.text.empty() ? std::string_view(spelt_ = fmt::format("{}", cell.number))
+                             : cell.text;
+  }
+
+  double time(const Cell& cell, std::size_t column) const {
+    const std::optional<double> seconds = parse_time(cell.text);
+    if (!seconds)
+      refuse(cell, column, "is not a date, as it is in the training data; write it as YYYY-MM-DD");
+    return *seconds;
+  }
+
   double number(const Cell& cell, std::size_t column) const {
     if (cell.is != Cell::Is::number)
       refuse(cell, column, "is not a number, as it is in the training data; mend it");
@@ -120,6 +182,10 @@ class Encoder {
   const Schema& schema_;
   std::vector<std::optional<std::size_t>> places_;
   std::size_t label_;
+  std::vector<std::size_t> fields_;
+  std::vector<float> numbers_;  // These three are scratch space for a keyed row.
+  std::vector<std::string_view> listed_;
+  std::string spelt_;
   std::vector<Vocabulary> words_;  // These two are by column.
   std::vector<std::int64_t> new_words_;
 };
@@ -130,7 +196,9 @@ void warn_of_new_words(const Schema& schema, std::span<const std::int64_t> count
                        const Share& share) {
   for (std::size_t i = 0; i < counts.size(); ++i) {
     if (counts[i] == 0) continue;
-    share.warn(fmt::format("words in {} that training never saw were ignored", schema.title_of(i)),
+    const bool ids = schema.columns[i].role == Schema::Role::id;
+    share.warn(fmt::format("{} in {} that training never saw were {}", ids ? "ids" : "words",
+                           schema.title_of(i), ids ? "scored as unknown" : "ignored"),
                counts[i]);
   }
 }
@@ -140,6 +208,12 @@ Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& sche
   Encoder encoder(rows, path, schema, labelled);
   const std::size_t width = schema.inputs();
   Dataset data{Storage::floats, {width}};
+  if (schema.keyed) {
+    data = {.storage = Storage::sparse,
+            .shape = {ids::first_key_of(schema.fields().size() + 1)},
+            .starts = {0}};
+    encoder.spare_ids_from_parsing(rows);
+  }
   if (share.dealer == nullptr) rows.restrict_to(share);
 
   for (std::size_t row = 0; rows.next(); ++row) {
@@ -149,8 +223,12 @@ Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& sche
     const double label = encoder.label(cells);
     if (!share.claims(row, label, data)) continue;
     data.labels.push_back(label);
-    data.values.resize(data.values.size() + width);
-    encoder.inputs(cells, &data.values[data.values.size() - width]);
+    if (schema.keyed) {
+      encoder.add_keyed_row(cells, data);
+    } else {
+      data.values.resize(data.values.size() + width);
+      encoder.inputs(cells, &data.values[data.values.size() - width]);
+    }
     share.relieve(path, data);
   }
   warn_of_new_columns(rows, schema, share);

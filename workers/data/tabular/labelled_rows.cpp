@@ -16,6 +16,7 @@ class LabelledRows final : public TableRows {
   const std::vector<std::string>& names() const override { return rows_->names(); }
   bool ends_with_labels() const override { return rows_->ends_with_labels(); }
   std::string where() const override { return rows_->where(); }
+  void keep_as_text(std::size_t column) override { rows_->keep_as_text(column); }
   std::span<const Cell> cells() override { return cells_; }
 
   bool next() override {

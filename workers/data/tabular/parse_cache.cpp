@@ -151,7 +151,9 @@ void ParseCache::widen() {
 std::optional<Dataset> ParseCache::encode(const Schema& schema,
                                           std::span<const Vocabulary> vocabularies) && {
   const std::size_t inputs = schema.inputs();
-  if (given_up_ || (narrow_ && inputs > width_) ||
+  const bool has_times =
+      std::ranges::count(schema.columns, Schema::Role::time, &Schema::Column::role) > 0;
+  if (given_up_ || schema.keyed || has_times || (narrow_ && inputs > width_) ||
       static_cast<double>(rows_ * (inputs * sizeof(float) + Dataset::kBytesPerRow)) > room())
     return std::nullopt;
   RowEncoder encoder(schema, vocabularies);

@@ -31,7 +31,7 @@ Schema roles_in(const TableRows& rows, const std::string& path, const Schema& sc
 }
 
 bool is_input(Role role) {
-  return role == Role::number || role == Role::text;
+  return role != Role::label && role != Role::ignored;
 }
 
 std::size_t place_of_label(const Schema& schema) {
@@ -80,6 +80,11 @@ void require_same_roles(const Schema& schema, const TableRows& rows, const std::
     require(
         name, "text-columns", [](Role role) { return role != Role::number; },
         "is a number to its model; leave the flag out");
+  }
+  for (const std::string& name : options.id_columns) {
+    require(
+        name, "id-columns", [](Role role) { return role == Role::id; },
+        "is no id to its model; leave the flag out");
   }
   if (!options.label_column.empty() && new_label) {
     require(options.label_column, "label-column", no_input,

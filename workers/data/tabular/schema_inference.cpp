@@ -8,6 +8,7 @@
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
+#include "drover/workers/data/ids.h"
 #include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/contents.h"
 #include "drover/workers/data/tabular/labelled_rows.h"
@@ -30,8 +31,8 @@ struct Revisions {
   std::optional<std::size_t> label;
 };
 
-void standardise(const Contents& contents, Schema::Column& column) {
-  const Scaling scaling = contents.trained_numbers.scaling();
+void standardise(const Moments& values, Schema::Column& column) {
+  const Scaling scaling = values.scaling();
   column.mean = scaling.mean;
   column.scale = scaling.scale;
 }
@@ -46,7 +47,9 @@ class SchemaInference {
         contents_(rows.width()),
         named_as_text_(rows.width()) {
     // Rows that are skipped are counted when they are read again.
-    if (!options.skip_unlabelled) cache_.emplace(share, rows.width(), known_rows);
+    schema_.keyed = options.keyed || !options.id_columns.empty();
+    schema_.list_separator = options.list_separator;
+    if (!options.skip_unlabelled && !schema_.keyed) cache_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
     for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
@@ -55,6 +58,8 @@ class SchemaInference {
       schema_.columns[0].role = Role::ignored;
     for (const std::string& name : options.ignored)
       schema_.columns[find_column(schema_, name, "ignore-columns")].role = Role::ignored;
+    for (const std::string& name : options.id_columns)
+      schema_.columns[find_column(schema_, name, "id-columns")].role = Role::id;
     for (const std::string& name : options.text_columns) {
       const std::size_t column = find_column(schema_, name, "text-columns");
       named_as_text_[column] = contents_[column].all_text = true;
@@ -70,6 +75,12 @@ class SchemaInference {
     }
     guessed_ = !label_;
     if (guessed_) label_ = revisions.label;
+    if (label_ && schema_.columns[*label_].role == Role::id) {
+      throw InputError(
+          fmt::format("--id-columns names {}, which is the label; leave it out, or name "
+                      "another with --label-column",
+                      schema_.title_of(*label_)));
+    }
     if (label_) schema_.columns[*label_].role = Role::label;
     for (std::size_t i =
              label_.value_or(rows.width() - std::min<std::size_t>(rows.width(), kLastColumns));
@@ -87,6 +98,10 @@ class SchemaInference {
       places.push_back(schema_.columns[places.size()].role == Role::ignored
                            ? std::nullopt
                            : std::optional(places.size()));
+    }
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (schema_.columns[i].role == Role::id)
+        rows->keep_as_text(std::exchange(places[i], std::nullopt).value());
     }
     const Share quiet{.stop = share_.stop};
     const bool has_text = std::ranges::any_of(contents_, &Contents::all_text);
@@ -120,10 +135,14 @@ class SchemaInference {
   InferredSchema conclude(const std::string& path) && {
     const std::size_t label = label_.value();
     for (std::size_t i = 0; i < contents_.size(); ++i) {
-      if (schema_.columns[i].role == Role::ignored) continue;
+      if (is_settled(i)) continue;
       refuse_mixture(i);
       i == label ? settle_label(i) : settle_input(i, path);
-      refuse_respelling(i, path);
+      if (!is_settled(i)) refuse_respelling(i, path);
+    }
+    if (schema_.keyed && schema_.fields().size() > ids::kMostFields) {
+      throw InputError(path, fmt::format("it has over {} columns of ids or words; use LIBSVM",
+                                         format_count(ids::kMostFields)));
     }
     if (guessed_ && rows_ > 1 &&
         contents_[label].words.size() + contents_[label].distinct.size() == 1 &&
@@ -132,7 +151,7 @@ class SchemaInference {
                                          "row; name the label with --label-column",
                                          schema_.title_of(label)));
     }
-    if (schema_.inputs() == 0)
+    if (schema_.numbers() == 0 && schema_.fields().empty())
       throw InputError(path,
                        "it has a label, but no other column to learn from; check its separators");
     warn_of_guesses(label);
@@ -148,6 +167,12 @@ class SchemaInference {
 
  private:
   using Places = std::vector<std::optional<std::size_t>>;
+
+  /// Whether a column's contents no longer matter.
+  bool is_settled(std::size_t i) const {
+    const Role role = schema_.columns[i].role;
+    return role == Role::ignored || role == Role::id || role == Role::time;
+  }
 
   void count_cells(TableRows& rows, const std::string& path, const Places& places) {
     std::vector<double> kept(places.size());
@@ -200,8 +225,7 @@ class SchemaInference {
     if (label_) return {{*label_, contents_[*label_].most_distinct}};
     std::vector<std::pair<std::size_t, std::size_t>> found{{0, contents_[0].most_distinct}};
     for (std::size_t i = contents_.size(); --i > 0 && found.size() <= kLastColumns;) {
-      if (schema_.columns[i].role != Role::ignored)
-        found.emplace_back(i, contents_[i].most_distinct);
+      if (!is_settled(i)) found.emplace_back(i, contents_[i].most_distinct);
     }
     return found;
   }
@@ -229,7 +253,14 @@ class SchemaInference {
                       quote(word), title));
     }
     for (std::size_t i = 0; i < contents_.size(); ++i) {
-      if (!contents_[i].all_text || named_as_text_[i]) continue;
+      const Schema::Column& column = schema_.columns[i];
+      if (column.role == Role::number && contents_[i].whole && ids::are_suggested_by(column.name)) {
+        share_.warn(
+            fmt::format("the numbers in {} were taken for amounts; if they are ids, name "
+                        "that column in --id-columns or --ignore-columns",
+                        schema_.title_of(i)));
+      }
+      if (!contents_[i].all_text || named_as_text_[i] || is_settled(i)) continue;
       share_.warn(
           fmt::format("{} holds both words and numbers, and all were taken for words; if "
                       "that is right, --text-columns says so",
@@ -250,8 +281,8 @@ class SchemaInference {
   /// The last, unless there is no header and only the first could be the classes wanted.
   std::size_t label_by_contents(const std::string& path) const {
     std::size_t last = contents_.size();
-    while (last > 0 && schema_.columns[last - 1].role == Role::ignored) --last;
-    if (last-- == 0) throw InputError(path, "every column is empty or ignored");
+    while (last > 0 && is_settled(last - 1)) --last;
+    if (last-- == 0) throw InputError(path, "every column is empty, ignored or an id");
     const Contents& first = contents_[0];
     const bool varies = first.words.size() + first.distinct.size() > 1;
     const bool wants_classes = goal_ != Goal::regression || options_.reader_version < 2;
@@ -284,6 +315,18 @@ class SchemaInference {
                                        quote(twins->second), twins->difference));
   }
 
+  bool has_unread_dates(std::size_t i) const {
+    const std::string& first = contents_[i].words.words().front();
+    return !named_as_text_[i] && (is_local_date(first) || parse_time(first));
+  }
+
+  std::string describe_unread_dates(std::size_t i) const {
+    return fmt::format(
+        "{} was read as words, though it begins with {}; to have it read as "
+        "times, write every cell as YYYY-MM-DD, perhaps with HH:MM:SS",
+        schema_.title_of(i), quote(contents_[i].words.words().front()));
+  }
+
   void settle_input(std::size_t i, const std::string& path) {
     const Contents& contents = contents_[i];
     Schema::Column& column = schema_.columns[i];
@@ -292,22 +335,34 @@ class SchemaInference {
       column.role = Role::ignored;  // Only held-out rows fill it.
       return;
     }
-    if (contents.texts == 0) return standardise(contents, column);
+    if (contents.texts == 0) return standardise(contents.trained_numbers, column);
+    if (contents.times == contents.texts && !named_as_text_[i] && options_.reader_version > 1) {
+      column.role = Role::time;
+      column.periods = contents.trained_times.periods();
+      return standardise(contents.trained_times.moments, column);
+    }
+    if (has_unread_dates(i)) share_.warn(describe_unread_dates(i));
 
     const std::size_t words = contents.words.size();
-    if (words > kMostWords ||
-        (words > kFewValues && 2 * words > contents.texts && !named_as_text_[i])) {
-      // If they are numbers in a notation that is not read, the example shows it.
-      const std::vector<std::string>& all = contents.words.words();
-      const auto odd =
-          std::ranges::find_if(all, [](const auto& word) { return !parse_real(word); });
+    // If they are numbers in a notation that is not read, the example shows it.
+    const std::vector<std::string>& all = contents.words.words();
+    const auto odd = std::ranges::find_if(all, [](const auto& word) { return !parse_real(word); });
+    const std::string example = quote(odd != all.end() ? *odd : all.front());
+    if (words > kMostWords) {
+      share_.warn(
+          fmt::format("{} holds over {} different texts, such as {}, which were taken for "
+                      "ids; name that column in --id-columns or --ignore-columns",
+                      schema_.title_of(i), format_count(kMostWords), example));
+      column.role = Role::id;
+      schema_.keyed = true;
+      return;
+    }
+    if (words > kFewValues && 2 * words > contents.texts && !named_as_text_[i]) {
+      if (has_unread_dates(i)) throw InputError(path, describe_unread_dates(i));
       throw InputError(
-          path, fmt::format(
-                    "{} holds {} different texts, as names or dates would, such as {}; add it to "
-                    "--ignore-columns",
-                    schema_.title_of(i),
-                    words > kMostWords ? "over " + format_count(kMostWords) : std::to_string(words),
-                    quote(odd != all.end() ? *odd : all.front())));
+          path, fmt::format("{} holds {} different texts, as names would, such as {}; add it to "
+                            "--ignore-columns, or to --id-columns",
+                            schema_.title_of(i), words, example));
     }
     column.role = Role::text;
     column.words = contents.sorted_trained_words();
@@ -320,10 +375,10 @@ class SchemaInference {
     if (contents.texts == 0) {
       const std::size_t distinct = contents.distinct.size();
       const bool amounts =
-          !contents.whole ||
+          !contents.whole || (options_.one_output && distinct > 2) ||
           (distinct > kFewValues && (distinct > rows_ / 10 || distinct > contents.most_distinct));
       schema_.numeric_target = goal_ == Goal::regression || (goal_ == Goal::automatic && amounts);
-      if (schema_.numeric_target) standardise(contents, column);
+      if (schema_.numeric_target) standardise(contents.trained_numbers, column);
     } else if (goal_ == Goal::regression || contents.words.size() > contents.most_words) {
       throw InputError(fmt::format(
           "{} is the label, in {}, and {}; choose another with --label-column", contents.first_text,

@@ -22,9 +22,13 @@ struct TableOptions {
   static constexpr int kReaderVersion = 2;
   enum class Bytes : std::uint8_t { automatic, pixels, numbers };
 
-  std::string label_column;  ///< These three are names, numbers from 1, or `last`.
+  std::string label_column;  ///< These four are names, numbers from 1, or `last`.
   std::vector<std::string> ignored;
   std::vector<std::string> text_columns;
+  std::vector<std::string> id_columns;
+  char list_separator = '|';
+  bool keyed = false;       ///< The model is a table, even if there are no ids.
+  bool one_output = false;  ///< The model cannot tell more than two classes apart.
   std::optional<bool> header;
   std::optional<char> decimal_mark;
   bool skip_unlabelled = false;
@@ -50,6 +54,9 @@ class TableRows : Immovable {
   /// Whether it can read only the share's rows, with the help of its peers. If so, `next` still
   /// stops at every row, but the others have no cells. Call it before `next`.
   virtual bool restrict_to(const Share& /*share*/) { return false; }
+
+  /// Says that nobody will want a column's cells as numbers.
+  virtual void keep_as_text(std::size_t /*column*/) {}
 
   /// Goes on to the next row, and returns false at the end.
   virtual bool next() = 0;

@@ -38,11 +38,14 @@ class TextRows final : public TableRows {
         version_(options.reader_version),
         dialect_(find_dialect(path, options, separator, share)),
         records_(path, dialect_.separator),
-        cells_(dialect_.width) {}
+        cells_(dialect_.width),
+        as_text_(dialect_.width) {}
 
   std::size_t width() const override { return dialect_.width; }
   const std::vector<std::string>& names() const override { return dialect_.names; }
   std::string where() const override { return fmt::format("{}:{}", path_, records_.line_number()); }
+
+  void keep_as_text(std::size_t column) override { as_text_[column] = 1; }
 
   bool next() override {
     while (const std::optional<std::string_view> record = records_.next()) {
@@ -95,7 +98,8 @@ class TextRows final : public TableRows {
         return at == end || (at != nullptr && *at == separator);
       };
       const char* last = nullptr;
-      if (next != end && !is_letter(*next) && *next != separator) {
+      if (next != end && !is_letter(*next) && *next != separator &&
+          as_text_[&cell - cells_.data()] == 0) {
         last = read_short_number(next, end, mark, cell.number);
         if (!ends_cell(last)) last = read_long_number(next, end, mark, cell.number);
       }
@@ -116,7 +120,7 @@ class TextRows final : public TableRows {
 
   Cell read_cell(std::string_view text, std::size_t column) {
     if (text.empty()) return {Cell::Is::missing, 0, text};
-    if (is_letter(text[0]))
+    if (is_letter(text[0]) || as_text_[column] != 0)
       return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
     std::optional<char>& mark = dialect_.decimal_mark;
     if (!mark && !(mark = decimal_mark_of(text)) && is_ambiguous_number(text)) {
@@ -152,6 +156,7 @@ class TextRows final : public TableRows {
   std::vector<std::string_view> texts_;
   std::string scratch_;
   std::vector<Cell> cells_;
+  std::vector<char> as_text_;  // By column.
 };
 
 }  // namespace
