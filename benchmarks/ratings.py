@@ -29,18 +29,11 @@ def ridge_errors(
             blocks.append((numbers - numbers.mean()) / numbers.std())
     x, target = np.hstack(blocks), y.astype(np.float32) - y.astype(np.float32)[~held].mean()
     gram, moments = (x[~held].T @ x[~held]).astype(np.float64), x[~held].T @ target[~held]
-    return {
-        penalty: float(
-            np.mean(
-                (
-                    x[held] @ np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)
-                    - target[held]
-                )
-                ** 2
-            )
-        )
-        for penalty in (3, 6, 10, 15, 25)
-    }
+    errors = {}
+    for penalty in (3, 6, 10, 15, 25):
+        weights = np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)
+        errors[penalty] = float(np.mean((x[held] @ weights - target[held]) ** 2))
+    return errors
 
 
 def main() -> None:

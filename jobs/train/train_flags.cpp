@@ -153,6 +153,10 @@ FlagGroupOf<TrainConfig> fine_tuning_group() {
 }
 
 FlagGroupOf<TrainConfig> optimizer_group() {
+  auto l2 = training_flag("l2",
+                          "The objective is the mean loss + X/2 times the squared norm; auto is 0, "
+                          "but for a sparse table on columns");
+  l2.fallback = "auto";
   return {
       "Optimizer",
       {{"algorithm", "NAME", "",
@@ -172,10 +176,7 @@ FlagGroupOf<TrainConfig> optimizer_group() {
         [](TrainConfig& c, V v) {
           c.batch = v.is("all") ? std::numeric_limits<std::int64_t>::max() : v.integer(1);
         }},
-       {"l2", "X", "auto",
-        "The objective is the mean loss + X/2 times the squared norm; auto is 0, but for a sparse "
-        "table on columns",
-        [](TrainConfig& c, V v) { c.optimizer.l2 = v.non_negative(); }},
+       l2,
        {"factor-l2", "X", "auto",
         "The --l2 of a table's factors and dense layers; auto is --l2, if you give that",
         [](TrainConfig& c, V v) { c.optimizer.factor_l2 = v.non_negative(); }},

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 #include "drover/core/collective.h"
@@ -24,8 +23,7 @@ struct LookAhead {
   void operator()(std::size_t i) const { reply[i] = weights[i] + steps * moved[i]; }
 };
 
-/// Calls body(range) on the device's threads, for ranges that make up [0, count). It must not
-/// throw.
+/// Calls body(range) on the device's threads, for ranges that make up [0, count).
 template <class Body>
 void for_each_block(Device& device, std::size_t count, const Body& body) {
   constexpr std::size_t kBlock = 4096;
@@ -155,15 +153,12 @@ Payload DenseStore::read(const wire::ReturnAddress& address, const Payload& /*re
 Payload DenseStore::compress(std::span<const float> weights) const {
   const Compression& compression = options_.compression;
   Payload payload = node_.transport().buffer(compression.reply_bytes_for(weights.size()));
-  std::atomic<bool> fits = true;
   for_each_block(*device_, weights.size(), [&](Range block) {
     if (!round_weights(compression.replies, block.of(weights),
                        payload.bytes().subspan(compression.reply_bytes_for(block.begin))))
-      fits = false;
+      throw Error(
+          "a weight is too large for --compress-replies; use bf16 and not fp16, or lower --lr");
   });
-  if (!fits)
-    throw Error(
-        "a weight is too large for --compress-replies; use bf16 and not fp16, or lower --lr");
   return payload;
 }
 

@@ -84,6 +84,7 @@ def test_commands():
 def test_help_is_grouped_with_defaults_and_the_docs_use_real_flags():
     text = run(command("train", "--help", ranks=2)).stdout
     assert text.count("Usage:") == 1 and "\nOptimizer:\n" in text and "\nOutput:\n" in text
+    assert re.search(r"--batch N.*\[default: auto\]", text)
     assert re.search(r"--seed N.*\[default: 1\]", text)
     known = set(re.findall(r"^  (--[a-z0-9-]+)", text, re.M)) | {"--help"}
     manual = "".join(

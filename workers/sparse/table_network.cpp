@@ -1,5 +1,6 @@
 #include "drover/workers/sparse/table_network.h"
 
+#include "drover/optim/local_step.h"
 #include "drover/workers/sparse/fm_kernels.h"
 
 namespace drover {
@@ -53,8 +54,7 @@ void TableNetwork::differentiate(ConstFloats weights, const KeyBatch& batch, std
   if (!model_.has_linear_part) return dense_->backward(batch, dy, gradient.first(flat), table_grad);
   const Floats second = second_gradient_.span().first(table_grad.size());
   dense_->backward(batch, dy, gradient.first(flat), second);
-  device_.for_each(1, second.size(),
-                   embedding::CopyColumns{second.address(), 0, table_grad.address(), 0, true});
+  device_.for_each(second.size(), AddKernel{table_grad.address(), second.address(), 1});
 }
 
 void TableNetwork::forward_linear(ConstFloats table, const KeyBatch& batch, std::size_t rows,

@@ -182,9 +182,8 @@ class Parser {
       const auto [space, scale] = name_and_value(named ? take_word(section) : "");
       for (std::string_view word; !(word = take_word(section)).empty();) {
         const auto [name, value] = name_and_value(word);
-        if (!fits_float(scale * value))
-          refuse(word, "is not finite as a 32-bit float; mend or remove it");
-        add(ids::key_of(1, name_.assign(space).append("^").append(name)), scale * value);
+        add_finite(word, ids::key_of(1, name_.assign(space).append("^").append(name)),
+                   scale * value);
       }
     }
     end_row();
@@ -209,8 +208,7 @@ class Parser {
       refuse(word, "is not field:index:value, as in 2:17:0.5");
     if (*field >= ids::kMostFields || ids::field_of(*index) > 0)
       refuse(word, "needs a field under 30,000 and an index under 2^48; renumber it");
-    if (!fits_float(*value)) refuse(word, "is not finite as a 32-bit float; mend or remove it");
-    add(ids::first_key_of(*field + 1) | *index, *value);
+    add_finite(word, ids::first_key_of(*field + 1) | *index, *value);
   }
 
   void end_row() {
@@ -234,8 +232,12 @@ class Parser {
     }
     if (*index == kBiasIndex)
       refuse(word, "has the one index that is kept for the bias; renumber it");
-    if (!fits_float(*value)) refuse(word, "is not finite as a 32-bit float; mend or remove it");
-    add(*index, *value);
+    add_finite(word, *index, *value);
+  }
+
+  void add_finite(std::string_view word, std::uint64_t index, double value) {
+    if (!fits_float(value)) refuse(word, "is not finite as a 32-bit float; mend or remove it");
+    add(index, value);
   }
 
   void add(std::uint64_t index, double value) {

@@ -46,9 +46,9 @@ class SchemaInference {
         share_(share),
         contents_(rows.width()),
         named_as_text_(rows.width()) {
-    // Rows that are skipped are counted when they are read again.
     schema_.keyed = options.keyed || !options.id_columns.empty();
     schema_.list_separator = options.list_separator;
+    // Rows that are skipped are counted when they are read again.
     if (!options.skip_unlabelled && !schema_.keyed) cache_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
