@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -32,7 +33,9 @@ def check(bundle, out, *flags, env=None, status=None):
 
 def move_libraries_to_wheels(folder):
     """Makes a copy of the toolkit without cuBLAS, cuDNN and NCCL, and wheels that have them."""
-    toolkit = Path(os.environ["NVCC"]).resolve().parents[1]
+    # The nvcc on the path may be a script that starts the toolkit's.
+    said = run([os.environ["NVCC"], "--dryrun", "-x", "cu", "-c", os.devnull]).stderr
+    toolkit = Path(re.search(r"^#\$ TOP=(.*)", said, re.M)[1]).resolve()
     run(["cp", "-rsL", toolkit, folder / "cuda"])
     (folder / "cuda/bin/nvcc").unlink()  # It finds the toolkit from where it really lies.
     shutil.copy(toolkit / "bin/nvcc", folder / "cuda/bin")
@@ -55,7 +58,7 @@ def test_it_compiles_with_libraries_from_wheels(bundle, tmp_path):
         tmp_path / "out/build.log"
     ).read_text()
     assert f"{tmp_path}/site/nvidia/cublas/lib/libcublasLt.so" in (
-        run(["ldd", bundle / "build/libdrover_cuda.so"]).stdout
+        run(["ldd", bundle / "build/libdrover_cuda.so"], env={"LD_LIBRARY_PATH": ""}).stdout
     )
 
 
