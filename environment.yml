@@ -18,6 +18,9 @@ dependencies:
   - fmt
   - nlohmann_json
   - fast_float
+  - libpng
+  - libjpeg-turbo
+  - libparquet
   # For the tests.
   - doctest
   - h5py

@@ -39,7 +39,7 @@ install(EXPORT drover NAMESPACE drover:: FILE drover-targets.cmake DESTINATION l
 write_basic_package_version_file(drover-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/drover-config.cmake.in drover-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/drover-config.cmake cmake/FindDnnl.cmake cmake/FindHwloc.cmake
-  ${PROJECT_BINARY_DIR}/drover-config-version.cmake
+  cmake/FindTurboJpeg.cmake ${PROJECT_BINARY_DIR}/drover-config-version.cmake
   DESTINATION lib/cmake/drover)
 
 install(DIRECTORY jobs/slurm DESTINATION share/drover USE_SOURCE_PERMISSIONS)
@@ -68,7 +68,7 @@ if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-h5py, python3-numpy")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libboost-program-options-dev, libdnnl-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, zlib1g-dev")
+    "libboost-program-options-dev, libdnnl-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, libpng-dev, libturbojpeg0-dev, zlib1g-dev")
   set(CPACK_STRIP_FILES ON)
   include(CPack)
 endif()

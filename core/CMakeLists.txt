@@ -18,6 +18,7 @@ drover_library(core
   gpu.cpp
   hdf5.cpp
   machine.cpp
+  modules.cpp
   mpi.cpp
   pages.cpp
   process.cpp
@@ -35,5 +36,5 @@ file(GLOB kernels cpu/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Eigen's packets are template arguments there, as they are inside Eigen.
 set_source_files_properties(
-  cpu/convolution.cpp cpu/gemm.cpp cpu/gemm_skipping.cpp cpu/sparse_backward.cpp cpu/winograd.cpp
+  cpu/convolution.cpp cpu/gemm.cpp cpu/gemm_skipping.cpp cpu/sparse.cpp cpu/sparse_backward.cpp cpu/winograd.cpp
   PROPERTIES COMPILE_OPTIONS -Wno-ignored-attributes)

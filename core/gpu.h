@@ -55,9 +55,6 @@ class GpuBackend : Immovable {
 /// DROVER_CUDA_MODULE names, or else libdrover_cuda.so beside the program or in ../lib/drover.
 const GpuBackend& gpu_backend();
 
-/// One more place to look, for a program that is not installed with the module.
-void add_module_folder(const std::string& folder);
-
 /// Where it is, without loading it.
 std::string describe_gpu_module();
 

@@ -22,7 +22,8 @@ struct RowTime {
 /// missed are worked out whenever it is read, so a step costs only what it touches.
 ///
 /// A row is its stamp (the clock when it was last written), `width` weights as they were then,
-/// and `width` values of each array of state, which start at 0.
+/// and `width` values of each array of state, which start at 0. The sign of the stamp is the
+/// table's to use.
 class RowOptimizer : Immovable {
  public:
   virtual ~RowOptimizer() = default;

@@ -16,6 +16,7 @@ drover_library(ps
   net/rendezvous.cpp
   net/transport.cpp
   server/dense_store.cpp
+  server/embedding_store.cpp
   server/grouped_store.cpp
   server/row_table.cpp
   server/server.cpp

@@ -42,10 +42,10 @@ if ! python=$(find_python); then
   missing=()
   python=$(find_python)
 fi
-options=("-DPython3_EXECUTABLE=$python" "-DDROVER_WERROR=${DROVER_WERROR:-OFF}")
+DROVER_PYTHON=$(tests/support/gym_python.sh)
+options=("-DPython3_EXECUTABLE=$python" "-DDROVER_ARROW_PYTHON=$DROVER_PYTHON" "-DDROVER_WERROR=${DROVER_WERROR:-OFF}")
 
 configure_and_build test build "${options[@]}"
-DROVER_PYTHON=$(tests/support/gym_python.sh)
 TORCH_PYTHON=$(benchmarks/torch_python.sh)
 export DROVER_PYTHON TORCH_PYTHON
 if ! $full; then

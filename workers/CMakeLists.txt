@@ -16,6 +16,8 @@ drover_library(workers
   data/holdout.cpp
   data/ids.cpp
   data/input_file.cpp
+  data/labels.cpp
+  data/parquet/parquet_rows.cpp
   data/partition.cpp
   data/peers.cpp
   data/problem.cpp
@@ -25,11 +27,14 @@ drover_library(workers
   data/readers/globs.cpp
   data/readers/idx.cpp
   data/readers/idx_folder.cpp
+  data/readers/image_file.cpp
+  data/readers/image_folder.cpp
   data/readers/libsvm.cpp
   data/readers/sort_by_owner.cpp
   data/readers/source.cpp
   data/readers/synthetic.cpp
   data/row_stream.cpp
+  data/sample_weights.cpp
   data/sampler.cpp
   data/schema.cpp
   data/spool.cpp
@@ -53,10 +58,12 @@ drover_library(workers
   dense/replica.cpp
   dense/server_exchange.cpp
   external/buffer_set.cpp
+  external/embedding_client.cpp
   external/external_worker.cpp
   external/module.cpp
   external/script.cpp
   nn/architecture.cpp
+  nn/assessment.cpp
   nn/layers/registry.cpp
   nn/layout.cpp
   nn/loss.cpp
@@ -90,4 +97,5 @@ drover_library(workers
   worker.cpp)
 target_link_libraries(drover_workers PUBLIC drover_ps
   PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:FastFloat::fast_float> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB
-          ${drover_iconv})
+          PNG::PNG TurboJpeg::turbojpeg ${CMAKE_DL_LIBS} ${drover_iconv})
+add_subdirectory(data/parquet)

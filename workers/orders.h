@@ -128,7 +128,7 @@ struct Report {
   }
 };
 
-/// The payload is the bins of a Ranking of the test rows.
+/// The payload is the sums of an Assessment of the test rows.
 struct Evaluation {
   static constexpr Kind kKind{Channel::coordinator, 17};
   std::int64_t worker;

@@ -9,7 +9,7 @@
 #include "drover/core/error.h"
 #include "drover/core/immovable.h"
 #include "drover/workers/data/batch_schedule.h"
-#include "drover/workers/nn/ranking.h"
+#include "drover/workers/nn/assessment.h"
 #include "drover/workers/orders.h"
 
 namespace drover {
@@ -53,8 +53,8 @@ class Trainer : Immovable {
     return 0;
   }
   virtual void load_buffers(const Payload& /*values*/) {}
-  /// Scores rows at the weights as they are, and with two classes also ranks the test rows.
-  virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) = 0;
+  /// Scores rows at the weights as they are, and gives the sums of an Assessment of those held out.
+  virtual wire::Evaluation evaluate(wire::Evaluate::Rows rows, std::vector<double>& sums) = 0;
 };
 
 }  // namespace drover

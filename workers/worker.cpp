@@ -64,10 +64,10 @@ void Worker::obey(const Message& order) {
 }
 
 void Worker::evaluate(wire::Evaluate::Rows rows) {
-  Ranking ranking;
-  wire::Evaluation result = trainer_->evaluate(rows, ranking);
+  std::vector<double> sums;
+  wire::Evaluation result = trainer_->evaluate(rows, sums);
   result.worker = options_.number;
-  node_.send(kCoordinatorRank, result, node_.transport().copy_of(ranking.bins()));
+  node_.send(kCoordinatorRank, result, node_.transport().copy_of(std::span<const double>(sums)));
 }
 
 void Worker::train() {

@@ -5,6 +5,7 @@
 #include <cassert>
 
 #include "drover/core/cpu/gemm.h"
+#include "drover/core/cpu/simd.h"
 
 namespace drover::cpu {
 namespace {
@@ -43,8 +44,26 @@ float dot_row(const SparseMatrix& a, std::size_t i, const float* weights) {
 }
 
 void add_scaled(float scale, const float* from, float* to, std::size_t count) {
-#pragma omp simd
-  for (std::size_t j = 0; j < count; ++j) to[j] += scale * from[j];
+  const Packet scales = simd::pset1<Packet>(scale);
+  std::size_t j = 0;
+  for (; j + kLanes <= count; j += kLanes)
+    simd::pstoreu(
+        to + j, simd::pmadd(scales, simd::ploadu<Packet>(from + j), simd::ploadu<Packet>(to + j)));
+  for (; j < count; ++j) to[j] += scale * from[j];
+}
+
+/// out[n] = row `i` of `a`, times weights[:, n]. The sums stay in registers, and the last packet
+/// overlaps the one before, which suits a few packets.
+void multiply_narrow(const SparseMatrix& a, std::size_t i, const float* weights, std::size_t n,
+                     float* out) {
+  for (std::size_t next = 0; next < n; next += kLanes) {
+    const std::size_t j = std::min(next, n - kLanes);
+    Packet sum = simd::pset1<Packet>(0);
+    for_each_entry(a, i, [&](std::size_t k, float value) {
+      sum = simd::pmadd(simd::pset1<Packet>(value), simd::ploadu<Packet>(weights + k * n + j), sum);
+    });
+    simd::pstoreu(out + j, sum);
+  }
 }
 
 double cycles_per_row(const SparseMatrix& a, std::size_t width) {
@@ -61,11 +80,17 @@ void multiply(const Team& team, const SparseMatrix& a, const Matrix& b, Epilogue
   const std::size_t n = b.columns;
   const float* weights = b.values.address();
   const ConstFloats bias = epilogue.bias;
+  const bool narrow =
+      n >= kLanes && n <= 5 * kLanes && bias.empty() && !epilogue.relu;  // Embeddings.
   team.split(a.rows.size(), cycles_per_row(a, n), 1, [&](Range rows) {
     for (std::size_t i = rows.begin; i < rows.end; ++i) {
+      float* out = product.address() + i * n;
+      if (narrow) {
+        multiply_narrow(a, i, weights, n, out);
+        continue;
+      }
       if (i + 6 < rows.end) __builtin_prefetch(a.starts.address() + a.rows.address()[i + 6]);
       if (i + 2 < rows.end) prefetch_row(a, i + 2);
-      float* out = product.address() + i * n;
       for (std::size_t j = 0; j < n; ++j) out[j] = bias.empty() ? 0 : bias.address()[j];
       if (n == 1) {
         *out += dot_row(a, i, weights);

@@ -11,6 +11,7 @@
 #include "drover/core/files.h"
 #include "drover/core/hdf5.h"
 #include "drover/core/text.h"
+#include "drover/workers/nn/loss.h"
 
 namespace drover {
 namespace {
@@ -28,6 +29,31 @@ std::string joined(const std::vector<std::string>& words) {
   return fmt::format("{}", fmt::join(words, ","));
 }
 
+void write_scalings(const hdf5::Object& group, const std::string& name,
+                    const std::vector<Scaling>& scalings, const hdf5::Dimensions& extents) {
+  if (scalings.empty()) return;
+  std::vector<double> means;
+  std::vector<double> scales;
+  for (const Scaling& each : scalings) {
+    means.push_back(each.mean);
+    scales.push_back(each.scale);
+  }
+  group.write<double>(name + "_mean", means, extents);
+  group.write<double>(name + "_scale", scales, extents);
+}
+
+std::vector<Scaling> read_scalings(const hdf5::Object& group, const std::string& name,
+                                   std::size_t count) {
+  if (!group.has(name + "_mean")) return {};
+  const std::vector<double> means = group.open(name + "_mean").read<double>();
+  const std::vector<double> scales = group.open(name + "_scale").read<double>();
+  if (means.size() != count || scales.size() != count)
+    throw Error("its scaling does not fit its data");
+  std::vector<Scaling> scalings(count);
+  for (std::size_t i = 0; i < count; ++i) scalings[i] = {means[i], scales[i]};
+  return scalings;
+}
+
 void write_data(const hdf5::Object& group, const Manifest& manifest) {
   const Problem& problem = manifest.problem;
   const Shape& shape = problem.shape;
@@ -43,19 +69,15 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
       "input_shape", shape.is_image ? Integers{n(shape.channels), n(shape.height), n(shape.width)}
                                     : Integers{n(shape.size())});
   group.write<double>("classes", problem.classes);
-  if (problem.classes.empty() && manifest.spaces.empty()) {
-    group.set("target_mean", problem.target.mean);
-    group.set("target_scale", problem.target.scale);
+  const std::vector<std::size_t>& labels = problem.label_shape.extents;
+  if (!labels.empty()) {
+    group.write<std::int64_t>("label_shape", Integers(labels.begin(), labels.end()));
+    write_scalings(group, "target", problem.target_scalings, labels);
+  } else if (problem.classes.empty() && manifest.spaces.empty()) {
+    group.set("target_mean", problem.target_scaling().mean);
+    group.set("target_scale", problem.target_scaling().scale);
   }
-  if (problem.channels.empty()) return;
-  std::vector<double> means;
-  std::vector<double> scales;
-  for (const Scaling& channel : problem.channels) {
-    means.push_back(channel.mean);
-    scales.push_back(channel.scale);
-  }
-  group.write<double>("channel_mean", means);
-  group.write<double>("channel_scale", scales);
+  write_scalings(group, "channel", problem.channels, {});
 }
 
 MetricsTable::Contents read_control(const hdf5::Object& file) {
@@ -72,24 +94,24 @@ std::vector<LostRank> read_lost(const hdf5::Object& progress) {
 }
 
 void read_scaling(const hdf5::Object& group, Problem& problem) {
-  problem.target = group.has_attribute("target_mean") ? Scaling{group.get<double>("target_mean"),
-                                                                group.get<double>("target_scale")}
-                                                      : problem.schema.label().scaling();
-  if (group.has("channel_mean")) {
-    const std::vector<double> means = group.open("channel_mean").read<double>();
-    const std::vector<double> scales = group.open("channel_scale").read<double>();
-    if (means.size() != problem.shape.channels || scales.size() != means.size() ||
-        problem.storage != Storage::floats)
-      throw Error("its scaling does not fit its data");
-    for (std::size_t i = 0; i < means.size(); ++i)
-      problem.channels.push_back({means[i], scales[i]});
+  if (problem.label_shape.several()) {
+    problem.target_scalings = read_scalings(group, "target", problem.label_shape.size());
+  } else if (problem.classes.empty()) {
+    problem.target_scalings = {
+        group.has_attribute("target_mean")
+            ? Scaling{group.get<double>("target_mean"), group.get<double>("target_scale")}
+            : problem.schema.label().scaling()};
   }
+  problem.channels = read_scalings(group, "channel", problem.shape.channels);
+  if (!problem.channels.empty() && problem.storage == Storage::bytes)
+    throw Error("its scaling does not fit its data");
   const auto sound = [](Scaling s) { return std::isfinite(s.mean + s.scale) && s.scale > 0; };
-  if (!sound(problem.target) || !std::ranges::all_of(problem.channels, sound))
+  if (!std::ranges::all_of(problem.target_scalings, sound) ||
+      !std::ranges::all_of(problem.channels, sound))
     throw Error("its scaling is malformed");
 }
 
-Problem read_problem(const hdf5::Object& group) {
+Problem read_problem(const hdf5::Object& group, const std::string& loss) {
   const Integers stored = group.open("input_shape").read<std::int64_t>();
   const std::vector<std::size_t> extents(stored.begin(), stored.end());
   const auto storage = group.get<std::string>("storage");
@@ -102,6 +124,13 @@ Problem read_problem(const hdf5::Object& group) {
       group.open("classes").read<double>()};
   if (group.has_attribute("schema"))
     problem.schema = Schema::from_json(group.get<std::string>("schema"));
+  if (group.has("label_shape")) {
+    const Integers labels = group.open("label_shape").read<std::int64_t>();
+    if (labels.empty() || std::ranges::min(labels) < 1)
+      throw Error("its description of the labels is malformed");
+    problem.label_shape.extents.assign(labels.begin(), labels.end());
+  }
+  if (problem.classes.empty() && loss_kinds().contains(loss)) problem.loss = loss_kinds().at(loss);
   read_scaling(group, problem);
   return problem;
 }
@@ -195,7 +224,7 @@ Manifest read_manifest(const std::filesystem::path& path) {
     const auto state = file.open("optimizer").get<std::string>("state");
     manifest = {
         .settings = settings_from_json(file.get<std::string>("config")),
-        .problem = read_problem(data),
+        .problem = read_problem(data, model.get<std::string>("loss")),
         .rows = data.get<std::int64_t>("train_rows"),
         .fingerprint = data.has_attribute("fingerprint")
                            ? std::optional(data.get<std::int64_t>("fingerprint"))

@@ -43,7 +43,7 @@ TableWriter::TableWriter(const hdf5::Object& file, const TableLayout& layout, st
                       1 + (1 + i) * width, width});
   }
   // So that a resumed run owes the same penalties, to the bit.
-  if (layout.l1 > 0 || layout.l2 > 0 || layout.factor_l2 > 0) {
+  if (layout.l1 > 0 || layout.l2 > 0 || layout.factor_l2 > 0 || layout.evicts) {
     const hdf5::Object lazy = table_.create_group("lazy");
     lazy.set("l1", layout.l1);
     lazy.set("l2", layout.l2);
@@ -121,8 +121,33 @@ TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::
   }
 
   bool sound = chunk.clock >= 1 && all_finite(chunk.rows);
-  for (std::size_t i = 0; i < count; ++i) sound = sound && chunk.rows[i * floats] >= 1;
+  for (std::size_t i = 0; i < count; ++i) sound = sound && std::abs(chunk.rows[i * floats]) >= 1;
   if (!sound) throw Error("its table holds values that are out of range");
+  return chunk;
+}
+
+CandidateWriter::CandidateWriter(const hdf5::Object& file, std::size_t count)
+    : group_(file.open("table").create_group("candidates")),
+      keys_(group_.create<Key>("keys", {count})),
+      counts_(group_.create<float>("counts", {count})) {}
+
+void CandidateWriter::append(const KeyedRows& some) {
+  keys_.write_rows<Key>(written_, some.keys);
+  counts_.write_rows<float>(written_, some.values);
+  written_ += some.keys.size();
+}
+
+TableChunk read_candidates(const hdf5::Object& file, std::size_t first, std::size_t most) {
+  const hdf5::Object table = file.open("table");
+  TableChunk chunk{table.get<double>("clock")};
+  if (!table.has("candidates")) return chunk;
+  chunk.rows_in_all = table.open("candidates/keys").dimensions().at(0);
+  chunk.keys.resize(std::min(most, chunk.rows_in_all - first));
+  chunk.rows.resize(chunk.keys.size());
+  table.open("candidates/keys").read_rows(first, std::span(chunk.keys));
+  table.open("candidates/counts").read_rows(first, std::span(chunk.rows));
+  if (!std::ranges::all_of(chunk.rows, [](float count) { return count >= 1; }))
+    throw Error("its counts of keys are out of range");
   return chunk;
 }
 

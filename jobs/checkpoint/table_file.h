@@ -19,6 +19,7 @@ struct TableLayout {
   double l1;
   double l2;
   double factor_l2;
+  bool evicts = false;  ///< Then the stamps say which rows are idle.
 
   std::size_t row_floats() const { return 1 + (1 + state_names.size()) * model.width(); }
 };
@@ -64,6 +65,19 @@ struct TableChunk {
 /// At most `most` rows, from row `first`; none at the end.
 TableChunk read_table(const hdf5::Object& file, const TableLayout& layout, std::size_t first,
                       std::size_t most);
+
+/// The keys that have no row yet, each with its count.
+class CandidateWriter {
+ public:
+  CandidateWriter(const hdf5::Object& file, std::size_t count);
+  void append(const KeyedRows& some);
+
+ private:
+  hdf5::Object group_, keys_, counts_;
+  std::size_t written_ = 0;
+};
+
+TableChunk read_candidates(const hdf5::Object& file, std::size_t first, std::size_t most);
 
 /// Writes a table that has the weights of another, and a fresh optimizer.
 void copy_weights(const hdf5::Object& from, const hdf5::Object& to, const TableLayout& layout,

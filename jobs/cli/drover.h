@@ -1,7 +1,7 @@
 // The library, as docs/library.md describes it. Whatever else is installed beside it may change.
 #pragma once
 
-#include "drover/core/gpu.h"
+#include "drover/core/modules.h"
 #include "drover/jobs/cli/program.h"
 #include "drover/optim/own_optimizer.h"
 #include "drover/ps/client/parameter_server.h"

@@ -34,10 +34,11 @@ cuda::KernelTable all_kernels() {
   using namespace layers;
   cuda::KernelTable table;
   for_each_rule(AddRule{table});
-  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>, StandardiseKernel,
-                    AugmentKernel>(table);
-  cuda::add_kernels<LossKernel<SquaredError>, LossKernel<BinaryCrossEntropy>,
-                    LossKernel<SoftmaxCrossEntropy>>(table);
+  cuda::add_kernels<JudgeKernel, GatherKernel<std::uint8_t>, GatherKernel<float>, DensifyKernel,
+                    StandardiseKernel, AugmentKernel>(table);
+  cuda::add_kernels<LossKernel<MeanOf<SquaredError>>, LossKernel<MeanOf<AbsoluteError>>,
+                    LossKernel<MeanOf<Huber>>, LossKernel<MeanOf<Poisson>>,
+                    LossKernel<MeanOf<BinaryCrossEntropy>>, LossKernel<SoftmaxCrossEntropy>>(table);
   add_activations<ReluFunction, TanhFunction, SigmoidFunction, SiluFunction, GeluFunction>(table);
   cuda::add_kernels<DropoutKernel, ReframeKernel, ShortcutKernel, ShortcutChainKernel,
                     AveragePoolKernel<false>, AveragePoolKernel<true>, SplitSumsKernel>(table);

@@ -14,11 +14,11 @@ Confusion blank_confusion(const Problem& problem) {
 
 void count_predictions(std::span<const double> probabilities, std::span<const float> targets,
                        Confusion& confusion) {
-  for (std::size_t row = 0; row < targets.size(); ++row) {
+  for (std::size_t row = 0; row < targets.size() / 2; ++row) {
     const std::span<const double> odds =
         probabilities.subspan(row * confusion.size(), confusion.size());
     ++confusion.at(
-        static_cast<std::size_t>(targets[row]))[std::ranges::max_element(odds) - odds.begin()];
+        static_cast<std::size_t>(targets[2 * row]))[std::ranges::max_element(odds) - odds.begin()];
   }
 }
 
@@ -27,7 +27,7 @@ std::string describe(const Confusion& confusion, const Problem& problem) {
   if (confusion.empty() || confusion.size() > kMostShown) return "";
   std::vector<std::vector<std::string>> rows{{"true \\ predicted"}};
   for (std::size_t truth = 0; truth < confusion.size(); ++truth) {
-    rows.front().push_back(printable(problem.class_name(truth)));
+    rows.front().push_back(printable(problem.class_names()[truth]));
     rows.push_back({rows.front().back()});
     for (const std::int64_t count : confusion[truth]) rows.back().push_back(format_count(count));
   }

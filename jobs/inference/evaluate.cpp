@@ -15,13 +15,12 @@
 #include "drover/jobs/resources/hardware.h"
 #include "drover/jobs/resources/memory.h"
 #include "drover/jobs/runtime/placement.h"
-#include "drover/workers/nn/ranking.h"
+#include "drover/workers/nn/assessment.h"
 #include "drover/workers/select/speeds.h"
 
 namespace drover {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, rows, loss, correct)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ranking::Bin, level, negatives, positives)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, rows, loss, correct, weight)
 
 namespace {
 
@@ -47,21 +46,21 @@ class Evaluation {
     if (config_.testing.chooses()) keep_chosen_rows();
 
     Score score;
-    Ranking ranking;
+    Assessment assessment(problem());
     Confusion confusion = blank_confusion(problem());
     in_task("scoring its rows", [&] {
       const auto visit = [&](ConstFloats outputs, std::span<const float> targets) {
-        if (problem().classes.size() == 2) ranking.add(*device_context.device, outputs, targets);
+        assessment.add(*device_context.device, outputs, targets);
         if (!confusion.empty())
-          count_predictions(model_->interpret(*device_context.device, outputs, targets.size()),
+          count_predictions(model_->interpret(*device_context.device, outputs,
+                                              targets.size() / problem().target_stride()),
                             targets, confusion);
       };
       score = model_->score(*device_context.device, std::move(data_), visit, share_);
     });
     report_warnings(rendezvous_, warnings_, context_.console);
-    const std::span<const Ranking::Bin> bins = ranking.bins();
-    const std::vector<Json> parts = gather({score, std::vector(bins.begin(), bins.end()),
-                                            model_->manifest().progress.steps, confusion});
+    const std::vector<Json> parts =
+        gather({score, assessment.sums(), model_->manifest().progress.steps, confusion});
     return node_.rank() == 0 ? summarise(parts) : "";
   }
 
@@ -96,8 +95,8 @@ class Evaluation {
     if (config_.testing.chooses()) source.max_memory = std::numeric_limits<double>::infinity();
     data_ = load_split(source, config_.split.value_or(has_test ? Split::test : Split::train),
                        share_, problem().schema, partition);
-    const Goal goal = problem().classes.empty() ? Goal::regression : Goal::classification;
-    if (data_.rows() > 0) check_test(problem(), Profile::of(data_, goal), config_.data.path);
+    if (data_.rows() > 0)
+      check_test(problem(), Profile::of(data_, problem().goal()), config_.data.path);
     return info;
   }
 
@@ -105,9 +104,9 @@ class Evaluation {
   std::size_t categories() const { return std::max<std::size_t>(1, problem().classes.size()); }
 
   void keep_chosen_rows() {
-    const std::vector<float> targets = problem().targets(data_.labels);
+    const std::vector<float> targets = problem().targets(data_);
     const auto category = [&](std::size_t row) {
-      return categories() == 1 ? 0 : static_cast<std::size_t>(targets[row]);
+      return categories() == 1 ? 0 : static_cast<std::size_t>(targets[2 * row]);
     };
     SamplesByOwner held;
     for (std::size_t row = 0; row < data_.rows(); ++row) {
@@ -130,9 +129,7 @@ class Evaluation {
   SamplesByOwner choose(const std::vector<Json>& all_held) {
     const std::size_t clients = config_.selection.partition.clients;
     TesterPool pool{.categories = {"rows"}};
-    if (categories() > 1) pool.categories.clear();
-    for (std::size_t index = 0; index < problem().classes.size(); ++index)
-      pool.categories.push_back(problem().class_name(index));
+    if (categories() > 1) pool.categories = problem().class_names();
     for (const ClientSpeed& speed : client_speeds(
              config_.selection.profiles, clients > 0 ? clients : node_.size(), config_.seed)) {
       pool.names.push_back(std::to_string(pool.names.size()));
@@ -155,7 +152,7 @@ class Evaluation {
   std::string summarise(const std::vector<Json>& parts) const {
     const std::int64_t steps = model_->manifest().progress.steps;
     Score score;
-    Ranking ranking;
+    Assessment assessment(problem());
     for (const Json& part : parts) {
       if (part[2] != steps)
         throw InputError(config_.checkpoint.string(),
@@ -165,22 +162,15 @@ class Evaluation {
             config_.data.path,
             "its loss is not finite; check that it is scaled as the training data was");
       score += part[0].get<Score>();
-      ranking.add(part[1].get<std::vector<Ranking::Bin>>());
+      assessment.merge(part[1].get<std::vector<double>>());
     }
     if (score.rows == 0)
       throw InputError(config_.data.path,
                        "there is no row to score; check the data, and what was asked of it");
 
-    nlohmann::ordered_json summary{{"status", "completed"},
-                                   {"steps", steps},
-                                   {"samples", score.rows},
-                                   {"test_loss", score.mean_loss()}};
-    if (problem().classes.empty()) {
-      summary["test_mse"] = 2 * score.mean_loss();
-    } else {
-      summary["test_accuracy"] = score.accuracy();
-    }
-    if (problem().classes.size() == 2) summary["test_auc"] = ranking.auc().value_or(std::nan(""));
+    nlohmann::ordered_json summary{
+        {"status", "completed"}, {"steps", steps}, {"samples", score.rows}};
+    for (const auto& [name, value] : assessment.figures(score)) summary["test_" + name] = value;
     add_confusion(parts, summary);
     if (config_.testing.chooses()) summary["selection"] = selection_;
     return summary.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -193,9 +183,8 @@ class Evaluation {
         std::ranges::transform(total[truth], part[3][truth].get<std::vector<std::int64_t>>(),
                                total[truth].begin(), std::plus());
       }
-      summary["classes"].push_back(problem().class_name(truth));
     }
-    if (!total.empty()) summary["confusion"] = total;
+    if (!total.empty()) summary["classes"] = problem().class_names(), summary["confusion"] = total;
     if (const std::string table = describe(total, problem()); !table.empty())
       context_.console.say(table.substr(0, table.size() - 1));
   }

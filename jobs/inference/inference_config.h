@@ -40,6 +40,7 @@ struct InferenceConfig : JobConfig, DataConfig {
 
 struct PredictConfig : InferenceConfig {
   bool probabilities = false;
+  std::vector<std::string> kept_columns;
 };
 
 struct EvaluateConfig : InferenceConfig, SelectionConfig, TestingConfig, EnvironmentConfig {

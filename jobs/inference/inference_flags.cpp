@@ -7,6 +7,7 @@
 
 #include "drover/jobs/checkpoint/checkpoint.h"
 #include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/inference/predictions.h"
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/runtime/selection_flags.h"
 #include "drover/jobs/runtime/shared_flags.h"
@@ -72,6 +73,7 @@ FlagGroupOf<InferenceConfig> model_and_data_flags() {
            data_flag("header"),
            data_flag("decimal"),
            data_flag("skip-unlabelled"),
+           data_flag("image-size"),
            {"split", "NAME", "auto",
             "Of a folder or synthetic data: train, or test; auto is test if there is one",
             [](InferenceConfig& c, V v) {
@@ -195,8 +197,12 @@ const FlagTable<PredictConfig>& predict_flags() {
         {"Output",
          {{"probabilities", "", "off", "Give each class's, in the order of the classes",
            [](PredictConfig& c, V v) { c.probabilities = v.boolean(); }},
+          {"keep-columns", "LIST", "",
+           "Columns of --data to copy beside each prediction, such as an id; for images, file",
+           [](PredictConfig& c, V v) { c.kept_columns = {v.text()}; }},
           {"out", "FILE", "",
-           "A .csv, an .h5, or else text; without it, text goes to standard output",
+           "A .csv, an .h5, or else text; without it, text goes to standard output. With a * in "
+           "the name, each rank writes its own part",
            [](PredictConfig& c, V v) { c.out = v.text(); }},
           job_flag("overwrite", "Replace that file")}},
         lone_rank_flags()};
@@ -214,7 +220,7 @@ Settings read_predict_settings(const std::vector<std::string>& arguments) {
   const std::filesystem::path out = setting(given, "out");
   require_writable("out", out);
   if (std::error_code ignored;
-      exists(out, ignored) && !predict_flags().configure(given).overwrite) {
+      !names_parts(out) && exists(out, ignored) && !predict_flags().configure(given).overwrite) {
     throw InputError(fmt::format("--out {} exists; add --overwrite, or choose another name",
                                  printable(out.string())));
   }

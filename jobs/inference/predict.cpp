@@ -1,9 +1,11 @@
 #include "drover/jobs/inference/predict.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <cstring>
 
 #include "drover/jobs/checkpoint/run_folder.h"
+#include "drover/jobs/inference/kept_columns.h"
 #include "drover/jobs/inference/predictions.h"
 #include "drover/jobs/inference/saved_model.h"
 #include "drover/jobs/resources/device_context.h"
@@ -28,22 +30,14 @@ class Predictor {
     in_task("loading the model", [&] { mine = load(); });
     const DeviceContext device_context =
         open_lone_device(node_, rendezvous_, config_, context_, mine);
-    const Problem& problem = model_->manifest().problem;
-
-    Predictions all(problem, config_.probabilities);
-    for (const std::string& path : paths_) {
-      Predictions share(problem, config_.probabilities);
-      in_task("predicting", [&] { predict_share(path, *device_context.device, share); });
-      const std::span<const double> values = share.values();
-      interleave(
-          rendezvous_.gather({reinterpret_cast<const char*>(values.data()), values.size_bytes()},
-                             "predicting"),
-          all);
-    }
+    const bool in_parts = names_parts(config_.out);
+    Predictions result =
+        in_parts ? predict_own_part(*device_context.device) : gather_all(*device_context.device);
     report_warnings(rendezvous_, warnings_, context_.console);
-    if (node_.rank() > 0) return "";
-    if (config_.out.empty()) return all.text();
-    in_task("writing to --out", [&] { all.write(config_.out); });
+    if (config_.out.empty()) return node_.rank() == 0 ? result.text() : "";
+    if (in_parts || node_.rank() == 0)
+      in_task("writing to --out",
+              [&] { result.write(in_parts ? part_of(node_.rank()) : config_.out); });
     return "";
   }
 
@@ -55,44 +49,87 @@ class Predictor {
   RankInfo load() {
     if (node_.rank() == 0) verify_checkpoint(checkpoint_at(config_.checkpoint));
     const SavedModel& model = model_.emplace(config_.checkpoint);
-    if (config_.probabilities && model.manifest().problem.classes.empty()) {
+    if (config_.probabilities && model.manifest().problem.goal() == Goal::regression) {
       throw InputError(
           "this model predicts a number, so it has no --probabilities; leave that out");
     }
     if (model.is_table()) config_.gpu.prefer_cpu();
     paths_ = files_of(config_.data.path);
+    kept_.emplace(config_.kept_columns, source_of(paths_.front()));
+    if (names_parts(config_.out) && node_.rank() == 0) clear_old_parts();
     return {probe_machine(), find_gpus(config_.gpu.device)};
+  }
+
+  std::filesystem::path part_of(int rank) const {
+    std::string name = config_.out.filename().string();
+    return config_.out.parent_path() / name.replace(name.find('*'), 1, fmt::format("{:05}", rank));
+  }
+
+  /// Those of a larger job would pass for this one's.
+  void clear_old_parts() const {
+    for (int rank = 0; exists(part_of(rank)); ++rank) {
+      if (!config_.overwrite)
+        throw InputError(fmt::format("{} exists; add --overwrite, or choose another --out",
+                                     printable(part_of(rank).string())));
+      if (rank >= node_.size()) remove(part_of(rank));
+    }
+  }
+
+  Source source_of(const std::string& path) const {
+    Source source = model_.value().reading(config_.data);
+    source.path = path;
+    source.labelled = false;
+    return source;
+  }
+
+  Predictions blank() const {
+    return {model_.value().manifest().problem, config_.probabilities, kept_.value().names()};
+  }
+
+  Predictions gather_all(Device& device) {
+    Predictions all = blank();
+    for (const std::string& path : paths_) {
+      Predictions share = blank();
+      in_task("predicting", [&] { predict_share(path, device, share); });
+      all.interleave(rendezvous_.gather(share.pack(), "predicting"));
+    }
+    return all;
+  }
+
+  /// Only the ranks' counts of rows travel.
+  Predictions predict_own_part(Device& device) {
+    Predictions mine = blank();
+    mine.show_numbers();
+    double first = 0;
+    for (const std::string& path : paths_) {
+      const std::size_t before = mine.rows();
+      in_task("predicting", [&] { predict_share(path, device, mine); });
+      for (std::size_t i = 0; i < mine.rows() - before; ++i)
+        mine.add_number(std::llround(first) +
+                        static_cast<std::int64_t>(share_.index + i * share_.count));
+      for (const std::string& rows :
+           rendezvous_.gather(std::to_string(mine.rows() - before), "predicting"))
+        first += parse_real(rows).value();
+      first = share_numbers(rendezvous_, {first}).front();
+    }
+    return mine;
   }
 
   void predict_share(const std::string& path, Device& device, Predictions& mine) {
     const SavedModel& model = model_.value();
     const Problem& problem = model.manifest().problem;
-    Source source = model.reading(config_.data);
-    source.path = path;
-    source.labelled = false;
-    Dataset data = load_split(
-        source, config_.split.value_or(brings_test_split(source) ? Split::test : Split::train),
-        share_, problem.schema);
+    const Source source = source_of(path);
+    const Split split =
+        config_.split.value_or(brings_test_split(source) ? Split::test : Split::train);
+    Dataset data = load_split(source, split, share_, problem.schema);
     if (data.rows() == 0) return;
     check_test(problem, {data.storage, data.shape}, path);
+    kept_.value().read(source, split, share_, [&](std::string_view cell) { mine.add_kept(cell); });
 
     const auto keep = [&](ConstFloats outputs, std::span<const float> targets) {
-      mine.add(model.interpret(device, outputs, targets.size()));
+      mine.add(model.interpret(device, outputs, targets.size() / problem.target_stride()));
     };
     model.score(device, std::move(data), keep, share_);
-  }
-
-  /// Rows were dealt in turn.
-  static void interleave(const std::vector<std::string>& shares, Predictions& all) {
-    const std::size_t bytes = all.width() * sizeof(double);
-    std::vector<double>& values = all.values();
-    for (std::size_t at = 0; !shares.empty() && at < shares.front().size(); at += bytes) {
-      for (const std::string& share : shares) {
-        if (at + bytes > share.size()) break;
-        values.resize(values.size() + all.width());
-        std::memcpy(&values[values.size() - all.width()], &share[at], bytes);
-      }
-    }
   }
 
   Node& node_;
@@ -106,6 +143,7 @@ class Predictor {
                .by_rows = true,
                .warnings = &warnings_};
   std::optional<SavedModel> model_;
+  std::optional<KeptColumns> kept_;
   std::vector<std::string> paths_;
 };
 

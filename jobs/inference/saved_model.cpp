@@ -8,7 +8,7 @@
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/checkpoint/table_file.h"
 #include "drover/jobs/checkpoint/tensors.h"
-#include "drover/jobs/runtime/flags.h"
+#include "drover/jobs/runtime/shared_flags.h"
 #include "drover/ps/server/row_table.h"
 #include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/ids.h"
@@ -88,6 +88,9 @@ Source SavedModel::reading(Source source) const {
   source.table.reader_version = static_cast<int>(parse_integer(version).value_or(1));
   if (setting(manifest_.settings, "bytes") == "numbers")
     source.table.bytes = TableOptions::Bytes::numbers;
+  source.image_shape = manifest_.problem.shape;
+  if (const std::string size = setting(manifest_.settings, "image-size"); !size.empty())
+    source.table.image_size = parse_image_size(Value("image-size", size));
   return source;
 }
 
@@ -125,7 +128,10 @@ std::vector<double> SavedModel::interpret(Device& device, ConstFloats outputs,
   for (std::size_t row = 0, width = raw.size() / rows; row < rows; ++row) {
     const std::span<const float> logits = std::span(raw).subspan(row * width, width);
     if (problem.classes.empty()) {
-      values.push_back(problem.target.restored(logits[0]));
+      for (std::size_t i = 0; i < width; ++i)
+        values.push_back(problem.is_multilabel()
+                             ? 1 / (1 + std::exp(-static_cast<double>(logits[i])))
+                             : problem.predicted(i, logits[i]));
       continue;
     }
     if (width == 1) values.push_back(0);  // The one logit is that of the second class.

@@ -15,7 +15,7 @@ namespace drover {
 /// The model in a checkpoint, for scoring rows without any servers.
 class SavedModel {
  public:
-  /// Sees each batch's outputs, in order, and its targets.
+  /// Sees each batch's outputs, in order, and its targets with their weights.
   using Visit = std::function<void(ConstFloats outputs, std::span<const float> targets)>;
 
   /// `path` is the file, or its run folder.
@@ -32,8 +32,8 @@ class SavedModel {
   /// weight among the share's warnings.
   Score score(Device& device, Dataset data, const Visit& visit, const Share& share) const;
 
-  /// For each row of a batch, the probability of each class; or else the target, in the user's
-  /// units.
+  /// For each row of a batch, the probability of each class; or of each label, if it may have
+  /// several; or else its targets, in the user's units.
   std::vector<double> interpret(Device& device, ConstFloats outputs, std::size_t rows) const;
 
  private:

@@ -25,7 +25,8 @@ Settings inherit_model(const Flags& flags, Settings& given) {
   require_same_scaling(given, stored);
   const std::string model = setting(stored, "model");
   offer("model", launch.new_head ? with_any_outputs(model) : model);
-  for (const char* flag : {"no-bias", "standardise", "bytes"}) offer(flag, setting(stored, flag));
+  for (const char* flag : {"no-bias", "standardise", "bytes", "image-size"})
+    offer(flag, setting(stored, flag));
   offer("reader-version", chosen(stored, "reader-version") ? stored.at("reader-version") : "1");
   return stored;
 }

@@ -18,10 +18,14 @@ constexpr std::array kKnown{
     Known{"mean_return", "Mean return of the last 100 episodes", false},
     Known{"test_accuracy", "Test accuracy", false},
     Known{"test_mse", "Test mean squared error", true},
+    Known{"test_mae", "Test mean absolute error", true},
+    Known{"test_r2", "Test coefficient of determination", false},
     Known{"test_loss", "Test loss", true},
     Known{"test_auc", "Test area under the ROC curve", false},
     Known{"validation_accuracy", "Validation accuracy", false},
     Known{"validation_mse", "Validation mean squared error", true},
+    Known{"validation_mae", "Validation mean absolute error", true},
+    Known{"validation_r2", "Validation coefficient of determination", false},
     Known{"validation_loss", "Validation loss", true},
     Known{"validation_auc", "Validation area under the ROC curve", false},
     Known{"train_loss", "Objective on all the training data", true},
@@ -65,7 +69,7 @@ std::optional<std::string> find_metric(std::string_view text) {
 
 bool has_direction(std::string_view name) {
   return states_direction(name) || sounds_like_a_cost(name) ||
-         ends_with_any(name, {"accuracy", "auc", "return"});
+         ends_with_any(name, {"accuracy", "auc", "r2", "return"});
 }
 
 std::string Metric::figure() const {

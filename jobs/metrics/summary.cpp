@@ -21,13 +21,15 @@ double per_second(std::int64_t count, const Summary& summary) {
 
 Json supervised_keys(const Summary& summary) {
   const Quality& quality = summary.quality;
-  const bool classifies = summary.classes > 0;
-  Json object{
-      {"epochs", summary.epochs},
-      {"train_loss", or_null(quality.train_loss)},
-      {"test_loss", or_null(quality.test_loss)},
-      {classifies ? "test_accuracy" : "test_mse",
-       or_null(classifies ? quality.test_accuracy : quality.test_mse)},
+  Json object{{"epochs", summary.epochs}, {"train_loss", or_null(quality.train_loss)}};
+  for (const std::string& figure : summary.figure_names) {
+    const std::string name = "test_" + figure;
+    object[name] = or_null(Metric{name}.score(quality.held_out));
+    if (!summary.has_validation) continue;
+    object[on_validation(name)] = or_null(Metric{on_validation(name)}.score(quality.held_out));
+    object["best_" + name] = or_null(Metric{name}.score(summary.best_figures));
+  }
+  object.update({
       {"staleness_mean", summary.staleness_mean},
       {"staleness_max", summary.staleness_max},
       {"bytes_pushed", std::llround(summary.bytes_pushed)},
@@ -36,17 +38,10 @@ Json supervised_keys(const Summary& summary) {
       {"workers", summary.workers},
       {"groups", summary.groups},
       {"gpu_workers", summary.gpu_workers},
-  };
+  });
   if (summary.script) {
-    object.erase("test_loss"), object.erase("test_mse");
     object["restarts"] = summary.script->restarts;
     object["logged"] = summary.script->logged;
-  }
-  if (summary.classes == 2) object["test_auc"] = or_null(quality.test_auc);
-  for (const char* name : {"test_loss", "test_accuracy", "test_mse", "test_auc"}) {
-    if (!summary.has_validation || !object.contains(name)) continue;
-    object[on_validation(name)] = or_null(Metric{on_validation(name)}.score(quality.validation));
-    object[std::string("best_") + name] = or_null(Metric{name}.score(summary.best_figures));
   }
   if (summary.virtual_seconds) object["virtual_seconds"] = *summary.virtual_seconds;
   object["stragglers"] = Json::array();
@@ -94,14 +89,8 @@ const char* status_name(Status status) {
 }
 
 Figures Quality::figures() const {
-  Figures all = validation;
-  for (const auto& [name, value] : {std::pair("train_loss", train_loss),
-                                    {"test_loss", test_loss},
-                                    {"test_accuracy", test_accuracy},
-                                    {"test_mse", test_mse},
-                                    {"test_auc", test_auc}}) {
-    if (value) all[name] = *value;
-  }
+  Figures all = held_out;
+  if (train_loss) all["train_loss"] = *train_loss;
   return all;
 }
 

@@ -21,11 +21,7 @@ const char* status_name(Status status);
 /// The model's quality at one step. What was not measured is unset.
 struct Quality {
   std::optional<double> train_loss;  ///< The whole objective.
-  std::optional<double> test_loss;
-  std::optional<double> test_accuracy;
-  std::optional<double> test_mse;
-  std::optional<double> test_auc;
-  Figures validation;  ///< The like of those four, if there are validation rows.
+  Figures held_out;                  ///< Such as test_loss and validation_auc.
 
   Figures figures() const;
 };
@@ -67,7 +63,7 @@ struct Summary {
   Seconds wall_seconds = 0;
   std::optional<Seconds> virtual_seconds;  ///< With logical clients.
   Quality quality;
-  std::size_t classes = 0;
+  std::vector<std::string> figure_names;  ///< Of held-out rows, without their "test_".
   double staleness_mean = 0;
   std::int64_t staleness_max = 0;
   double bytes_pushed = 0;

@@ -149,7 +149,7 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                     ? fmt::format("{}; {}", setting(flags, "env"), manifest.spaces)
                     : fmt::format("{}; {} of {}", setting(flags, "data"),
                                   counted(manifest.rows, "row"), manifest.problem.describe())},
-      {"columns", manifest.problem.schema.empty() ? "" : manifest.problem.schema.describe()},
+      {"columns", !manifest.problem.schema.is_table() ? "" : manifest.problem.schema.describe()},
       {"model", manifest.model.layers},
       {"optimizer", is_script()
                         ? fmt::format("{}, {}", setting(flags, "optimizer"), setting(flags, "sync"))
@@ -178,10 +178,14 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                                       {"eval", "validation_accuracy"},
                                       {"eval", "validation_auc"},
                                       {"eval", "validation_mse"},
+                                      {"eval", "validation_mae"},
+                                      {"eval", "validation_r2"},
                                       {"eval", "test_loss"},
                                       {"eval", "test_accuracy"},
                                       {"eval", "test_auc"},
                                       {"eval", "test_mse"},
+                                      {"eval", "test_mae"},
+                                      {"eval", "test_r2"},
                                       {"rl", "mean_return"}}) {
     if (const std::optional<double> value = latest(table, figure))
       all.emplace_back(figure, format_figure(*value));

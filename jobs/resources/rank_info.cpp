@@ -18,8 +18,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VisibleGpus, visible, why_none, has_nccl, has
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, channels, height, width, is_image)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, origin, sum, squares)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, whole_labels, labels, targets,
-                                   channels, squared_inputs, main_effects)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LabelShape, extents)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, storage, shape, rows, label_shape, weight,
+                                   binary_labels, one_hot, negative_labels, whole_labels, labels,
+                                   targets, channels, squared_inputs, main_effects)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profiles, train, test, validation)
 void to_json(nlohmann::json& text, const Schema& schema) {
   text = schema.json();
@@ -28,22 +30,25 @@ void from_json(const nlohmann::json& text, Schema& schema) {
   schema = Schema::from_json(text.get<std::string>());
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema, target, channels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, storage, shape, classes, schema, target_scalings,
+                                   channels, label_shape, loss, weight_scale, class_weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inheritance, found, problem, split_by_contents, start)
 namespace rl {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spaces, frame, bytes, stack, choices, low, high)
 }  // namespace rl
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, machine, gpus, profiles, schema, data_memory, streams,
-                                   fingerprint, client_rows, test_labels, spaces, warnings, module)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, machine, gpus, profiles, schema, data_memory, noise,
+                                   squared_values, stored_values, streams, fingerprint, client_rows,
+                                   test_labels, spaces, warnings, module)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerCores, threads, own_cores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, threads, own_cores, gpus, groups, nccl, servers,
                                    actor_gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, hardware, problem, rows, client_rows, test_rows,
                                    imbalanced, fingerprint, validation_rows, train_targets,
-                                   test_targets, mean_squared_row, main_effects, table_limits,
-                                   positions, spaces, start, module)
+                                   test_targets, mean_squared_row, main_effects, noise,
+                                   mean_squared_value, table_limits, positions, spaces, start,
+                                   module)
 
 namespace {
 
@@ -76,9 +81,8 @@ std::vector<std::string> pool_warnings(const std::vector<RankInfo>& rank_infos) 
 LabelCounts count_labels(const Dataset& data) {
   LabelCounts counts;
   data.for_each_block([&](const Dataset& block) {
-    for (const double label : block.labels) {
-      if (counts.size() <= Profile::kMaxClasses) ++counts[label];
-    }
+    for (std::size_t row = 0; row < block.rows() && counts.size() <= Profile::kMaxClasses; ++row)
+      ++counts[main_label(block.labels_of(row))];
   });
   return counts.size() <= Profile::kMaxClasses ? counts : LabelCounts();
 }

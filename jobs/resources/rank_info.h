@@ -43,6 +43,9 @@ struct RankInfo {
   Profiles profiles;
   Schema schema;  ///< From the first worker.
   double data_memory = 0;
+  double noise = 0;               ///< As estimate_noise gives it.
+  double squared_values = 0;      ///< Of sparse rows that have no schema: their sum,
+  double stored_values = 0;       ///< and their count.
   bool streams = false;           ///< Its training rows are on disk.
   std::uint64_t fingerprint = 0;  ///< Of its training rows.
   std::map<std::uint32_t, std::size_t> client_rows;
@@ -86,10 +89,12 @@ struct JobInfo {
   std::size_t validation_rows = 0;
   bool imbalanced = false;  ///< Of the rows that choose the model.
   std::uint64_t fingerprint = 0;
-  Moments train_targets;
+  Moments train_targets;  ///< These two are of the first label.
   Moments test_targets;
-  double mean_squared_row = 0;          ///< Only for a linear regression.
-  double main_effects = 0;              ///< Their share of the target's variance, if there are ids.
+  double mean_squared_row = 0;  ///< Only for a linear regression.
+  double main_effects = 0;      ///< Their share of the target's variance, if there are ids.
+  double noise = 0;
+  double mean_squared_value = 0;        ///< Of the entries of sparse rows that have no schema.
   std::vector<double> table_limits;     ///< Bytes, by shard.
   std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
   rl::Spaces spaces;                    ///< These two are for IMPALA.

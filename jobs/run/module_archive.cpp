@@ -37,7 +37,48 @@ ModuleArchive::ModuleArchive(Node& node, const RunPlan& plan, BufferSet& buffers
     : node_(node),
       plan_(plan),
       buffers_(buffers),
-      rpc_(node, {plan.config.stall_timeout, plan.config.timeout}, Channel::archive) {}
+      rpc_(node, {plan.config.stall_timeout, plan.config.timeout}, Channel::archive) {
+  for (const ModuleEmbedding& each : plan.module.embeddings) {
+    tables_.push_back({.model = {.factors = each.width, .bias = false, .has_linear_part = false},
+                       .state_names = row_rules().at(each.optimizer).state});
+  }
+}
+
+TableTransfer ModuleArchive::transfer_of(std::size_t table) {
+  return {rpc_, plan_.sharding.ranks(), tables_[table], static_cast<std::uint32_t>(table)};
+}
+
+/// Each has a group that is laid out as the checkpoint of a table is.
+void ModuleArchive::write_embeddings(const hdf5::Object& file, bool untrained) {
+  if (tables_.empty()) return;
+  const hdf5::Object all = file.create_group("embeddings");
+  for (std::size_t table = 0; table < tables_.size(); ++table) {
+    const hdf5::Object group = all.create_group(plan_.module.embeddings[table].name);
+    group.create_group("model");
+    group.create_group("optimizer");
+    TableTransfer transfer = transfer_of(table);
+    transfer.write(group, untrained ? std::vector<wire::Measured>{{.clock = RowTime().clock}}
+                                    : transfer.measure());
+  }
+}
+
+void ModuleArchive::load_embeddings(const std::filesystem::path& checkpoint, Progress progress) {
+  for (std::size_t table = 0; table < tables_.size(); ++table) {
+    TableTransfer transfer = transfer_of(table);
+    std::size_t done = 0;
+    TableChunk chunk;
+    do {
+      read_checkpoint(checkpoint, [&](const hdf5::Object& file) {
+        chunk = read_table(file.open("embeddings").open(plan_.module.embeddings[table].name),
+                           tables_[table], done, transfer.chunk_rows());
+      });
+      transfer.send(chunk, progress);
+      puts_in_flight_ += plan_.sharding.shards();
+      await_puts(0);
+      done += chunk.keys.size();
+    } while (!chunk.keys.empty());
+  }
+}
 
 void ModuleArchive::require_same_module(const std::filesystem::path& checkpoint,
                                         const RunPlan& plan) {
@@ -147,10 +188,12 @@ ModelWriter ModuleArchive::untrained() {
     write(
         file, [this](const Take& take) { fetch(list_pieces(true), take); },
         0);  // What is not written reads as 0.
+    write_embeddings(file, true);
   };
 }
 
 bool ModuleArchive::streams() const {
+  if (!tables_.empty()) return true;
   const std::size_t trained = plan_.module.floats * sizeof(float);  // A window has that twice.
   return plan_.module.window_bytes - trained + plan_.state_names.size() * trained >
          kMostBytesCopied;
@@ -177,6 +220,7 @@ ModelWriter ModuleArchive::take(Manifest& manifest) {
   }
   return [this, source, step = manifest.progress.steps](const hdf5::Object& file) {
     write(file, source, step);
+    write_embeddings(file, false);
   };
 }
 
@@ -226,6 +270,7 @@ void ModuleArchive::load(const std::filesystem::path& checkpoint, const Manifest
     ++puts_in_flight_;
   }
   await_puts(0);
+  load_embeddings(checkpoint, manifest.progress);
 }
 
 }  // namespace drover

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/checkpoint/table_transfer.h"
 #include "drover/jobs/run/run_plan.h"
 #include "drover/jobs/runtime/control_rpc.h"
 #include "drover/workers/external/buffer_set.h"
@@ -55,10 +56,15 @@ class ModuleArchive {
   Message receive();
   void write(const hdf5::Object& file, const Source& source, std::int64_t step) const;
 
+  TableTransfer transfer_of(std::size_t table);
+  void write_embeddings(const hdf5::Object& file, bool untrained);
+  void load_embeddings(const std::filesystem::path& checkpoint, Progress progress);
+
   Node& node_;
   const RunPlan& plan_;
   BufferSet& buffers_;
   ControlRpc rpc_;
+  std::vector<TableLayout> tables_;
   std::size_t puts_in_flight_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "drover/jobs/run/run_coordinator.h"
 #include "drover/jobs/run/run_flags.h"
 #include "drover/jobs/run/script_environment.h"
+#include "drover/ps/server/embedding_store.h"
 #include "drover/ps/server/grouped_store.h"
 #include "drover/ps/server/server.h"
 #include "drover/workers/external/external_worker.h"
@@ -121,13 +122,18 @@ class ScriptJob final : public TrainingJob {
       if (tensor.role == ModuleTensor::Role::trained)
         tensors.push_back({tensor.floats(), tensor.group});
     }
+    std::unique_ptr<Store> store =
+        config_.steps_locally()
+            ? std::make_unique<DenseStore>(node_, options)
+            : std::make_unique<GroupedStore>(node_, options, std::move(tensors));
+    if (!plan.module.embeddings.empty())
+      store = std::make_unique<EmbeddingStore>(node_, std::move(store), plan.tables(shard, memory_),
+                                               pushers.size());
     return std::make_unique<Server>(
         node_,
         Server::Options{shard, plan.sharding.ranks(), config_.consistency, pushers,
                         plan.learning.clip_norm > 0, plan.at_once(), slice_of(plan) > 0},
-        config_.steps_locally()
-            ? std::make_unique<DenseStore>(node_, options)
-            : std::make_unique<GroupedStore>(node_, options, std::move(tensors)));
+        std::move(store));
   }
 
   StartingPoint find_start(const RunPlan& plan) const {
@@ -144,6 +150,9 @@ class ScriptJob final : public TrainingJob {
 
   void play(JobInfo job_info) override {
     const RunPlan plan(config_, placement_, std::move(job_info));
+    if (!plan.module.embeddings.empty())
+      memory_ = share_memory(node_, rendezvous_, placement_.servers,
+                             context_.resources.confine(probe_machine()));
     const bool leads = worker_ && plan.groups.member_of(*worker_) == 0;
     const std::span<std::byte> window =
         node_.open_window(leads ? plan.module.window_bytes : 0, true);
@@ -175,6 +184,7 @@ class ScriptJob final : public TrainingJob {
 
   const RunConfig& config_;
   Allotment allotment_;  // On rank 0.
+  double memory_ = 0;    // A server's share of what is free once the scripts have started.
   std::optional<ExternalWorker> script_;
 };
 

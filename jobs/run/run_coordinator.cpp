@@ -120,6 +120,12 @@ void RunCoordinator::receive() {
     dispatcher_.take(message->as<wire::Report>());
   } else if (message->is<wire::Loader>()) {
     dispatcher_.take(message->as<wire::Loader>());
+  } else if (message->is<wire::Full>()) {
+    const auto full = message->as<wire::Full>();
+    failure_ =
+        failure_.value_or(fmt::format("server {} is full: an Embedding would pass the {} that it "
+                                      "may have there; resume with more --servers, on more hosts",
+                                      full.shard, format_bytes(full.limit)));
   } else if (message->is<wire::Logged>()) {
     const bool scores = logger_.note_logged(message->payload.text()).contains(metric_.figure());
     if (scores && !config_.metric.empty()) scored_ = logger_.summary().figures();

@@ -55,6 +55,32 @@ RunPlan::RunPlan(const RunConfig& asked, const Placement& roles, JobInfo found)
   if (!in_rounds() && at_once() > 1 && Optimizer(learning.optimizer).momentum() > 0)
     learning.lookahead =
         config.lookahead.value_or(traits_of(learning.optimizer.name).lengthens_beta1 ? 2 : 1);
+  if (module.embeddings.empty()) return;
+  if (config.steps_locally())
+    throw InputError(
+        "local steps need a copy of the whole model, and an Embedding's rows stay on the servers; "
+        "leave --local-steps and --algorithm out");
+  if (groups.size() < workers())
+    throw InputError(
+        "a group sums whole gradients, and an Embedding's are sparse; add --group-size 1");
+}
+
+std::vector<TableStore::Options> RunPlan::tables(int shard, double memory) const {
+  constexpr double kShareOfMemory = 0.7;
+  std::vector<TableStore::Options> all;
+  for (const ModuleEmbedding& each : module.embeddings) {
+    const auto initialise = [seed = config.seed, table = static_cast<int>(all.size()),
+                             range = each.init_range](Key key, std::span<float> row) {
+      Random random(stream_key(seed, Purpose::weights, table, key));
+      for (float& weight : row) weight = static_cast<float>(random.uniform(-range, range));
+    };
+    all.push_back({shard,
+                   each.width,
+                   {{.name = each.optimizer}, {each.lr}},
+                   initialise,
+                   kShareOfMemory * memory / static_cast<double>(module.embeddings.size())});
+  }
+  return all;
 }
 
 Manifest RunPlan::manifest() const {

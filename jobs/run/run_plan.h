@@ -8,7 +8,7 @@
 #include "drover/jobs/resources/rank_info.h"
 #include "drover/jobs/run/run_config.h"
 #include "drover/ps/net/sharding.h"
-#include "drover/ps/server/shard.h"
+#include "drover/ps/server/table_store.h"
 #include "drover/workers/external/module.h"
 
 namespace drover {
@@ -43,6 +43,8 @@ struct RunPlan : Team {
   std::vector<std::string> state_names;
 
   bool in_rounds() const { return config.consistency.sync == Sync::bsp; }
+  /// One shard of each embedding. Together they may take some of that much memory.
+  std::vector<TableStore::Options> tables(int shard, double memory) const;
   /// Of a new run.
   Manifest manifest() const;
   /// Bytes at the peak, by rank, without the script's own.

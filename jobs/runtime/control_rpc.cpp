@@ -7,7 +7,7 @@ namespace drover {
 std::string describe(const wire::Full& full) {
   return fmt::format(
       "server {} is full: with {}, its table would pass the {} that it may have; resume with more "
-      "--servers, or raise --max-server-memory",
+      "--servers, or raise --max-server-memory; --min-count and --evict-after keep a table small",
       full.shard, counted(static_cast<std::int64_t>(full.rows), "key"), format_bytes(full.limit));
 }
 

@@ -206,12 +206,24 @@ const FlagTable<PushConfig>& push_flags() {
   return flags;
 }
 
+Shape parse_image_size(const Value& size) {
+  constexpr std::int64_t kLargest = 8192;
+  const std::vector<std::string> sides = split(size.text(), 'x');
+  const std::int64_t height = parse_integer(sides.front()).value_or(0);
+  const std::int64_t width = parse_integer(sides.back()).value_or(0);
+  if (sides.size() > 2 || std::min(height, width) < 1 || std::max(height, width) > kLargest)
+    size.refuse("a height and width from 1 to 8,192, as in 64x48 or 64");
+  return {1, static_cast<std::size_t>(height), static_cast<std::size_t>(width), true};
+}
+
 const FlagTable<DataConfig>& data_flags() {
   static const FlagTable<DataConfig> flags{
       {"",
        {{"data", "PATH", "",
-         "Training data, which is required: a CSV, TSV, LIBSVM, IDX or .npy file, plain or gzip; "
-         "FILE.npz:NAME; FILE.h5:/DATASET; a quoted glob; a folder of parts or of IDX files; or "
+         "Training data, which is required: a CSV, TSV, LIBSVM, IDX or .npy file, plain or gzip; a "
+         "Parquet file; "
+         "FILE.npz:NAME; FILE.h5:/DATASET; a quoted glob; a folder of parts, of IDX files or of "
+         "images by class; or "
          "synthetic:KIND[,rows=N,...], where KIND is classification, regression, sparse or images",
          [](DataConfig& c, V v) { c.data.path = v.text(); }},
         {"labels", "PATH", "",
@@ -226,6 +238,8 @@ const FlagTable<DataConfig>& data_flags() {
            if (v.bytes() < 1 << 16) v.refuse("at least 64K");
            c.data.max_memory = v.bytes();
          }},
+        {"image-size", "HxW", "", "Stretch image files to this height and width, or to N by N",
+         [](DataConfig& c, V v) { c.data.table.image_size = parse_image_size(v); }},
         {"header", "yes|no", "auto", "Whether the first row names the columns",
          [](DataConfig& c, V v) { c.data.table.header = v.boolean(); }},
         {"decimal", "MARK", "auto", "point or comma",

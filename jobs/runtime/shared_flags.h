@@ -15,6 +15,7 @@ const FlagTable<JobConfig>& job_flags();
 const FlagTable<TrainingConfig>& training_flags();
 const FlagTable<PushConfig>& push_flags();
 const FlagTable<DataConfig>& data_flags();
+Shape parse_image_size(const Value& size);
 const FlagTable<EnvironmentConfig>& environment_flags();
 
 inline FlagOf<JobConfig> job_flag(const char* name, const char* help = "") {

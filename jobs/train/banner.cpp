@@ -39,11 +39,13 @@ std::string describe_updates(const Plan& plan) {
   const TrainConfig& config = plan.config;
   const Hyperparameters& hyperparameters = plan.hyperparameters;
   std::string text =
-      fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up); {}\n",
+      fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up){}; {}\n",
                   sync_modes().name_of(config.consistency.sync),
                   hyperparameters.learning.optimizer.name, plan.owners().front().batch,
                   hyperparameters.lr(), decays().name_of(hyperparameters.schedule.decay),
-                  counted(hyperparameters.schedule.warmup_steps, "step"), describe_length(plan));
+                  counted(hyperparameters.schedule.warmup_steps, "step"),
+                  hyperparameters.l2 > 0 ? fmt::format("; l2 {:g}", hyperparameters.l2) : "",
+                  describe_length(plan));
   if (hyperparameters.local) {
     text += fmt::format("pushes   {}{} each, so about {:.3g} steps an epoch; server lr {:g}\n",
                         counted(config.local.count, "local step"),
@@ -119,7 +121,7 @@ std::string banner(const Plan& plan, const Footprint& footprint, const std::vect
                       validation_rows > 0 ? ", " + counted(validation_rows, "validation row") : "",
                       counted(static_cast<std::int64_t>(plan.job_info.test_rows), "test row"),
                       plan.job_info.problem.describe());
-  if (!plan.job_info.problem.schema.empty())
+  if (plan.job_info.problem.schema.is_table())
     text += fmt::format("columns  {}\n", plan.job_info.problem.schema.describe());
   text += fmt::format("model    {}; {}\n", printable(config.model), plan.describe_model());
   text += describe_fine_tuning(plan);

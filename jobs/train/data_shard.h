@@ -35,6 +35,8 @@ class DataShardCache {
     Partition partition;
     std::size_t worker;
     std::size_t workers;
+    bool leaves_tuning;
+    bool guards_against_noise;
 
     bool operator==(const Request&) const = default;
   };

@@ -15,30 +15,46 @@ constexpr int kBadReportsInARow = 3;
 }  // namespace
 
 void Evaluator::calibrate() {
-  Ranking unused;
-  const double first = score(Rows::one_batch, unused).train.mean_loss();
+  const double first = score(Rows::one_batch).train.mean_loss();
   // A resumed model may be nearly perfect, so the loss of knowing nothing counts too.
+  const Problem& problem = plan_.job_info.problem;
   const double ignorant =
-      plan_.classifies()
-          ? std::log(static_cast<double>(plan_.job_info.problem.classes.size()))
-          : plan_.job_info.train_targets.mean_square_about(plan_.job_info.problem.target.mean) / 2;
+      plan_.classifies() ? std::log(std::max(2.0, static_cast<double>(problem.classes.size())))
+      : has_plain_target()
+          ? plan_.job_info.train_targets.mean_square_about(problem.target_scaling().mean) / 2
+          : problem.loss_unit();
   starting_loss_ = std::fmax(first, ignorant);
 }
 
+bool Evaluator::has_plain_target() const {
+  const Problem& problem = plan_.job_info.problem;
+  return !plan_.classifies() && problem.loss == LossKind::squared_error &&
+         !problem.label_shape.several() && problem.weight_scale == 1;
+}
+
 /// All workers' scores.
-wire::Evaluation Evaluator::score(Rows rows, Ranking& ranking) {
-  std::vector<wire::Evaluation> parts(plan_.workers());
+wire::Evaluation Evaluator::score(Rows rows, Figures* held_out) {
+  std::vector<std::pair<wire::Evaluation, std::vector<double>>> parts(plan_.workers());
   wire::Evaluation total{};
   rpc_.ask_all(plan_.placement.workers, wire::Evaluate{rows}, &wire::Evaluation::worker,
-               "an evaluation", [&](const wire::Evaluation& part, const Payload& bins) {
-                 parts[part.worker] = part;
+               "an evaluation", [&](const wire::Evaluation& part, const Payload& payload) {
+                 const std::span<const double> sums = payload.as<double>();
+                 parts[part.worker] = {part, {sums.begin(), sums.end()}};
                  total.norms = part.norms;
-                 ranking.add(bins.as<Ranking::Bin>());
                });
 
-  for (const wire::Evaluation& part : parts) {  // In worker order, so that the sums repeat.
+  Assessment assessment(plan_.job_info.problem);
+  for (const auto& [part, sums] : parts) {  // In worker order, so that the sums repeat.
     total.train += part.train;
     total.test += part.test;
+    assessment.merge(sums);
+  }
+  const bool validates = rows == Rows::validation;
+  const std::size_t wanted = validates ? plan_.job_info.validation_rows : plan_.job_info.test_rows;
+  if (held_out == nullptr || wanted == 0 || std::cmp_not_equal(total.test.rows, wanted))
+    return total;
+  for (const auto& [name, value] : assessment.figures(total.test)) {
+    if (!std::isnan(value)) (*held_out)[(validates ? "validation_" : "test_") + name] = value;
   }
   return total;
 }
@@ -54,52 +70,29 @@ Norms Evaluator::norms_of_table() {
 Quality Evaluator::evaluate(bool training_rows_too, std::int64_t step) {
   const bool has_test = plan_.job_info.test_rows > 0;
   if (!training_rows_too && !has_test) return {};
-  Ranking ranking;
-  auto [worker, train, test, norms] = score(training_rows_too ? Rows::all : Rows::test, ranking);
-  require_sane(train, step);
-
   Quality quality;
+  auto [worker, train, test, norms] =
+      score(training_rows_too ? Rows::all : Rows::test, &quality.held_out);
+  require_sane(train, step);
   if (train.rows == plan_.rows) {
-    const OptimizerOptions& objective =
-        plan_.table ? plan_.hyperparameters.learning.optimizer : plan_.config.optimizer;
+    OptimizerOptions objective = plan_.hyperparameters.learning.optimizer;
+    objective.l2 = plan_.hyperparameters.l2;
     if (plan_.table && (objective.l1 > 0 || objective.l2 > 0 || objective.factor_l2 > 0))
       norms = norms_of_table();
     quality.train_loss =
         train.mean_loss() + plan_.job_info.problem.loss_unit() * norms.penalty(objective);
   }
-  if (has_test && std::cmp_equal(test.rows, plan_.job_info.test_rows)) {
-    quality.test_loss = test.mean_loss();
-    quality.test_auc = ranking.auc();
-    if (plan_.classifies()) {
-      quality.test_accuracy = test.accuracy();
-    } else {
-      quality.test_mse = 2 * test.mean_loss();
-    }
-  }
-  if (plan_.job_info.validation_rows > 0) quality.validation = validate();
+  if (plan_.job_info.validation_rows > 0) score(Rows::validation, &quality.held_out);
   return quality;
-}
-
-Figures Evaluator::validate() {
-  Ranking ranking;
-  const Score sums = score(Rows::validation, ranking).test;
-  if (std::cmp_not_equal(sums.rows, plan_.job_info.validation_rows)) return {};
-  Figures figures{{"validation_loss", sums.mean_loss()}};
-  if (const std::optional<double> auc = ranking.auc()) figures["validation_auc"] = *auc;
-  if (plan_.classifies()) {
-    figures["validation_accuracy"] = sums.accuracy();
-  } else {
-    figures["validation_mse"] = 2 * sums.mean_loss();
-  }
-  return figures;
 }
 
 std::optional<std::string> Evaluator::compare_with_mean(const Quality& quality) const {
   constexpr double kTolerance = 1.01;  // A model that has learnt nothing ties with the mean.
   const JobInfo& job_info = plan_.job_info;
-  const bool tested = quality.test_mse.has_value();
-  if (plan_.classifies() || !(tested || quality.train_loss)) return std::nullopt;
-  const double mse = tested ? *quality.test_mse : 2 * quality.train_loss.value_or(0);
+  const std::optional<double> test_mse = Metric{"test_mse"}.score(quality.held_out);
+  const bool tested = test_mse.has_value();
+  if (!has_plain_target() || !(tested || quality.train_loss)) return std::nullopt;
+  const double mse = test_mse.value_or(2 * quality.train_loss.value_or(0));
   const double baseline = (tested ? job_info.test_targets : job_info.train_targets)
                               .mean_square_about(job_info.train_targets.mean());
   if (mse <= kTolerance * baseline || baseline == 0) return std::nullopt;
@@ -113,8 +106,7 @@ std::optional<std::string> Evaluator::compare_with_mean(const Quality& quality) 
 }
 
 void Evaluator::check_one_batch(std::int64_t step) {
-  Ranking unused;
-  require_sane(score(Rows::one_batch, unused).train, step);
+  require_sane(score(Rows::one_batch).train, step);
 }
 
 void Evaluator::watch(const Score& score, std::int64_t step) {

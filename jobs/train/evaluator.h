@@ -3,7 +3,7 @@
 #include "drover/jobs/metrics/summary.h"
 #include "drover/jobs/runtime/control_rpc.h"
 #include "drover/jobs/train/plan.h"
-#include "drover/workers/nn/ranking.h"
+#include "drover/workers/nn/assessment.h"
 #include "drover/workers/orders.h"
 
 namespace drover {
@@ -27,8 +27,10 @@ class Evaluator {
   std::optional<std::string> compare_with_mean(const Quality& quality) const;
 
  private:
-  Figures validate();
-  wire::Evaluation score(wire::Evaluate::Rows rows, Ranking& ranking);
+  /// Adds the figures of any held-out rows that it scores.
+  wire::Evaluation score(wire::Evaluate::Rows rows, Figures* held_out = nullptr);
+  /// One amount, under squared error and without weights.
+  bool has_plain_target() const;
   Norms norms_of_table();
   bool runaway(const Score& score) const;
   void require_sane(const Score& score, std::int64_t step) const;

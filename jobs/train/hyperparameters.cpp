@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "drover/core/text.h"
 #include "drover/optim/row_optimizer.h"
 
 namespace drover {
@@ -41,6 +42,12 @@ double default_local_lr(const Circumstances& at) {
   return at.mean_squared_row > 0 ? std::min(kUsual, 1 / at.mean_squared_row) : kUsual;
 }
 
+/// The penalty that counts for as much as so many rows of pure noise. It is rounded, so that the
+/// order of the rows does not show in it.
+double prior(double rows, const Circumstances& at) {
+  return parse_real(fmt::format("{:.3g}", rows * at.noise / at.rows)).value();
+}
+
 }  // namespace
 
 template <class Value>
@@ -57,7 +64,11 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
   }
   if (circumstances.table) {
     settle_table(config, circumstances);
+    l2 = optimizer.l2;
   } else {
+    if (circumstances.noise > 0)
+      optimizer.l2 = prior(circumstances.classifies ? 40 : 20, circumstances);
+    l2 = optimizer.l2;
     state_names = Optimizer(optimizer).state_names();
     if (traits_of(optimizer.name).buffers_pushes) {
       optimizer.buffer =
@@ -78,7 +89,7 @@ Hyperparameters::Hyperparameters(const TrainConfig& config, const Circumstances&
     allow_for_staleness(config, circumstances);
     if (traits_of(optimizer.name).lengthens_beta1) keep("beta1", Optimizer(optimizer).momentum());
   }
-  if (!config.chose("l2")) keep("l2", optimizer.l2);
+  if (!config.chose("l2")) keep("l2", l2);
   keep("optimizer", optimizer.name);
   keep("weights", circumstances.table ? "table" : "dense");
   keep("lr", lr());
@@ -93,14 +104,14 @@ void Hyperparameters::settle_table(const TrainConfig& config, const Circumstance
   learning.schedule = schedule;
   OptimizerOptions& optimizer = learning.optimizer;
   optimizer.factors = at.factors;
-  if (at.keyed_rows == 0 || config.chose("l2")) return;
+  if (at.noise == 0 || config.chose("l2")) return;
   // Most ids are rare, so each weight gets a prior that counts for as much as so many rows
   // of pure noise.
   constexpr double kWeightPrior = 12;
   constexpr double kFactorPrior = 80;
-  optimizer.l2 = kWeightPrior * at.noise / at.keyed_rows;
+  optimizer.l2 = prior(kWeightPrior, at);
   if (at.factors == 0 || optimizer.factor_l2) return;
-  optimizer.factor_l2 = kFactorPrior * at.noise / at.keyed_rows;
+  optimizer.factor_l2 = prior(kFactorPrior, at);
   keep("factor-l2", *optimizer.factor_l2);
 }
 

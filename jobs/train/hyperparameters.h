@@ -20,10 +20,11 @@ struct Circumstances {
   double steps = 0;             ///< About how many the run makes.
   Progress horizon;
   bool batch_normalised = false;
-  double keyed_rows = 0;    ///< The training rows, if they are columns that a table takes.
+  double rows = 0;          ///< Of training data.
   std::size_t factors = 0;  ///< In a table's row.
   /// The share of the target's variance that may be noise; 0 if the model is to have no prior.
   double noise = 0;
+  bool classifies = false;
 };
 
 /// How gradients become weights, with every default settled.
@@ -34,6 +35,7 @@ struct Hyperparameters {
   std::optional<LocalDescent::Options> local;  ///< On the workers, if they take steps of their own.
   Schedule schedule;                           ///< Whichever of the two --schedule shapes.
   std::vector<std::string> state_names;
+  double l2 = 0;     ///< Wherever it is applied.
   Settings derived;  ///< The defaults that a resumed run keeps.
 
   /// As --lr would set it.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <iterator>
 #include <numeric>
@@ -11,6 +12,7 @@
 #include "drover/core/collective.h"
 #include "drover/jobs/train/weights_form.h"
 #include "drover/ps/server/dense_store.h"
+#include "drover/workers/nn/assessment.h"
 
 namespace drover {
 namespace {
@@ -24,6 +26,12 @@ std::int64_t count_of(double amount) {
   return std::llround(std::clamp(amount, 1.0, static_cast<double>(Milestone::kFar)));
 }
 
+/// Whether it has a table's own defaults for the penalty, the batch and the length of the run.
+bool has_table_defaults(const Plan& plan) {
+  return plan.table && (plan.job_info.problem.schema.keyed ||
+                        (plan.job_info.mean_squared_value > 0 && plan.table->factors == 0));
+}
+
 /// Many workers without rounds make few pushes each, and so each push is stale by a large part of
 /// the run. Smaller batches give the same samples more pushes.
 std::size_t plan_batch(const Plan& plan) {
@@ -33,6 +41,13 @@ std::size_t plan_batch(const Plan& plan) {
   constexpr double kEnoughPushes = 1000;  // Of each group.
   const TrainConfig& config = plan.config;
   if (config.batch > 0) return config.batch;
+  if (has_table_defaults(plan)) {  // The larger a batch, the more of its keys repeat.
+    constexpr std::size_t kLargest = 1024;
+    const auto enough_steps =
+        static_cast<std::size_t>(300) * (in_rounds(config.consistency.sync) ? plan.workers() : 1);
+    return std::clamp(std::bit_floor(static_cast<std::size_t>(plan.rows) / enough_steps), kUsual,
+                      kLargest);
+  }
   const double samples = config.epochs.value_or(kDefaultEpochs) * static_cast<double>(plan.rows);
   const bool counts_steps =
       !config.epochs && (config.steps || samples < kFewestDefaultSteps * kUsual);
@@ -120,6 +135,12 @@ std::optional<double> plan_epochs(const Plan& plan, double batches_per_epoch) {
   constexpr double kFewSteps = 200;
   if (plan.config.epochs || plan.config.steps) return plan.config.epochs;
   if (has_only_layers(plan)) return std::max(kFewEpochs, std::ceil(kFewSteps / batches_per_epoch));
+  const auto rows = static_cast<double>(plan.rows);
+  if (has_table_defaults(plan)) {  // A large log needs few passes, and a linear model fewer still.
+    const double epochs =
+        plan.table->factors > 0 ? 5e6 / rows : std::max(4e5 / rows, rows < 2e6 ? 2.0 : 1.0);
+    if (epochs < kDefaultEpochs) return std::ceil(epochs);
+  }
   return std::max(kDefaultEpochs, std::ceil(kFewestDefaultSteps / batches_per_epoch));
 }
 
@@ -127,6 +148,15 @@ std::optional<double> plan_epochs(const Plan& plan, double batches_per_epoch) {
 /// it.
 double span_of(const Plan& plan) {
   return plan.epochs.value_or(static_cast<double>(plan.end.steps) / plan.steps_per_epoch);
+}
+
+double noise_of(const Plan& plan) {
+  const JobInfo& data = plan.job_info;
+  if (!plan.table) return data.noise;
+  if (!has_table_defaults(plan) || has_only_layers(plan)) return 0;
+  if (data.problem.schema.keyed) return std::max(0.05, 1 - data.main_effects);
+  // Smaller values need larger weights. A numeric target may have no noise at all.
+  return plan.classifies() ? std::min(1.0, data.mean_squared_value) : 0;
 }
 
 Circumstances circumstances_of(const Plan& plan) {
@@ -139,17 +169,19 @@ Circumstances circumstances_of(const Plan& plan) {
       span_of(plan) * plan.steps_per_epoch,
       {plan.end.steps, plan.epochs ? plan.end.samples : 0},
       plan.model && !plan.model->buffers().empty(),
-      plan.job_info.problem.schema.keyed ? static_cast<double>(plan.rows) : 0,
+      static_cast<double>(plan.rows),
       plan.table ? plan.table->factors : 0,
-      has_only_layers(plan) ? 0 : std::max(0.05, 1 - plan.job_info.main_effects)};
+      noise_of(plan),
+      plan.classifies()};
 }
 
 /// The figures that an evaluation can give.
 std::vector<std::string> measurable(const Plan& plan) {
   if (plan.job_info.test_rows == 0) return {"train_loss"};
-  if (!plan.classifies()) return {"test_mse", "test_loss", "train_loss"};
-  std::vector<std::string> names{"test_accuracy", "test_loss", "train_loss"};
-  if (plan.job_info.problem.classes.size() == 2) names.emplace_back("test_auc");
+  std::vector<std::string> names = figure_names(plan.job_info.problem);
+  std::swap(names[0], names[1]);  // Accuracy, or the squared error, comes first.
+  for (std::string& name : names) name.insert(0, "test_");
+  names.emplace_back("train_loss");
   return names;
 }
 
@@ -164,6 +196,8 @@ Metric choose_metric(const Plan& plan) {
         plan.job_info.test_rows == 0 ? "no test data" : plan.job_info.problem.describe(),
         format_list(names)));
   }
+  if (names.size() > 1 && plan.job_info.problem.loss != LossKind::squared_error)
+    return {"test_loss"};
   if (names.front() != "test_accuracy") return {names.front()};
   // A model can learn much and still name the commonest class for every row.
   return plan.job_info.imbalanced ? Metric{"test_loss"} : Metric{"test_accuracy", "test_loss"};
@@ -211,6 +245,12 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
   if (hyperparameters.local) hyperparameters.local->trainable = hyperparameters.learning.trainable;
   if (config.optimizer.factor_l2 && hyperparameters.learning.optimizer.factors == 0)
     throw InputError("this model has no factors; leave --factor-l2 out, or use --l2");
+  if (static_cast<double>(config.min_count) > std::ceil(steps_per_epoch)) {
+    throw InputError(
+        fmt::format("an epoch has only {:.0f} steps, so no key could reach that --min-count; lower "
+                    "it, or --batch",
+                    std::ceil(steps_per_epoch)));
+  }
   config.augmentation.require_fit(job_info.problem.shape);
   if (model) model->require_batch(owners().front().batch);
   require_slowed_workers(config.slowdowns, workers());

@@ -81,7 +81,7 @@ struct Plan {
   std::size_t slice() const;
   /// "235,146 parameters"
   std::string describe_model() const;
-  bool classifies() const { return !job_info.problem.classes.empty(); }
+  bool classifies() const { return job_info.problem.goal() == Goal::classification; }
   /// Whether each evaluation goes through the training data too.
   bool tracks_train_loss() const { return config.target_loss || config.metric == "train_loss"; }
   double epochs_at(Progress progress) const;

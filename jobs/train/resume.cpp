@@ -49,6 +49,7 @@ void require_same_run(const Manifest& stored, const Plan& plan) {
   if (!plan.table && !stored.model.torch.empty())
     same.require("model", stored.model.torch, label.torch);
   same.require("model", stored.model.layers, label.layers);
+  same.require("loss", stored.model.loss, label.loss);
   same.require_optimizer(stored, plan.hyperparameters.learning.optimizer.name,
                          plan.hyperparameters.state_names);
 

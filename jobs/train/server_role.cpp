@@ -17,7 +17,8 @@ std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard) {
   return std::make_unique<TableStore>(
       node, TableStore::Options{shard, plan.table->width(), plan.hyperparameters.learning,
                                 plan.table->initialiser(config.seed),
-                                plan.job_info.table_limits.at(shard)});
+                                plan.job_info.table_limits.at(shard), config.min_count, plan.rows,
+                                config.evict_after});
 }
 
 }  // namespace

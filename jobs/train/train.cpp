@@ -79,6 +79,8 @@ class TrainJob final : public TrainingJob {
     TrainConfig asked = config_;
     const bool table = uses_table(config_, job_info.problem);
     if (table) asked.gpu.prefer_cpu(), asked.server_threads = 1;
+    // Idle threads would spin on the cores that a table's servers need.
+    if (table && !config_.chose("threads") && mlp_of(config_.model).empty()) asked.threads = 1;
     // By default a host's GPUs form a group, which would leave little to choose from.
     if (table || config_.tolerate_failures ||
         (config_.selection.takes_turns() && !config_.chose("group-size")))
@@ -129,8 +131,11 @@ class TrainJob final : public TrainingJob {
     const RankInfo& first = rank_infos[placement_.workers.front()];
     Profiles data = first.profiles;
     LabelCounts test_labels;
+    double stored_values = 0;
     for (const int rank : placement_.workers) {
       for (const auto& [label, rows] : rank_infos[rank].test_labels) test_labels[label] += rows;
+      job_info.mean_squared_value += rank_infos[rank].squared_values;
+      stored_values += rank_infos[rank].stored_values;
       job_info.fingerprint += rank_infos[rank].fingerprint;
       job_info.rows.push_back(rank_infos[rank].profiles.train.rows);
       for (const auto& [client, rows] : rank_infos[rank].client_rows)
@@ -138,11 +143,13 @@ class TrainJob final : public TrainingJob {
       if (rank != placement_.workers.front()) data += rank_infos[rank].profiles;
     }
     job_info.problem = decide_problem(config_, data, first.schema, context_.console);
+    job_info.mean_squared_value /= std::max(1.0, stored_values);
+    job_info.noise = first.noise;
     job_info.test_rows = data.test.rows;
     job_info.validation_rows = data.validation.rows;
     job_info.imbalanced = is_imbalanced(test_labels);
-    job_info.train_targets = data.train.targets;
-    job_info.test_targets = data.test.targets;
+    job_info.train_targets = data.train.targets.at(0);
+    if (data.test.rows > 0) job_info.test_targets = data.test.targets.at(0);
     job_info.main_effects = data.train.main_effects / static_cast<double>(data.train.rows);
     job_info.mean_squared_row =
         job_info.problem.channels.empty()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
   Source test;
   Source validation;
   Goal goal = Goal::automatic;
+  std::optional<LossKind> loss;  ///< Binary cross-entropy stands for --loss multilabel.
+  bool balances_classes = false;
+  std::map<std::string, double> class_weights;
   Weights weights = Weights::automatic;
   std::optional<double> dropout;
   std::vector<std::string> frozen;
@@ -26,6 +30,8 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
 
   std::string algorithm;
   std::optional<double> max_server_memory;
+  std::int64_t min_count = 1;
+  std::int64_t evict_after = 0;
 
   std::optional<double> epochs;
   std::optional<double> target_accuracy;
@@ -33,6 +39,18 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
   std::string metric;  ///< Empty for the usual one.
   std::optional<std::int64_t> patience;
   std::optional<double> eval_every;
+
+  /// Whether the user has left it to Drover how the model is fitted. If not, their numbers are for
+  /// the plain objective on the data as it is.
+  bool leaves_tuning() const {
+    return !chose("optimizer") && !chose("lr") && !chose("l2") && optimizer.l1 == 0 &&
+           algorithm.empty() && !dropout && init_from.empty();
+  }
+
+  /// An MLP that is left to train for as long as it likes would fit a small table's noise.
+  bool guards_against_noise() const {
+    return leaves_tuning() && is_mlp(model) && !epochs && !steps;
+  }
 
   /// As the user chose it, whatever carries it out.
   bool asks_allreduce() const { return setting(settings, "sync") == "allreduce"; }
@@ -46,10 +64,11 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
       servers = {.colocated = true};
       groups = {.size = 1};
     }
+    if (loss) data.goal = goal_of(*loss);
     if (goal != Goal::automatic) data.goal = goal;
     data.table.one_output = factors_of(model).has_value();
-    data.table.keyed =
-        data.table.one_output || weights == Weights::table || derives_weights(optimizer.name);
+    data.table.keyed = data.table.one_output || weights == Weights::table || min_count > 1 ||
+                       evict_after > 0 || derives_weights(optimizer.name);
   }
 };
 

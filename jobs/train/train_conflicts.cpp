@@ -33,6 +33,17 @@ void check_data(const TrainConfig& config) {
   const Goal implied = goal_of(config.model);
   refuse_if(implied != Goal::automatic && config.goal != Goal::automatic && implied != config.goal,
             fmt::format("--model {} does not go with that --task; leave --task out", config.model));
+  for (const Goal goal : {implied, config.goal}) {
+    refuse_if(config.loss && goal != Goal::automatic && goal != goal_of(*config.loss),
+              fmt::format(
+                  "that --loss is not for {}, which --model or --task asks for; change one of them",
+                  goal == Goal::regression ? "regression" : "classification"));
+  }
+  refuse_if(!config.data.weights.empty() && !config.data.table.weight_column.empty(),
+            "--weights-from and --weight-column both give weights; leave one out");
+  refuse_if(!config.data.weights.empty() && config.data.table.skip_unlabelled,
+            "--weights-from goes by the rows' numbers, which --skip-unlabelled changes; give those "
+            "rows any label and a weight of 0");
 }
 
 void check_ranks(const Settings& given, const TrainConfig& config) {

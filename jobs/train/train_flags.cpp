@@ -18,6 +18,29 @@ const Registry<Goal>& goals() {
   return registry;
 }
 
+const Registry<LossKind>& losses() {
+  static const Registry<LossKind> registry("loss",
+                                           {{"mse", LossKind::squared_error},
+                                            {"mae", LossKind::absolute_error},
+                                            {"huber", LossKind::huber},
+                                            {"poisson", LossKind::poisson},
+                                            {"cross-entropy", LossKind::cross_entropy},
+                                            {"multilabel", LossKind::binary_cross_entropy}});
+  return registry;
+}
+
+void set_class_weights(TrainConfig& c, V v) {
+  c.balances_classes = v.is("balanced");
+  if (v.is("balanced") || v.is("none")) return;
+  for (const std::string& pair : split(v.text(), ',')) {
+    const std::size_t equals = pair.rfind('=');
+    const double weight = parse_real(pair.substr(equals + 1)).value_or(-1);
+    if (equals == std::string::npos || !is_weight(weight))
+      v.refuse("balanced, or classes with weights of 0 or more, as in cat=1,dog=5");
+    c.class_weights[pair.substr(0, equals)] = weight;
+  }
+}
+
 const Registry<Weights>& weight_forms() {
   static const Registry<Weights> registry("form",
                                           {{"dense", Weights::dense}, {"table", Weights::table}});
@@ -82,6 +105,7 @@ FlagGroupOf<TrainConfig> data_group() {
           c.data.table.bytes = v.is("pixels") ? Bytes::pixels : Bytes::numbers;
         }},
        data_flag("skip-unlabelled"),
+       data_flag("image-size"),
        {"reader-version", "N", std::to_string(TableOptions::kReaderVersion),
         "1 reads files as they were read for runs that do not record it; a saved run keeps its own",
         [](TrainConfig& c, V v) {
@@ -105,6 +129,14 @@ FlagGroupOf<TrainConfig> data_group() {
        {"task", "TASK", "auto",
         "classification or regression; auto follows the model, or classifies whole-number labels",
         [](TrainConfig& c, V v) { c.goal = v.choice(goals()); }},
+       {"loss", "NAME", "auto", format_list(losses().names()) + "; auto goes by the labels",
+        [](TrainConfig& c, V v) { c.loss = v.choice(losses()); }},
+       {"weights-from", "PATH", "", "An array with a weight for each row of --data",
+        [](TrainConfig& c, V v) { c.data.weights = v.text(); }},
+       {"class-weight", "LIST", "none",
+        "Weights for training rows by their class, as in cat=1,dog=5; or balanced, so that each "
+        "class counts the same",
+        set_class_weights},
        {"weights", "FORM", "auto",
         "dense, or table: a row for each feature that occurs, of which a step moves only its own; "
         "auto is a table for ids, fm, ftrl, and linear models of over 100,000 sparse features",
@@ -113,27 +145,31 @@ FlagGroupOf<TrainConfig> data_group() {
 }
 
 FlagGroupOf<TrainConfig> column_group() {
-  return {"Tables (a column is a name, a number from 1, or last)",
-          {{"label-column", "COLUMN", "auto",
-            "auto is one named label, target or class; or else the last; or the first, if there is "
-            "no header and only that could be classes",
-            [](TrainConfig& c, V v) { c.data.table.label_column = v.text(); }},
-           {"ignore-columns", "LIST", "", "Columns to leave out, separated by commas",
-            [](TrainConfig& c, V v) { c.data.table.ignored = split(v.text(), ','); }},
-           {"text-columns", "LIST", "", "Columns of categories, though they hold numbers",
-            [](TrainConfig& c, V v) { c.data.table.text_columns = split(v.text(), ','); }},
-           {"id-columns", "LIST", "",
-            "Columns of ids, as numbers or text; each id gets a row of a sparse table",
-            [](TrainConfig& c, V v) { c.data.table.id_columns = split(v.text(), ','); }},
-           {"list-separator", "C", "|", "The character between several ids in one cell, or space",
-            [](TrainConfig& c, V v) {
-              const std::string mark = v.is("space") ? " " : v.text();
-              if (mark.size() != 1 || mark[0] < ' ' || mark[0] > '~')
-                v.refuse("one ASCII character, or space");
-              c.data.table.list_separator = mark[0];
-            }},
-           data_flag("header"),
-           data_flag("decimal")}};
+  return {
+      "Tables (a column is a name, a number from 1, or last; a list may have ranges, as in 2..9)",
+      {{"label-column", "LIST", "auto",
+        "One column, or several; auto is one named label, target or class; or else the last; or "
+        "the first, if there is "
+        "no header and only that could be classes",
+        [](TrainConfig& c, V v) { c.data.table.label_column = v.text(); }},
+       {"weight-column", "COLUMN", "", "How much each row counts",
+        [](TrainConfig& c, V v) { c.data.table.weight_column = v.text(); }},
+       {"ignore-columns", "LIST", "", "Columns to leave out, separated by commas",
+        [](TrainConfig& c, V v) { c.data.table.ignored = split(v.text(), ','); }},
+       {"text-columns", "LIST", "", "Columns of categories, though they hold numbers",
+        [](TrainConfig& c, V v) { c.data.table.text_columns = split(v.text(), ','); }},
+       {"id-columns", "LIST", "",
+        "Columns of ids, as numbers or text; each id gets a row of a sparse table",
+        [](TrainConfig& c, V v) { c.data.table.id_columns = split(v.text(), ','); }},
+       {"list-separator", "C", "|", "The character between several ids in one cell, or space",
+        [](TrainConfig& c, V v) {
+          const std::string mark = v.is("space") ? " " : v.text();
+          if (mark.size() != 1 || mark[0] < ' ' || mark[0] > '~')
+            v.refuse("one ASCII character, or space");
+          c.data.table.list_separator = mark[0];
+        }},
+       data_flag("header"),
+       data_flag("decimal")}};
 }
 
 FlagGroupOf<TrainConfig> fine_tuning_group() {
@@ -155,7 +191,7 @@ FlagGroupOf<TrainConfig> fine_tuning_group() {
 FlagGroupOf<TrainConfig> optimizer_group() {
   auto l2 = training_flag("l2",
                           "The objective is the mean loss + X/2 times the squared norm; auto is 0, "
-                          "but for a sparse table on columns");
+                          "but for a sparse table, and for an MLP on a small table");
   l2.fallback = "auto";
   return {
       "Optimizer",
@@ -172,7 +208,8 @@ FlagGroupOf<TrainConfig> optimizer_group() {
        training_flag("schedule"),
        training_flag("warmup"),
        {"batch", "N|all", "auto",
-        "Rows in each worker's batch; auto is 128, or as few as 16 for many workers without rounds",
+        "Rows in each worker's batch; auto is 128, or as few as 16 for many workers without "
+        "rounds, or up to 1,024 for a sparse table",
         [](TrainConfig& c, V v) {
           c.batch = v.is("all") ? std::numeric_limits<std::int64_t>::max() : v.integer(1);
         }},
@@ -229,7 +266,7 @@ FlagGroupOf<TrainConfig> stopping_group() {
       "When to stop (at the first that is met)",
       {{"epochs", "X", "auto",
         "Passes over the data, counted across the job; without --steps, auto is 10, or as many as "
-        "make 2,000 steps",
+        "make 2,000 steps, or fewer for a sparse table on many rows",
         [](TrainConfig& c, V v) { c.epochs = v.positive(); }, kGoal},
        training_flag("steps"),
        {"target-accuracy", "X", "", "A fraction, on the validation data or else the test data",
@@ -237,12 +274,13 @@ FlagGroupOf<TrainConfig> stopping_group() {
        {"target-loss", "X", "", "The objective on all the training data",
         [](TrainConfig& c, V v) { c.target_loss = v.non_negative(); }, kGoal},
        {"metric", "NAME", "auto",
-        "What makes a model the best, which best.h5 keeps: accuracy, auc, loss or mse on the "
+        "What makes a model the best, which best.h5 keeps: accuracy, auc, loss, mse, mae or r2 on "
+        "the "
         "validation data or else the test data, or train_loss; auto is accuracy, or the loss where "
         "that cannot decide",
         [](TrainConfig& c, V v) {
           c.metric = find_metric(v.text()).value_or("");
-          if (c.metric.empty()) v.refuse("accuracy, auc, loss, mse or train_loss");
+          if (c.metric.empty()) v.refuse("accuracy, auc, loss, mse, mae, r2 or train_loss");
         }},
        {"patience", "N", "", "Evaluations in a row that do not beat the best --metric",
         [](TrainConfig& c, V v) { c.patience = v.integer(1); }},
@@ -257,6 +295,12 @@ FlagGroupOf<TrainConfig> cluster_group() {
             "Save and stop when a server's table would pass this; auto is 80% of its share of the "
             "spare memory",
             [](TrainConfig& c, V v) { c.max_server_memory = v.bytes(); }, kLaunch},
+           {"min-count", "N", "1",
+            "A key gets a row of a table once it has been in N steps of one epoch",
+            [](TrainConfig& c, V v) { c.min_count = v.integer(1, 1'000'000); }},
+           {"evict-after", "STEPS", "",
+            "Remove a table's rows that have not been trained for this long",
+            [](TrainConfig& c, V v) { c.evict_after = v.integer(1); }},
            push_flag("sync"),
            push_flag("max-staleness"),
            push_flag("group-size"),

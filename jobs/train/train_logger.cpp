@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "drover/core/text.h"
+#include "drover/workers/nn/assessment.h"
 
 namespace drover {
 namespace {
@@ -20,11 +21,11 @@ std::vector<MetricsTable> make_tables(const Plan& plan) {
     eval.push_back({"train_loss", "loss", kReal, Merge::last});
   }
   const auto add_scores = [&](const std::string& rows) {
-    eval.push_back({rows + "_loss", "loss", kReal, Merge::last});
-    eval.push_back(plan.classifies() ? Column{rows + "_accuracy", "fraction", kReal, Merge::last}
-                                     : Column{rows + "_mse", "target squared", kReal, Merge::last});
-    if (plan.job_info.problem.classes.size() == 2)
-      eval.push_back({rows + "_auc", "fraction", kReal, Merge::last});
+    static const std::map<std::string, const char*> units{
+        {"loss", "loss"}, {"mse", "target squared"}, {"mae", "target"}};
+    for (const std::string& name : figure_names(plan.job_info.problem))
+      eval.push_back({fmt::format("{}_{}", rows, name),
+                      units.contains(name) ? units.at(name) : "fraction", kReal, Merge::last});
   };
   if (plan.job_info.test_rows > 0) add_scores("test");
   if (plan.job_info.validation_rows > 0) add_scores("validation");
@@ -66,11 +67,10 @@ void TrainLogger::note(const Quality& quality) {
     row[name] = *value;
     line += fmt::format("  {} {:<#7.4g}", name, *value);
   };
-  for (const auto& [name, value] : quality.validation) add(name, value);
-  add("test_loss", quality.test_loss);
-  add("test_accuracy", quality.test_accuracy);
-  add("test_auc", quality.test_auc);
-  add("test_mse", quality.test_mse);
+  for (const char* rows : {"validation_", "test_"}) {
+    for (const std::string& name : figure_names(plan_.job_info.problem))
+      add(rows + name, Metric{rows + name}.score(quality.held_out));
+  }
   add("train_loss", quality.train_loss);
   if (span.pushes > 0) line += fmt::format("  {} samples/s", samples_per_second());
   if (virtual_seconds_)
@@ -111,7 +111,7 @@ Summary TrainLogger::summary() const {
   if (plan_.config.local.balanced) summary.local_steps = plan_.config.local.count;
   summary.virtual_seconds = virtual_seconds_;
   if (quality_step_ == progress().steps) summary.quality = quality_;
-  summary.classes = plan_.job_info.problem.classes.size();
+  summary.figure_names = figure_names(plan_.job_info.problem);
   summary.servers = static_cast<int>(plan_.placement.servers.size());
   summary.workers = plan_.workers();
   summary.groups = plan_.groups.size();

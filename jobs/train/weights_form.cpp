@@ -21,6 +21,8 @@ std::optional<std::string> demand_for_table(const TrainConfig& config) {
   if (!update_rules().contains(config.optimizer.name))
     return "--optimizer " + config.optimizer.name;
   if (config.weights == Weights::table) return "--weights table";
+  if (config.min_count > 1) return "--min-count";
+  if (config.evict_after > 0) return "--evict-after";
   return std::nullopt;
 }
 
@@ -47,8 +49,10 @@ std::optional<std::string_view> obstacle_to_table(const TrainConfig& config) {
     return "a group sums whole gradients; leave --group-size out";
   }
   if ((config.chose("optimizer") && !row_rules().contains(optimizer.name)) ||
-      optimizer.momentum > 0 || optimizer.beta1 || optimizer.beta2 || config.lookahead > 0) {
-    return "running means move every row in every step; use --optimizer adagrad, ftrl or plain sgd";
+      optimizer.momentum > 0 || config.lookahead > 0 ||
+      ((optimizer.beta1 || optimizer.beta2) && !config.chose("optimizer"))) {
+    return "momentum moves every row in every step; use --optimizer adagrad, adam, ftrl or plain "
+           "sgd";
   }
   return std::nullopt;
 }
@@ -66,7 +70,9 @@ void require_possible_weights(const TrainConfig& config) {
 }
 
 bool table_is_possible(const TrainConfig& config) {
-  return !obstacle_to_table(config);
+  // A table's Adam is lazy, and so takes other steps than were asked for.
+  return !obstacle_to_table(config) &&
+         !(config.chose("optimizer") && config.optimizer.name == "adam");
 }
 
 bool uses_table(const TrainConfig& config, const Problem& problem) {
@@ -79,7 +85,7 @@ bool uses_table(const TrainConfig& config, const Problem& problem) {
   if (width > Shape::kMaxSize) demand = demand.value_or("data with indices of 2^31 - 1 or more");
   if (!demand) {
     return problem.storage == Storage::sparse && width > kWidestDenseByDefault &&
-           config.algorithm.empty() && is_linear(config.model) && !obstacle_to_table(config);
+           config.algorithm.empty() && is_linear(config.model) && table_is_possible(config);
   }
   refuse_if_blocked(config, *demand);
   if (problem.storage == Storage::sparse) return true;

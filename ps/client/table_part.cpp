@@ -61,12 +61,13 @@ class SparsePart final : public TablePart {
       shard_.add(given.keys, time_, given.values);
     } else {
       shard_.update(given.keys, time_, given.values, 1);
+      ++time_.steps;
     }
   }
 
  private:
   std::size_t width_;
-  RowTime time_;  // With no penalties, it need not advance.
+  RowTime time_;  // With no penalties, its clock need not advance.
   TableShard shard_;
 };
 

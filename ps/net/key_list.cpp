@@ -23,7 +23,7 @@ void KeyList::clear(std::size_t most) {
   if (most >= std::size_t{1} << 31U) throw Error("a step has 2^31 features or more; lower --batch");
   size_ = 0;
   keys_.resize(std::max(keys_.size(), most + 1));
-  slots_.assign(std::bit_ceil(4 * most + 2), kFree);
+  slots_.assign(std::bit_ceil(most + most / 2 + 2), kFree);
   shift_ = 64 - std::countr_zero(slots_.size());
 }
 

@@ -15,16 +15,29 @@ class KeyList {
   /// Makes room for `most` keys, which must be under 2^31.
   void clear(std::size_t most);
 
-  /// Whether a key is new cannot be predicted, so nothing here branches on that.
-  std::uint32_t add(Key key) {
-    keys_[size_] = key;
-    for (std::size_t slot = (key * kOdd) >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
-      const std::uint32_t number = slots_[slot] + (slots_[slot] >> 31U) * (size_ - kFree);
-      if (keys_[number] != key) continue;
-      slots_[slot] = number;
-      size_ += number == size_ ? 1 : 0;
-      return number;
+  /// Writes the number of each of key_at(0), key_at(1)...
+  template <class KeyAt>
+  void add(std::size_t count, const KeyAt& key_at, std::uint32_t* numbers) {
+    // Copies, which no store through `numbers` could change.
+    Key* keys = keys_.data();
+    std::uint32_t* slots = slots_.data();
+    const std::size_t mask = slots_.size() - 1;
+    const unsigned shift = shift_;
+    std::uint32_t size = size_;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Key key = key_at(i);
+      std::size_t slot = (key * kOdd) >> shift;
+      while (slots[slot] != kFree && keys[slots[slot]] != key) slot = (slot + 1) & mask;
+      if (slots[slot] == kFree) keys[slots[slot] = size++] = key;
+      numbers[i] = slots[slot];
     }
+    size_ = size;
+  }
+  std::uint32_t add(Key key) {
+    std::uint32_t number = 0;
+    add(
+        1, [=](std::size_t) { return key; }, &number);
+    return number;
   }
 
   std::span<const Key> keys() const { return std::span(keys_).first(size_); }

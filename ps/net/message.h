@@ -26,6 +26,7 @@ enum class Channel : std::uint8_t {
   learner,
   actor,
   window,
+  embedding,
   archive,
   coordinator
 };

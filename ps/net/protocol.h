@@ -81,11 +81,17 @@ struct Review {
   static constexpr Kind kKind{Channel::server, 5};
 };
 
+struct TableId {
+  std::uint32_t number = 0;  ///< Among a script's embeddings.
+  bool candidates = false;   ///< Not its rows, but the count of each key that has none yet.
+};
+
 /// Asks a table for its next rows. Answered with Exported.
 struct Export {
   static constexpr Kind kKind{Channel::server, 6};
   std::uint64_t cursor;  ///< 0 at first, and then the answer's.
   std::uint64_t most_rows;
+  TableId table;
 };
 
 /// The payload is keys, and then a stored row for each. Answered with Measured.
@@ -94,6 +100,7 @@ struct Import {
   Progress progress;
   double clock;
   std::uint64_t rows_to_expect;  ///< On this shard, once all have come.
+  TableId table;
 };
 
 /// Answered with Measured.
@@ -227,6 +234,7 @@ struct Reviewed {
 struct Exported {
   static constexpr Kind kKind{Channel::archive, 0};
   std::uint64_t cursor;
+  std::uint64_t rows_in_all;
 };
 
 struct Measured {
@@ -238,6 +246,7 @@ struct Measured {
   double bytes;
   Norms norms;
   bool copied = false;
+  std::uint64_t candidates = 0;
 };
 
 /// Sent unasked, once, by a table that has reached its limit of memory. It goes on working.

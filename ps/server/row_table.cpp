@@ -55,13 +55,12 @@ float* RowTable::slot_at(const Segment& segment, std::size_t index) const {
   return static_cast<float*>(segment.memory.data()) + index * slot_floats_;
 }
 
-std::size_t RowTable::home_of(const Segment& segment, std::uint64_t hash) {
-  return scale_down((hash * segment.salt) >> 32U, segment.capacity);
+float* RowTable::home_of(const Segment& segment, std::uint64_t hash) const {
+  return slot_at(segment, scale_down((hash * segment.salt) >> 32U, segment.capacity));
 }
 
-float* RowTable::probe(const Segment& segment, Key key, std::uint64_t hash) const {
+float* RowTable::probe(const Segment& segment, Key key, float* slot) const {
   const float* end = slot_at(segment, segment.capacity);
-  float* slot = slot_at(segment, home_of(segment, hash));
   while (key_in(slot) != key && !is_free(slot)) {
     slot += slot_floats_;
     if (slot == end) slot = slot_at(segment, 0);
@@ -73,17 +72,18 @@ float* RowTable::probe(const Segment& segment, Key key, std::uint64_t hash) cons
 template <class Visit>
 void RowTable::for_each_slot(std::span<const Key> keys, const Visit& visit) const {
   constexpr std::size_t kAhead = 16;
+  constexpr std::size_t kLine = 64 / sizeof(float);
+  const std::size_t reach =
+      std::clamp(2 * slot_floats_, 2 * kLine, 5 * kLine);  // Of a usual probe.
+  std::array<std::pair<const Segment*, float*>, kAhead> homes{};
   for (std::size_t i = 0; i < keys.size() + kAhead; ++i) {
-    if (i < keys.size()) {
-      const std::uint64_t hash = mix_bits(keys[i]);
-      const Segment& segment = segments_[hash % kSegments];
-      const float* home = slot_at(segment, home_of(segment, hash));
-      __builtin_prefetch(home);
-      __builtin_prefetch(home + 16);
-    }
-    if (i < kAhead) continue;
-    const std::uint64_t hash = mix_bits(keys[i - kAhead]);
-    visit(i - kAhead, probe(segments_[hash % kSegments], keys[i - kAhead], hash));
+    auto& [segment, home] = homes[i % kAhead];
+    if (i >= kAhead) visit(i - kAhead, probe(*segment, keys[i - kAhead], home));
+    if (i >= keys.size()) continue;
+    const std::uint64_t hash = mix_bits(keys[i]);
+    segment = &segments_[hash % kSegments];
+    home = home_of(*segment, hash);
+    for (std::size_t ahead = 0; ahead < reach; ahead += kLine) __builtin_prefetch(home + ahead);
   }
 }
 
@@ -125,16 +125,39 @@ void RowTable::make_room(Segment& segment, std::size_t more) {
     cramped_ = true;
     if (needed <= kCrampedLoad * capacity) return;
   }
-  Segment larger = make_segment(static_cast<std::size_t>(target));
-  larger.rows = segment.rows;
+  rebuild(segment, static_cast<std::size_t>(target));
+}
+
+void RowTable::filter(const std::function<bool(float*)>& keep) {
+  for (Segment& segment : segments_) {
+    const std::size_t before = segment.rows;
+    for (std::size_t i = 0; i < segment.capacity; ++i) {
+      float* slot = slot_at(segment, i);
+      if (is_free(slot) || keep(slot + kKeyFloats)) continue;
+      slot[kKeyFloats] = 0;
+      --segment.rows;
+    }
+    const auto enough =
+        static_cast<std::size_t>(kGrowth * static_cast<double>(segment.rows) / kUsualLoad) + 2;
+    if (segment.rows < before) rebuild(segment, std::min(segment.capacity, enough));
+  }
+}
+
+void RowTable::rebuild(Segment& segment, std::size_t capacity) {
+  Segment fresh = make_segment(capacity);
+  fresh.rows = segment.rows;
   for (std::size_t i = 0; i < segment.capacity; ++i) {
+    constexpr std::size_t kAhead = 16;
+    if (i + kAhead < segment.capacity)
+      __builtin_prefetch(home_of(fresh, mix_bits(key_in(slot_at(segment, i + kAhead)))));
     const float* slot = slot_at(segment, i);
     if (is_free(slot)) continue;
     const Key key = key_in(slot);
-    std::memcpy(probe(larger, key, mix_bits(key)), slot, slot_floats_ * sizeof(float));
+    std::memcpy(probe(fresh, key, home_of(fresh, mix_bits(key))), slot,
+                slot_floats_ * sizeof(float));
   }
-  bytes_ += larger.memory.size() - segment.memory.size();
-  segment = std::move(larger);
+  bytes_ += fresh.memory.size() - segment.memory.size();
+  segment = std::move(fresh);
 }
 
 std::size_t RowTable::scan(std::uint64_t& cursor, std::span<Key> keys,

@@ -35,6 +35,9 @@ class RowTable {
   void find_or_add(std::span<const Key> keys, std::span<float*> rows,
                    const std::function<void(Key key, float* row)>& create);
 
+  /// Removes the rows for which `keep`, which may change them, is false; and frees their room.
+  void filter(const std::function<bool(float* row)>& keep);
+
   /// Visits the rows from `cursor`, which starts at 0, and moves it on. Returns how many there
   /// were, which is 0 only at the end.
   std::size_t scan(std::uint64_t& cursor, std::span<Key> keys, std::span<float*> rows) const;
@@ -51,9 +54,11 @@ class RowTable {
 
   Segment make_segment(std::size_t capacity) const;
   float* slot_at(const Segment& segment, std::size_t index) const;
-  static std::size_t home_of(const Segment& segment, std::uint64_t hash);
-  /// The key's slot, or the free one where it belongs.
-  float* probe(const Segment& segment, Key key, std::uint64_t hash) const;
+  float* home_of(const Segment& segment, std::uint64_t hash) const;
+  /// The key's slot, or the free one where it belongs, from its home on.
+  float* probe(const Segment& segment, Key key, float* slot) const;
+  /// Gives a segment that many slots.
+  void rebuild(Segment& segment, std::size_t capacity);
   void make_room(Segment& segment, std::size_t more);
   template <class Visit>
   void for_each_slot(std::span<const Key> keys, const Visit& visit) const;

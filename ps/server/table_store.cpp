@@ -49,14 +49,50 @@ ExactSum TableStore::squares() const {
 
 void TableStore::apply(double squared_norm, std::int64_t samples, std::int64_t /*staleness*/) {
   const RowTime time = now();
+  if (options_.min_count > 1) admit();
   shard_.update(keys_, time, gradient_, clip_factor(squared_norm, options_.learning.clip_norm));
   clock_ += time.lr;
+  if ((progress_.samples + samples) / options_.epoch > progress_.samples / options_.epoch &&
+      candidates_.rows() > 0)
+    candidates_ = RowTable(1);
   progress_ = {progress_.steps + 1, progress_.samples + samples};
+  // A row that is still negative from the last sweep has not been written since.
+  if (options_.evict_after > 0 && progress_.steps % options_.evict_after == 0)
+    shard_.table().filter([](float* row) { return (row[0] = -row[0]) < 0; });
   warn_if_full();
 }
 
+/// Leaves out of the update the keys that have not earned a row.
+void TableStore::admit() {
+  std::vector<float*> rows(keys_.size());
+  shard_.table().find(keys_, rows);
+  std::vector<Key> unknown;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] == nullptr) unknown.push_back(keys_[i]);
+  }
+  std::vector<float*> counts(unknown.size());
+  candidates_.find_or_add(unknown, counts, [](Key, float* count) { *count = -1; });
+
+  admitted_keys_.clear();
+  admitted_gradient_.clear();
+  for (std::size_t i = 0, next = 0; i < rows.size(); ++i) {
+    if (rows[i] == nullptr) {
+      float& count = *counts[next++];
+      count = std::max(count, 0.0F) + 1;
+      if (count < static_cast<float>(options_.min_count)) continue;
+    }
+    admitted_keys_.push_back(keys_[i]);
+    std::ranges::copy(gradient_.subspan(i * options_.width, options_.width),
+                      std::back_inserter(admitted_gradient_));
+  }
+  keys_ = admitted_keys_;
+  gradient_ = admitted_gradient_;
+}
+
 void TableStore::warn_if_full() {
-  if (!shard_.table().cramped() || std::exchange(warned_, true)) return;
+  const bool full =
+      shard_.table().cramped() || (candidates_.rows() > 0 && bytes() > options_.max_bytes);
+  if (!full || std::exchange(warned_, true)) return;
   node_.send(kCoordinatorRank,
              wire::Full{options_.shard, shard_.table().rows(), options_.max_bytes});
 }
@@ -66,15 +102,16 @@ Payload TableStore::read(const wire::ReturnAddress& address, const Payload& requ
   const std::size_t width = options_.width;
   const std::span<const Key> keys = request.as<Key>();
   Payload reply = node_.transport().buffer(keys.size() * width * sizeof(float));
-  shard_.read(keys, now(), reply.as<float>(), address.read == wire::Read::to_train);
+  shard_.read(keys, now(), reply.as<float>(),
+              address.read == wire::Read::to_train && options_.min_count == 1);
   return reply;
 }
 
 void TableStore::obey(const Message& message) {
   if (message.is<wire::Export>()) {
-    auto [cursor, most] = message.as<wire::Export>();
-    Payload chunk = copy_.empty() ? export_rows(cursor, most) : copy_.pop();
-    node_.send(message.source, wire::Exported{cursor}, std::move(chunk));
+    auto [cursor, most, table] = message.as<wire::Export>();
+    Payload chunk = copy_.empty() ? export_rows(cursor, most, table.candidates) : copy_.pop();
+    node_.send(message.source, wire::Exported{cursor, shard_.table().rows()}, std::move(chunk));
   } else if (message.is<wire::Import>()) {
     import_rows(message);
     node_.send(message.source, measure(false));
@@ -89,44 +126,51 @@ void TableStore::obey(const Message& message) {
 bool TableStore::copy_rows(std::size_t at_once) {
   const std::size_t bytes =
       KeyedRows::bytes_for(shard_.table().rows(), shard_.row_floats() + options_.width);
-  if (shard_.table().bytes() + static_cast<double>(bytes) > options_.max_bytes) return false;
-  std::uint64_t cursor = 0;
-  for (Payload chunk; !(chunk = export_rows(cursor, at_once)).bytes().empty();)
-    copy_.push(std::move(chunk));
+  if (this->bytes() + candidates_.bytes() + static_cast<double>(bytes) > options_.max_bytes)
+    return false;
+  for (const bool candidates : {false, true}) {
+    std::uint64_t cursor = 0;
+    for (Payload chunk; !(chunk = export_rows(cursor, at_once, candidates)).bytes().empty();)
+      copy_.push(std::move(chunk));
+  }
   return true;
 }
 
 void TableStore::import_rows(const Message& message) {
-  progress_ = message.as<wire::Import>().progress;
-  clock_ = message.as<wire::Import>().clock;
-  if (shard_.table().rows() == 0) shard_.table().reserve(message.as<wire::Import>().rows_to_expect);
-  const KeyedRows stored(message.payload, shard_.row_floats());
+  const auto order = message.as<wire::Import>();
+  progress_ = order.progress;
+  clock_ = order.clock;
+  RowTable& table = order.table.candidates ? candidates_ : shard_.table();
+  const std::size_t floats = order.table.candidates ? 1 : shard_.row_floats();
+  if (table.rows() == 0) table.reserve(order.rows_to_expect);
+  const KeyedRows stored(message.payload, floats);
   std::vector<float*> rows(stored.keys.size());
-  shard_.table().find_or_add(stored.keys, rows, [](Key, float* row) { row[0] = 1; });
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    std::copy_n(&stored.values[i * shard_.row_floats()], shard_.row_floats(), rows[i]);
-  }
+  table.find_or_add(stored.keys, rows, [](Key, float* row) { row[0] = 1; });
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    std::copy_n(&stored.values[i * floats], floats, rows[i]);
   warn_if_full();
 }
 
-Payload TableStore::export_rows(std::uint64_t& cursor, std::size_t most) {
-  std::vector<Key> keys(std::min<std::size_t>(most, shard_.table().rows()));
+Payload TableStore::export_rows(std::uint64_t& cursor, std::size_t most, bool candidates) {
+  const RowTable& table = candidates ? candidates_ : shard_.table();
+  std::vector<Key> keys(std::min<std::size_t>(most, table.rows()));
   std::vector<float*> rows(keys.size());
-  rows.resize(shard_.table().scan(cursor, keys, rows));
+  rows.resize(table.scan(cursor, keys, rows));
 
-  const std::size_t floats = shard_.row_floats() + options_.width;
+  const std::size_t stored = candidates ? 1 : shard_.row_floats();
+  const std::size_t floats = stored + (candidates ? 0 : options_.width);
   Payload payload = node_.transport().buffer(KeyedRows::bytes_for(rows.size(), floats));
   const KeyedRows out(payload, floats);
   std::copy_n(keys.begin(), rows.size(), out.keys.begin());
   float* next = out.values.data();
-  for (const float* row : rows) next = std::copy_n(row, shard_.row_floats(), next);
-  shard_.optimizer().read(rows, now(), next);
+  for (const float* row : rows) next = std::copy_n(row, stored, next);
+  if (!candidates) shard_.optimizer().read(rows, now(), next);
   return payload;
 }
 
 wire::Measured TableStore::measure(bool norms) {
-  wire::Measured result{options_.shard, progress_, clock_, shard_.table().rows(),
-                        shard_.table().bytes()};
+  wire::Measured result{options_.shard, progress_, clock_, shard_.table().rows(), bytes()};
+  result.candidates = candidates_.rows();
   if (!norms) return result;
   constexpr std::size_t kBlock = TableShard::kBlock;
   std::array<Key, kBlock> keys{};

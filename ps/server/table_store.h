@@ -25,6 +25,11 @@ class TableStore final : public Store {
     Learning learning;
     TableShard::Initialise initialise;
     double max_bytes = std::numeric_limits<double>::infinity();
+    /// A key gets its row in the step that is its `min_count`th in an epoch of so many samples.
+    std::int64_t min_count = 1;
+    std::int64_t epoch = 1;
+    /// If set, then after every so many steps, the rows that none of them touched are removed.
+    std::int64_t evict_after = 0;
   };
 
   TableStore(Node& node, Options options);
@@ -37,17 +42,22 @@ class TableStore final : public Store {
                double staleness) override;
   void obey(const Message& message) override;
 
+  /// What `obey` does for a wire::Import, without an answer.
+  void import_rows(const Message& message);
+
  private:
+  void admit();
   RowTime now() const;
   void warn_if_full();
-  void import_rows(const Message& message);
-  Payload export_rows(std::uint64_t& cursor, std::size_t most);
+  Payload export_rows(std::uint64_t& cursor, std::size_t most, bool candidates);
+  double bytes() { return shard_.table().bytes() + candidates_.bytes(); }
   bool copy_rows(std::size_t at_once);
   wire::Measured measure(bool norms);
 
   Node& node_;
   Options options_;
   TableShard shard_;
+  RowTable candidates_{1};  // Each key's count.
   Progress progress_;
   double clock_ = 1;
   bool warned_ = false;
@@ -58,6 +68,8 @@ class TableStore final : public Store {
   std::span<const float> gradient_;
   KeyList summed_keys_;
   std::vector<float> sum_;
+  std::vector<Key> admitted_keys_;
+  std::vector<float> admitted_gradient_;
 };
 
 }  // namespace drover

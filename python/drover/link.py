@@ -7,6 +7,8 @@ script sends these. Only those with an arrow are answered.
     {module} -> where its tensors lie in the window, with the window's descriptor
     {ready}                         once it has attached to the window
     {request, wanted, used, ...} -> its next batches, with the window brought up to date
+    {look_up, count, training} -> once an embedding's rows for so many ids are in the window
+    {gradient, count} -> once they have been taken from it, for the next push
     {log}, {left}, {failure}
 """
 

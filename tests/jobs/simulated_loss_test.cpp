@@ -67,7 +67,7 @@ TEST_CASE("a tolerant job finishes, and scores every row, whenever its workers a
     REQUIRE_MESSAGE(!run.outcome.error, text_of(run.outcome.error));
     CHECK(summary.progress.samples >= 606);
     CHECK(summary.progress.samples == samples_in_metrics(out));
-    CHECK((summary.quality.train_loss && summary.quality.test_loss));
+    CHECK((summary.quality.train_loss && summary.quality.held_out.contains("test_loss")));
     losses += summary.lost.size();
   }
   CHECK(losses > 240);

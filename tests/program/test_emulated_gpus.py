@@ -22,6 +22,7 @@ from harness import (
 from scripts import TORCH_PYTHON
 from test_recommenders import with_tags, write_csv
 from test_scaling import fields
+from test_targets import W, X, saved
 
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
 COMMON = ("--batch", 25, "--epochs", 2, "--optimizer", "nesterov", "--clip-norm", 1, "--threads", 1)
@@ -216,7 +217,7 @@ def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
     more = {key: counts[1][key] - counts[0][key] for key in counts[0]}
     assert more["gemms"] >= 800 * 5 and more["mallocs"] == more["bytes_to_device"] == 0
     # A report fetches a verdict of 16 bytes, and 24 bytes of score for each of 32 rows.
-    reports, rest = divmod(more["bytes_to_host"], 16 + 24 * 32)
+    reports, rest = divmod(more["bytes_to_host"], 16 + 32 * 32)
     assert rest == 0 and more["host_waits"] <= 4 * abs(reports) + 8
 
 
@@ -399,3 +400,16 @@ while len(os.listdir()) < 2: time.sleep(0.01)"""
     else:
         assert first[0] != second[0] and re.fullmatch(r"GPU-[0-9a-f-]{36}", first[0])
         assert (first[1:], second[1:]) == (["0", "2", "0", "1"], ["1", "2", "0", "1"])
+
+
+@pytest.mark.parametrize("loss", ["mae", "huber", "poisson", "multilabel", "libsvm"])
+def test_each_loss_with_weights_steps_as_on_the_cpu(tmp_path, loss):
+    x, y, w = saved(tmp_path, x=X, y=X[:, :3] > 0, w=W)
+    flags = ("--data", x, "--labels", y, "--loss", loss)
+    if loss == "libsvm":  # Its features are standardised on the device.
+        flags = ("--data", write_libsvm(tmp_path / "a", 100 * X + 300, X[:, 0]))
+    flags += ("--weights-from", w, "--model", "mlp:8", "--steps", 6, "--test-split", 0.2)
+    want = train(tmp_path / "cpu", *flags, "--device", "cpu").summary
+    got = on_gpus(tmp_path / "gpu", *flags)[0].summary
+    check_same_model(tmp_path / "gpu", tmp_path / "cpu")
+    assert got["gpu_workers"] == 1 and got["test_loss"] == pytest.approx(want["test_loss"], 1e-4)

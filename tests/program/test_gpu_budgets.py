@@ -27,7 +27,7 @@ def extra_counts(tmp_path, few, many, *flags, **options):
 def test_a_steady_step_on_a_replica_is_one_graph_launch(tmp_path, net):
     """But for reports, which come by the clock and each fetch a verdict and the scores."""
     more = extra_counts(tmp_path, 50, 250, *NETS[net], "--batch", 2, "--clip-norm", 1)
-    reports, rest = divmod(more["bytes_to_host"], 16 + 24 * 32)
+    reports, rest = divmod(more["bytes_to_host"], 16 + 32 * 32)
     assert rest == 0 and more["host_waits"] <= 4 * abs(reports) + 8, more
     # The step after a report differs, and becomes a graph only when it is seen a third time.
     assert abs(more["graph_launches"] - 200) <= 4 and more["kernels"] > 3 * 200, more

@@ -256,7 +256,7 @@ def test_the_penalty_follows_the_noise(tmp_path, noise):
     train(tmp_path / "run", "--data", data, *IDS, "--model", "fm", "--steps", 1, ranks=3)
     config = stored_config(tmp_path / "run")
     assert float(config["l2"]) * 20000 / 12 == pytest.approx(noise, abs=0.05)
-    assert float(config["factor-l2"]) / float(config["l2"]) == pytest.approx(80 / 12)
+    assert float(config["factor-l2"]) / float(config["l2"]) == pytest.approx(80 / 12, rel=0.01)
 
 
 def test_weights_and_factors_each_have_their_own_penalty(tmp_path):
@@ -307,7 +307,7 @@ def test_libffm_and_vowpal_wabbit_give_libsvms_model(tmp_path, line):
     [
         ("1 0:1:1 1:2:1\n0 0:1:1 2:1\n", 'data:2: "2:1" is not field:index:value'),
         ("1 0:1:1 1:2:1\n0 99999:1:1\n", "a field under 30,000"),
-        ("1 |a b\n0 2.5 |a c\n", 'data:2: "2.5" is an importance'),
+        ("1 |a b\n0 2.5 0.5 |a c\n", 'data:2: "0.5" is a base'),
         ("1 |a b\n|a c\n", "has no label"),
         ("1 |a b\n0 a c\n", "has no | before"),
         ("1 |a b\n0 |a c:d\n", '"c:d" is not name:number'),

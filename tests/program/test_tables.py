@@ -255,7 +255,7 @@ def test_rows_without_features_and_workers_without_rows(tmp_path):
         ("--algorithm ls-sgd", "local steps need a copy"),
         ("--compress fp16", "would grow with the table"),
         ("--group-size node", "a group sums whole gradients"),
-        ("--optimizer adam", "use --optimizer adagrad, ftrl"),
+        ("--optimizer momentum", "use --optimizer adagrad, adam, ftrl"),
         ("--optimizer ftrl --schedule cosine", "ftrl needs a constant"),
         ("--model fm:0", "factors"),
         (f"--model fm:4 --data {TOY[1]}", "needs sparse rows"),

@@ -130,7 +130,8 @@ TEST_CASE("a mistake in the tables is every rank's error") {
     return error_from([&] { const ParameterServer server(MPI_COMM_WORLD, specs, {servers}); });
   };
   CHECK_CONTAINS(refusal({TableSpec::dense("w", 1 + rank)}), "the ranks differ");
-  CHECK_CONTAINS(refusal({TableSpec::keyed("w", 1, "adam")}), "choose sgd, adagrad or ftrl");
+  CHECK_CONTAINS(refusal({TableSpec::keyed("w", 1, "rmsprop")}),
+                 "choose sgd, adagrad, adam or ftrl");
   CHECK_CONTAINS(refusal({TableSpec::dense("w", 1), TableSpec::dense("w", 2)}),
                  "registered already");
   CHECK_CONTAINS(refusal(tables(), 3), "at least one client");

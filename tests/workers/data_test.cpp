@@ -159,11 +159,11 @@ TEST_CASE("synthetic data depends on its seed, and not on the number of workers"
 TEST_CASE("labels pose a problem") {
   const auto pose = [](const std::vector<double>& train, const std::vector<double>& test,
                        Goal goal) {
-    return pose_problem(goal, Profile::of({Storage::floats, {3}, train}, goal), "a",
-                        Profile::of({Storage::floats, {3}, test}, goal), "b");
+    return pose_problem(goal, Profile::of({Storage::floats, {3}, {}, train}, goal), "a",
+                        Profile::of({Storage::floats, {3}, {}, test}, goal), "b");
   };
   const Problem problem = pose({100, -7, 3, 100}, {3}, Goal::automatic);
-  CHECK(problem.targets({3, 100, -7}) == std::vector<float>{1, 2, 0});
+  CHECK(problem.targets({.labels = {3, 100, -7}}) == std::vector<float>{1, 1, 2, 1, 0, 1});
   CHECK(pose({1, 2.5}, {}, Goal::automatic).classes.empty());
   CHECK(pose({1, 2.5}, {}, Goal::classification).classes.size() == 2);
   CHECK(pose({1, 2}, {9}, Goal::regression).classes.empty());
@@ -180,7 +180,8 @@ TEST_CASE("labels pose a problem") {
 
 TEST_CASE("a shuffled pass holds each row once, scaled" * doctest::test_suite("device")) {
   const auto device = make_device();
-  Dataset data{Storage::bytes, {1}, std::vector<double>(50), {}, {}, std::vector<std::uint8_t>(50)};
+  Dataset data{
+      Storage::bytes, {1}, {}, std::vector<double>(50), {}, {}, {}, std::vector<std::uint8_t>(50)};
   std::iota(data.bytes.begin(), data.bytes.end(), 0);
   DataLoader loader(*device, data, {data.storage, data.shape}, 25);
   const auto pass = [&](std::uint64_t key) {

@@ -16,6 +16,15 @@ namespace {
 
 using nlohmann::json;
 
+std::vector<float> with_unit_weights(const std::vector<float>& targets, std::size_t rows) {
+  std::vector<float> weighted;
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    weighted.push_back(targets[i]);
+    if ((i + 1) % (targets.size() / rows) == 0) weighted.push_back(1);
+  }
+  return weighted;
+}
+
 /// A network, and one batch of dense rows for it.
 struct Rig {
   Rig(const Architecture& architecture, const std::vector<float>& x,
@@ -25,7 +34,7 @@ struct Rig {
         weights(network.model().size()),
         gradient(*device, weights.size()),
         on_x(to_device(*device, x)),
-        on_targets(to_device(*device, targets)) {
+        on_targets(to_device(*device, with_unit_weights(targets, rows))) {
     std::vector<std::uint32_t> order(rows);
     std::iota(order.begin(), order.end(), 0);
     on_rows = to_device(*device, order);
@@ -79,7 +88,7 @@ void check_case(const json& test_case) {
   double scale = 1;  // Our loss, as a multiple of PyTorch's.
   if (test_case["loss_type"] == "mse") {
     architecture.loss = LossKind::squared_error;
-    scale = layers.back()["output"]["shape"][1].get<double>() / 2;
+    scale = 0.5;
   } else if (test_case["loss_type"] == "bce_with_logits") {
     architecture.loss = LossKind::binary_cross_entropy;
   }

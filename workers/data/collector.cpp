@@ -37,7 +37,7 @@ Collector::Collector(std::string source, const Share& share)
     : source_(std::move(source)), share_(share), room_(std::min(share.memory, share.budget)) {}
 
 bool Collector::matches(const Dataset& rows) const {
-  return !held_ || (rows.storage == held_->storage &&
+  return !held_ || (rows.storage == held_->storage && rows.label_shape == held_->label_shape &&
                     (rows.storage == Storage::sparse || rows.shape == held_->shape));
 }
 

@@ -41,15 +41,16 @@ DataLoader::DataLoader(Device& device, std::shared_ptr<const Dataset> data, cons
   max_rows = std::min(max_rows, rows());
   if (all.storage != Storage::sparse) dense_batch_ = {device, max_rows * all.shape.size()};
   if (!problem.channels.empty()) {
+    if (all.storage == Storage::sparse) dense_batch_ = {device, max_rows * problem.shape.size()};
     mean_ = for_each_value(device, problem, [](Scaling s) { return s.mean; });
     inverse_scale_ = for_each_value(device, problem, [](Scaling s) { return 1 / s.scale; });
   }
   // Half is left for whatever comes later, which may be another worker.
   if (!all.on_disk() && all.memory() <= device.free_memory() / 2) {
-    resident_.emplace(device, all, sampler_.targets());
+    resident_.emplace(device, all, sampler_.targets(), problem.target_stride());
     order_ = {device, sampler_.order()};
   } else {
-    stream_.emplace(device, all, max_rows);
+    stream_.emplace(device, all, max_rows, problem.target_stride());
   }
 }
 
@@ -60,10 +61,17 @@ Batch DataLoader::in_order(Range positions) {
 Batch DataLoader::shuffled(std::optional<std::uint64_t> key, Range positions, Range among) {
   if (sampler_.arrange(key, among) && resident_) order_.upload();
   positions = {among.begin + positions.begin, among.begin + positions.end};
-  const Batch batch = resident_
-                          ? resident_->gather(positions.of(order_.on_device()), dense_batch_.span())
+  Batch batch = resident_ ? resident_->gather(positions.of(order_.on_device()), dense_batch_.span())
                           : stream_->gather(sampler_.sample(positions), dense_batch_.span());
   if (const std::size_t width = mean_.span().size(); width > 0) {
+    if (const std::optional<SparseMatrix> x = std::exchange(batch.sparse, std::nullopt)) {
+      const Floats dense = dense_batch_.span().first(batch.size() * width);
+      device_.zero(dense);
+      device_.for_each(batch.size(),
+                       DensifyKernel{x->starts.address(), x->columns.address(), x->values.address(),
+                                     x->rows.address(), dense.address(), width});
+      batch.dense = dense;
+    }
     device_.for_each(batch.size(), width,
                      StandardiseKernel{dense_batch_.span().address(), mean_.span().address(),
                                        inverse_scale_.span().address(), width});

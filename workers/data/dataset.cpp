@@ -77,13 +77,16 @@ std::uint64_t Dataset::fingerprint_of(std::size_t row) const {
     for (std::size_t i = range.begin; i < range.end; ++i)
       sum += random_bits(std::bit_cast<std::uint32_t>(values[i]), column(i));
   }
-  return random_bits(std::bit_cast<std::uint64_t>(labels[row]), sum);
+  if (weight_of(row) != 1) sum = random_bits(std::bit_cast<std::uint32_t>(weight_of(row)), sum);
+  for (const double label : labels_of(row))
+    sum = random_bits(std::bit_cast<std::uint64_t>(label), sum);
+  return sum;
 }
 
 double Dataset::memory() const {
   if (on_disk()) return spooled.file->window_bytes();
-  return static_cast<double>(rows() * kBytesPerRow + bytes.size() + std::span(values).size_bytes() +
-                             std::span(columns).size_bytes() +
+  return static_cast<double>(rows() * bytes_per_row() + bytes.size() +
+                             std::span(values).size_bytes() + std::span(columns).size_bytes() +
                              std::span(upper_columns).size_bytes() +
                              std::span(starts).size_bytes());
 }
@@ -92,7 +95,7 @@ double Dataset::memory_of(std::size_t row) const {
   const std::size_t each = storage == Storage::bytes    ? 1
                            : storage == Storage::floats ? sizeof(float)
                                                         : 2 * sizeof(float);
-  return static_cast<double>(kBytesPerRow + each * span_of(row).size());
+  return static_cast<double>(bytes_per_row() + each * span_of(row).size());
 }
 
 void Dataset::add_upper_half(std::uint64_t index) {
@@ -101,7 +104,7 @@ void Dataset::add_upper_half(std::uint64_t index) {
 }
 
 Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
-  Dataset picked{storage, shape};
+  Dataset picked{storage, shape, label_shape};
   if (storage == Storage::sparse) picked.starts = {0};
   std::size_t entries = 0;
   for (const std::uint32_t row : chosen) entries += span_of(row).size();
@@ -112,7 +115,7 @@ Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
   reserve_like(values, picked.values);
   reserve_like(columns, picked.columns);
   reserve_like(upper_columns, picked.upper_columns);
-  picked.labels.reserve(chosen.size());
+  picked.labels.reserve(chosen.size() * label_shape.size());
 
   for (const std::uint32_t row : chosen) {
     const auto copy = [span = span_of(row)](const auto& from, auto& to) {
@@ -122,7 +125,8 @@ Dataset Dataset::pick(std::span<const std::uint32_t> chosen) const {
     copy(values, picked.values);
     copy(columns, picked.columns);
     copy(upper_columns, picked.upper_columns);
-    picked.labels.push_back(labels[row]);
+    for (const double label : labels_of(row)) picked.labels.push_back(label);
+    if (!weights.empty()) picked.weights.push_back(weight_of(row));
     if (!owners.empty()) picked.owners.push_back(owners[row]);
     if (!sides.empty()) picked.sides.push_back(sides[row]);
     if (storage == Storage::sparse) picked.starts.push_back(picked.values.size());
@@ -143,6 +147,8 @@ void Dataset::append(const Dataset& more) {
   if (!upper_columns.empty()) upper_columns.resize(columns.size());
   extend(values, more.values);
   extend(bytes, more.bytes);
+  if (!more.weights.empty()) weights.resize(rows_in_memory(), 1);
+  extend(weights, more.weights);
   extend(labels, more.labels);
   extend(owners, more.owners);
   extend(sides, more.sides);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -15,7 +16,9 @@
 
 #include "drover/core/range.h"
 #include "drover/workers/data/holdout.h"
+#include "drover/workers/data/labels.h"
 #include "drover/workers/data/partition.h"
+#include "drover/workers/data/sample_weights.h"
 #include "drover/workers/data/shape.h"
 
 namespace drover {
@@ -41,13 +44,15 @@ using Warnings = std::map<std::string, std::int64_t>;
 
 /// One worker's rows, in the form that they came in.
 struct Dataset {
-  /// A label, a target, an owner and a place in the shuffle.
+  /// A label, a target and its weight, an owner and a place in the shuffle.
   static constexpr std::size_t kBytesPerRow =
-      sizeof(double) + sizeof(float) + 2 * sizeof(std::uint32_t);
+      sizeof(double) + 2 * sizeof(float) + 2 * sizeof(std::uint32_t);
 
   Storage storage = Storage::floats;
   Shape shape;
-  std::vector<double> labels;         ///< The user's own, one for each row.
+  LabelShape label_shape;
+  std::vector<double> labels;         ///< The user's own, row by row.
+  std::vector<float> weights;         ///< A row beyond its end has a weight of 1.
   std::vector<std::uint32_t> owners;  ///< Of each row, unless the partition is plain.
   std::vector<Side> sides;            ///< Of each row, until those that are held out are set apart.
 
@@ -64,7 +69,19 @@ struct Dataset {
     std::size_t rows = 0;
   } spooled;
 
-  std::size_t rows() const { return labels.size() + spooled.rows; }
+  std::size_t rows() const { return rows_in_memory() + spooled.rows; }
+  std::size_t rows_in_memory() const {
+    return label_shape.several() ? labels.size() / label_shape.size() : labels.size();
+  }
+  std::span<const double> labels_of(std::size_t row) const {
+    return std::span(labels).subspan(row * label_shape.size(), label_shape.size());
+  }
+  float weight_of(std::size_t row) const { return row < weights.size() ? weights[row] : 1; }
+  /// For the row whose labels were added last.
+  void set_weight(double weight) {
+    weights.resize(rows_in_memory(), 1);
+    weights.back() = static_cast<float>(weight);
+  }
   bool on_disk() const { return spooled.file != nullptr; }
 
   /// One of the spool's.
@@ -75,7 +92,7 @@ struct Dataset {
   template <class Self, class Visit>
   static void for_each_array(Self& data, const Visit& visit) {
     const auto all = [&](auto&... arrays) { (visit(arrays), ...); };
-    all(data.labels, data.owners, data.sides, data.bytes, data.values, data.columns,
+    all(data.labels, data.weights, data.owners, data.sides, data.bytes, data.values, data.columns,
         data.upper_columns, data.starts);
   }
   /// Where a row lies in `bytes`, or in `values` and `columns`.
@@ -90,9 +107,11 @@ struct Dataset {
   /// Brings a sparse row towards the cache.
   void prefetch(std::size_t row) const {
     constexpr std::size_t kLine = 64 / sizeof(float);
-    for (std::size_t entry = starts[row]; entry < starts[row + 1]; entry += kLine) {
+    for (std::size_t entry = starts[row];
+         entry < std::min(starts[row + 1] + kLine - 1, values.size()); entry += kLine) {
       __builtin_prefetch(&columns[entry]);
       __builtin_prefetch(&values[entry]);
+      if (!upper_columns.empty()) __builtin_prefetch(&upper_columns[entry]);
     }
   }
   /// Adds an entry to the sparse row in the making.
@@ -126,6 +145,10 @@ struct Dataset {
 
  private:
   void add_upper_half(std::uint64_t index);
+  std::size_t bytes_per_row() const {
+    return kBytesPerRow + (label_shape.size() - 1) * (sizeof(double) + sizeof(float)) +
+           (weights.empty() ? 0 : sizeof(float));
+  }
 };
 
 /// The rows that one worker keeps. Rows, or blocks of them, are dealt in turn, so that a file
@@ -144,19 +167,22 @@ struct Share {
   Peers* peers = nullptr;  ///< Without them, it does by itself what they could have divided.
   Warnings* warnings = nullptr;
   Holdout holdout;
+  SampleWeights* weights = nullptr;  ///< Of the file that is being read, if they come from another.
 
   void warn(const std::string& text, std::int64_t cases = 0) const {
     if (warnings != nullptr) (*warnings)[text] += cases;
   }
 
   bool owns(std::size_t row) const { return row % count == index; }
-  /// Whether this worker keeps a row, whose owner and side it then notes in `data`. `place` stands
-  /// for the row's number in choosing the side.
+  /// Whether this worker keeps a row, whose owner, side and weight it then notes in `data`. `place`
+  /// stands for the row's number in choosing the side.
   bool claims(std::size_t row, double label, Dataset& data,
               std::optional<std::uint64_t> place = {}) const {
     const std::size_t owner = dealer == nullptr ? row : dealer->owner_of(row, label);
+    const float weight = weights == nullptr ? 1 : weights->of(row);
     if (!owns(owner)) return false;
     if (dealer != nullptr) data.owners.push_back(static_cast<std::uint32_t>(owner));
+    if (weights != nullptr) data.weights.push_back(weight);
     note_side(place.value_or(row), data);
     return true;
   }

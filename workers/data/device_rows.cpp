@@ -4,10 +4,12 @@
 
 namespace drover {
 
-DeviceRows::DeviceRows(Device& device, const Dataset& data, std::span<const float> targets)
+DeviceRows::DeviceRows(Device& device, const Dataset& data, std::span<const float> targets,
+                       std::size_t target_stride)
     : device_(device),
       storage_(data.storage),
       width_(data.shape.size()),
+      target_stride_(target_stride),
       bytes_(device, data.bytes),
       values_(device, data.values),
       columns_(device, data.columns),
@@ -35,7 +37,7 @@ Batch DeviceRows::gather(DeviceSpan<const std::uint32_t> rows, Floats dense) con
 }
 
 void DeviceRows::refresh(Lane& lane, std::size_t rows) const {
-  targets_.upload(lane, {0, rows});
+  targets_.upload(lane, {0, rows * target_stride_});
   switch (storage_) {
     case Storage::bytes:
       return bytes_.upload(lane, {0, rows * width_});

@@ -13,7 +13,8 @@ namespace drover {
 /// Rows and their targets on a device, in the form that they came in. The host's must outlive it.
 class DeviceRows {
  public:
-  DeviceRows(Device& device, const Dataset& data, std::span<const float> targets);
+  DeviceRows(Device& device, const Dataset& data, std::span<const float> targets,
+             std::size_t target_stride);
 
   /// `dense` is where dense rows are expanded to.
   Batch gather(DeviceSpan<const std::uint32_t> rows, Floats dense) const;
@@ -26,6 +27,7 @@ class DeviceRows {
   Device& device_;
   Storage storage_;
   std::size_t width_;
+  std::size_t target_stride_;
   Mirror<const std::uint8_t> bytes_;
   Mirror<const float> values_;
   Mirror<const std::uint32_t> columns_;

@@ -22,6 +22,21 @@ struct GatherKernel {
   }
 };
 
+/// batch[i, :] = the sparse row rows[i], where the batch is zeros.
+struct DensifyKernel {
+  const std::uint64_t* starts;
+  const std::uint32_t* columns;
+  const float* values;
+  const std::uint32_t* rows;
+  float* batch;
+  std::size_t width;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t i) const {
+    for (std::uint64_t entry = starts[rows[i]]; entry < starts[rows[i] + 1]; ++entry)
+      batch[i * width + columns[entry]] = values[entry];
+  }
+};
+
 /// batch[i, j] = (batch[i, j] - mean[j]) * inverse_scale[j]
 struct StandardiseKernel {
   float* batch;

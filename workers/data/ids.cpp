@@ -17,8 +17,8 @@ std::string_view without_decimal_zero(std::string_view id) {
 }
 
 std::uint64_t fnv1a(std::string_view bytes) {
-  std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
-  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100'0000'01b3;
+  std::uint64_t hash = kEmptyHash;
+  for (const unsigned char byte : bytes) hash = hash_more(hash, byte);
   return hash;
 }
 
@@ -31,9 +31,10 @@ std::string_view unquoted(std::string_view text) {
 }  // namespace
 
 std::uint64_t key_of(std::size_t field, std::string_view id) {
-  const bool ascii = std::ranges::all_of(id, [](unsigned char c) { return c < 0x80; });
-  const std::uint64_t hash = ascii ? fnv1a(without_decimal_zero(id)) : fnv1a(as_utf8(id));
-  return first_key_of(field) | ((hash ^ hash >> kHashBits) & (first_key_of(1) - 1));
+  unsigned bits = 0;
+  for (const unsigned char c : id) bits |= c;
+  const std::uint64_t hash = bits < 0x80 ? fnv1a(without_decimal_zero(id)) : fnv1a(as_utf8(id));
+  return first_key_of(field) | fold(hash);
 }
 
 void split_list(std::string_view cell, char separator, std::vector<std::string_view>& listed) {

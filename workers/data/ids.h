@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,28 @@ inline std::uint64_t first_key_of(std::size_t field) {
 
 /// Checkpoints hold these keys, and the Python package makes them too, so they must never change.
 std::uint64_t key_of(std::size_t field, std::string_view id);
+
+inline constexpr std::uint64_t kEmptyHash = 0xcbf2'9ce4'8422'2325;  // These are FNV-1a's.
+inline std::uint64_t hash_more(std::uint64_t hash, unsigned char byte) {
+  return (hash ^ byte) * 0x100'0000'01b3;
+}
+inline std::uint64_t fold(std::uint64_t hash) {
+  return (hash ^ hash >> kHashBits) & (first_key_of(1) - 1);
+}
+
+/// A cell's key in field 0, in one pass; or nothing if it may be a list.
+inline std::optional<std::uint64_t> key_of_cell(std::string_view cell, char separator) {
+  std::uint64_t hash = kEmptyHash;
+  unsigned bits = 0;
+  bool list = cell.starts_with('[');
+  for (const char c : cell) {
+    hash = hash_more(hash, c);
+    bits |= static_cast<unsigned char>(c);
+    list |= c == separator;
+  }
+  if (list) return std::nullopt;
+  return bits >= 0x80 || cell.ends_with(".0") ? key_of(0, cell) : fold(hash);
+}
 
 /// The ids in a cell: a|b, or ['a', 'b'] as pandas saves a list. There is always one, if only "".
 void split_list(std::string_view cell, char separator, std::vector<std::string_view>& listed);

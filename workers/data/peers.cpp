@@ -26,4 +26,15 @@ double Peers::least(double mine) {
   }));
 }
 
+double Peers::sum(double mine) {
+  return parse_real(all_reduce(std::to_string(mine),
+                               [](const std::vector<std::string>& all) {
+                                 double total = 0;
+                                 for (const std::string& text : all)
+                                   total += parse_real(text).value();
+                                 return std::to_string(total);
+                               }))
+      .value();
+}
+
 }  // namespace drover

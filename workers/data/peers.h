@@ -31,6 +31,7 @@ class Peers : Immovable {
   /// What worker 0 makes of all the workers' bytes.
   std::string all_reduce(std::string mine, const Reduction& reduce);
   double least(double mine);
+  double sum(double mine);
 
  private:
   std::size_t index_;

@@ -23,16 +23,19 @@ Dataset room_for(const Dataset& like, std::size_t rows) {
 
 }  // namespace
 
-RowStream::Stage::Stage(Device& device, const Dataset& like, std::size_t max_rows)
+RowStream::Stage::Stage(Device& device, const Dataset& like, std::size_t max_rows,
+                        std::size_t target_stride)
     : rows(room_for(like, max_rows)),
-      targets(max_rows),
-      on_device(device, rows, targets),
+      targets(max_rows * target_stride),
+      on_device(device, rows, targets, target_stride),
       lane(device.lane()),
       pins(on_device.pin()) {}
 
-RowStream::RowStream(Device& device, const Dataset& data, std::size_t max_rows)
+RowStream::RowStream(Device& device, const Dataset& data, std::size_t max_rows,
+                     std::size_t target_stride)
     : identity_(device, max_rows),
-      stages_{Stage(device, data, max_rows), Stage(device, data, max_rows)} {
+      stages_{Stage(device, data, max_rows, target_stride),
+              Stage(device, data, max_rows, target_stride)} {
   std::vector<std::uint32_t> identity(max_rows);
   std::iota(identity.begin(), identity.end(), 0);
   device.upload(identity, identity_.span());
@@ -52,6 +55,7 @@ Batch RowStream::gather(const SampledRows& sampled, Floats dense) {
 
 void RowStream::fill(Stage& stage, const SampledRows& sampled) {
   const auto& [data, targets, rows] = sampled;
+  const std::size_t stride = rows.empty() ? 0 : sampled.target_stride();
   std::size_t filled = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Range source = data.span_of(rows[i]);
@@ -63,7 +67,7 @@ void RowStream::fill(Stage& stage, const SampledRows& sampled) {
     copy(data.columns, stage.rows.columns);
     filled += source.size();
     if (data.storage == Storage::sparse) stage.rows.starts[i + 1] = filled;
-    stage.targets[i] = targets[rows[i]];
+    std::ranges::copy(sampled.target_at(i, stride), &stage.targets[i * stride]);
   }
 }
 

@@ -14,13 +14,13 @@ namespace drover {
 /// batch is copied while the one before it is computed on.
 class RowStream : Immovable {
  public:
-  RowStream(Device& device, const Dataset& data, std::size_t max_rows);
+  RowStream(Device& device, const Dataset& data, std::size_t max_rows, std::size_t target_stride);
 
   Batch gather(const SampledRows& sampled, Floats dense);
 
  private:
   struct Stage {
-    Stage(Device& device, const Dataset& like, std::size_t max_rows);
+    Stage(Device& device, const Dataset& like, std::size_t max_rows, std::size_t target_stride);
 
     Dataset rows;
     std::vector<float> targets;

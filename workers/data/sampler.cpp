@@ -12,8 +12,8 @@ namespace drover {
 Sampler::Sampler(std::shared_ptr<const Dataset> data, Problem problem)
     : held_(std::move(data)),
       problem_(std::move(problem)),
-      targets_(problem_.targets(data_.labels)),
-      shuffle_(targets_.size()) {
+      targets_(problem_.targets(data_)),
+      shuffle_(data_.rows_in_memory()) {
   if (!data_.on_disk()) return;
   const Spool& spool = *data_.spooled.file;
   block_starts_ = {0};
@@ -97,7 +97,7 @@ void Sampler::open_window(std::size_t number) {
 }
 
 void Sampler::complete(Window& window) const {
-  window.targets = problem_.targets(window.data.labels);
+  window.targets = problem_.targets(window.data);
   window.order.resize(window.data.rows());
   std::iota(window.order.begin(), window.order.end(), 0);
 }

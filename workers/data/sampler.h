@@ -16,12 +16,19 @@ namespace drover {
 /// Some rows of a Dataset that is in memory.
 struct SampledRows {
   const Dataset& data;
-  std::span<const float> targets;  ///< For all of `data`.
+  std::span<const float> targets;  ///< For all of `data`, as Problem::targets gives them.
   std::span<const std::uint32_t> rows;
+
+  std::size_t target_stride() const { return targets.size() / data.rows(); }
+  /// Of the `i`th of these rows.
+  std::span<const float> target_at(std::size_t i, std::size_t stride) const {
+    return targets.subspan(rows[i] * stride, stride);
+  }
 
   /// Of these rows alone, if they were sampled in the file's order.
   std::span<const float> own_targets() const {
-    return rows.empty() ? targets.first(0) : targets.subspan(rows.front(), rows.size());
+    if (rows.empty()) return {};
+    return targets.subspan(rows.front() * target_stride(), rows.size() * target_stride());
   }
 };
 

@@ -18,7 +18,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Schema::Role, {{Schema::Role::ignored, "ignored"},
                                             {Schema::Role::text, "text"},
                                             {Schema::Role::label, "label"},
                                             {Schema::Role::id, "id"},
-                                            {Schema::Role::time, "time"}})
+                                            {Schema::Role::time, "time"},
+                                            {Schema::Role::weight, "weight"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schema::Column, name, role, mean, scale, words,
                                                 missing, periods)
 
@@ -34,6 +35,14 @@ const Schema::Column& Schema::label() const {
   static const Column plain{.role = Role::label};
   const auto found = std::ranges::find(columns, Role::label, &Column::role);
   return found == columns.end() ? plain : *found;
+}
+
+std::vector<std::size_t> Schema::labels() const {
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].role == Role::label) places.push_back(i);
+  }
+  return places;
 }
 
 std::size_t Schema::inputs() const {
@@ -75,13 +84,14 @@ std::string Schema::describe() const {
   const bool scaled = std::ranges::any_of(columns, [](const Column& column) {
     return column.role == Role::number && column.scaling() != Scaling();
   });
-  std::string text =
-      fmt::format("{} with {} header; the label is {}; {} of numbers{}",
-                  counted(std::ssize(columns), "column"), has_header ? "a" : "no",
-                  list(Role::label), count(Role::number), scaled ? ", standardised" : "");
+  std::string text = fmt::format(
+      "{} with {} header; the {} {}; {} of numbers{}", counted(std::ssize(columns), "column"),
+      has_header ? "a" : "no", count(Role::label) > 1 ? "labels are" : "label is",
+      list(Role::label), count(Role::number), scaled ? ", standardised" : "");
   for (const auto& [role, kind] : {std::pair(Role::time, "of times"),
                                    {Role::text, keyed ? "of text" : "of text, one-hot"},
                                    {Role::id, "of ids"},
+                                   {Role::weight, "of weights"},
                                    {Role::ignored, "ignored"}}) {
     if (count(role) > 0) text += fmt::format("; {} {} ({})", count(role), kind, list(role));
   }

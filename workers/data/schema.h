@@ -13,7 +13,7 @@ namespace drover {
 /// How a table's columns become a model's inputs and target. It is learnt from the training rows,
 /// and saved with the model. For data that is not a table, it is empty and changes nothing.
 struct Schema {
-  enum class Role : std::uint8_t { number, text, label, ignored, id, time };
+  enum class Role : std::uint8_t { number, text, label, ignored, id, time, weight };
 
   struct Column {
     std::string name;  ///< Empty without a header.
@@ -30,6 +30,7 @@ struct Schema {
     std::size_t numbers() const {
       return role == Role::number || role == Role::time ? 1 + 2 * periods.size() : 0;
     }
+    bool is_input() const { return is_field() || numbers() > 0; }
     bool is_field() const { return role == Role::id || role == Role::text; }
     Scaling scaling() const { return {mean, scale}; }
     double standardised(double x) const { return scaling().standardised(x); }
@@ -46,12 +47,16 @@ struct Schema {
 
   bool operator==(const Schema&) const = default;
   bool empty() const { return columns.empty(); }
+  /// That of a folder of images has only the label, for the names of its classes.
+  bool is_table() const { return columns.size() > 1; }
 
   /// Has numbers enter as they are.
   void drop_scaling();
 
-  /// For an empty schema, a column that changes nothing.
+  /// The first, if there are several. For an empty schema, a column that changes nothing.
   const Column& label() const;
+  /// The places of all of them.
+  std::vector<std::size_t> labels() const;
   /// Of a row that is not keyed.
   std::size_t inputs() const;
   /// The inputs that come from numbers and times.

@@ -61,6 +61,7 @@ Spool::Spool() {
 
 void Spool::add(const Dataset& rows) {
   const std::size_t start = blocks_.empty() ? 0 : blocks_.back().place.end;
+  label_shape_ = rows.label_shape;
   Block block{rows.storage, rows.shape, rows.rows(), {start, start}};
   Dataset::for_each_array(rows, [&](const auto& array) {
     const std::span<const std::byte> bytes = std::as_bytes(std::span(array));
@@ -74,7 +75,7 @@ void Spool::add(const Dataset& rows) {
 
 Dataset Spool::read(std::size_t block) const {
   const Block& stored = blocks_[block];
-  Dataset rows{stored.storage, stored.shape};
+  Dataset rows{stored.storage, stored.shape, label_shape_};
   std::size_t offset = stored.place.begin;
   auto size = stored.sizes.begin();
   Dataset::for_each_array(rows, [&](auto& array) {

@@ -44,6 +44,7 @@ class Spool {
   };
 
   Descriptor file_;
+  LabelShape label_shape_;
   std::vector<Block> blocks_;
   double largest_ = 0;
 };

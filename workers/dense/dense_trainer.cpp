@@ -37,11 +37,12 @@ DenseTrainer::DenseTrainer(const Node& node, Device& device, SharedSplits data, 
                  options_.batch_schedule.max_rows()),
       buckets_(network_.model(), exchange->gradient().size()) {
   if (data.test) {
-    test_.emplace(device, std::move(data.test), options_.problem,
+    test_.emplace(device, std::move(data.test), options_.problem.without_class_weights(),
                   options_.batch_schedule.max_rows());
   }
   if (data.validation) {
-    validation_.emplace(device, std::move(data.validation), options_.problem,
+    validation_.emplace(device, std::move(data.validation),
+                        options_.problem.without_class_weights(),
                         options_.batch_schedule.max_rows());
   }
   if (options_.local) local_.emplace(device, exchange->gradient().size(), *options_.local);
@@ -212,7 +213,7 @@ std::optional<Error> DenseTrainer::fault() {
       options_.worker, rejection->step));
 }
 
-wire::Evaluation DenseTrainer::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
+wire::Evaluation DenseTrainer::evaluate(wire::Evaluate::Rows rows, std::vector<double>& sums) {
   using Rows = wire::Evaluate::Rows;
   exchange_->peek();
   wire::Evaluation result{};
@@ -221,20 +222,22 @@ wire::Evaluation DenseTrainer::evaluate(wire::Evaluate::Rows rows, Ranking& rank
     result.train = score(train_, rows == Rows::one_batch);
   std::optional<DataLoader>& held_out = rows == Rows::validation ? validation_ : test_;
   if (rows != Rows::one_batch && held_out) {
-    result.test =
-        score(*held_out, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+    Assessment assessment(options_.problem);
+    result.test = score(*held_out, false, &assessment);
+    sums = assessment.sums();
   }
   return result;
 }
 
-Score DenseTrainer::score(DataLoader& loader, bool one_batch, Ranking* ranking) {
+Score DenseTrainer::score(DataLoader& loader, bool one_batch, Assessment* assessment) {
   const std::size_t step = options_.batch_schedule.max_rows();
   for (std::size_t first = 0; first < loader.rows(); first += step) {
     throw_if_stopped(node_.stop_token());
     const Range rows{first, std::min(first + step, loader.rows())};
     network_.evaluate(exchange_->weights(), loader.in_order(rows));
     device_.submit();
-    if (ranking != nullptr) ranking->add(device_, network_.outputs(), loader.targets_at(rows));
+    if (assessment != nullptr)
+      assessment->add(device_, network_.outputs(), loader.targets_at(rows));
     if (one_batch || node_.interrupted()) break;
   }
   return take_score();

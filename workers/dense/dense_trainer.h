@@ -62,7 +62,7 @@ class DenseTrainer final : public Trainer {
   void load_own_array(std::size_t array, const Payload& values) override;
   std::size_t measure_buffers(std::size_t rows, std::vector<float>& mean) override;
   void load_buffers(const Payload& values) override;
-  wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
+  wire::Evaluation evaluate(wire::Evaluate::Rows rows, std::vector<double>& sums) override;
 
  private:
   Floats local_state(std::size_t array) const;
@@ -73,7 +73,7 @@ class DenseTrainer final : public Trainer {
                      const std::function<bool()>& go_on);
   void descend(const WorkItem& work_item, const std::function<bool()>& go_on);
   std::uint64_t key_of(Purpose purpose, std::int64_t index, const WorkItem& work_item) const;
-  Score score(DataLoader& loader, bool one_batch, Ranking* ranking = nullptr);
+  Score score(DataLoader& loader, bool one_batch, Assessment* assessment = nullptr);
 
   const Node& node_;
   Device& device_;

@@ -161,10 +161,14 @@ std::string with_any_outputs(std::string_view model) {
 }
 
 LossKind loss_for(std::string_view model, const Problem& problem) {
-  if (problem.classes.empty()) return LossKind::squared_error;
+  if (problem.classes.empty()) return problem.loss;
   return (model == "logistic" || factors_of(model)) && problem.classes.size() == 2
              ? LossKind::binary_cross_entropy
              : LossKind::cross_entropy;
+}
+
+std::size_t outputs_for(LossKind loss, const Problem& problem) {
+  return loss == LossKind::cross_entropy ? problem.classes.size() : problem.target_stride() - 1;
 }
 
 Architecture assemble(std::string_view model, const Shape& input, std::size_t outputs, bool bias) {
@@ -190,8 +194,7 @@ Architecture assemble(std::string_view model, const Shape& input, std::size_t ou
 
 Architecture design(std::string_view model, const Problem& problem, bool bias) {
   const LossKind loss = loss_for(model, problem);
-  Architecture net = assemble(model, problem.shape,
-                              loss == LossKind::cross_entropy ? problem.classes.size() : 1, bias);
+  Architecture net = assemble(model, problem.shape, outputs_for(loss, problem), bias);
   net.loss = loss;
   if (problem.storage == Storage::sparse && input_of(net.layers.front()) != Takes::vectors) {
     throw InputError(

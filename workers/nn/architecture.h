@@ -30,6 +30,7 @@ std::optional<std::size_t> factors_of(std::string_view model);
 /// The mlp:W,W... within the last two of those, or that the model is. Otherwise it is empty.
 std::string mlp_of(std::string_view model);
 LossKind loss_for(std::string_view model, const Problem& problem);
+std::size_t outputs_for(LossKind loss, const Problem& problem);
 
 /// Checks what can be checked of a --model without data, and returns the goal that it implies.
 Goal goal_of(std::string_view model);

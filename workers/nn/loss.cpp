@@ -8,7 +8,10 @@ const Registry<LossKind>& loss_kinds() {
   static const Registry<LossKind> registry(
       "loss", {{"squared_error", LossKind::squared_error},
                {"binary_cross_entropy", LossKind::binary_cross_entropy},
-               {"cross_entropy", LossKind::cross_entropy}});
+               {"cross_entropy", LossKind::cross_entropy},
+               {"absolute_error", LossKind::absolute_error},
+               {"huber", LossKind::huber},
+               {"poisson", LossKind::poisson}});
   return registry;
 }
 
@@ -27,19 +30,25 @@ void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad,
   rows_ += static_cast<std::int64_t>(batch.size());
   switch (kind_) {
     case LossKind::squared_error:
-      return run(SquaredError());
+      return run(MeanOf<SquaredError>());
     case LossKind::binary_cross_entropy:
-      return run(BinaryCrossEntropy());
+      return run(MeanOf<BinaryCrossEntropy>());
     case LossKind::cross_entropy:
       return run(SoftmaxCrossEntropy());
+    case LossKind::absolute_error:
+      return run(MeanOf<AbsoluteError>());
+    case LossKind::huber:
+      return run(MeanOf<Huber>());
+    case LossKind::poisson:
+      return run(MeanOf<Poisson>());
   }
 }
 
 Score Loss::take_score() {
   tallies_.download();
-  Score total{std::exchange(rows_, 0)};
+  Score total{.rows = std::exchange(rows_, 0), .weight = 0};
   for (const Tally& tally : host_tallies_)
-    total += {0, tally.loss, tally.correct, tally.squared_loss};
+    total += {0, tally.loss, tally.correct, tally.squared_loss, tally.weight};
   device_.zero(tallies_.on_device());
   return total;
 }

@@ -6,12 +6,11 @@
 #include "drover/core/device_array.h"
 #include "drover/core/registry.h"
 #include "drover/workers/data/batch.h"
+#include "drover/workers/data/labels.h"
 #include "drover/workers/nn/loss_kernels.h"
 #include "drover/workers/nn/score.h"
 
 namespace drover {
-
-enum class LossKind : std::uint8_t { squared_error, binary_cross_entropy, cross_entropy };
 
 const Registry<LossKind>& loss_kinds();
 

@@ -3,44 +3,83 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "drover/core/portable.h"
 
 namespace drover {
 
-/// One row's loss, and whether its class was predicted.
+/// One row's loss, and the share of its classes that were predicted.
 struct RowScore {
   float loss;
-  bool correct;
+  float correct;
 };
 
-// Each takes a row's outputs y[width] and its target, and writes scale * dloss/dy to dy. Its
-// lanes are as in core/lanes.h.
+/// The loss of one output y, and its derivative.
+struct LossTerm {
+  float loss;
+  float slope;
+};
 
-/// Half the squared error, summed over the outputs. The target is `width` numbers.
+/// Half the square.
 struct SquaredError {
+  DROVER_HOST_DEVICE static LossTerm at(float y, float target) {
+    return {(y - target) * (y - target) / 2, y - target};
+  }
+};
+
+struct AbsoluteError {
+  DROVER_HOST_DEVICE static LossTerm at(float y, float target) {
+    return {std::fabs(y - target), y > target ? 1.0F : y < target ? -1.0F : 0.0F};
+  }
+};
+
+/// Half the square up to an error of 1, and a straight line beyond.
+struct Huber {
+  DROVER_HOST_DEVICE static LossTerm at(float y, float target) {
+    const float error = y - target;
+    const float slope = error > 1 ? 1 : error < -1 ? -1 : error;
+    return {slope * (error - slope / 2), slope};
+  }
+};
+
+/// Half the deviance of a count, where y is the logarithm of its rate.
+struct Poisson {
+  DROVER_HOST_DEVICE static LossTerm at(float y, float target) {
+    const float excess = std::exp(y) - target;
+    return {excess + (target > 0 ? target * (std::log(target) - y) : 0), excess};
+  }
+};
+
+/// y is a logit, and the target is 0 or 1.
+struct BinaryCrossEntropy {
+  DROVER_HOST_DEVICE static LossTerm at(float y, float target) {
+    const float tail = std::exp(-std::fabs(y));  // Cannot overflow.
+    return {(y > 0 ? y : 0) - y * target + std::log1p(tail),
+            (y > 0 ? 1 : tail) / (1 + tail) - target};
+  }
+};
+
+// Each of these two takes a row's outputs y[width] and its target, and writes scale * dloss/dy to
+// dy. Its lanes are as in core/lanes.h.
+
+/// Over the outputs, each of which has a target.
+template <class Term>
+struct MeanOf {
   DROVER_HOST_DEVICE static std::size_t target_width(std::size_t width) { return width; }
 
   DROVER_HOST_DEVICE static RowScore score(const float* y, const float* target, std::size_t width,
                                            float scale, float* dy, auto lanes) {
-    const float sum = lanes.sum(width, [&](std::size_t j) {
-      const float error = y[j] - target[j];
-      dy[j] = scale * error;
-      return error * error;
+    const float share = 1 / static_cast<float>(width);
+    const float loss = lanes.sum(width, [&](std::size_t j) {
+      const LossTerm term = Term::at(y[j], target[j]);
+      dy[j] = scale * share * term.slope;
+      return term.loss;
     });
-    return {sum / 2, false};
-  }
-};
-
-/// Cross-entropy on one logit. The target is 0 or 1.
-struct BinaryCrossEntropy {
-  DROVER_HOST_DEVICE static std::size_t target_width(std::size_t) { return 1; }
-
-  DROVER_HOST_DEVICE static RowScore score(const float* y, const float* target, std::size_t,
-                                           float scale, float* dy, auto lanes) {
-    const float tail = std::exp(-std::fabs(*y));  // Cannot overflow.
-    if (lanes.leads()) *dy = scale * ((*y > 0 ? 1 : tail) / (1 + tail) - *target);
-    return {(*y > 0 ? *y : 0) - *y * *target + std::log1p(tail), (*y > 0) == (*target > 0)};
+    if (!std::is_same_v<Term, BinaryCrossEntropy>) return {share * loss, 0};
+    const float correct = lanes.sum(
+        width, [&](std::size_t j) { return (y[j] > 0) == (target[j] > 0) ? 1.0F : 0.0F; });
+    return {share * loss, share * correct};
   }
 };
 
@@ -59,7 +98,7 @@ struct SoftmaxCrossEntropy {
     // The first of the largest is the one predicted.
     const float rivals =
         lanes.sum(label, [&](std::size_t j) { return y[j] == most ? 1.0F : 0.0F; });
-    return {std::log(sum) + (most - y[label]), y[label] == most && rivals == 0};
+    return {std::log(sum) + (most - y[label]), y[label] == most && rivals == 0 ? 1.0F : 0.0F};
   }
 };
 
@@ -68,12 +107,13 @@ struct Tally {
   double loss;
   double correct;
   double squared_loss;
+  double weight;
 };
 
 template <class Function>
 struct LossKernel {
   const float* outputs;
-  const float* targets;       // Of the whole data set,
+  const float* targets;       // Of the whole data set, with their weights,
   const std::uint32_t* rows;  // and which of them the batch holds.
   float* output_grad;
   Tally* tallies;
@@ -81,13 +121,17 @@ struct LossKernel {
   float scale;
 
   DROVER_HOST_DEVICE void run(std::size_t i, auto lanes) const {
-    const RowScore row =
-        Function::score(outputs + i * width, targets + rows[i] * Function::target_width(width),
-                        width, scale, output_grad + i * width, lanes);
+    const std::size_t count = Function::target_width(width);
+    const float* target = targets + rows[i] * (count + 1);
+    const float weight = target[count];
+    const RowScore row = Function::score(outputs + i * width, target, width, scale * weight,
+                                         output_grad + i * width, lanes);
     if (!lanes.leads()) return;
-    tallies[i].loss += row.loss;
-    tallies[i].squared_loss += static_cast<double>(row.loss) * row.loss;
-    tallies[i].correct += row.correct ? 1 : 0;
+    const double loss = static_cast<double>(weight) * row.loss;
+    tallies[i].loss += loss;
+    tallies[i].squared_loss += loss * loss;
+    tallies[i].correct += weight * row.correct;
+    tallies[i].weight += weight;
   }
 };
 

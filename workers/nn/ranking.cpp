@@ -3,35 +3,28 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdint>
 
 namespace drover {
-namespace {
 
-std::int64_t level_of(float logit) {
-  const std::int64_t level = std::bit_cast<std::uint32_t>(std::abs(logit)) >> 11U;
-  return logit < 0 ? -level : level;
+void Ranking::add(float logit, bool positive, double weight) {
+  const double level = std::bit_cast<std::uint32_t>(std::abs(logit)) >> 11U;
+  add({logit < 0 ? -level : level, positive ? 0 : weight, positive ? weight : 0});
 }
 
-}  // namespace
-
-void Ranking::add(Device& device, ConstFloats outputs, std::span<const float> targets) {
-  logits_.resize(outputs.size());
-  device.download(outputs, std::span(logits_));
-  for (std::size_t i = 0; i < targets.size(); ++i) {
-    const float logit =
-        logits_.size() == targets.size() ? logits_[i] : logits_[2 * i + 1] - logits_[2 * i];
-    bins_.push_back({level_of(logit), targets[i] > 0 ? 0 : 1, targets[i] > 0 ? 1 : 0});
-  }
-  merge_if_large();
-}
-
-void Ranking::add(std::span<const Bin> bins) {
-  bins_.insert(bins_.end(), bins.begin(), bins.end());
-  merge_if_large();
-}
-
-void Ranking::merge_if_large() {
+void Ranking::add(Bin bin) {
+  bins_.push_back(bin);
   if (bins_.size() > 2 * merged_ + (1U << 16U)) bins();
+}
+
+std::vector<double> Ranking::sums() {
+  std::vector<double> flat;
+  for (const Bin& bin : bins()) flat.insert(flat.end(), {bin.level, bin.negatives, bin.positives});
+  return flat;
+}
+
+void Ranking::merge(std::span<const double> sums) {
+  for (std::size_t i = 0; i < sums.size(); i += 3) add({sums[i], sums[i + 1], sums[i + 2]});
 }
 
 std::span<const Ranking::Bin> Ranking::bins() {
@@ -51,10 +44,9 @@ std::optional<double> Ranking::auc() {
   double positives = 0;
   double in_order = 0;  // Pairs, of which a tie is a half.
   for (const Bin& bin : bins()) {
-    in_order +=
-        static_cast<double>(bin.positives) * (negatives + static_cast<double>(bin.negatives) / 2);
-    negatives += static_cast<double>(bin.negatives);
-    positives += static_cast<double>(bin.positives);
+    in_order += bin.positives * (negatives + bin.negatives / 2);
+    negatives += bin.negatives;
+    positives += bin.positives;
   }
   if (negatives == 0 || positives == 0) return std::nullopt;
   return in_order / (negatives * positives);

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
-
-#include "drover/core/device.h"
 
 namespace drover {
 
@@ -13,27 +10,28 @@ namespace drover {
 /// Logits that agree to 12 bits count as tied, which keeps it small enough to send and to add up.
 class Ranking {
  public:
-  struct Bin {
-    std::int64_t level;
-    std::int64_t negatives;
-    std::int64_t positives;
-  };
+  void add(float logit, bool positive, double weight);
 
-  /// Each row has one logit, or one for each class. It waits for the device.
-  void add(Device& device, ConstFloats outputs, std::span<const float> targets);
-  void add(std::span<const Bin> bins);
+  /// All that it knows, for another to `merge`.
+  std::vector<double> sums();
+  void merge(std::span<const double> sums);
 
-  /// Rising.
-  std::span<const Bin> bins();
   /// Nothing, unless it has rows of both classes.
   std::optional<double> auc();
 
  private:
-  void merge_if_large();
+  struct Bin {
+    double level;
+    double negatives;
+    double positives;
+  };
+
+  void add(Bin bin);
+  /// Rising.
+  std::span<const Bin> bins();
 
   std::vector<Bin> bins_;
   std::size_t merged_ = 0;  // The first bins, which are sorted and distinct.
-  std::vector<float> logits_;
 };
 
 }  // namespace drover

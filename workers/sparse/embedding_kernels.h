@@ -40,7 +40,7 @@ struct Concatenate {
 
   DROVER_HOST_DEVICE void operator()(std::size_t i, std::size_t k) const {
     const std::size_t sample = i / (layout.slots - 1);
-    const std::size_t slot = 1 + i % (layout.slots - 1);
+    const std::size_t slot = 1 + i - sample * (layout.slots - 1);
     inputs[layout.input_of(sample, slot) + k] =
         pooled[(sample * layout.slots + slot + 1) * layout.width - layout.factors + k];
   }

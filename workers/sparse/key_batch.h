@@ -58,14 +58,18 @@ class KeyBatch : Immovable {
 
   /// Each returns the count of entries so far.
   std::size_t add_row(const Dataset& data, Range row, std::size_t entries);
+  std::size_t add_numbers(const Dataset& data, Range numbers, std::size_t entries,
+                          std::size_t sample);
   std::size_t add_slots(const Dataset& data, Range row, std::size_t entries, std::size_t sample);
 
   bool bias_;
   bool numbers_have_keys_;
+  std::size_t leading_numbers_;
   std::size_t slots_in_row_;  // These three are 0 without dense layers.
   std::size_t numbers_in_row_;
   std::size_t dense_rows_;
   std::size_t shards_;
+  std::size_t target_stride_;
   KeyList keys_;
   std::vector<Key> all_keys_;
   Routes routes_;

@@ -10,6 +10,7 @@
 namespace drover {
 
 double share_of_main_effects(const Dataset& data) {
+  if (data.label_shape.several()) return 0;
   if (data.on_disk()) return share_of_main_effects(data.block(0));
   constexpr std::size_t kEnoughEntries = 1 << 19;
   const std::size_t stride = 1 + data.values.size() / kEnoughEntries;

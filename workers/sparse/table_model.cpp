@@ -59,14 +59,20 @@ DenseDesign design_dense(std::string_view model, const Schema& schema, const Tab
 
 TableModel TableModel::design(std::string_view model, const Problem& problem, bool bias) {
   const LossKind loss = loss_for(model, problem);
-  TableModel table{loss == LossKind::cross_entropy ? problem.classes.size() : 1,
-                   factors_of(model).value_or(is_mlp(model) ? kFactorsUnderAnMlp : 0), loss, bias,
-                   !is_mlp(model) && !model.starts_with("dlrm")};
+  TableModel table{outputs_for(loss, problem),
+                   factors_of(model).value_or(is_mlp(model) ? kFactorsUnderAnMlp : 0),
+                   loss,
+                   bias,
+                   !is_mlp(model) && !model.starts_with("dlrm"),
+                   problem.schema.numbers()};
   if (table.has_linear_part && table.factors > 0 && table.outputs > 1) {
     throw InputError(fmt::format(
-        "a factorization machine has one output, but the data has {} classes; use --model "
-        "softmax, or --task regression if the labels are amounts",
-        table.outputs));
+        "a factorization machine has one output, but the data has {}",
+        problem.label_shape.several()
+            ? problem.label_shape.text() + " in each row; use --model mlp, dlrm or a linear one"
+            : fmt::format(
+                  "{} classes; use --model softmax, or --task regression if the labels are amounts",
+                  table.outputs)));
   }
   if (!mlp_of(model).empty()) table.dense = design_dense(model, problem.schema, table);
   return table;

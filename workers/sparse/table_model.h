@@ -47,12 +47,15 @@ struct TableModel {
   LossKind loss = LossKind::squared_error;
   bool bias = true;
   bool has_linear_part = true;
+  std::size_t numbers = 0;  ///< The entries that every row starts with, if its data is columns.
   std::optional<DenseDesign> dense;
 
   /// Fits a --model to a problem.
   static TableModel design(std::string_view model, const Problem& problem, bool bias);
 
   std::size_t width() const { return (has_linear_part ? outputs : 0) + factors; }
+  /// As Problem's.
+  std::size_t target_stride() const { return (loss == LossKind::cross_entropy ? 1 : outputs) + 1; }
   std::size_t dense_rows() const { return dense ? dense->rows : 0; }
   /// "a table with 1 weight and 8 factors for each key"
   std::string describe() const;

@@ -32,8 +32,9 @@ TableTrainer::TableTrainer(const Node& node, Device& device, SharedSplits data, 
       host_gradient_(host_weights_.size()),
       weights_(device, host_weights_),
       gradient_(device, host_gradient_) {
-  if (data.test) test_.emplace(std::move(data.test), options_.problem);
-  if (data.validation) validation_.emplace(std::move(data.validation), options_.problem);
+  if (data.test) test_.emplace(std::move(data.test), options_.problem.without_class_weights());
+  if (data.validation)
+    validation_.emplace(std::move(data.validation), options_.problem.without_class_weights());
 }
 
 void TableTrainer::prepare(const WorkItem& work_item) {
@@ -79,20 +80,21 @@ void TableTrainer::push(bool /*more*/) {
   pushed_ = client_.push(current_.batch->keys(), host_gradient_, {samples_, squared_norm});
 }
 
-wire::Evaluation TableTrainer::evaluate(wire::Evaluate::Rows rows, Ranking& ranking) {
+wire::Evaluation TableTrainer::evaluate(wire::Evaluate::Rows rows, std::vector<double>& sums) {
   using Rows = wire::Evaluate::Rows;
   wire::Evaluation result{};
   if (rows == Rows::all || rows == Rows::one_batch)
     result.train = score(train_, rows == Rows::one_batch);
   std::optional<Sampler>& held_out = rows == Rows::validation ? validation_ : test_;
   if (rows != Rows::one_batch && held_out) {
-    result.test =
-        score(*held_out, false, options_.problem.classes.size() == 2 ? &ranking : nullptr);
+    Assessment assessment(options_.problem);
+    result.test = score(*held_out, false, &assessment);
+    sums = assessment.sums();
   }
   return result;
 }
 
-Score TableTrainer::score(Sampler& sampler, bool one_batch, Ranking* ranking) {
+Score TableTrainer::score(Sampler& sampler, bool one_batch, Assessment* assessment) {
   sampler.arrange(std::nullopt);
   for (std::size_t first = 0; first < sampler.rows(); first += kFewestToEvaluate) {
     const SampledRows sampled =
@@ -101,7 +103,7 @@ Score TableTrainer::score(Sampler& sampler, bool one_batch, Ranking* ranking) {
     current_.ticket = client_.peek(current_.batch->keys());
     const ConstFloats outputs =
         network_.evaluate(receive(current_), *current_.batch, sampled.rows.size());
-    if (ranking != nullptr) ranking->add(device_, outputs, sampled.own_targets());
+    if (assessment != nullptr) assessment->add(device_, outputs, sampled.own_targets());
     if (one_batch || node_.interrupted()) break;
   }
   return take_score();

@@ -42,7 +42,7 @@ class TableTrainer final : public Trainer {
   Score take_score() override { return network_.take_score().times(options_.problem.loss_unit()); }
   std::optional<Error> fault() override { return std::nullopt; }
   Traffic take_traffic() override { return client_.take_traffic(); }
-  wire::Evaluation evaluate(wire::Evaluate::Rows rows, Ranking& ranking) override;
+  wire::Evaluation evaluate(wire::Evaluate::Rows rows, std::vector<double>& sums) override;
 
  private:
   struct Fetch {
@@ -53,7 +53,7 @@ class TableTrainer final : public Trainer {
   void fetch(std::int64_t index, std::int64_t pushes_first, Fetch& into);
   /// Waits for a fetch, and returns its rows on the device.
   ConstFloats receive(Fetch& fetch);
-  Score score(Sampler& sampler, bool one_batch, Ranking* ranking = nullptr);
+  Score score(Sampler& sampler, bool one_batch, Assessment* assessment = nullptr);
 
   const Node& node_;
   Device& device_;

@@ -3,7 +3,8 @@
 docs/pytorch.md is the guide.
 """
 
+from drover.torch.embedding import Embedding
 from drover.torch.loading import load, load_model
 from drover.torch.worker import Worker, count_steps
 
-__all__ = ["Worker", "count_steps", "load", "load_model"]
+__all__ = ["Embedding", "Worker", "count_steps", "load", "load_model"]

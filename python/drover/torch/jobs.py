@@ -12,7 +12,9 @@ from typing import Any
 
 from torch import nn
 
+from drover.checkpoints import dataset_name
 from drover.link import Link, Message
+from drover.torch.embedding import RemoteTable, find_embeddings
 from drover.torch.group import Group
 from drover.torch.optimizers import Stepper, describe_groups, find_obstacle
 from drover.torch.order import BatchOrder
@@ -85,6 +87,7 @@ class Job:
         self._entries = list_entries(model, stepper.optimizer)
         self._trained = [entry.found for entry in self._entries if entry.role == "trained"]
         self._local_steps = int(os.environ["DROVER_LOCAL_STEPS"])  # 0 if the servers step.
+        self._embeddings = find_embeddings(model)
         self._window = self._attach(type(model).__name__)
         self._group = Group(on_cuda=self._trained[0].is_cuda)
         self.member = self._group.member
@@ -117,6 +120,10 @@ class Job:
         module = {
             "model": name,
             "tensors": [entry.describe() for entry in self._entries],
+            "embeddings": [
+                {"name": dataset_name(name), **each.settings}
+                for name, each in self._embeddings.items()
+            ],
             "optimizer": type(optimizer).__name__,
             "obstacle": obstacle,
             "groups": [] if obstacle else describe_groups(optimizer),
@@ -127,6 +134,11 @@ class Job:
         window = Window(self._entries, layout, descriptors[0]) if descriptors else None
         if window and layout["fill"]:
             window.store("trained", "buffer", "frozen")
+        if window:
+            for number, each in enumerate(self._embeddings.values()):
+                each.attach(
+                    RemoteTable(self._link, window.embedding_room, number, each.embedding_dim)
+                )
         self._link.send({"ready": True})
         return window
 

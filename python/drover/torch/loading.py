@@ -56,6 +56,9 @@ def _state_dict(file: Any) -> dict[str, torch.Tensor]:
     for entry in json.loads(file["model"].attrs["module"])["tensors"]:
         tensor = from_stored(stored[unquote(entry["name"])], getattr(torch, entry["dtype"]))
         state |= {unquote(name): tensor for name in (entry["name"], *entry["aliases"])}
+    for name, group in file.get("embeddings", {}).items():
+        state[f"{unquote(name)}.ids"] = torch.from_numpy(group["table/keys"][()].view("int64"))
+        state[f"{unquote(name)}.weight"] = torch.from_numpy(group["table/weights"][()])
     return state
 
 

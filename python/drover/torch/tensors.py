@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from drover.checkpoints import dataset_name
+from drover.torch.embedding import Embedding
 
 
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
@@ -62,7 +63,14 @@ def list_entries(model: nn.Module, optimizer: torch.optim.Optimizer) -> list[Ent
     groups = {id(p): i for i, group in enumerate(optimizer.param_groups) for p in group["params"]}
     buffers = {name for name, _ in model.named_buffers(remove_duplicate=False)}
     entries: dict[int, Entry] = {}
+    tables = {
+        name
+        for name, each in model.named_modules(remove_duplicate=False)
+        if isinstance(each, Embedding)
+    }
     for name, tensor in model.state_dict(keep_vars=True).items():
+        if name.rpartition(".")[0] in tables:
+            continue
         if nn.parameter.is_lazy(tensor):
             raise ValueError(f"{name} has no shape yet; run one batch before making the Worker")
         if not isinstance(tensor, torch.Tensor) or tensor.is_meta or tensor.layout != torch.strided:

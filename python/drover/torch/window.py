@@ -40,6 +40,8 @@ class Window:
             entry.view = view_at(offset, entry)
             if entry.role == "trained":
                 self._gradients.append(view_at(layout["gradient"] + offset, entry))
+        first, size = layout["embeddings"]
+        self.embedding_room = whole[first : first + size]
         self._entries = entries
         self._trained = [entry for entry in entries if entry.role == "trained"]
         self._devices = {entry.found.device for entry in entries} - {torch.device("cpu")}

@@ -14,6 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader, IterableDataset
 
 from drover.link import connect
+from drover.torch.embedding import find_embeddings
 from drover.torch.jobs import Job, PlainRun, StepsReached, or_null
 from drover.torch.optimizers import Stepper
 from drover.torch.order import BatchOrder, Restartable
@@ -71,6 +72,7 @@ class Worker:
         if isinstance(self._model, nn.parallel.DistributedDataParallel):
             raise ValueError("Worker takes the place of DistributedDataParallel; leave that out")
         self._stepper = Stepper(optimizer, scheduler, scaler, clip_norm)
+        self._embeddings = find_embeddings(self._model).values()
         self._job: Job | PlainRun | None = None
         self._inside = False
         self._order: BatchOrder | None = None
@@ -201,6 +203,8 @@ class Worker:
         if samples is None or self._rows == 0:
             samples = 1 if self._rows is None else self._rows
         self._rows = None
+        for embedding in self._embeddings:
+            embedding.step(self._stepper.scaler.get_scale() if self._stepper.scaler else 1)
         job.step(int(samples), math.nan if loss is None else _number(loss))
 
     def log(self, **figures: SupportsFloat) -> None:

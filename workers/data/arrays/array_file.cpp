@@ -16,8 +16,8 @@ void ArrayFile::describe(Extents extents, NumberType type) {
   constexpr double kLargestRow = 1 << 26;
   double row = 1;
   for (std::size_t i = 1; i < extents.size(); ++i) row *= static_cast<double>(extents[i]);
-  if (extents.empty() || extents.size() > 4 || extents[0] == 0 || row == 0 || row > kLargestRow) {
-    throw InputError(name_, fmt::format("its shape is ({}); it needs 1 to 4 dimensions, none "
+  if (extents.empty() || extents.size() > 5 || extents[0] == 0 || row == 0 || row > kLargestRow) {
+    throw InputError(name_, fmt::format("its shape is ({}); it needs 1 to 5 dimensions, none "
                                         "empty, and at most {} values in a row",
                                         fmt::join(extents, ", "), format_count(kLargestRow)));
   }

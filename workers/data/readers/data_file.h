@@ -25,7 +25,10 @@ class DataFile {
   bool is_array() const { return format_ == Format::npy || format_ == Format::hdf5; }
   /// The name of its labels, if they were named and are wanted.
   std::string labels() const;
+  /// That of the file which goes with this one, among those that `pattern` names.
+  std::string beside(const std::string& pattern) const;
   LabelledArray arrays() const;
+  Dataset read_rows(const Schema& schema, const Share& share, bool may_be_empty) const;
 
   const Source& source_;
   std::string path_;

@@ -63,11 +63,13 @@ const Registry<Format>& formats() {
   static const Registry<Format> registry("format", {{"csv", Format::csv},
                                                     {"tsv", Format::tsv},
                                                     {"libsvm", Format::libsvm},
+                                                    {"weighted-libsvm", Format::weighted_libsvm},
                                                     {"libffm", Format::libffm},
                                                     {"vw", Format::vw},
                                                     {"idx", Format::idx},
                                                     {"npy", Format::npy},
-                                                    {"hdf5", Format::hdf5}});
+                                                    {"hdf5", Format::hdf5},
+                                                    {"parquet", Format::parquet}});
   return registry;
 }
 
@@ -78,6 +80,7 @@ Format format_of(const std::string& name) {
   InputFile(path).read(std::as_writable_bytes(std::span(bytes)));
   const std::string_view start(bytes.data(), bytes.size());
   if (start.starts_with("\x93NUMPY") || start.starts_with("PK\3\4")) return Format::npy;
+  if (start.starts_with("PAR1\x15") && path == name) return Format::parquet;
   for (const std::size_t offset : {0, 512, 1024, 2048, 4096}) {
     if (start.substr(offset).starts_with("\x89HDF\r\n")) return Format::hdf5;
   }

@@ -7,7 +7,18 @@
 
 namespace drover {
 
-enum class Format : std::uint8_t { csv, tsv, libsvm, idx, npy, hdf5, libffm, vw };
+enum class Format : std::uint8_t {
+  csv,
+  tsv,
+  libsvm,
+  weighted_libsvm,
+  idx,
+  npy,
+  hdf5,
+  libffm,
+  vw,
+  parquet
+};
 
 const Registry<Format>& formats();
 

@@ -10,6 +10,7 @@
 #include "drover/core/text.h"
 #include "drover/workers/data/arrays/array_file.h"
 #include "drover/workers/data/readers/idx_folder.h"
+#include "drover/workers/data/readers/image_folder.h"
 #include "drover/workers/data/readers/synthetic.h"
 
 namespace drover {
@@ -102,7 +103,9 @@ double size_of_file(const std::string& name) {
 }
 
 bool is_glob(const std::string& path) {
-  if (is_folder(path)) return !find_images(path, Split::train) && !find_images(path, Split::test);
+  if (is_folder(path))
+    return !find_images(path, Split::train) && !find_images(path, Split::test) &&
+           !is_image_folder(path);
   std::error_code ignored;
   return path.find_first_of("*?[") != std::string::npos && !is_synthetic(path) &&
          !fs::exists(file_of(path), ignored);

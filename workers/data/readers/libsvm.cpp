@@ -57,8 +57,12 @@ constexpr std::size_t kBlock = 15 << 16;
 /// Appends lines to a Dataset.
 class Parser {
  public:
-  Parser(const std::string& path, bool labelled, Format format)
-      : path_(path), labelled_(labelled), format_(format), lines_(path) {
+  Parser(const std::string& path, bool labelled, Format format, bool external_weights = false)
+      : path_(path),
+        labelled_(labelled),
+        external_weights_(external_weights),
+        format_(format),
+        lines_(path) {
     data_.storage = Storage::sparse;
     data_.starts = {0};
   }
@@ -82,10 +86,12 @@ class Parser {
   void append(std::string_view row) {
     if (format_ == Format::vw) return append_vw(row);
     const std::string_view first = take_word(row);
-    data_.labels.push_back(labelled_ ? parse_label(first) : 0);
-    if (!labelled_ && has(first, ":") && !first.starts_with("qid:")) append_feature(first);
+    data_.labels.push_back(labelled_ ? parse_label(without_weight(first)) : 0);
+    if (labelled_ && without_weight(first) != first) set_weight(first.substr(first.find(':') + 1));
+    if (!labelled_ && has(without_weight(first), ":") && !first.starts_with("qid:"))
+      append_feature(first);
     while (!row.empty()) {
-      if (format_ == Format::libsvm && append_plain_feature(row)) continue;
+      if (format_ != Format::libffm && append_plain_feature(row)) continue;
       const std::string_view word = take_word(row);
       if (!word.starts_with("qid:")) append_feature(word);
     }
@@ -94,7 +100,7 @@ class Parser {
 
   double label_of(std::string_view row) const {
     if (format_ == Format::vw) row = row.substr(0, row.find('|'));
-    return parse_label(take_word(row));
+    return parse_label(without_weight(take_word(row)));
   }
 
   /// Throws if `row` is malformed, and keeps nothing.
@@ -126,6 +132,18 @@ class Parser {
     throw InputError(path_, lines_.line_number(), fmt::format("{} {}", quote(word), problem));
   }
 
+  std::string_view without_weight(std::string_view label) const {
+    return format_ == Format::weighted_libsvm ? label.substr(0, label.find(':')) : label;
+  }
+
+  void set_weight(std::string_view word) {
+    const double weight = parse_real(word).value_or(-1);
+    if (!is_weight(weight)) refuse(word, kIsNoWeight);
+    if (external_weights_)
+      refuse(word, "is a weight, and --weights-from gives others; leave that out");
+    data_.set_weight(weight);
+  }
+
   double parse_label(std::string_view word) const {
     const std::optional<double> label = parse_real(word);
     if (label && fits_float(*label)) return *label + 0.0;  // -0 is 0.
@@ -136,7 +154,10 @@ class Parser {
              "index:value pairs, separated by spaces");
     }
     if (has(word, "|")) refuse(word, "is separated by |; save the table with commas or tabs");
-    if (has(word, ":")) refuse(word, "stands where the label should; start the line with one");
+    if (has(word, ":"))
+      refuse(word,
+             "stands where the label should; start the line with one or, if it is label:weight, "
+             "add --format weighted-libsvm");
     refuse(word, "is not a numeric label; give each class a number, or start a comment with #");
   }
 
@@ -172,8 +193,10 @@ class Parser {
     if (labelled_ && trim(head).empty()) refuse(row, "has no label; start the line with one");
     data_.labels.push_back(labelled_ ? parse_label(take_word(head)) : 0);
     head = head.substr(0, std::min(head.rfind(' '), head.find('\'')));  // Without the tag.
-    if (labelled_ && !trim(head).empty() && parse_real(trim(head)) != 1)
-      refuse(trim(head), "is an importance or a base, which are not read; remove it");
+    if (const std::string_view importance = take_word(head); labelled_ && !importance.empty())
+      set_weight(importance);
+    if (labelled_ && !trim(head).empty())
+      refuse(trim(head), "is a base, which is not read; remove it");
 
     for (row.remove_prefix(bar); !row.empty();) {
       std::string_view section = row.substr(1, row.find('|', 1) - 1);
@@ -284,6 +307,7 @@ class Parser {
 
   const std::string& path_;
   bool labelled_;
+  bool external_weights_;
   Format format_;
   LineReader lines_;
   Dataset data_;
@@ -354,7 +378,7 @@ void read_own_blocks(Parser& parser, const std::string& path, std::uint64_t size
 
 Dataset read_libsvm(const std::string& path, const Share& share, bool may_be_empty, bool labelled,
                     Format format) {
-  Parser parser(path, labelled, format);
+  Parser parser(path, labelled, format, share.weights != nullptr);
   const std::uint64_t size = parser.lines().plain_size().value_or(0);
   if (share.dealer == nullptr && !share.by_rows &&
       size >= kFewestBlocksEach * kBlock * share.count) {

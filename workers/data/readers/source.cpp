@@ -16,6 +16,7 @@
 #include "drover/workers/data/readers/data_file.h"
 #include "drover/workers/data/readers/globs.h"
 #include "drover/workers/data/readers/idx_folder.h"
+#include "drover/workers/data/readers/image_folder.h"
 #include "drover/workers/data/readers/sort_by_owner.h"
 #include "drover/workers/data/readers/synthetic.h"
 #include "drover/workers/data/tabular/reuse.h"
@@ -32,6 +33,8 @@ Dataset load_file(const Source& source, const std::string& path, Split split, co
   if (!source.labels.empty())
     throw InputError(path,
                      "only IDX data or an array takes a labels file; this data has its own labels");
+  if (!source.weights.empty())
+    throw InputError(path, "synthetic data takes no weights; leave --weights-from out");
   return make_synthetic(path, split, share);
 }
 
@@ -103,6 +106,7 @@ void collect_glob(const Source& source, Split split, const Share& share, const S
 Dataset load_one(const Source& source, Split split, const Share& share, const Schema& schema) {
   require_file_each(source.path, 1, share);
   std::string path = source.path;
+  if (is_image_folder(path)) return read_image_folder(source, split, schema, share);
   if (is_folder(path)) {
     const std::optional<std::string> images = find_images(path, split);
     if (!images) {
@@ -129,17 +133,19 @@ Dataset load(const Source& source, Split split, Share share, const Schema& schem
 InferredSchema infer_schema(const Source& source, const Share& share) {
   const std::vector<std::string> paths = files_of(source.path);
   const bool has_columns = source.known
-                               ? !source.known->schema.empty()
+                               ? source.known->schema.is_table()
                                : !is_synthetic(source.path) && !is_folder(paths.front()) &&
                                      DataFile(source, paths.front(), Split::train).is_table(share);
   if (!has_columns) {
     const TableOptions& table = source.table;
-    if (table.label_column.empty() && table.ignored.empty() && table.text_columns.empty() &&
-        table.id_columns.empty())
-      return {};
-    throw InputError(source.path,
-                     "it is not a table, so it has no columns to name; leave those flags out, or "
-                     "add --format csv");
+    if (!(table.label_column.empty() && table.weight_column.empty() && table.ignored.empty() &&
+          table.text_columns.empty() && table.id_columns.empty())) {
+      throw InputError(source.path,
+                       "it is not a table, so it has no columns to name; leave those flags out, or "
+                       "add --format csv");
+    }
+    if (source.known && !source.new_labels) return {source.known->schema};
+    return {is_image_folder(source.path) ? schema_of_image_folder(source) : Schema()};
   }
   const auto open = [&](const std::string& path) {
     return DataFile(source, path, Split::train).rows(share);
@@ -246,6 +252,7 @@ std::string absolute_pattern(const std::string& path) {
 }
 
 bool brings_test_split(const Source& source) {
+  if (is_image_folder(source.path)) return has_test_images(source.path);
   return is_synthetic(source.path) ||
          (is_folder(source.path) && find_images(source.path, Split::test));
 }
@@ -257,12 +264,13 @@ Splits load_splits(const Source& train, const Source& test, Share share, const P
   if (is_glob(train.path))
     share.holdout.glob = is_folder(train.path) ? (fs::path(train.path) / "*").string() : train.path;
   InferredSchema found = infer_schema(train, share);
-  if (!partition.plain()) found.rows.reset();
+  if (!partition.plain() || !train.weights.empty()) found.rows.reset();
   Splits splits{found.rows ? std::move(*found.rows)
                            : load_split(train, Split::train, share, found.schema, partition),
                 std::nullopt, found.schema};
 
-  if (train.table.bytes == TableOptions::Bytes::automatic && !train.known)
+  if (train.table.bytes == TableOptions::Bytes::automatic && !train.known &&
+      !is_image_folder(train.path))
     warn_of_dark_pixels(splits.train, share);
 
   share.holdout = {};
@@ -283,14 +291,18 @@ Splits load_splits(const Source& train, const Source& test, Share share, const P
   }
 
   const auto load_named = [&](const Source& named) {
-    return load({named.path, named.labels, train.format, train.table}, Split::test, share,
-                splits.schema);
+    return load({.path = named.path,
+                 .labels = named.labels,
+                 .format = train.format,
+                 .table = train.table,
+                 .image_shape = splits.train.shape},
+                Split::test, share, splits.schema);
   };
   if (!validation.path.empty()) deduct(splits.validation.emplace(load_named(validation)));
   if (!test.path.empty()) {
     splits.test = load_named(test);
   } else if (!train.holdout.any() && brings_test_split(train)) {
-    splits.test = load({train.path, test.labels}, Split::test, share, splits.schema);
+    splits.test = load_named({train.path, test.labels});
   }
   if (!splits.test) std::swap(splits.test, splits.validation);
   return splits;

@@ -13,7 +13,7 @@
 
 namespace drover {
 
-/// Data as a user names it: a file, a glob, a folder of IDX files, or "synthetic:...".
+/// Data as a user names it: a file, a glob, a folder of IDX files or of images, or "synthetic:...".
 struct Source {
   std::string path;
   std::string labels;  ///< For an array. IDX labels are otherwise found beside the samples.
@@ -26,7 +26,9 @@ struct Source {
   bool standardise = true;
   /// That of the checkpoint which a run starts from. The data is then read to suit it,
   std::optional<Problem> known;
-  bool new_labels = false;  ///< except perhaps for its labels.
+  bool new_labels = false;           ///< except perhaps for its labels.
+  std::string weights;               ///< An array, with one for each row.
+  std::optional<Shape> image_shape;  ///< What image files must be read as, to suit other data.
 
   bool operator==(const Source&) const = default;
 };

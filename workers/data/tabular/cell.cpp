@@ -35,13 +35,11 @@ void replace_all(std::string& text, std::string_view part, std::string_view by) 
 
 }  // namespace
 
-bool means_missing(std::string_view text) {
+bool is_word_for_missing(std::string_view text) {
   static constexpr auto kWords = std::to_array<std::string_view>(
       {"",       "?",    "_",       "__",      ".",        "na",    "n/a",    "n.a.",
        "nan",    "null", "none",    "inf",     "infinity", "<na>",  "\\n",    "\u2013",
        "\u2014", "#n/a", "#div/0!", "#value!", "#num!",    "#ref!", "#name?", "#null!"});
-  const char first = text.empty() ? 0 : plain_letter(text[0]);
-  if (first >= 'a' && first <= 'z' && first != 'n' && first != 'i') return false;  // Most words.
   return std::ranges::any_of(kWords, [&](std::string_view word) {
     return word.size() == text.size() && std::ranges::equal(word, text, {}, {}, plain_letter);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,7 +17,17 @@ struct Cell {
 };
 
 /// Whether it is empty, or a word such as NA, ? or #DIV/0!.
-bool means_missing(std::string_view text);
+bool is_word_for_missing(std::string_view text);
+/// Likewise. Most texts start as none of those does.
+inline bool means_missing(std::string_view text) {
+  static constexpr std::array<bool, 256> kStarts = [] {
+    std::array<bool, 256> starts{};
+    for (const unsigned char c : std::string_view("?_- .nNiI<\\#\xe2")) starts[c] = true;
+    return starts;
+  }();
+  return text.empty() ||
+         (kStarts[static_cast<unsigned char>(text[0])] && is_word_for_missing(text));
+}
 
 /// As spreadsheets show one: perhaps with thousands marked, a currency, or a percent sign.
 std::optional<double> parse_shown_number(std::string_view text, char decimal_mark);

@@ -11,7 +11,7 @@
 namespace drover {
 namespace {
 
-using Places = std::vector<std::optional<std::size_t>>;
+using Role = Schema::Role;
 
 Places by_name(const Schema& schema, const std::vector<std::string>& names) {
   std::unordered_map<std::string, std::size_t> exact;
@@ -40,25 +40,53 @@ Places by_name(const Schema& schema, const std::vector<std::string>& names) {
   return places;
 }
 
-/// The table may lack the label, and its own may have come from elsewhere.
-Places by_position(const Schema& schema, const TableRows& rows, const std::string& path) {
+/// The table may lack the labels, and then the weight. Its own labels may have come from elsewhere.
+Places by_position(const Schema& schema, const TableRows& rows, const std::string& path,
+                   bool label_needed) {
   const std::size_t width = schema.columns.size();
-  const std::size_t given = rows.width() - (rows.ends_with_labels() ? 1 : 0);
-  if (given != width - 1 && (given != width || rows.ends_with_labels())) {
-    throw InputError(path,
-                     fmt::format("it has {}, but the training data has {} and a label; give it the "
-                                 "same, in the same order",
-                                 counted(static_cast<std::int64_t>(given), "column"), width - 1));
+  const std::size_t labels = schema.labels().size();
+  const std::size_t weights =
+      std::ranges::count(schema.columns, Role::weight, &Schema::Column::role);
+  const std::size_t given = rows.own_width();
+  const std::optional<LabelShape> appended = rows.appended_labels();
+  if (appended && appended->size() != labels && label_needed) {
+    throw InputError(
+        path,
+        fmt::format(
+            "each of its rows has {}, but the training data's have {}; give both the same shape",
+            appended->text(), labels));
+  }
+  const bool labels_apart = given < width || appended;
+  const bool weighted = !labels_apart || given == width - labels;
+  if (given != width - (labels_apart ? labels : 0) - (weighted ? 0 : weights)) {
+    throw InputError(
+        path, fmt::format("it has {}, but the training data has {} and {}; give it the "
+                          "same, in the same order",
+                          counted(static_cast<std::int64_t>(given), "column"), width - labels,
+                          labels == 1 ? "a label" : LabelShape::list(labels).text()));
+  }
+  // One column short, it could lack either.
+  if (labels_apart && !appended && labels == weights && weighted) {
+    throw InputError(
+        path,
+        "it lacks either the label or the weight of the training data; give it both, or neither");
   }
   Places places;
   std::size_t next = 0;
+  std::size_t next_label = given;
   for (const Schema::Column& column : schema.columns) {
-    const bool apart = column.role == Schema::Role::label && given < width;
-    places.push_back(!apart                    ? std::optional(next++)
-                     : rows.ends_with_labels() ? std::optional(given)
-                                               : std::nullopt);
+    if (column.role == Role::label && labels_apart) {
+      places.push_back(next_label < rows.width() ? std::optional(next_label++) : std::nullopt);
+    } else {
+      places.push_back(column.role != Role::weight || weighted ? std::optional(next++)
+                                                               : std::nullopt);
+    }
   }
   return places;
+}
+
+bool is_named(const Schema& schema, std::string_view name) {
+  return std::ranges::count(schema.columns, name, &Schema::Column::name) > 0;
 }
 
 }  // namespace
@@ -66,24 +94,58 @@ Places by_position(const Schema& schema, const TableRows& rows, const std::strin
 Places match_columns(const Schema& schema, const TableRows& rows, const std::string& path,
                      bool label_needed) {
   const bool named = schema.has_header && !rows.names().empty();
-  Places places = named ? by_name(schema, rows.names()) : by_position(schema, rows, path);
+  Places places =
+      named ? by_name(schema, rows.names()) : by_position(schema, rows, path, label_needed);
   for (std::size_t i = 0; i < places.size(); ++i) {
-    const Schema::Role role = schema.columns[i].role;
-    if (role == Schema::Role::ignored || (role == Schema::Role::label && !label_needed)) {
+    const Role role = schema.columns[i].role;
+    if (role == Role::ignored || (!schema.columns[i].is_input() && !label_needed)) {
       places[i].reset();
-    } else if (!places[i]) {
-      throw InputError(path, fmt::format("it lacks {}, which is {} of the training data; add it",
-                                         schema.title_of(i),
-                                         role == Schema::Role::label ? "the label" : "an input"));
+    } else if (!places[i] && role != Role::weight) {
+      throw InputError(
+          path, fmt::format("it lacks {}, which is {} of the training data; add it",
+                            schema.title_of(i), role == Role::label ? "the label" : "an input"));
     }
   }
   return places;
 }
 
-std::size_t place_of_label(const Schema& schema, const TableRows& rows, const std::string& path) {
-  return match_columns(schema, rows, path, true)
-      .at(&schema.label() - schema.columns.data())
-      .value();
+void announce_uses(const Schema& schema, const Places& places, TableRows& rows) {
+  using Use = TableRows::Use;
+  std::vector<Use> uses(rows.width(), Use::none);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const Schema::Column& column = schema.columns[i];
+    if (const std::optional<std::size_t> place = places[i])
+      uses[*place] = column.role == Role::id ? Use::ids
+                     : column.words.empty()  ? Use::any
+                                             : Use::words;
+  }
+  for (std::size_t place = 0; place < uses.size(); ++place) rows.use(place, uses[place]);
+}
+
+std::vector<std::size_t> places_of_labels(const Schema& schema, const Places& places) {
+  std::vector<std::size_t> labels = schema.labels();
+  for (std::size_t& label : labels) label = places[label].value();
+  return labels;
+}
+
+std::vector<std::size_t> find_columns(const Schema& schema, const std::vector<std::string>& names,
+                                      std::string_view flag) {
+  std::vector<std::size_t> found;
+  for (const std::string& name : names) {
+    if (name.empty() || is_named(schema, name)) {
+      found.push_back(find_column(schema, name, flag));
+      continue;
+    }
+    for (const std::string& part : split(name, ',')) {
+      const std::size_t dots = is_named(schema, part) ? std::string::npos : part.find("..");
+      const std::size_t first = find_column(schema, part.substr(0, dots), flag);
+      const std::size_t last =
+          dots == std::string::npos ? first : find_column(schema, part.substr(dots + 2), flag);
+      for (std::size_t i = std::min(first, last); i <= std::max(first, last); ++i)
+        found.push_back(i);
+    }
+  }
+  return found;
 }
 
 std::size_t find_column(const Schema& schema, const std::string& name, std::string_view flag) {

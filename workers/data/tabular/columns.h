@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "drover/workers/data/schema.h"
@@ -10,16 +10,21 @@
 
 namespace drover {
 
-/// For each column of a schema, its place in a table; nothing for one that is ignored, or for a
-/// label that is absent and not `needed`. It goes by name if both have a header, and otherwise by
-/// position.
-std::vector<std::optional<std::size_t>> match_columns(const Schema& schema, const TableRows& rows,
-                                                      const std::string& path, bool label_needed);
+/// For each of a schema's columns, where a table has it.
+using Places = std::vector<std::optional<std::size_t>>;
 
-/// Where the table has the schema's label.
-std::size_t place_of_label(const Schema& schema, const TableRows& rows, const std::string& path);
+/// By name if both have a header, and otherwise by position. A column that is not wanted has no
+/// place, and nor may the weight; the lack of any other is refused.
+Places match_columns(const Schema& schema, const TableRows& rows, const std::string& path,
+                     bool label_needed);
+/// Tells the table what each of its columns is for.
+void announce_uses(const Schema& schema, const Places& places, TableRows& rows);
+std::vector<std::size_t> places_of_labels(const Schema& schema, const Places& places);
 
-/// A column that the user named with `flag`.
+/// The column that a flag names: by its name, its number from 1, `first` or `last`.
 std::size_t find_column(const Schema& schema, const std::string& name, std::string_view flag);
+/// Likewise, where each name may also be a list, A,B, or a range, A..B.
+std::vector<std::size_t> find_columns(const Schema& schema, const std::vector<std::string>& names,
+                                      std::string_view flag);
 
 }  // namespace drover

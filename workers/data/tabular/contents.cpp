@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "drover/core/text.h"
 
@@ -14,16 +15,23 @@ std::string place_of(const Cell& cell, const TableRows& rows) {
   return fmt::format("{}: {}", printable(rows.where()), quote(cell.text));
 }
 
-/// What a tally has of one column, as it travels. Its distinct values follow it.
-struct Summary {
-  std::size_t numbers, missing, fractions;
-  Moments trained;
-  std::size_t distinct;
+/// What travels of a column's contents, before its texts, its distinct values and its words.
+struct Counts {
+  std::size_t numbers, texts, missing, times, first_text_row;
+  std::size_t distinct, words, words_for_missing;
+  std::size_t whole;
+  Moments trained_numbers;
+  TimeSpan trained_times;
 };
 
 template <class T>
 void put(const T& value, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+void put_text(std::string_view text, std::string& bytes) {
+  put(text.size(), bytes);
+  bytes += text;
 }
 
 template <class T>
@@ -33,19 +41,48 @@ T take(std::string_view& bytes) {
   return value;
 }
 
-void put_column(Summary summary, const std::set<double>& distinct, std::string& bytes) {
-  summary.distinct = distinct.size();
-  put(summary, bytes);
-  for (const double x : distinct) put(x, bytes);
+std::string_view take_text(std::string_view& bytes) {
+  const auto size = take<std::size_t>(bytes);
+  return std::exchange(bytes, bytes.substr(size)).substr(0, size);
 }
 
-void add_column(std::string_view& bytes, Contents& column) {
-  const auto summary = take<Summary>(bytes);
-  column.numbers += summary.numbers;
-  column.missing += summary.missing;
-  column.whole = column.whole && summary.fractions == 0;
-  column.trained_numbers += summary.trained;
-  for (std::size_t i = 0; i < summary.distinct; ++i) column.distinct.insert(take<double>(bytes));
+void put_column(const Contents& c, std::string& bytes) {
+  put(Counts{c.numbers, c.texts, c.missing, c.times, c.first_text_row, c.distinct.size(),
+             c.words.size(), c.words_for_missing.size(), c.whole ? 1U : 0U, c.trained_numbers,
+             c.trained_times},
+      bytes);
+  put_text(c.first_text, bytes);
+  put_text(c.first_too_large, bytes);
+  for (const double x : c.distinct) put(x, bytes);
+  for (std::size_t word = 0; word < c.words.size(); ++word) {
+    put_text(c.words.words()[word], bytes);
+    put<bool>(word < c.trained_words.size() && c.trained_words[word], bytes);
+  }
+  for (const std::string& word : c.words_for_missing.words()) put_text(word, bytes);
+}
+
+void add_column(std::string_view& bytes, Contents& c) {
+  const auto more = take<Counts>(bytes);
+  const std::string_view first_text = take_text(bytes);
+  const std::string_view too_large = take_text(bytes);
+  if (more.texts > 0 && (c.texts == 0 || more.first_text_row < c.first_text_row))
+    c.first_text = first_text, c.first_text_row = more.first_text_row;
+  if (c.first_too_large.empty()) c.first_too_large = too_large;
+  c.numbers += more.numbers, c.texts += more.texts, c.missing += more.missing,
+      c.times += more.times;
+  c.whole = c.whole && more.whole == 1;
+  c.trained_numbers += more.trained_numbers;
+  c.trained_times += more.trained_times;
+  for (std::size_t i = 0; i < more.distinct; ++i) {
+    const auto x = take<double>(bytes);
+    if (c.distinct.size() <= c.most_distinct) c.distinct.insert(x);
+  }
+  for (std::size_t i = 0; i < more.words; ++i) {
+    const std::string_view word = take_text(bytes);
+    c.add_word(word, take<bool>(bytes));
+  }
+  for (std::size_t i = 0; i < more.words_for_missing; ++i)
+    c.words_for_missing.add(take_text(bytes));
 }
 
 }  // namespace
@@ -54,7 +91,7 @@ void Contents::note_too_large(const Cell& cell, const TableRows& rows) {
   if (first_too_large.empty()) first_too_large = place_of(cell, rows);
 }
 
-double Contents::add_other(const Cell& cell, const TableRows& rows, bool trained) {
+double Contents::add_other(const Cell& cell, const Row& row) {
   if (cell.is == Cell::Is::missing) {
     ++missing;
     if (!cell.text.empty() && words_for_missing.size() < kFewValues)
@@ -63,16 +100,40 @@ double Contents::add_other(const Cell& cell, const TableRows& rows, bool trained
   }
   if (const std::optional<double> time = times == texts ? parse_time(cell.text) : std::nullopt) {
     ++times;
-    if (trained) trained_times.add(*time);
+    if (row.trained) trained_times.add(*time);
   }
-  if (texts++ == 0) first_text = place_of(cell, rows);
-  std::optional<std::size_t> word = words.find(cell.text);
-  if (!word && words.size() <= most_words) word = words.add(as_utf8(cell.text));
-  if (word && trained) {
+  if (texts++ == 0) first_text = place_of(cell, row.table), first_text_row = row.number;
+  return add_word(cell.text, row.trained);
+}
+
+double Contents::add_word(std::string_view text, bool trained) {
+  if (words.size() > most_words && !trained_words.empty()) return kUnlisted;
+  std::optional<std::size_t> word = words.find(text);
+  if (!word) word = words.size() > most_words ? 0 : words.add(as_utf8(text));
+  if (trained) {
     trained_words.resize(words.size());
     trained_words[*word] = true;
   }
-  return static_cast<double>(word.value_or(0));  // A column with more words is read again.
+  return words.size() > most_words ? kUnlisted : static_cast<double>(*word);
+}
+
+void pool_contents(std::span<Contents> columns, Peers& peers) {
+  const auto sum_of = [&](const std::vector<std::string>& all) {
+    std::vector<std::string_view> rests(all.begin(), all.end());
+    for (Contents& column : columns) {
+      column = {column.most_distinct, column.most_words, column.all_text};
+      for (std::string_view& rest : rests) add_column(rest, column);
+    }
+  };
+  const auto as_bytes = [&] {
+    std::string bytes;
+    for (const Contents& column : columns) put_column(column, bytes);
+    return bytes;
+  };
+  sum_of({peers.all_reduce(as_bytes(), [&](const std::vector<std::string>& all) {
+    sum_of(all);
+    return as_bytes();
+  })});
 }
 
 std::vector<std::string> Contents::sorted_words() const {
@@ -140,30 +201,16 @@ void NumberTally::add(std::span<const double> row, bool trained) {
   }
 }
 
-void NumberTally::add_to(std::span<Contents> columns, Peers* peers) const {
-  std::string bytes;
-  const std::set<double> none;
+void NumberTally::add_to(std::span<Contents> columns) const {
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const auto kept = std::ranges::find(distinct_, i, &Distinct::column);
     const auto missing = static_cast<std::size_t>(missing_[i]);
-    put_column({rows_ - missing, missing, static_cast<std::size_t>(fractions_[i]),
-                count_[i] > 0 ? Moments{count_[i], origin_[i], sum_[i], squares_[i]} : Moments()},
-               kept == distinct_.end() ? none : kept->values, bytes);
+    columns[i].numbers += rows_ - missing;
+    columns[i].missing += missing;
+    columns[i].whole = columns[i].whole && fractions_[i] == 0;
+    if (count_[i] > 0) columns[i].trained_numbers += {count_[i], origin_[i], sum_[i], squares_[i]};
   }
-  const auto pool = [&](const std::vector<std::string>& all) {
-    std::vector<std::string_view> rests(all.begin(), all.end());
-    std::string pooled;
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      Contents sum;
-      for (std::string_view& rest : rests) add_column(rest, sum);
-      put_column({sum.numbers, sum.missing, sum.whole ? 0U : 1U, sum.trained_numbers}, sum.distinct,
-                 pooled);
-    }
-    return pooled;
-  };
-  if (peers != nullptr) bytes = peers->all_reduce(std::move(bytes), pool);
-  std::string_view rest = bytes;
-  for (Contents& column : columns) add_column(rest, column);
+  for (const Distinct& each : distinct_)
+    columns[each.column].distinct.insert(each.values.begin(), each.values.end());
 }
 
 }  // namespace drover

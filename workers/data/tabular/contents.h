@@ -30,24 +30,37 @@ struct Contents {
   std::size_t numbers = 0, texts = 0, missing = 0;
   bool whole = true;
   std::set<double> distinct;
+  std::uint64_t small_seen = 0;  ///< A bit for each of those under 64.
   Vocabulary words, words_for_missing;
   Moments trained_numbers;
   std::vector<bool> trained_words;  ///< By their numbers in `words`.
   std::size_t times = 0;            ///< Of its texts, until one is no time.
   TimeSpan trained_times;
   std::string first_text, first_too_large;  ///< As they were written, and where.
+  std::size_t first_text_row = 0;           ///< Of the whole data.
 
-  /// Returns the cell as a ParseCache keeps it.
-  double add(const Cell& cell, const TableRows& rows, bool trained) {
-    if (cell.is != Cell::Is::number || all_text) return add_other(cell, rows, trained);
+  /// A row of the data.
+  struct Row {
+    const TableRows& table;
+    std::size_t number;
+    bool trained;
+  };
+  static constexpr double kUnlisted = -1;
+
+  /// Returns the cell's number, or that of its word, or NaN if it is missing. A word that came too
+  /// late to be listed is kUnlisted.
+  double add(const Cell& cell, const Row& row) {
+    if (cell.is != Cell::Is::number || all_text) return add_other(cell, row);
     const double x = cell.number;
     ++numbers;
-    if (std::abs(x) > kLargest) note_too_large(cell, rows);
-    if (trained) trained_numbers.add(x);
-    if (whole && distinct.size() <= most_distinct) distinct.insert(x);
+    if (std::abs(x) > kLargest) note_too_large(cell, row.table);
+    if (row.trained) trained_numbers.add(x);
+    if (whole && distinct.size() <= most_distinct) add_distinct(x);
     whole = whole && x == std::floor(x);
     return x;
   }
+
+  double add_word(std::string_view text, bool trained);
 
   std::vector<std::string> sorted_words() const;
   std::vector<std::string> sorted_trained_words() const;
@@ -57,11 +70,21 @@ struct Contents {
 
  private:
   [[gnu::cold]] void note_too_large(const Cell& cell, const TableRows& rows);
-  double add_other(const Cell& cell, const TableRows& rows, bool trained);
+  /// A column of a few small counts would otherwise search the set in every row.
+  void add_distinct(double x) {
+    const std::uint64_t bit =
+        x >= 0 && x < 64 && x == std::floor(x) ? std::uint64_t{1} << static_cast<int>(x) : 0;
+    if ((small_seen & bit) == 0) distinct.insert(x);
+    small_seen |= bit;
+  }
+  double add_other(const Cell& cell, const Row& row);
 };
 
+/// Gives each of the peers the contents of all their rows. Its words get new numbers.
+void pool_contents(std::span<Contents> columns, Peers& peers);
+
 /// The contents of all the columns, for rows that hold only numbers. It takes a row at a time,
-/// which vectorises, and workers can pool what each has seen.
+/// which vectorises.
 class NumberTally {
  public:
   /// Distinct values are kept only in the columns of `limits`, up to the count given for each.
@@ -69,8 +92,7 @@ class NumberTally {
 
   /// A missing number is NaN.
   void add(std::span<const double> row, bool trained);
-  /// Adds it to the columns: with the tallies of all the peers, if there are any.
-  void add_to(std::span<Contents> columns, Peers* peers) const;
+  void add_to(std::span<Contents> columns) const;
 
  private:
   struct Distinct {

@@ -45,39 +45,39 @@ void warn_of_new_columns(const TableRows& rows, const Schema& schema, const Shar
 
 class Encoder {
  public:
-  Encoder(const TableRows& rows, const std::string& path, const Schema& schema, bool labelled)
+  Encoder(TableRows& rows, const std::string& path, const Schema& schema, bool labelled)
       : rows_(rows),
         schema_(schema),
         places_(match_columns(schema, rows, path, labelled)),
-        label_(&schema.label() - schema.columns.data()),
+        label_columns_(schema.labels()),
+        weight_(std::ranges::find(schema.columns, Schema::Role::weight, &Schema::Column::role) -
+                schema.columns.begin()),
+        labels_(labelled ? label_columns_.size() : 1),
         fields_(schema.fields()),
         numbers_(schema.numbers()),
         new_words_(places_.size()) {
     for (const Schema::Column& column : schema.columns) words_.emplace_back(column.words);
+    announce_uses(schema, places_, rows);
   }
 
-  double label(std::span<const Cell> cells) const {
-    const std::optional<std::size_t> place = places_[label_];
-    if (!place) return 0;
-    const Cell& cell = cells[*place];
-    const Vocabulary& classes = words_[label_];
-    if (const std::optional<std::size_t> index = place_among(classes, cell.text))
-      return static_cast<double>(*index);
-    if (cell.is == Cell::Is::missing)
-      refuse(cell, label_, "is no label; fill it in, or add --skip-unlabelled");
-    if (classes.size() > 0) refuse_respelling(cell);
-    if (classes.size() > 0)
-      refuse(cell, label_,
-             "is not among the training data's labels; give both files the same, or fine-tune with "
-             "--new-head");
-    return number(cell, label_) + 0.0;  // -0 is 0.
+  /// They last until the next call.
+  std::span<const double> labels(std::span<const Cell> cells) {
+    for (std::size_t i = 0; i < labels_.size(); ++i) labels_[i] = label(cells, label_columns_[i]);
+    return labels_;
+  }
+
+  void add_weight(std::span<const Cell> cells, Dataset& data) const {
+    if (weight_ == places_.size() || !places_[weight_]) return;
+    const Cell& cell = cells[places_[weight_].value()];
+    if (cell.is != Cell::Is::number || !is_weight(cell.number)) refuse(cell, weight_, kIsNoWeight);
+    data.set_weight(cell.number);
   }
 
   /// Writes into zeros.
   void inputs(std::span<const Cell> cells, float* row) {
     for (std::size_t i = 0; i < places_.size(); ++i) {
       const std::optional<std::size_t> place = places_[i];
-      if (!place || i == label_) continue;
+      if (!place || !schema_.columns[i].is_input()) continue;
       const Schema::Column& column = schema_.columns[i];
       const Cell& cell = cells[*place];
       if (column.role != Schema::Role::text) {
@@ -114,15 +114,26 @@ class Encoder {
     data.starts.push_back(data.values.size());
   }
 
-  void spare_ids_from_parsing(TableRows& rows) const {
-    for (const std::size_t i : fields_) {
-      if (schema_.columns[i].role == Schema::Role::id) rows.keep_as_text(places_[i].value());
-    }
-  }
-
   std::span<const std::int64_t> new_words() const { return new_words_; }
 
  private:
+  double label(std::span<const Cell> cells, std::size_t column) const {
+    const std::optional<std::size_t> place = places_[column];
+    if (!place) return 0;
+    const Cell& cell = cells[*place];
+    const Vocabulary& classes = words_[column];
+    if (const std::optional<std::size_t> index = place_among(classes, cell.text))
+      return static_cast<double>(*index);
+    if (cell.is == Cell::Is::missing)
+      refuse(cell, column, "is no label; fill it in, or add --skip-unlabelled");
+    if (classes.size() > 0) refuse_respelling(cell, column);
+    if (classes.size() > 0)
+      refuse(cell, column,
+             "is not among the training data's labels; give both files the same, or fine-tune with "
+             "--new-head");
+    return number(cell, column) + 0.0;  // -0 is 0.
+  }
+
   /// Returns where the next column's go.
   float* write_numbers(const Cell& cell, std::size_t i, float* inputs) const {
     const Schema::Column& column = schema_.columns[i];
@@ -163,10 +174,10 @@ class Encoder {
     return cell.number;
   }
 
-  void refuse_respelling(const Cell& label) const {
-    for (const std::string& word : words_[label_].words()) {
+  void refuse_respelling(const Cell& label, std::size_t column) const {
+    for (const std::string& word : words_[column].words()) {
       if (const std::optional<Respelling> twins = find_respelling({word, as_utf8(label.text)})) {
-        refuse(label, label_,
+        refuse(label, column,
                fmt::format("differs from the training data's label {} only in {}; spell them alike",
                            quote(word), twins->difference));
       }
@@ -174,14 +185,19 @@ class Encoder {
   }
 
   [[noreturn]] void refuse(const Cell& cell, std::size_t column, std::string_view problem) const {
-    throw InputError(rows_.where(), fmt::format("{} in {} {}", quote(cell.text),
-                                                schema_.title_of(column), problem));
+    const bool unspelt = cell.text.empty() && cell.is == Cell::Is::number;
+    throw InputError(
+        rows_.where(),
+        fmt::format("{} in {} {}", unspelt ? fmt::format("{}", cell.number) : quote(cell.text),
+                    schema_.title_of(column), problem));
   }
 
   const TableRows& rows_;
   const Schema& schema_;
-  std::vector<std::optional<std::size_t>> places_;
-  std::size_t label_;
+  Places places_;
+  std::vector<std::size_t> label_columns_;
+  std::size_t weight_;  // Past the columns, if there is none.
+  std::vector<double> labels_;
   std::vector<std::size_t> fields_;
   std::vector<float> numbers_;  // These three are scratch space for a keyed row.
   std::vector<std::string_view> listed_;
@@ -203,26 +219,36 @@ void warn_of_new_words(const Schema& schema, std::span<const std::int64_t> count
   }
 }
 
+LabelShape label_shape_of(const TableRows& rows, const Schema& schema) {
+  return rows.appended_labels().value_or(LabelShape::list(schema.labels().size()));
+}
+
+Dataset no_rows_of(const Schema& schema, const LabelShape& label_shape) {
+  if (!schema.keyed) return {Storage::floats, {schema.inputs()}, label_shape};
+  return {.storage = Storage::sparse,
+          .shape = {ids::first_key_of(schema.fields().size() + 1)},
+          .label_shape = label_shape,
+          .starts = {0}};
+}
+
 Dataset encode_rows(TableRows& rows, const std::string& path, const Schema& schema,
                     const Share& share, bool labelled) {
   Encoder encoder(rows, path, schema, labelled);
   const std::size_t width = schema.inputs();
-  Dataset data{Storage::floats, {width}};
-  if (schema.keyed) {
-    data = {.storage = Storage::sparse,
-            .shape = {ids::first_key_of(schema.fields().size() + 1)},
-            .starts = {0}};
-    encoder.spare_ids_from_parsing(rows);
-  }
+  Dataset data = no_rows_of(schema, labelled ? label_shape_of(rows, schema) : LabelShape());
   if (share.dealer == nullptr) rows.restrict_to(share);
 
+  Share everything = share;  // For rows that are known to be its own.
+  everything.index = 0, everything.count = 1;
   for (std::size_t row = 0; rows.next(); ++row) {
     throw_if_stopped(share.stop);
-    if (share.dealer == nullptr && !share.owns(row)) continue;
+    if (share.dealer == nullptr && !rows.belongs_to(share, row)) continue;
     const std::span<const Cell> cells = rows.cells();
-    const double label = encoder.label(cells);
-    if (!share.claims(row, label, data)) continue;
-    data.labels.push_back(label);
+    const std::span<const double> labels = encoder.labels(cells);
+    if (!(share.dealer == nullptr ? everything : share).claims(row, main_label(labels), data))
+      continue;
+    data.labels.insert(data.labels.end(), labels.begin(), labels.end());
+    if (share.weights == nullptr) encoder.add_weight(cells, data);
     if (schema.keyed) {
       encoder.add_keyed_row(cells, data);
     } else {

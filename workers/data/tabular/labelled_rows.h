@@ -12,7 +12,7 @@ inline constexpr const char* kSkippedRows = "rows that were left out for having 
 
 /// A table as it would be without the rows whose cell at `label` is missing. The share, which must
 /// outlive it, is told of its own part of those.
-std::unique_ptr<TableRows> only_labelled(std::unique_ptr<TableRows> rows, std::size_t label,
-                                         const Share& share);
+std::unique_ptr<TableRows> only_labelled(std::unique_ptr<TableRows> rows,
+                                         std::vector<std::size_t> labels, const Share& share);
 
 }  // namespace drover

@@ -1,15 +1,15 @@
 #include "drover/workers/data/tabular/parse_cache.h"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "drover/core/huge_pages.h"
+#include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/encoding.h"
 
 namespace drover {
 namespace {
-
-using Places = std::vector<std::optional<std::size_t>>;
 
 /// For each word as schema inference numbered it, its place among the schema's, if it has one.
 Places places_of(const Vocabulary& seen, const std::vector<std::string>& words) {
@@ -60,10 +60,45 @@ class RowEncoder {
       : schema_(schema), numbers_(schema), new_words_(schema.columns.size()) {
     for (const Schema::Column& column : schema.columns)
       places_.push_back(places_of(vocabularies[places_.size()], column.words));
+    if (!schema.keyed) return;
+    for (const std::size_t column : schema.fields()) {
+      const std::size_t number = fields_.size() + 1;
+      Field& field =
+          fields_.emplace_back(Field{column, ids::first_key_of(number), ids::key_of(number, "")});
+      for (const std::string& word : vocabularies[column].words()) {
+        field.keys.push_back(ids::key_of(number, word));
+        has_lists_ |= schema.columns[column].role == Schema::Role::id &&
+                      !ids::key_of_cell(word, schema.list_separator[0]);
+      }
+    }
   }
 
-  /// Returns false if a cell needs more than its number.
-  bool encode(const double* cells, float* inputs, std::vector<double>& labels) {
+  bool has_lists() const { return has_lists_; }
+
+  /// These two return false if a cell needs more than its number.
+  bool append(const double* cells, Dataset& data) {
+    const std::size_t first = data.values.size();
+    if (!schema_.keyed) {
+      data.values.resize(first + data.shape.size());
+      return encode(cells, &data.values[first], data);
+    }
+    const std::size_t end = first + numbers_in_row_ + fields_.size();
+    data.values.resize(end, 1);
+    data.columns.resize(end);
+    data.upper_columns.resize(end);
+    data.starts.push_back(end);
+    std::iota(data.columns.data() + first, data.columns.data() + first + numbers_in_row_, 0);
+    for (std::size_t entry = first + numbers_in_row_; const Field& field : fields_) {
+      const std::uint64_t key = field.key_of(cells[field.column]);
+      data.columns[entry] = static_cast<std::uint32_t>(key);
+      data.upper_columns[entry++] = static_cast<std::uint32_t>(key >> 32U);
+    }
+    return encode(cells, &data.values[first], data);
+  }
+
+  /// Leaves out the fields of a keyed row.
+  bool encode(const double* cells, float* inputs, Dataset& data) {
+    std::optional<double> weight;
     for (std::size_t i = 0; i < places_.size();) {
       if (const std::size_t count = numbers_.run_from(i); count > 0) {
         if (!numbers_.encode(i, &cells[i], inputs)) return false;
@@ -74,6 +109,10 @@ class RowEncoder {
       const Schema::Column& column = schema_.columns[i];
       const double cell = cells[i];
       const bool missing = std::isnan(cell);
+      if (schema_.keyed && column.is_field()) {
+        ++i;
+        continue;
+      }
       const std::optional<std::size_t> word = missing || column.words.empty()
                                                   ? std::nullopt
                                                   : places_[i][static_cast<std::size_t>(cell)];
@@ -84,17 +123,35 @@ class RowEncoder {
         inputs += column.words.size();
       } else if (column.role == Schema::Role::label) {
         if (missing) return false;
-        labels.push_back(word ? static_cast<double>(*word) : cell + 0.0);
+        data.labels.push_back(word ? static_cast<double>(*word) : cell + 0.0);
+      } else if (column.role == Schema::Role::weight) {
+        weight = cell;
       }
       ++i;
     }
+    if (weight && !is_weight(*weight)) return false;
+    if (weight) data.set_weight(*weight);
     return true;
   }
 
   std::span<const std::int64_t> new_words() const { return new_words_; }
 
  private:
+  struct Field {
+    std::size_t column;
+    std::uint64_t first_key, missing;
+    std::vector<std::uint64_t> keys;  // By word.
+
+    std::uint64_t key_of(double cell) const {
+      if (cell < 0) return first_key | static_cast<std::int64_t>(-1 - cell);
+      return std::isnan(cell) ? missing : keys[static_cast<std::size_t>(cell)];
+    }
+  };
+
   const Schema& schema_;
+  std::size_t numbers_in_row_ = schema_.numbers();
+  std::vector<Field> fields_;
+  bool has_lists_ = false;
   NumberEncoder numbers_;
   std::vector<Places> places_;
   std::vector<std::int64_t> new_words_;
@@ -109,10 +166,10 @@ ParseCache::ParseCache(const Share& share, std::size_t width, std::optional<std:
   if (!given_up_) reserve_huge(floats_, rows * width);
 }
 
-void ParseCache::offer(std::size_t row, std::span<const double> cells, const Holdout& holdout) {
-  if (given_up_ || !share_.owns(row)) return;
+void ParseCache::offer(std::span<const double> cells, Side side) {
+  if (given_up_) return;
   ++rows_;
-  if (share_.holdout.by_place()) sides_.push_back(holdout.side_of(row));
+  if (share_.holdout.by_place()) sides_.push_back(side);
   if (narrow_ && keep_as_floats(cells)) return;
   given_up_ = !fits(rows_, sizeof(double));
   if (given_up_) {
@@ -148,34 +205,38 @@ void ParseCache::widen() {
   floats_ = std::vector<float>();
 }
 
-std::optional<Dataset> ParseCache::encode(const Schema& schema,
+std::optional<Dataset> ParseCache::encode(const Schema& schema, const LabelShape& label_shape,
                                           std::span<const Vocabulary> vocabularies) && {
-  const std::size_t inputs = schema.inputs();
+  const std::size_t inputs =
+      schema.keyed ? schema.numbers() + schema.fields().size() : schema.inputs();
+  const std::size_t bytes =
+      Dataset::kBytesPerRow * label_shape.size() + inputs * sizeof(float) * (schema.keyed ? 3 : 1);
   const bool has_times =
       std::ranges::count(schema.columns, Schema::Role::time, &Schema::Column::role) > 0;
-  if (given_up_ || schema.keyed || has_times || (narrow_ && inputs > width_) ||
-      static_cast<double>(rows_ * (inputs * sizeof(float) + Dataset::kBytesPerRow)) > room())
+  if (given_up_ || has_times || (narrow_ && (inputs > width_ || schema.keyed)) ||
+      static_cast<double>(rows_ * bytes) > room())
     return std::nullopt;
   RowEncoder encoder(schema, vocabularies);
-  Dataset data{Storage::floats, {inputs}};
+  if (encoder.has_lists()) return std::nullopt;
+  Dataset data = no_rows_of(schema, label_shape);
   data.sides = std::move(sides_);
-  data.labels.reserve(rows_);
+  data.labels.reserve(rows_ * label_shape.size());
 
   data.values = std::move(floats_);
   std::vector<double> cells(width_);
   for (std::size_t row = 0; narrow_ && row < rows_; ++row) {
     std::copy_n(&data.values[row * width_], width_, cells.begin());
-    if (!encoder.encode(cells.data(), &data.values[row * inputs], data.labels)) return std::nullopt;
+    if (!encoder.encode(cells.data(), &data.values[row * inputs], data)) return std::nullopt;
   }
   data.values.resize(data.rows() * inputs);
   if (8 * inputs < 7 * width_) data.values.shrink_to_fit();
 
   reserve_huge(data.values, rows_ * inputs);
+  reserve_huge(data.columns, schema.keyed ? rows_ * inputs : 0);
+  reserve_huge(data.upper_columns, schema.keyed ? rows_ * inputs : 0);
   for (; !chunks_.empty(); chunks_.pop_front()) {
     for (std::size_t first = 0; first < chunks_.front().size(); first += width_) {
-      data.values.resize(data.values.size() + inputs);
-      float* row = &data.values[data.values.size() - inputs];
-      if (!encoder.encode(&chunks_.front()[first], row, data.labels)) return std::nullopt;
+      if (!encoder.append(&chunks_.front()[first], data)) return std::nullopt;
     }
   }
   warn_of_new_words(schema, encoder.new_words(), share_);

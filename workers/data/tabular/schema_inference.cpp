@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "drover/core/error.h"
@@ -11,6 +12,7 @@
 #include "drover/workers/data/ids.h"
 #include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/contents.h"
+#include "drover/workers/data/tabular/encoding.h"
 #include "drover/workers/data/tabular/labelled_rows.h"
 #include "drover/workers/data/tabular/parse_cache.h"
 #include "drover/workers/data/tabular/spelling.h"
@@ -49,81 +51,80 @@ class SchemaInference {
     schema_.keyed = options.keyed || !options.id_columns.empty();
     schema_.list_separator = options.list_separator;
     // Rows that are skipped are counted when they are read again.
-    if (!options.skip_unlabelled && !schema_.keyed) cache_.emplace(share, rows.width(), known_rows);
+    if (!options.skip_unlabelled) cache_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
     for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
     // Where pandas and R put the names of the rows.
     if (schema_.has_header && (rows.names()[0].empty() || rows.names()[0] == "Unnamed: 0"))
       schema_.columns[0].role = Role::ignored;
-    for (const std::string& name : options.ignored)
-      schema_.columns[find_column(schema_, name, "ignore-columns")].role = Role::ignored;
-    for (const std::string& name : options.id_columns)
-      schema_.columns[find_column(schema_, name, "id-columns")].role = Role::id;
-    for (const std::string& name : options.text_columns) {
-      const std::size_t column = find_column(schema_, name, "text-columns");
-      named_as_text_[column] = contents_[column].all_text = true;
-    }
+    for (const std::size_t i : find_columns(schema_, options.ignored, "ignore-columns"))
+      schema_.columns[i].role = Role::ignored;
+    for (const std::size_t i : find_columns(schema_, options.id_columns, "id-columns"))
+      schema_.columns[i].role = Role::id;
+    if (!options.weight_column.empty())
+      schema_.columns[find_column(schema_, options.weight_column, "weight-column")].role =
+          Role::weight;
+    for (const std::size_t i : find_columns(schema_, options.text_columns, "text-columns"))
+      named_as_text_[i] = contents_[i].all_text = true;
     for (const std::size_t column : revisions.text_columns) contents_[column].all_text = true;
-
-    if (rows.ends_with_labels()) {
-      label_ = rows.width() - 1;
-    } else if (!options.label_column.empty()) {
-      label_ = find_column(schema_, options.label_column, "label-column");
-    } else {
-      label_ = label_by_name();
-    }
-    guessed_ = !label_;
-    if (guessed_) label_ = revisions.label;
-    if (label_ && schema_.columns[*label_].role == Role::id) {
-      throw InputError(
-          fmt::format("--id-columns names {}, which is the label; leave it out, or name "
-                      "another with --label-column",
-                      schema_.title_of(*label_)));
-    }
-    if (label_) schema_.columns[*label_].role = Role::label;
-    for (std::size_t i =
-             label_.value_or(rows.width() - std::min<std::size_t>(rows.width(), kLastColumns));
-         i < label_.value_or(rows.width() - 1) + 1; ++i) {
-      contents_[i].most_distinct = contents_[i].most_words =
-          Profile::kMaxClasses;  // It may be the label.
-    }
+    mark_labels(rows, revisions);
   }
 
-  void count(std::unique_ptr<TableRows> rows, const std::string& path, bool first_file) {
-    if (!first_file) cache_.reset();  // A glob is dealt by other rules.
+  void forgo_rows() { cache_.reset(); }
+
+  /// With peers, each counts only its own rows, or all those of its own files.
+  void count(const RowsOpener& open, std::unique_ptr<TableRows> rows, const std::string& path,
+             std::size_t file, bool whole) {
     Places places;
-    if (!first_file) places = match_columns(schema_, *rows, path, true);
-    while (places.size() < contents_.size()) {
-      places.push_back(schema_.columns[places.size()].role == Role::ignored
-                           ? std::nullopt
-                           : std::optional(places.size()));
+    if (file > 0) places = match_columns(schema_, *rows, path, true);
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      const Role role = schema_.columns[i].role;
+      if (file == 0) places.push_back(role == Role::ignored ? std::nullopt : std::optional(i));
+      if (role == Role::weight && !places[i])
+        throw InputError(
+            path, fmt::format("it lacks {}, which holds the weights; add it", schema_.title_of(i)));
     }
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      if (schema_.columns[i].role == Role::id)
-        rows->keep_as_text(std::exchange(places[i], std::nullopt).value());
-    }
-    const Share quiet{.stop = share_.stop};
     const bool has_text = std::ranges::any_of(contents_, &Contents::all_text);
     if (has_text && !rows->numbers().empty() && options_.reader_version > 1)
       throw InputError(path,
                        "an array holds only numbers; leave --text-columns out, or save it as CSV");
+    const Share quiet{.stop = share_.stop};
     if (options_.skip_unlabelled && label_)
-      rows = only_labelled(std::move(rows), places[*label_].value(), quiet);
-    if (has_text || rows->numbers().empty()) return count_cells(*rows, path, places);
-    count_numbers(*rows, path, places, first_file);
+      rows = only_labelled(std::move(rows), places_of_labels(schema_, places), quiet);
+    announce(places, *rows);
+    const bool divided = share_.peers != nullptr && !whole;
+    if (divided) rows->restrict_to(share_);
+    if (!has_text && !rows->numbers().empty())
+      return count_numbers(*rows, path, places, divided, file == 0);
+    try {
+      count_cells(*rows, path, places, divided, file);
+    } catch (const InputError&) {
+      if (!divided || share_.count == 1) throw;
+      // So that the user is shown the first fault, whichever worker speaks.
+      announce(places, *(rows = open(path)));
+      for (; rows->next(); rows->cells()) throw_if_stopped(share_.stop);
+      throw;
+    }
   }
 
   /// Call it after the last file. Returns whether the rows must be counted again.
   bool revise(const std::string& path, Revisions& revisions) {
+    if (tally_) tally_->add_to(contents_);
+    for (const Contents& contents : contents_)
+      own_words_.push_back(cache_ ? contents.words : Vocabulary());
+    if (share_.peers != nullptr) {
+      pool_contents(contents_, *share_.peers);
+      rows_ = static_cast<std::size_t>(share_.peers->sum(static_cast<double>(rows_)));
+    }
     if (rows_ == 0) {
       throw InputError(path, options_.skip_unlabelled ? "it has no rows that have a label"
                                                       : "it has no rows below its header");
     }
-    if (tally_) tally_->add_to(contents_, peers_);
     const std::size_t known = revisions.text_columns.size();
     for (std::size_t i = 0; i < contents_.size(); ++i) {
-      if (contents_[i].missing == rows_ && i != label_) schema_.columns[i].role = Role::ignored;
+      Schema::Column& column = schema_.columns[i];
+      if (contents_[i].missing == rows_ && column.is_input()) column.role = Role::ignored;
       if (contents_[i].looks_like_mixed_text()) revisions.text_columns.push_back(i);
     }
     if (revisions.text_columns.size() > known) return true;
@@ -135,9 +136,11 @@ class SchemaInference {
   InferredSchema conclude(const std::string& path) && {
     const std::size_t label = label_.value();
     for (std::size_t i = 0; i < contents_.size(); ++i) {
+      refuse_words_for_numbers(i);
       if (is_settled(i)) continue;
       refuse_mixture(i);
-      i == label ? settle_label(i) : settle_input(i, path);
+      i == label || schema_.columns[i].role == Role::label ? settle_label(i)
+                                                           : settle_input(i, path);
       if (!is_settled(i)) refuse_respelling(i, path);
     }
     if (schema_.keyed && schema_.fields().size() > ids::kMostFields) {
@@ -156,48 +159,101 @@ class SchemaInference {
                        "it has a label, but no other column to learn from; check its separators");
     warn_of_guesses(label);
 
-    std::vector<Vocabulary> vocabularies;
-    for (Contents& contents : contents_) vocabularies.push_back(std::move(contents.words));
-    InferredSchema found{schema_,
-                         cache_ ? std::move(*cache_).encode(schema_, vocabularies) : std::nullopt};
+    InferredSchema found{schema_, cache_
+                                      ? std::move(*cache_).encode(schema_, label_shape_, own_words_)
+                                      : std::nullopt};
     // Peers that read together must also read again together.
-    if (peers_ != nullptr && peers_->least(found.rows ? 1 : 0) == 0) found.rows.reset();
+    if (share_.peers != nullptr && share_.peers->least(found.rows ? 1 : 0) == 0) found.rows.reset();
     return found;
   }
 
  private:
-  using Places = std::vector<std::optional<std::size_t>>;
+  void mark_labels(const TableRows& rows, const Revisions& revisions) {
+    std::vector<std::size_t> labels(rows.width() - rows.own_width());
+    std::iota(labels.begin(), labels.end(), rows.own_width());
+    if (labels.empty() && !options_.label_column.empty())
+      labels = find_columns(schema_, {options_.label_column}, "label-column");
+    label_ = labels.empty() ? label_by_name() : labels.front();
+    guessed_ = !label_;
+    if (guessed_) label_ = revisions.label;
+    if (labels.empty() && label_) labels = {*label_};
+    for (const std::size_t i : labels) {
+      const Role role = std::exchange(schema_.columns[i].role, Role::label);
+      if (role != Role::id && role != Role::weight) continue;
+      throw InputError(
+          fmt::format("--{} names {}, which is the label; leave it out, or name "
+                      "another with --label-column",
+                      role == Role::id ? "id-columns" : "weight-column", schema_.title_of(i)));
+    }
+    label_shape_ = label_shape_of(rows, schema_);
+    for (std::size_t i =
+             label_.value_or(rows.width() - std::min<std::size_t>(rows.width(), kLastColumns));
+         i < label_.value_or(rows.width() - 1) + 1; ++i) {
+      contents_[i].most_distinct = contents_[i].most_words =
+          Profile::kMaxClasses;  // It may be the label.
+    }
+  }
+
+  void announce(const Places& places, TableRows& rows) const {
+    announce_uses(schema_, places, rows);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (contents_[i].all_text && !is_settled(i))
+        rows.use(places[i].value(), TableRows::Use::words);
+    }
+  }
 
   /// Whether a column's contents no longer matter.
   bool is_settled(std::size_t i) const {
     const Role role = schema_.columns[i].role;
-    return role == Role::ignored || role == Role::id || role == Role::time;
+    return role == Role::ignored || role == Role::id || role == Role::time || role == Role::weight;
   }
 
-  void count_cells(TableRows& rows, const std::string& path, const Places& places) {
+  void count_cells(TableRows& rows, const std::string& path, const Places& places, bool divided,
+                   std::size_t file) {
+    constexpr unsigned kRowBits = 40;
     std::vector<double> kept(places.size());
+    std::vector<std::pair<std::size_t, std::size_t>> ids, others;  // Columns, and their places.
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (const std::optional<std::size_t> place = places[i])
+        (schema_.columns[i].role == Role::id ? ids : others).emplace_back(i, *place);
+    }
     const Holdout holdout = share_.holdout.in_file(path);
-    for (std::size_t row = 0; rows.next(); ++row, ++rows_) {
+    for (std::size_t row = 0; rows.next(); ++row) {
       throw_if_stopped(share_.stop);
+      const bool own = rows.belongs_to(share_, row);
+      if (divided && !own) continue;
+      ++rows_;
       const std::span<const Cell> cells = rows.cells();
-      const bool trained = holdout.side_of(row) == Side::train;
-      for (std::size_t i = 0; i < places.size(); ++i) {
-        if (const std::optional<std::size_t> place = places[i])
-          kept[i] = contents_[i].add(cells[*place], rows, trained);
+      const Side side = holdout.side_of(row);
+      const Contents::Row here{rows, (file << kRowBits) + row, side == Side::train};
+      for (const auto& [i, place] : others) {
+        kept[i] = contents_[i].add(cells[place], here);
+        if (kept[i] == Contents::kUnlisted && contents_[i].texts > 0 && cache_)
+          kept[i] = keep_id(cells[place]);
       }
-      if (cache_) cache_->offer(row, kept, holdout);
+      if (!cache_ || !own) continue;
+      for (const auto& [i, place] : ids) kept[i] = keep_id(cells[place]);
+      if (cache_) cache_->offer(kept, side);
     }
   }
 
-  /// With peers, each counts only its own rows.
-  void count_numbers(TableRows& rows, const std::string& path, const Places& places,
+  /// For the cache, which is given up if the cell is more than one id.
+  double keep_id(const Cell& cell) {
+    const std::optional<std::uint64_t> key =
+        ids::key_of_cell(cell.is == Cell::Is::missing ? "" : cell.text, options_.list_separator);
+    if (!key || (cell.text.empty() && cell.is == Cell::Is::number)) cache_.reset();
+    return ParseCache::cell_of_key(key.value_or(0));
+  }
+
+  void count_numbers(TableRows& rows, const std::string& path, const Places& places, bool divided,
                      bool in_place) {
-    if (share_.peers != nullptr && rows.restrict_to(share_)) peers_ = share_.peers;
+    if (schema_.keyed) cache_.reset();
     if (!tally_) tally_.emplace(places.size(), possible_labels());
     std::vector<double> moved(places.size());
     const Holdout holdout = share_.holdout.in_file(path);
-    for (std::size_t row = 0; rows.next(); ++row, ++rows_) {
-      if (peers_ != nullptr && !share_.owns(row)) continue;
+    for (std::size_t row = 0; rows.next(); ++row) {
+      if (divided && !share_.owns(row)) continue;
+      ++rows_;
       std::span<const double> numbers = rows.numbers();
       if (!in_place) {
         for (std::size_t i = 0; i < places.size(); ++i) moved[i] = numbers[places[i].value_or(0)];
@@ -205,7 +261,7 @@ class SchemaInference {
       }
       refuse_too_large(numbers, rows);
       tally_->add(numbers, holdout.side_of(row) == Side::train);
-      if (cache_) cache_->offer(row, numbers, holdout);
+      if (cache_ && share_.owns(row)) cache_->offer(numbers, holdout.side_of(row));
     }
   }
 
@@ -238,7 +294,8 @@ class SchemaInference {
                       label == 0 ? "the one column that could be classes" : "the last column"));
     }
     const Contents& labels = contents_[label];
-    if (goal_ == Goal::automatic && labels.whole && labels.distinct.size() > kFewValues) {
+    if (goal_ == Goal::automatic && !label_shape_.several() && labels.whole &&
+        labels.distinct.size() > kFewValues) {
       share_.warn(fmt::format(
           "the many whole numbers in {} were taken for {}; if they are {}, add --task {}", title,
           schema_.numeric_target ? "amounts" : "classes",
@@ -271,7 +328,8 @@ class SchemaInference {
   std::optional<std::size_t> label_by_name() const {
     for (const std::string_view name : {"label", "target", "class"}) {
       const auto found = std::ranges::find_if(schema_.columns, [&](const Schema::Column& column) {
-        return column.role != Role::ignored && plain_name(column.name) == name;
+        return column.role != Role::ignored && column.role != Role::weight &&
+               plain_name(column.name) == name;
       });
       if (found != schema_.columns.end()) return found - schema_.columns.begin();
     }
@@ -291,6 +349,18 @@ class SchemaInference {
                    rows_ > 2 * kFewValues
                ? 0
                : last;
+  }
+
+  void refuse_words_for_numbers(std::size_t i) const {
+    const Role role = schema_.columns[i].role;
+    if (contents_[i].texts == 0 ||
+        (role != Role::weight && (role != Role::label || !label_shape_.several())))
+      return;
+    throw InputError(fmt::format("{} in {} {}", contents_[i].first_text, schema_.title_of(i),
+                                 role == Role::weight
+                                     ? kIsNoWeight
+                                     : "is text, but several labels must all be numbers; write "
+                                       "each class as a column of 0 and 1"));
   }
 
   void refuse_mixture(std::size_t i) const {
@@ -372,7 +442,9 @@ class SchemaInference {
     Contents& contents = contents_[i];
     Schema::Column& column = schema_.columns[i];
     column.role = Role::label;
-    if (contents.texts == 0) {
+    if (label_shape_.several()) {
+      schema_.numeric_target = true;  // The Problem decides what they are, and scales them.
+    } else if (contents.texts == 0) {
       const std::size_t distinct = contents.distinct.size();
       const bool amounts =
           !contents.whole || (options_.one_output && distinct > 2) ||
@@ -400,8 +472,9 @@ class SchemaInference {
   std::optional<std::size_t> label_;
   bool guessed_ = false;
   std::optional<NumberTally> tally_;
-  Peers* peers_ = nullptr;  // If they have the rest of the tally.
+  LabelShape label_shape_;
   std::optional<ParseCache> cache_;
+  std::vector<Vocabulary> own_words_;  // As the cache numbers them.
   std::size_t rows_ = 0;
 };
 
@@ -410,16 +483,19 @@ class SchemaInference {
 InferredSchema scan_table(const std::vector<std::string>& paths, const RowsOpener& open,
                           const TableOptions& options, Goal goal, const Share& share,
                           std::optional<std::size_t> known_rows) {
+  const bool by_files =
+      share.peers != nullptr && paths.size() >= std::max<std::size_t>(2, share.count);
   for (Revisions revisions;;) {
-    std::optional<SchemaInference> inference;
-    for (const std::string& path : paths) {
-      std::unique_ptr<TableRows> rows = open(path);
-      const bool first = !inference;
-      if (first) inference.emplace(*rows, options, goal, share, revisions, known_rows);
-      inference->count(std::move(rows), path, first);
+    std::unique_ptr<TableRows> first = open(paths.front());
+    SchemaInference inference(*first, options, goal, share, revisions, known_rows);
+    if (paths.size() > 1) inference.forgo_rows();  // A glob is dealt by other rules.
+    for (std::size_t file = 0; file < paths.size(); ++file) {
+      if (by_files && !share.owns(file)) continue;
+      inference.count(open, file == 0 ? std::exchange(first, nullptr) : open(paths[file]),
+                      paths[file], file, by_files);
     }
-    if (!inference.value().revise(paths.front(), revisions))
-      return std::move(inference).value().conclude(paths.front());
+    if (!inference.revise(paths.front(), revisions))
+      return std::move(inference).conclude(paths.front());
   }
 }
 

@@ -21,7 +21,7 @@ struct InferredSchema {
 };
 
 /// Reads all the training rows, and decides what each column is. Every worker finds the same,
-/// however many there are: by itself or, for an array, with its peers.
+/// however many there are: by itself, or with its peers.
 InferredSchema scan_table(const std::vector<std::string>& paths, const RowsOpener& open,
                           const TableOptions& options, Goal goal, const Share& share,
                           std::optional<std::size_t> known_rows);

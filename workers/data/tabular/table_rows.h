@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "drover/core/immovable.h"
+#include "drover/workers/data/dataset.h"
 #include "drover/workers/data/tabular/cell.h"
 
 namespace drover {
-
-struct Share;
 
 /// What the user has said about the data, where its contents leave doubt.
 struct TableOptions {
@@ -22,7 +21,8 @@ struct TableOptions {
   static constexpr int kReaderVersion = 2;
   enum class Bytes : std::uint8_t { automatic, pixels, numbers };
 
-  std::string label_column;  ///< These four are names, numbers from 1, or `last`.
+  std::string label_column;  ///< These five name columns, as find_columns takes them.
+  std::string weight_column;
   std::vector<std::string> ignored;
   std::vector<std::string> text_columns;
   std::vector<std::string> id_columns;
@@ -34,6 +34,7 @@ struct TableOptions {
   bool skip_unlabelled = false;
   Bytes bytes = Bytes::automatic;  ///< What an array's unsigned bytes are.
   int reader_version = kReaderVersion;
+  std::optional<Shape> image_size;  ///< What image files are resized to.
 
   bool operator==(const TableOptions&) const = default;
 };
@@ -48,15 +49,28 @@ class TableRows : Immovable {
   virtual std::size_t width() const = 0;
   /// Empty if it has no header.
   virtual const std::vector<std::string>& names() const = 0;
-  /// Whether the labels came from elsewhere, and were put in a last column.
-  virtual bool ends_with_labels() const { return false; }
+  /// If the labels came from elsewhere, and were put in the last columns.
+  virtual std::optional<LabelShape> appended_labels() const { return std::nullopt; }
+  /// The columns before those.
+  std::size_t own_width() const {
+    const std::optional<LabelShape> labels = appended_labels();
+    return width() - (labels ? labels->size() : 0);
+  }
 
-  /// Whether it can read only the share's rows, with the help of its peers. If so, `next` still
-  /// stops at every row, but the others have no cells. Call it before `next`.
-  virtual bool restrict_to(const Share& /*share*/) { return false; }
+  /// Lets it read only the share's rows, perhaps with the help of its peers. `next` still stops at
+  /// every row, but the others may have no cells. Call it before `next`.
+  virtual void restrict_to(const Share& /*share*/) {}
+  /// Whether the row that it is at, which has that number, is the share's.
+  virtual bool belongs_to(const Share& share, std::size_t row) const { return share.owns(row); }
 
-  /// Says that nobody will want a column's cells as numbers.
-  virtual void keep_as_text(std::size_t /*column*/) {}
+  enum class Use : std::uint8_t {
+    any,
+    words,  ///< Its cells need their text, even if they are numbers.
+    ids,    ///< They need nothing else.
+    none
+  };
+  /// Says what a column is wanted for. Call it before `next`.
+  virtual void use(std::size_t /*column*/, Use /*use*/) {}
 
   /// Goes on to the next row, and returns false at the end.
   virtual bool next() = 0;

@@ -3,8 +3,14 @@
 #include <fast_float/fast_float.h>
 #include <fmt/format.h>
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <utility>
 
 #include "drover/core/error.h"
 #include "drover/core/text.h"
@@ -45,12 +51,15 @@ class TextRows final : public TableRows {
   const std::vector<std::string>& names() const override { return dialect_.names; }
   std::string where() const override { return fmt::format("{}:{}", path_, records_.line_number()); }
 
-  void keep_as_text(std::size_t column) override { as_text_[column] = 1; }
+  void use(std::size_t column, Use use) override { as_text_[column] = use == Use::ids ? 1 : 0; }
 
   bool next() override {
     while (const std::optional<std::string_view> record = records_.next()) {
       record_ = *record;
-      if (records_.line_number() >= dialect_.first_line && holds_row()) return true;
+      if (records_.line_number() < dialect_.first_line || !holds_row()) continue;
+      // Every worker learns the decimal mark from the same row, whoever owns that.
+      if (!dialect_.decimal_mark && has_marks()) read_any_row();
+      return true;
     }
     return false;
   }
@@ -62,6 +71,11 @@ class TextRows final : public TableRows {
   }
 
  private:
+  bool has_marks() const {
+    return record_.find('.') != std::string_view::npos ||
+           record_.find(',') != std::string_view::npos;
+  }
+
   void read_any_row() {
     split_record(record_, dialect_.separator, texts_, scratch_);
     while (texts_.size() > width() && texts_.back().empty()) texts_.pop_back();
@@ -89,39 +103,58 @@ class TextRows final : public TableRows {
   /// The usual row, which has the right length and no quotes, in one pass.
   bool read_plain_row() {
     const char separator = dialect_.separator;
-    const char mark = dialect_.decimal_mark.value_or(separator);
-    if (mark == separator || separator == ' ') return false;
-    const char* next = record_.begin();
-    const char* end = record_.end() - (record_.ends_with('\r') ? 1 : 0);
+    const char mark = dialect_.decimal_mark.value_or('.');
+    if (mark == separator || separator == ' ' || (!dialect_.decimal_mark && has_marks()))
+      return false;
+    const std::string_view row =
+        record_.substr(0, record_.size() - (record_.ends_with('\r') ? 1 : 0));
+    if (!find_ends(row, separator)) return false;
+    const char* next = row.data();
+    const std::uint32_t* ends = ends_.data();
+    const char* as_text = as_text_.data();
     for (Cell& cell : cells_) {
-      const auto ends_cell = [&](const char* at) {
-        return at == end || (at != nullptr && *at == separator);
-      };
-      const char* last = nullptr;
-      if (next != end && !is_letter(*next) && *next != separator &&
-          as_text_[&cell - cells_.data()] == 0) {
-        last = read_short_number(next, end, mark, cell.number);
-        if (!ends_cell(last)) last = read_long_number(next, end, mark, cell.number);
-      }
-      if (ends_cell(last)) {
+      const char* last = row.data() + *ends++;
+      const std::string_view text(std::exchange(next, last + 1), last);
+      const bool wordlike = *as_text++ != 0 || text.empty() || is_letter(text[0]);
+      if (!wordlike && (read_short_number(text.data(), row.end(), mark, cell.number) == last ||
+                        read_long_number(text.data(), last, mark, cell.number) == last)) {
         cell.is = Cell::Is::number;
-        cell.text = {next, last};
+        cell.text = text;
+      } else if (!text.empty() && (is_padding(text.front()) || is_padding(text.back()))) {
+        return false;
       } else {
-        last = std::find(next, end, separator);
-        const bool bare = next == last || (!is_padding(*next) && !is_padding(last[-1]));
-        if (!bare) return false;
-        cell = read_cell({next, last}, &cell - cells_.data());
+        cell = wordlike ? read_word(text) : read_cell(text, &cell - cells_.data());
       }
-      if ((last == end) != (&cell == &cells_.back())) return false;
-      next = last == end ? last : last + 1;
     }
     return true;
   }
 
+  /// Finds where each cell ends before any is read, so that reading one need not wait for the last.
+  /// Returns whether there are as many as there should be.
+  bool find_ends(std::string_view row, char separator) {
+    ends_.resize(std::max(ends_.size(), row.size() + 1));
+    std::uint32_t* end = ends_.data();
+    std::uint32_t at = 0;
+#ifdef __AVX2__
+    for (; at + sizeof(__m256i) <= row.size(); at += sizeof(__m256i)) {
+      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&row[at]));
+      for (std::uint32_t found =
+               _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(separator)));
+           found != 0; found &= found - 1)
+        *end++ = at + std::countr_zero(found);
+    }
+#endif
+    for (; at < row.size(); ++at) *end = at, end += row[at] == separator ? 1 : 0;
+    *end++ = at;
+    return std::cmp_equal(end - ends_.data(), width());
+  }
+
+  static Cell read_word(std::string_view text) {
+    return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
+  }
+
   Cell read_cell(std::string_view text, std::size_t column) {
-    if (text.empty()) return {Cell::Is::missing, 0, text};
-    if (is_letter(text[0]) || as_text_[column] != 0)
-      return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
+    if (text.empty() || is_letter(text[0]) || as_text_[column] != 0) return read_word(text);
     std::optional<char>& mark = dialect_.decimal_mark;
     if (!mark && !(mark = decimal_mark_of(text)) && is_ambiguous_number(text)) {
       throw InputError(where(), fmt::format("{} in column {} could have decimals or thousands; add "
@@ -135,7 +168,7 @@ class TextRows final : public TableRows {
     if (number && version_ > 1 && std::isinf(*number) && text.back() <= '9') number.reset();
     if (number)
       return {std::isfinite(*number) ? Cell::Is::number : Cell::Is::missing, *number, text};
-    return {means_missing(text) ? Cell::Is::missing : Cell::Is::text, 0, text};
+    return read_word(text);
   }
 
   void refuse_totals(std::string_view text) const {
@@ -155,6 +188,7 @@ class TextRows final : public TableRows {
   std::string_view record_;
   std::vector<std::string_view> texts_;
   std::string scratch_;
+  std::vector<std::uint32_t> ends_;
   std::vector<Cell> cells_;
   std::vector<char> as_text_;  // By column.
 };

@@ -46,6 +46,16 @@ void TimeSpan::add(double time) {
   has_hours = has_hours || std::fmod(time - moments.origin, kDay) != 0;
 }
 
+TimeSpan& TimeSpan::operator+=(const TimeSpan& other) {
+  if (other.moments.count == 0) return *this;
+  moments += other.moments;
+  first = std::min(first, other.first);
+  last = std::max(last, other.last);
+  has_hours =
+      has_hours || other.has_hours || std::fmod(other.moments.origin - moments.origin, kDay) != 0;
+  return *this;
+}
+
 // Within less than two periods, a cycle could stand in for the trend, and would then mislead.
 std::vector<double> TimeSpan::periods() const {
   std::vector<double> periods{kDay, 7 * kDay, 365.2425 * kDay};

@@ -24,6 +24,7 @@ struct TimeSpan {
   bool has_hours = false;
 
   void add(double time);
+  TimeSpan& operator+=(const TimeSpan& other);
   /// The seconds in each of a day, a week and a year that the times could show a cycle of.
   std::vector<double> periods() const;
 };
