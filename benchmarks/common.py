@@ -22,6 +22,7 @@ import h5py
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks" / "peers"
 FIGURES = ROOT / "docs" / "figures"
+DATA = Path(os.environ.get("BENCHMARK_DATA", ROOT / "build" / "data"))
 DROVER = os.environ.get("DROVER", str(ROOT / "build" / "drover"))
 FASHION_MNIST = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
 # Runs a command where there is only loopback. It needs root.
@@ -111,10 +112,9 @@ def spread(values: Iterable[float], form: str = ".2f") -> str:
 
 def dataset(name: str) -> Path:
     """regression, classification or classification-test, which are made on first use."""
-    folder = Path(os.environ.get("BENCHMARK_DATA", ROOT / "build" / "data"))
-    if not (folder / "classification-test.libsvm").exists():
-        run([sys.executable, PEERS / "make_datasets.py", "--out-dir", folder])
-    return folder / f"{name}.libsvm"
+    if not (DATA / "classification-test.libsvm").exists():
+        run([sys.executable, PEERS / "make_datasets.py", "--out-dir", DATA])
+    return DATA / f"{name}.libsvm"
 
 
 def note(text: str) -> None:
