@@ -35,7 +35,7 @@ drover_test_program(unit_tests
   jobs/step_budget_test.cpp
   jobs/memory_test.cpp
   jobs/placement_test.cpp
-  jobs/simulated_impala_test.cpp
+  jobs/simulated_rl_test.cpp
   jobs/simulated_job_test.cpp
   jobs/simulated_loss_test.cpp
   jobs/metrics_table_test.cpp

@@ -17,7 +17,7 @@
 #include "drover/jobs/inference/predict.h"
 #include "drover/jobs/inference/testers.h"
 #include "drover/jobs/report/viewing.h"
-#include "drover/jobs/rl/impala.h"
+#include "drover/jobs/rl/rl.h"
 #include "drover/jobs/run/run.h"
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/sweep/sweep.h"

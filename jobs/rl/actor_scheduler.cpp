@@ -5,7 +5,7 @@
 
 namespace drover {
 
-ActorScheduler::ActorScheduler(Node& node, const ImpalaPlan& plan, RlLogger& logger,
+ActorScheduler::ActorScheduler(Node& node, const RlPlan& plan, RlLogger& logger,
                                const SelectorState& state)
     : node_(node), plan_(plan), records_(plan.actors()) {
   if (!plan.participation) return;

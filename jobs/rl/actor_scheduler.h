@@ -16,7 +16,7 @@ namespace drover {
 class ActorScheduler {
  public:
   /// `state` is the selector's, from a checkpoint.
-  ActorScheduler(Node& node, const ImpalaPlan& plan, RlLogger& logger, const SelectorState& state);
+  ActorScheduler(Node& node, const RlPlan& plan, RlLogger& logger, const SelectorState& state);
 
   void begin();
   void note(const wire::ActorReport& report);
@@ -40,7 +40,7 @@ class ActorScheduler {
   void call_one();
 
   Node& node_;
-  const ImpalaPlan& plan_;
+  const RlPlan& plan_;
   std::optional<ParticipantPool> pool_;  // Unless every actor plays all the time.
   std::vector<Record> records_;
   SquaredLosses latest_errors_;  // Anyone's.

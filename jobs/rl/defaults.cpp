@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "drover/core/random.h"
-#include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/rl/rl_flags.h"
 #include "drover/jobs/runtime/shared_flags.h"
 #include "drover/rl/policy/policy.h"
 
@@ -29,7 +29,7 @@ Settings usual_for(const rl::Spaces& spaces) {
 }
 
 /// A step moves each output in proportion to the inputs that it has.
-double usual_lr(const ImpalaConfig& config, const rl::Spaces& spaces) {
+double usual_lr(const RlConfig& config, const rl::Spaces& spaces) {
   if (spaces.frame.is_image) return 0.001;
   const Model model(rl::design_policy(config.model, spaces, config.bias));
   std::size_t widest = 64;
@@ -40,7 +40,7 @@ double usual_lr(const ImpalaConfig& config, const rl::Spaces& spaces) {
 
 }  // namespace
 
-ImpalaConfig suit_to(const ImpalaConfig& config, const rl::Spaces& spaces) {
+RlConfig suit_to(const RlConfig& config, const rl::Spaces& spaces) {
   Settings usual = usual_for(spaces);
   usual["entropy-cost"] = spaces.discrete() ? "0.01" : "0";
   usual["envs-per-actor"] = std::to_string(environment_options(config, config.env, 0, 0, {}).count);
@@ -52,8 +52,8 @@ ImpalaConfig suit_to(const ImpalaConfig& config, const rl::Spaces& spaces) {
     if (!config.chose(flag)) settings[flag] = text;
   }
   if (!config.lr)
-    settings["lr"] = fmt::format("{:.2g}", usual_lr(impala_flags().configure(settings), spaces));
-  return impala_flags().configure(settings);
+    settings["lr"] = fmt::format("{:.2g}", usual_lr(rl_flags().configure(settings), spaces));
+  return rl_flags().configure(settings);
 }
 
 }  // namespace drover

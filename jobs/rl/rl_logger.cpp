@@ -20,7 +20,7 @@ std::vector<Column> joined(std::initializer_list<std::vector<Column>> parts) {
   return all;
 }
 
-std::vector<MetricsTable> make_tables(const ImpalaPlan& plan) {
+std::vector<MetricsTable> make_tables(const RlPlan& plan) {
   const std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
                                  {"seconds", "s", kReal, Merge::last},
                                  {"env_steps", "steps", kInteger, Merge::last}};
@@ -72,7 +72,7 @@ void average(std::map<std::string, double>& row, std::initializer_list<const cha
 
 }  // namespace
 
-RlLogger::RlLogger(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
+RlLogger::RlLogger(const RlPlan& plan, Clock& clock, Console& console, const Manifest& start,
                    const StoredMetrics& metrics)
     : MetricsLogger(clock, console, make_tables(plan),
                     {start.progress, start.train_seconds, metrics}),
@@ -157,7 +157,7 @@ void RlLogger::append_row(Row row, Progress from) {
   average(row, {"policy_lag", "policy_loss", "baseline_loss", "entropy"}, "steps_seen");
   average(row, {"queue_depth"}, "updates");
 
-  const ImpalaConfig& config = plan_.config;
+  const RlConfig& config = plan_.config;
   row["loss"] = row["policy_loss"] + config.baseline_cost * row["baseline_loss"] -
                 config.entropy_cost * row["entropy"];
   row["lr"] = plan_.learning.schedule.after(from);

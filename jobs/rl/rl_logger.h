@@ -10,7 +10,7 @@
 
 #include "drover/jobs/metrics/metrics_logger.h"
 #include "drover/jobs/metrics/summary.h"
-#include "drover/jobs/rl/impala_plan.h"
+#include "drover/jobs/rl/rl_plan.h"
 
 namespace drover {
 
@@ -22,7 +22,7 @@ class RlLogger final : public MetricsLogger {
   /// The episodes behind `mean_return`.
   static constexpr std::size_t kRecent = 100;
 
-  RlLogger(const ImpalaPlan& plan, Clock& clock, Console& console, const Manifest& start,
+  RlLogger(const RlPlan& plan, Clock& clock, Console& console, const Manifest& start,
            const StoredMetrics& metrics);
 
   void note(const wire::ActorReport& report, std::span<const rl::Episode> episodes);
@@ -48,7 +48,7 @@ class RlLogger final : public MetricsLogger {
   void show_rate();
   double total(const std::string& column) const;
 
-  const ImpalaPlan& plan_;
+  const RlPlan& plan_;
   boost::circular_buffer<double> returns_;
   Row row_;  // These two are reports added up, by the columns that they go to.
   std::vector<Row> actor_rows_;

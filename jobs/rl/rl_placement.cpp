@@ -34,7 +34,7 @@ std::vector<GpuInfo> bind_actors(const RlPlacement& placement, const std::vector
 
 }  // namespace
 
-RlPlacement::RlPlacement(const ImpalaConfig& config, int ranks) {
+RlPlacement::RlPlacement(const RlConfig& config, int ranks) {
   const int learners = config.learners;
   const std::int64_t servers = config.servers.count.value_or(0);
   if (learners + servers > ranks) {
@@ -60,7 +60,7 @@ std::optional<int> RlPlacement::actor_of(int rank) const {
   return rank - actors.front();
 }
 
-Allotment allot_learners(const ImpalaConfig& config, const RlPlacement& placement,
+Allotment allot_learners(const RlConfig& config, const RlPlacement& placement,
                          const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos) {
   Allotment allotment = allot_hardware(config, {.size = std::ssize(placement.learners())},

@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "drover/jobs/resources/hardware.h"
-#include "drover/jobs/rl/impala_config.h"
+#include "drover/jobs/rl/rl_config.h"
 
 namespace drover {
 
 /// Which ranks learn, serve and play, in that order. The learners serve, unless --servers gives a
 /// count; and if no rank is left over, they play too.
 struct RlPlacement {
-  RlPlacement(const ImpalaConfig& config, int ranks);
+  RlPlacement(const RlConfig& config, int ranks);
 
   Placement learning;  ///< Its workers are the learners.
   std::vector<int> actors;
@@ -22,7 +22,7 @@ struct RlPlacement {
 };
 
 /// The learners' hardware. An actor has one thread, and they have the cores that are left.
-Allotment allot_learners(const ImpalaConfig& config, const RlPlacement& placement,
+Allotment allot_learners(const RlConfig& config, const RlPlacement& placement,
                          const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos);
 

@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "drover/core/cpu/cpu_device.h"
-#include "drover/jobs/rl/impala.h"
-#include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/rl/rl.h"
+#include "drover/jobs/rl/rl_flags.h"
 #include "drover/ps/net/mpi_transport.h"
 #include "drover/ps/server/dense_store.h"
 #include "drover/ps/server/server.h"
@@ -134,7 +134,7 @@ TEST_CASE("an actor's step does not allocate") {
     const Scratch out;
     std::ostringstream log;
     Console console(log, ProgressStyle::none, {});
-    const ImpalaConfig config = impala_flags().configure(
+    const RlConfig config = rl_flags().configure(
         {{"env", environment}, {"model", "mlp:8"}, {"steps", updates}, {"out", out.path()}});
     const long before = allocations;
     CHECK(!impala(*transport, clock, config, {console}).error);

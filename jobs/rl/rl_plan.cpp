@@ -1,4 +1,4 @@
-#include "drover/jobs/rl/impala_plan.h"
+#include "drover/jobs/rl/rl_plan.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -15,34 +15,34 @@
 namespace drover {
 namespace {
 
-std::optional<Participation> plan_participation(const ImpalaConfig& config, std::size_t actors) {
+std::optional<Participation> plan_participation(const RlConfig& config, std::size_t actors) {
   if (!config.selection.takes_turns()) return std::nullopt;
   return Participation(config.selection, Sync::async, config.seed, actors, actors);
 }
 
-double playing_at_once(const ImpalaPlan& plan) {
+double playing_at_once(const RlPlan& plan) {
   return static_cast<double>(plan.participation ? plan.participation->participants
                                                 : plan.placement.actors.size());
 }
 
-double rollouts_in_batch(const ImpalaPlan& plan) {
+double rollouts_in_batch(const RlPlan& plan) {
   return static_cast<double>(plan.config.batch) / static_cast<double>(plan.rollout.trajectories);
 }
 
 /// An actor's share of the queue, and one more to play meanwhile.
-std::size_t plan_credits(const ImpalaPlan& plan) {
+std::size_t plan_credits(const RlPlan& plan) {
   return 1 + std::llround(
                  std::ceil(plan.config.queue * rollouts_in_batch(plan) / playing_at_once(plan)));
 }
 
 /// Well above the lag of a full queue, so that only a slow actor's rollouts are dropped.
-std::int64_t usual_max_lag(const ImpalaPlan& plan) {
+std::int64_t usual_max_lag(const RlPlan& plan) {
   const double full_queue =
       static_cast<double>(plan.credits) * playing_at_once(plan) / rollouts_in_batch(plan);
   return std::max<std::int64_t>(32, std::llround(4 * full_queue));
 }
 
-std::int64_t plan_last_step(const ImpalaPlan& plan) {
+std::int64_t plan_last_step(const RlPlan& plan) {
   constexpr std::int64_t kFar = std::int64_t{1} << 62U;
   const Progress start = plan.job_info.start;
   const std::optional<std::int64_t> env_steps = plan.config.env_steps;
@@ -62,7 +62,7 @@ std::string roles_of(const RlPlacement& placement, int rank) {
   return fmt::format("{}", fmt::join(roles, ", "));
 }
 
-std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& ranks) {
+std::string rank_table(const RlPlan& plan, const std::vector<Location>& ranks) {
   constexpr int kMostListed = 64;
   const bool dry_run = plan.config.dry_run;
   const Hardware& hardware = plan.job_info.hardware;
@@ -88,7 +88,7 @@ std::string rank_table(const ImpalaPlan& plan, const std::vector<Location>& rank
 
 }  // namespace
 
-ImpalaPlan::ImpalaPlan(const ImpalaConfig& asked, RlPlacement roles, JobInfo found)
+RlPlan::RlPlan(const RlConfig& asked, RlPlacement roles, JobInfo found)
     : job_info(std::move(found)),
       config(suit_to(asked, job_info.spaces)),
       placement(std::move(roles)),
@@ -114,7 +114,7 @@ ImpalaPlan::ImpalaPlan(const ImpalaConfig& asked, RlPlacement roles, JobInfo fou
   }
 }
 
-rl::Learner::Options ImpalaPlan::learner(int number) const {
+rl::Learner::Options RlPlan::learner(int number) const {
   const auto real = [](double x) { return static_cast<float>(x); };
   rl::RewardShaping rewards{.scale = real(config.reward_scale)};
   if (config.reward_clip > 0) rewards.clip = real(config.reward_clip);
@@ -138,7 +138,7 @@ rl::Learner::Options ImpalaPlan::learner(int number) const {
           .slowdown = config.learner_slowdown};
 }
 
-rl::Actor::Options ImpalaPlan::actor(int number) const {
+rl::Actor::Options RlPlan::actor(int number) const {
   return {.client = {number, sharding, config.worker_patience()},
           .form = rollout,
           .runner = {model.architecture(), rollout.trajectories,
@@ -147,7 +147,7 @@ rl::Actor::Options ImpalaPlan::actor(int number) const {
           .slowdowns = slowdowns_of(config.slowdowns, number)};
 }
 
-Manifest ImpalaPlan::manifest() const {
+Manifest RlPlan::manifest() const {
   const rl::Spaces& spaces = job_info.spaces;
   return {.settings = config.settings,
           .problem = {spaces.bytes ? Storage::bytes : Storage::floats, spaces.observation()},
@@ -158,7 +158,7 @@ Manifest ImpalaPlan::manifest() const {
           .positions = {0}};
 }
 
-double ImpalaPlan::memory_of(int rank) const {
+double RlPlan::memory_of(int rank) const {
   const auto real = [](auto count) { return static_cast<double>(count); };
   const double weights = real(sharding.size()) * sizeof(float);
   const double arrays = 1 + real(Optimizer(learning.optimizer).state_names().size());
@@ -181,8 +181,8 @@ double ImpalaPlan::memory_of(int rank) const {
   return bytes;
 }
 
-std::string ImpalaPlan::banner(const std::vector<Location>& ranks,
-                               const std::vector<std::string>& device_notices) const {
+std::string RlPlan::banner(const std::vector<Location>& ranks,
+                           const std::vector<std::string>& device_notices) const {
   std::set<int> hosts;
   for (const Location& location : ranks) hosts.insert(location.host);
   std::string text = fmt::format("drover {}: {} and {} in {} on {}\n{}", DROVER_VERSION,

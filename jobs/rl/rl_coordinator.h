@@ -6,19 +6,19 @@
 #include "drover/jobs/checkpoint/starting_point.h"
 #include "drover/jobs/lifecycle/training_job.h"
 #include "drover/jobs/rl/actor_scheduler.h"
-#include "drover/jobs/rl/impala_config.h"
+#include "drover/jobs/rl/rl_config.h"
 #include "drover/jobs/rl/rl_logger.h"
 
 namespace drover {
 
 /// A checkpoint's state, or a new run's.
-StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<StoredRun>& run);
+StartingPoint find_starting_point(const RlPlan& plan, const std::optional<StoredRun>& run);
 
 /// Directs IMPALA from rank 0: hears the reports, saves the first learner's replica, and decides to
 /// stop. Nothing pauses for it.
-class ImpalaCoordinator final : public Coordinator {
+class RlCoordinator final : public Coordinator {
  public:
-  ImpalaCoordinator(const RunContext& run_context, const ImpalaPlan& plan, StartingPoint start);
+  RlCoordinator(const RunContext& run_context, const RlPlan& plan, StartingPoint start);
 
   void open_folder() override;
   Summary run() override;
@@ -37,8 +37,8 @@ class ImpalaCoordinator final : public Coordinator {
   Summary summarise(Status status) const;
 
   Node& node_;
-  const ImpalaPlan& plan_;
-  const ImpalaConfig& config_;
+  const RlPlan& plan_;
+  const RlConfig& config_;
   Console& console_;
   Rungs rungs_;
   StartingPoint start_;

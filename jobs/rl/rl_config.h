@@ -6,7 +6,7 @@
 
 namespace drover {
 
-struct ImpalaConfig : TrainingConfig, EnvironmentConfig {
+struct RlConfig : TrainingConfig, EnvironmentConfig {
   int learners = 1;
   bool actors_on_gpus = false;
   std::size_t unroll = 0;

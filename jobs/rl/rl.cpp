@@ -1,4 +1,4 @@
-#include "drover/jobs/rl/impala.h"
+#include "drover/jobs/rl/rl.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -11,8 +11,8 @@
 #include "drover/jobs/checkpoint/sameness.h"
 #include "drover/jobs/resources/device_context.h"
 #include "drover/jobs/resources/memory.h"
-#include "drover/jobs/rl/impala_coordinator.h"
-#include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/rl/rl_coordinator.h"
+#include "drover/jobs/rl/rl_flags.h"
 #include "drover/jobs/runtime/shared_flags.h"
 #include "drover/ps/server/dense_store.h"
 #include "drover/ps/server/server.h"
@@ -20,9 +20,9 @@
 namespace drover {
 namespace {
 
-class ImpalaJob final : public TrainingJob {
+class RlJob final : public TrainingJob {
  public:
-  ImpalaJob(Node& node, const ImpalaConfig& config, const JobContext& context)
+  RlJob(Node& node, const RlConfig& config, const JobContext& context)
       : TrainingJob(node, config, context, RlPlacement(config, node.size()).learning, kStarting),
         config_(config),
         roles_(config, node.size()),
@@ -63,7 +63,7 @@ class ImpalaJob final : public TrainingJob {
     Allotment allotment = allot_learners(config_, roles_, ranks, rank_infos);
     job_info.hardware = allotment.hardware;
 
-    const ImpalaPlan plan(config_, roles_, job_info);
+    const RlPlan plan(config_, roles_, job_info);
     if (stored_) require_same_run(stored_->manifest, plan);
     allotment.warn_of_missing_cudnn(plan.model.convolves());
     std::vector<double> memory;
@@ -97,7 +97,7 @@ class ImpalaJob final : public TrainingJob {
         printable(arguments(stored).dump()), printable(arguments(config_.settings).dump())));
   }
 
-  static void require_same_run(const Manifest& stored, const ImpalaPlan& plan) {
+  static void require_same_run(const Manifest& stored, const RlPlan& plan) {
     const Sameness same(plan.config.out);
     const Manifest now = plan.manifest();
     same.require("environment", setting(stored.settings, "env"), plan.config.env.name);
@@ -107,7 +107,7 @@ class ImpalaJob final : public TrainingJob {
   }
 
   /// It only passes on what the learners publish, so it has no optimizer to keep.
-  std::unique_ptr<Server> make_server(const ImpalaPlan& plan, int shard) {
+  std::unique_ptr<Server> make_server(const RlPlan& plan, int shard) {
     const Groups readers = Groups::alone(plan.actors());
     return std::make_unique<Server>(
         node_, Server::Options{shard, plan.sharding.ranks(), {}, readers},
@@ -125,7 +125,7 @@ class ImpalaJob final : public TrainingJob {
   }
 
   void play(JobInfo job_info) override {
-    const ImpalaPlan plan(config_, roles_, std::move(job_info));
+    const RlPlan plan(config_, roles_, std::move(job_info));
     const std::size_t learners_floats = worker_ ? 2 * plan.sharding.size() : 0;
     const std::span<std::byte> bytes =
         node_.open_window(sizeof(float) * (learners_floats + (actor_ ? plan.sharding.size() : 0)));
@@ -162,12 +162,12 @@ class ImpalaJob final : public TrainingJob {
     run_roles({std::move(tasks), roles_.learners_act() ? std::vector<int>() : roles_.actors,
                [&] { return find_starting_point(plan, stored_); },
                [&](StartingPoint start) {
-                 return std::make_unique<ImpalaCoordinator>(run_context_, plan, std::move(start));
+                 return std::make_unique<RlCoordinator>(run_context_, plan, std::move(start));
                },
                "ending its environments"});
   }
 
-  const ImpalaConfig& config_;
+  const RlConfig& config_;
   RlPlacement roles_;
   Progress start_;
   std::optional<int> actor_;
@@ -178,22 +178,22 @@ class ImpalaJob final : public TrainingJob {
 
 }  // namespace
 
-Outcome impala(Transport& transport, Clock& clock, const ImpalaConfig& config,
-               const JobContext& context) {
-  return run_job<ImpalaJob>(transport, clock, config, context);
+Outcome reinforce(Transport& transport, Clock& clock, const RlConfig& config,
+                  const JobContext& context) {
+  return run_job<RlJob>(transport, clock, config, context);
 }
 
 JobKind impala_job() {
   return {
       "Train a policy by reinforcement learning",
       "--env NAME [FLAGS]",
-      []() -> const Flags& { return impala_flags(); },
-      read_impala_settings,
+      []() -> const Flags& { return rl_flags(); },
+      read_rl_settings,
       [](const Settings& given, const Settings& settings) {
-        refuse_impala_conflicts(given, impala_flags().configure(settings));
+        refuse_rl_conflicts(given, rl_flags().configure(settings));
       },
       [](Transport& transport, Clock& clock, const Settings& settings, const JobContext& context) {
-        return impala(transport, clock, impala_flags().configure(settings), context);
+        return reinforce(transport, clock, rl_flags().configure(settings), context);
       }};
 }
 

@@ -3,8 +3,8 @@
 
 #include <sstream>
 
-#include "drover/jobs/rl/impala.h"
-#include "drover/jobs/rl/impala_flags.h"
+#include "drover/jobs/rl/rl.h"
+#include "drover/jobs/rl/rl_flags.h"
 
 #include "simulation/virtual_clock.h"
 #include "support/cluster.h"
@@ -24,12 +24,12 @@ Summary simulate(Clock& clock, const MemoryNetwork::Options& network, Settings f
                        {"threads", "1"},
                        {"device", "cpu"},
                        {"out", out.path()}});
-  const ImpalaConfig config = impala_flags().configure(flags);
+  const RlConfig config = rl_flags().configure(flags);
   std::ostringstream log;
   Console console(log, ProgressStyle::lines, {});
   Outcome first;
   on_every_rank(clock, network, [&](Transport& transport) {
-    const Outcome outcome = impala(transport, clock, config, {console});
+    const Outcome outcome = reinforce(transport, clock, config, {console});
     if (transport.rank() == 0) first = outcome;
   });
   REQUIRE_MESSAGE(!first.error, text_of(first.error));

@@ -1,4 +1,4 @@
-#include "drover/jobs/rl/impala_coordinator.h"
+#include "drover/jobs/rl/rl_coordinator.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 
 namespace drover {
 
-StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<StoredRun>& run) {
+StartingPoint find_starting_point(const RlPlan& plan, const std::optional<StoredRun>& run) {
   StartingPoint start{.manifest = plan.manifest()};
   if (run) start = {.manifest = run->manifest, .resumed_from = run->path};
   start.manifest.settings = plan.config.settings;
@@ -21,8 +21,7 @@ StartingPoint find_starting_point(const ImpalaPlan& plan, const std::optional<St
   return start;
 }
 
-ImpalaCoordinator::ImpalaCoordinator(const RunContext& run_context, const ImpalaPlan& plan,
-                                     StartingPoint start)
+RlCoordinator::RlCoordinator(const RunContext& run_context, const RlPlan& plan, StartingPoint start)
     : node_(run_context.node),
       plan_(plan),
       config_(plan.config),
@@ -36,11 +35,11 @@ ImpalaCoordinator::ImpalaCoordinator(const RunContext& run_context, const Impala
       last_news_(node_.clock().now()),
       last_heard_(plan.actors()) {}
 
-void ImpalaCoordinator::open_folder() {
+void RlCoordinator::open_folder() {
   checkpoints_.open(start_, writer_of(start_.arrays));
 }
 
-Summary ImpalaCoordinator::run() {
+Summary RlCoordinator::run() {
   load_learners();
   logger_.resume();
   checkpoints_.restart_timer();
@@ -68,7 +67,7 @@ Summary ImpalaCoordinator::run() {
   return checkpoints_.conclude(summary);
 }
 
-void ImpalaCoordinator::load_learners() {
+void RlCoordinator::load_learners() {
   const ModelArrays arrays = std::move(start_.arrays);
   for (const int rank : plan_.placement.learners()) {
     Payload image = node_.transport().buffer(arrays.size() * plan_.sharding.size() * sizeof(float));
@@ -78,7 +77,7 @@ void ImpalaCoordinator::load_learners() {
   while (learners_loaded_ < plan_.learners()) listen();
 }
 
-std::optional<Status> ImpalaCoordinator::reason_to_stop() {
+std::optional<Status> RlCoordinator::reason_to_stop() {
   if (breakage_) return Status::failed;
   if (config_.target_return && logger_.settled_return() >= config_.target_return)
     return Status::target_reached;
@@ -87,7 +86,7 @@ std::optional<Status> ImpalaCoordinator::reason_to_stop() {
   return std::nullopt;
 }
 
-bool ImpalaCoordinator::passes_review() {
+bool RlCoordinator::passes_review() {
   const double share =
       static_cast<double>(logger_.progress().steps) / static_cast<double>(plan_.last_step);
   const std::size_t due = std::exchange(next_review_, rungs_.after(share));
@@ -97,7 +96,7 @@ bool ImpalaCoordinator::passes_review() {
 
 /// Takes one message, or returns after a moment, so that a signal is seen however slow the actors
 /// are.
-void ImpalaCoordinator::listen() {
+void RlCoordinator::listen() {
   constexpr Seconds kMoment = 0.1;
   if (const std::optional<Message> message = mailbox_.receive(node_.clock().now() + kMoment))
     take(*message);
@@ -120,7 +119,7 @@ void ImpalaCoordinator::listen() {
   last_news_ = node_.clock().now();
 }
 
-void ImpalaCoordinator::take(const Message& message) {
+void RlCoordinator::take(const Message& message) {
   if (message.is<wire::ActorReport>()) {
     const auto report = message.as<wire::ActorReport>();
     last_heard_.at(report.actor) = node_.clock().now();
@@ -151,7 +150,7 @@ void ImpalaCoordinator::take(const Message& message) {
 }
 
 /// The learners need not know: its credits just never come back.
-void ImpalaCoordinator::lose(int rank, const std::string& why) {
+void RlCoordinator::lose(int rank, const std::string& why) {
   const int actor = plan_.placement.actor_of(rank).value();
   last_heard_[actor] = kNever;
   const bool goes_on = config_.tolerate_failures && std::ranges::min(last_heard_) < kNever;
@@ -160,14 +159,14 @@ void ImpalaCoordinator::lose(int rank, const std::string& why) {
   if (!breakage_) breakage_.emplace(why, ErrorKind::lost_rank);
 }
 
-void ImpalaCoordinator::ask_for_snapshot() {
+void RlCoordinator::ask_for_snapshot() {
   checkpoints_.restart_timer();
   if (snapshot_due_ || checkpoints_.has_saved(logger_.progress().steps)) return;
   snapshot_due_ = true;
   node_.send(plan_.placement.learners().front(), wire::Snapshot{});
 }
 
-void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
+void RlCoordinator::save(const wire::Saved& saved, const Payload& image) {
   snapshot_due_ = false;
   if (saved.progress != logger_.progress())
     throw Error("the first learner's snapshot is not of the step that it reported");
@@ -183,13 +182,13 @@ void ImpalaCoordinator::save(const wire::Saved& saved, const Payload& image) {
   checkpoints_.save(std::move(manifest), writer_of(std::move(arrays)), logger_.summary().figures());
 }
 
-ModelWriter ImpalaCoordinator::writer_of(ModelArrays arrays) const {
+ModelWriter RlCoordinator::writer_of(ModelArrays arrays) const {
   return [this, taken = std::move(arrays)](const hdf5::Object& file) {
     write_arrays(file, plan_.model, start_.manifest.state_names, taken);
   };
 }
 
-Summary ImpalaCoordinator::summarise(Status status) const {
+Summary RlCoordinator::summarise(Status status) const {
   Summary summary = logger_.summary();
   summary.status = status;
   const std::vector<Location>& ranks = node_.transport().locations();
@@ -207,7 +206,7 @@ Summary ImpalaCoordinator::summarise(Status status) const {
   return summary;
 }
 
-Summary ImpalaCoordinator::record_failure(const Error& error) {
+Summary RlCoordinator::record_failure(const Error& error) {
   logger_.pause();
   return checkpoints_.record_failure(summarise(Status::failed), error);
 }

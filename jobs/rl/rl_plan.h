@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/checkpoint.h"
-#include "drover/jobs/rl/impala_config.h"
+#include "drover/jobs/rl/rl_config.h"
 #include "drover/jobs/rl/rl_placement.h"
 #include "drover/rl/actor_learner/actor.h"
 #include "drover/rl/actor_learner/learner.h"
@@ -13,11 +13,11 @@
 namespace drover {
 
 /// An IMPALA job with nothing left open. Every rank derives the same one.
-struct ImpalaPlan {
-  ImpalaPlan(const ImpalaConfig& asked, RlPlacement roles, JobInfo found);
+struct RlPlan {
+  RlPlan(const RlConfig& asked, RlPlacement roles, JobInfo found);
 
   JobInfo job_info;
-  ImpalaConfig config;  ///< With the defaults that suit the environment.
+  RlConfig config;  ///< With the defaults that suit the environment.
   RlPlacement placement;
   Model model;
   Sharding sharding;
