@@ -61,7 +61,7 @@ if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Drover project")
   set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Distributed trainer on parameter servers, over MPI")
-  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Supervised learning, IMPALA and PyTorch scripts, for ${DROVER_ARCH} CPUs.")
+  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Supervised learning, reinforcement learning and PyTorch scripts, for ${DROVER_ARCH} CPUs.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

@@ -25,7 +25,9 @@ enum class Purpose : std::uint8_t {
   actions,
   sweep,
   augmentation,
-  statistics
+  statistics,
+  minibatches,
+  perturbations
 };
 
 /// SplitMix64's finaliser: a bijection that spreads each input bit over the output.

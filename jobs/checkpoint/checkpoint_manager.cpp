@@ -69,7 +69,15 @@ void CheckpointManager::open(const StartingPoint& start, const ModelWriter& untr
     folder_.history().keep(folder_.checkpoint(), step_saved_, config_.keep_checkpoints);
     recall_best();
   });
-  if (config_.tensorboard) events_.emplace(folder_.events(), step_saved_);
+  if (config_.tensorboard) open_events(start.manifest.progress);
+}
+
+void CheckpointManager::open_events(Progress start) {
+  if (config_.plots_by_env_steps) {
+    events_.emplace(folder_.events(), start.samples, "env_steps");
+  } else {
+    events_.emplace(folder_.events(), start.steps);
+  }
 }
 
 void CheckpointManager::recall_best() {
@@ -186,7 +194,7 @@ void CheckpointManager::in_background(std::function<void()> write) {
 void CheckpointManager::secure_folder() {
   if (!folder_.remake()) return folder_.verify();
   checkpoint_gone_ = best_gone_ = true;
-  if (events_) events_.emplace(folder_.events(), 0);
+  if (events_) open_events({});
   console_.warn(fmt::format("{} was removed; making it again, and saving the run there",
                             printable(folder_.path().string())));
 }

@@ -73,6 +73,7 @@ class CheckpointManager {
   void replace_best(const History::Best& best,
                     const std::function<void(const std::filesystem::path&)>& write);
   void recall_best();
+  void open_events(Progress start);
   void check_writer();
   void secure_folder();
   void write_metrics(const std::vector<MetricsTable>& tables);

@@ -181,7 +181,7 @@ Registry<Command> list_commands() {
   const std::vector<Registry<Command>::Entry> others{
       {"sweep",
        {"Try many settings of a job, and stop the poor ones early",
-        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|impala|run FLAGS",
+        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|run|rl FLAGS",
         sweep_flags, read_sweep_settings, sweep_command}},
       {"evaluate",
        {"Score a checkpoint on rows of data, or play its policy",
@@ -213,7 +213,8 @@ Registry<Command> list_commands() {
 
 const Registry<JobKind>& training_jobs() {
   static const Registry<JobKind> registry(
-      "job", {{"train", train_job()}, {"impala", impala_job()}, {"run", script_job()}});
+      "job",
+      {{"train", train_job()}, {"run", script_job()}, {"rl", rl_job()}, {"impala", impala_job()}});
   return registry;
 }
 

@@ -20,7 +20,7 @@ constexpr std::string_view kExamples =
     R"(  drover train --data synthetic:classification --model logistic
   mpirun -n 3 drover train --data /usr/share/datasets/fashion-mnist --model mlp:256,128
   mpirun -n 5 drover run --out runs/net -- python train.py
-  mpirun -n 3 drover impala --env cartpole --target-return 475
+  mpirun -n 3 drover rl --env cartpole --target-return 475
   mpirun -n 4 drover sweep --grid lr=0.1,0.01 --grid batch=32,128 -- train --data synthetic:images
 )";
 
@@ -68,22 +68,22 @@ constexpr auto kCommonFlags = std::to_array<CommonFlag>(
      {"run", "metric", "A logged figure that chooses best.h5"},
      {"run", "out", "The run folder"},
      {"run", "resume", "Continue the run in --out"},
-     {"impala", "env", "cartpole, pong, or gym:ID"},
-     {"impala", "model", "shallow, deep, or mlp:W,W..."},
-     {"impala", "lr", "The peak step size"},
-     {"impala", "batch", "Trajectories in each learner's batch"},
-     {"impala", "steps", "Stop after this many updates"},
-     {"impala", "target-return", "Stop at this mean return"},
-     {"impala", "learners", "Ranks that learn; the rest act"},
-     {"impala", "device", "cpu or cuda"},
-     {"impala", "out", "The run folder"},
-     {"impala", "resume", "Continue the run in --out"}});
+     {"rl", "env", "cartpole, pong, or gym:ID"},
+     {"rl", "algorithm", "ppo, appo, impala, a3c, dqn or es"},
+     {"rl", "model", "shallow, deep, mlp:W,W..., lstm:W"},
+     {"rl", "lr", "The peak step size"},
+     {"rl", "env-steps", "Stop after this many steps"},
+     {"rl", "target-return", "Stop at this mean return"},
+     {"rl", "learners", "Ranks that learn; the rest act"},
+     {"rl", "device", "cpu or cuda"},
+     {"rl", "out", "The run folder"},
+     {"rl", "resume", "Continue the run in --out"}});
 
 /// Empty for a command with so few flags that all are common.
 std::string describe_common_flags(std::string_view command) {
   std::string text;
   for (const CommonFlag& common : kCommonFlags) {
-    if (common.command != command) continue;
+    if (common.command != (command == "impala" ? "rl" : command)) continue;
     const Flag& flag = commands().at(command).flags().at(common.name);
     text += fmt::format("  {:<24}{}{}\n", fmt::format("--{} {}", flag.name, flag.hint), common.gist,
                         flag.default_note());

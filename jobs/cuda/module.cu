@@ -5,11 +5,17 @@
 #include "drover/core/cuda/launch.cuh"
 #include "drover/optim/local_step.h"
 #include "drover/optim/rules.h"
-#include "drover/rl/algorithms/impala/impala_loss.h"
-#include "drover/rl/envs/stack_kernel.h"
+#include "drover/rl/algorithms/a3c/n_step_return.h"
+#include "drover/rl/algorithms/dqn/double_q.h"
+#include "drover/rl/algorithms/es/es_gradient.h"
+#include "drover/rl/algorithms/impala/vtrace.h"
+#include "drover/rl/algorithms/ppo/clipped_loss.h"
+#include "drover/rl/algorithms/ppo/gae.h"
+#include "drover/rl/policy/observation_kernels.h"
 #include "drover/workers/data/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/loss_kernels.h"
+#include "drover/workers/nn/lstm_kernels.h"
 #include "drover/workers/sparse/embedding_kernels.h"
 #include "drover/workers/sparse/fm_kernels.h"
 
@@ -28,6 +34,17 @@ struct AddRule {
 template <class... Functions>
 void add_activations(cuda::KernelTable& table) {
   cuda::add_kernels<layers::ActivateKernel<Functions>..., layers::ChainKernel<Functions>...>(table);
+}
+
+void add_rl_kernels(cuda::KernelTable& table) {
+  using namespace rl;
+  cuda::add_kernels<ObserveKernel<std::uint8_t>, ObserveKernel<float>, StackKernel, MaskKernel>(
+      table);
+  cuda::add_kernels<FinalValueKernel, ActorCriticKernel<Vtrace<float>>,
+                    ActorCriticKernel<NStepReturn<float>>, TargetKernel<Vtrace<float>>,
+                    TargetKernel<Gae<float>>>(table);
+  cuda::add_kernels<AdvantageMomentsKernel, ClippedLossKernel, DoubleQKernel, PerturbKernel,
+                    EsGradientKernel>(table);
 }
 
 cuda::KernelTable all_kernels() {
@@ -49,11 +66,10 @@ cuda::KernelTable all_kernels() {
                     layer_norm::BackwardKernel>(table);
   cuda::add_kernels<LocalStepKernel, AddKernel, ScaleKernel>(table);
   cuda::add_kernels<fm::SquareFactors, fm::Predict, fm::SpreadGradient, fm::DropSelfTerms>(table);
-  cuda::add_kernels<embedding::CopyColumns, embedding::Concatenate, embedding::ConcatenateBackward,
-                    embedding::DotPairs, embedding::DotPairsBackward>(table);
-  cuda::add_kernels<rl::StackKernel, rl::FinalValueKernel,
-                    rl::ObjectiveKernel<rl::Categorical, float>,
-                    rl::ObjectiveKernel<rl::Gaussian, float>>(table);
+  cuda::add_kernels<embedding::Concatenate, embedding::ConcatenateBackward, embedding::DotPairs,
+                    embedding::DotPairsBackward>(table);
+  cuda::add_kernels<CopyColumns, lstm::ForwardKernel, lstm::BackwardKernel>(table);
+  add_rl_kernels(table);
   return table;
 }
 

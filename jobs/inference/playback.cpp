@@ -13,7 +13,9 @@
 #include "drover/jobs/checkpoint/tensors.h"
 #include "drover/jobs/resources/device_context.h"
 #include "drover/jobs/runtime/flags.h"
+#include "drover/jobs/runtime/policy_flags.h"
 #include "drover/jobs/runtime/shared_flags.h"
+#include "drover/rl/algorithms/algorithms.h"
 #include "drover/rl/envs/movie.h"
 #include "drover/rl/policy/env_runner.h"
 
@@ -21,8 +23,6 @@ namespace drover {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
-
-constexpr std::int64_t kLongestEpisode = 200'000;
 
 class Playback {
  public:
@@ -57,68 +57,58 @@ class Playback {
   bool records() const { return node_.rank() == 0 && !config_.record.empty(); }
 
   RankInfo load() {
+    const std::filesystem::path path = checkpoint_at(config_.checkpoint);
+    const Manifest manifest = verify_checkpoint(path);
+    const Settings stored = complete_policy_settings(manifest.settings);
+    const PolicyConfig design = policy_design_flags().pick(stored);
+    greedy_ = config_.greedy || rl::algorithms().at(setting(stored, "algorithm")).greedy;
+
     // No run has a launch of this number, so these episodes are not among those trained on.
-    rl::EnvironmentOptions options =
-        environment_options(config_, config_.env, node_.rank(), -1, node_.stop_token());
+    rl::EnvironmentOptions options = design.suited(
+        environment_options(config_, config_.env, node_.rank(), -1, node_.stop_token()));
     count_ = options.count = std::clamp<std::size_t>(episodes_, 1, options.count);
     options.watched = records();
     environments_ = rl::make_environments(options);
 
-    const std::filesystem::path path = checkpoint_at(config_.checkpoint);
-    const Manifest manifest = verify_checkpoint(path);
     const rl::Spaces& spaces = environments_->spaces();
     if (manifest.spaces != spaces.describe()) {
       throw InputError(path.string(), fmt::format("its policy is for {}, but {} has {}",
                                                   printable(manifest.spaces),
                                                   printable(options.name), spaces.describe()));
     }
-    model_.emplace(
-        rl::design_policy(setting(manifest.settings, "model"), spaces,
-                          !Value("no-bias", setting(manifest.settings, "no-bias")).boolean()));
+    model_.emplace(rl::design_policy(design.policy(), spaces));
     weights_.resize(model_->size());
+    buffers_ = model_->initial_buffers();
     read_checkpoint(path, [&](const hdf5::Object& file) {
       step_ = file.open("progress").get<std::int64_t>("steps");
       read_tensors(file.open("model"), model_->parameters(), weights_);
+      read_tensors(file.open("model"), model_->buffers(), buffers_);
     });
     return {probe_machine(), find_gpus(config_.gpu.device)};
   }
 
-  /// Each environment plays a fixed share. Taking the first episodes to end would favour short
-  /// ones.
   OrderedJson play(Device& device) {
     const Mirror<float> weights(device, weights_);
-    rl::EnvRunner runner(
-        device, *environments_,
-        {model_.value().architecture(), count_,
-         stream_key(config_.seed, Purpose::actions, node_.rank(), -1), config_.greedy});
-    std::vector<std::size_t> owed;
-    while (owed.size() < count_) owed.push_back(even_part(episodes_, count_, owed.size()).size());
+    rl::EnvRunner runner(device, *environments_,
+                         {model_.value().architecture(), count_,
+                          stream_key(config_.seed, Purpose::actions, node_.rank(), -1), greedy_});
+    runner.normalise(buffers_);
     std::optional<rl::Movie> movie;
     if (records()) movie.emplace(environments_->natural_rate());
 
-    OrderedJson played = OrderedJson::array();
-    for (std::int64_t steps_since_end = 0; played.size() < episodes_; ++steps_since_end) {
+    const auto step = [&] {
       throw_if_stopped(node_.stop_token());
-      if (steps_since_end == kLongestEpisode) {
-        throw InputError(fmt::format(
-            R"(an episode has not ended in {} steps; limit it with --env-args '{{"max_episode_steps": 1000}}')",
-            format_count(kLongestEpisode)));
-      }
       if (movie) movie->add(environments_->picture());
       runner.decide(weights.on_device());
       runner.step();
-      for (const rl::Episode& episode : runner.episodes()) {
-        if (owed[episode.environment] == 0) continue;
-        --owed[episode.environment];
-        steps_since_end = 0;
-        played.push_back({episode.total, episode.length});
-        if (!movie || episode.environment > 0) continue;
-        movie->write(config_.record);
-        recorded_return_ = episode.total;
-        movie.reset();
-      }
-      runner.episodes().clear();
-    }
+      if (!movie || !rl::resets(runner.endings().front())) return;
+      movie->write(config_.record);
+      recorded_return_ = std::ranges::find(runner.episodes(), 0, &rl::Episode::environment)->total;
+      movie.reset();
+    };
+    OrderedJson played = OrderedJson::array();
+    for (const rl::Episode& episode : rl::play_episodes(runner, episodes_, step))
+      played.push_back({episode.total, episode.length});
     return played;
   }
 
@@ -149,7 +139,8 @@ class Playback {
   std::size_t count_ = 0;
   std::unique_ptr<rl::Environments> environments_;
   std::optional<Model> model_;
-  std::vector<float> weights_;
+  std::vector<float> weights_, buffers_;
+  bool greedy_ = false;
   std::int64_t step_ = 0;
   double recorded_return_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "drover/jobs/checkpoint/pretrained.h"
+#include "drover/jobs/runtime/policy_flags.h"
 #include "drover/jobs/runtime/shared_flags.h"
 #include "drover/workers/nn/architecture.h"
 
@@ -21,11 +22,12 @@ Settings inherit_model(const Flags& flags, Settings& given) {
     return {};
   }
 
-  const Settings& stored = source->settings;
+  const Settings stored = complete_policy_settings(source->settings);
   require_same_scaling(given, stored);
   const std::string model = setting(stored, "model");
   offer("model", launch.new_head ? with_any_outputs(model) : model);
-  for (const char* flag : {"no-bias", "standardise", "bytes", "image-size"})
+  for (const char* flag : {"no-bias", "standardise", "bytes", "image-size", "policy-version",
+                           "normalise", "value-network", "action-masks"})
     offer(flag, setting(stored, flag));
   offer("reader-version", chosen(stored, "reader-version") ? stored.at("reader-version") : "1");
   return stored;

@@ -49,8 +49,10 @@ void check_initial_weights(const JobConfig& launch, const std::filesystem::path&
   }
 }
 
-std::string job_with(const Flags& flags) {
-  return flags.find("env") != nullptr ? "impala" : flags.lead_to_command() ? "run" : "train";
+/// Whether a command with these flags can go on with a run.
+bool can_resume(const Flags& flags, const Settings& stored) {
+  return stored.contains("env") == (flags.find("env") != nullptr) &&
+         stored.contains("command") == flags.lead_to_command();
 }
 
 /// For an environment of the form gym:FILE.py:ID.
@@ -90,7 +92,7 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
     check_initial_weights(launch, given.at("init-from"));
     pretrained = inherit_model(flags, given);
   }
-  if (!stored.empty() && job_of(stored) != job_with(flags)) {
+  if (!stored.empty() && !can_resume(flags, stored)) {
     throw InputError(
         fmt::format("cannot resume {}: it is a run of drover {}; use that, or another --out",
                     printable(launch.out.string()), job_of(stored)));

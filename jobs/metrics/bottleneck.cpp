@@ -18,7 +18,8 @@ std::string advice_for_actors(const TimeSpent& time, const Layout& layout) {
 }
 
 std::string advice_for_learner(const Layout& layout) {
-  return fmt::format("{}{}, or use a smaller {}; more actors would only wait",
+  return fmt::format("{}{}{}, or use a smaller {}; more actors would only wait",
+                     layout.reuses.empty() ? "" : "lower " + layout.reuses + ", ",
                      layout.spare_ranks ? "raise --learners" : "add ranks and raise --learners",
                      !layout.gpu   ? " or --threads, use --device cuda"
                      : layout.tf32 ? ""
@@ -27,6 +28,8 @@ std::string advice_for_learner(const Layout& layout) {
 }
 
 std::string advice_for_network(const TimeSpent& time, const Layout& layout) {
+  if (layout.learners == 0)
+    return "pushes take longest; raise --envs-per-actor or --unroll, or add --servers";
   if (layout.one_host) {
     return "within a host that is the delay of hand-overs; raise --envs-per-actor, --batch or "
            "--queue, or give each rank a core";
@@ -52,12 +55,14 @@ std::string Bottleneck::describe() const {
 
 std::optional<Bottleneck> find_bottleneck(const TimeSpent& time, const Layout& layout) {
   const Seconds playing = time.environment + time.inference;
-  if (playing == 0 || time.learning == 0) return std::nullopt;
+  if (playing == 0 || (time.learning == 0 && layout.learners > 0)) return std::nullopt;
   const double actors = playing / (playing + time.actor_transfer + time.blocked);
   // Within a host, a learner that waits for a gradient waits for another learner.
-  const double learners = (time.learning + (layout.one_host ? time.learner_transfer : 0)) /
-                          (time.learning + time.learner_transfer + time.starved);
-  if (std::max(actors, learners) < kSaturated)
+  const double learners = layout.learners == 0
+                              ? 0
+                              : (time.learning + (layout.one_host ? time.learner_transfer : 0)) /
+                                    (time.learning + time.learner_transfer + time.starved);
+  if ((layout.take_turns ? actors + learners : std::max(actors, learners)) < kSaturated)
     return Bottleneck{"network", advice_for_network(time, layout), actors, learners};
   if (actors > learners)
     return Bottleneck{"actors", advice_for_actors(time, layout), actors, learners};

@@ -40,6 +40,8 @@ struct Layout {
   int learners = 1;
   bool spare_ranks = true;  ///< Whether more learners need no more ranks.
   bool tf32 = false;
+  bool take_turns = false;  ///< Actors and learners wait for each other by design.
+  std::string reuses;       ///< The flag that says how often a step is learnt from, if one does.
 };
 
 /// Rollouts go round a closed loop, so some part of it is never idle. If neither end is, they are

@@ -98,8 +98,9 @@ std::vector<fs::path> EventLog::files_in(const fs::path& folder) {
   return files;
 }
 
-EventLog::EventLog(const fs::path& folder, std::int64_t step)
+EventLog::EventLog(const fs::path& folder, std::int64_t step, std::string axis)
     : path_(folder / fmt::format("{}{:.6f}{}", kPrefix, wall_clock(), kSuffix)),
+      axis_(std::move(axis)),
       start_(files_in(folder).empty() ? -1 : static_cast<double>(step)) {
   constexpr std::uint64_t kStarted = 1;
   unwritten_ = record(wall_clock(), 0, field(kFileVersion, std::string("brain.Event:2"))) +
@@ -116,8 +117,8 @@ void EventLog::append(const std::vector<MetricsTable>& tables) {
     double& logged = logged_.try_emplace(table.name(), start_).first->second;
     const double origin = wall_clock() - table.at(table.size() - 1, "seconds");
     for (std::size_t row = 0; row < table.size(); ++row) {
-      if (table.at(row, "step") <= logged) continue;
-      logged = table.at(row, "step");
+      if (table.at(row, axis_) <= logged) continue;
+      logged = table.at(row, axis_);
       events.emplace(logged,
                      record(origin + table.at(row, "seconds"), logged, scalars_of(table, row)));
     }

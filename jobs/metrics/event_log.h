@@ -15,7 +15,8 @@ namespace drover {
 class EventLog {
  public:
   /// `step` is where this launch starts. What an earlier one logged beyond it is withdrawn.
-  EventLog(const std::filesystem::path& folder, std::int64_t step);
+  /// `axis` is the column that counts those steps.
+  EventLog(const std::filesystem::path& folder, std::int64_t step, std::string axis = "step");
 
   /// Logs the rows that are new, of the tables that have one row to a step.
   void append(const std::vector<MetricsTable>& tables);
@@ -25,6 +26,7 @@ class EventLog {
 
  private:
   std::filesystem::path path_;
+  std::string axis_;
   std::string unwritten_;
   double start_;
   std::map<std::string, double> logged_;  // By table, the last step.

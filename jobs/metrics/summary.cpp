@@ -62,6 +62,7 @@ Json supervised_keys(const Summary& summary) {
 Json playing_keys(const Summary& summary, const RlSummary& play) {
   const std::optional<Bottleneck>& bottleneck = play.bottleneck;
   return {
+      {"algorithm", play.algorithm},
       {"env_steps", summary.progress.samples},
       {"env_steps_per_second", per_second(summary.progress.samples, summary)},
       {"env_steps_sampled", play.steps_sampled},
@@ -69,6 +70,8 @@ Json playing_keys(const Summary& summary, const RlSummary& play) {
       {"env_steps_dropped", play.steps_dropped},
       {"episodes", play.episodes},
       {"mean_return", or_null(play.mean_return)},
+      {"greedy_return", or_null(play.greedy_return)},
+      {"logged", play.logged},
       {"policy_lag_mean", play.policy_lag_mean},
       {"policy_lag_max", play.policy_lag_max},
       {"bottleneck", bottleneck ? Json(bottleneck->name) : Json()},

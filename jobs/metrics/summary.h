@@ -44,6 +44,9 @@ struct RlSummary {
   int actors = 0;
   int gpu_learners = 0;
   std::optional<Bottleneck> bottleneck;  ///< Of this launch, if it trained.
+  std::string algorithm;
+  std::optional<double> greedy_return;  ///< Of the last evaluation.
+  Figures logged;                       ///< From the environments' info.
 
   Figures figures() const;
 };

@@ -56,7 +56,7 @@ struct SweepRecord {
     std::optional<double> deviation;  ///< The sample's standard deviation.
   };
 
-  std::string command;  ///< train, impala or run.
+  std::string command;  ///< As training_jobs names it.
   Settings common;      ///< The flags of every trial.
   Metric metric;        ///< Unless one was named, that of the first trial to have a score.
   double reduction = 0;

@@ -41,6 +41,11 @@ std::string figure(std::string_view title, double height, std::string_view drawi
       escape_html(title), kWidth, height, drawing, legend);
 }
 
+std::string key(std::size_t index, std::string_view name) {
+  return fmt::format(R"(<span><i style="background:{}"></i>{}</span>)", colour(index),
+                     escape_html(name));
+}
+
 /// From values to pixels, between round numbers.
 class Axis {
  public:
@@ -132,12 +137,16 @@ std::string colour(std::size_t index) {
 }
 
 std::string line_chart(std::string_view title, std::string_view x_title,
-                       const std::vector<Series>& series) {
+                       const std::vector<Series>& series, bool with_legend) {
   std::vector<std::vector<Point>> lines;
+  std::vector<std::vector<Point>> bands;
   std::vector<Point> all;
   for (const Series& one : series) {
     const std::vector<Point>& line = lines.emplace_back(thinned(drawable_points(one.x, one.y)));
     all.insert(all.end(), line.begin(), line.end());
+    std::vector<Point>& band = bands.emplace_back(drawable_points(one.x, one.low));
+    std::ranges::reverse_copy(drawable_points(one.x, one.high), std::back_inserter(band));
+    all.insert(all.end(), band.begin(), band.end());
   }
   if (all.empty()) return "";
 
@@ -145,16 +154,24 @@ std::string line_chart(std::string_view title, std::string_view x_title,
   const Axis x(0, std::ranges::max(all).first, kLeft, kRight);
   const Axis y(heights.min.second, heights.max.second, kBottom, kTop);
   std::string drawing = draw_axes(x, y, x_title);
+  const auto path_of = [&](const std::vector<Point>& points) {
+    std::string path;
+    for (const auto& [at, value] : points)
+      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(at), y(value));
+    return path;
+  };
+  std::string legend;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (lines[i].empty()) continue;
-    std::string path;
-    for (const auto& [at, value] : lines[i])
-      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(at), y(value));
+    const std::string ink = colour(series[i].colour);
+    if (!bands[i].empty())
+      drawing += fmt::format(R"(<path class="band" fill="{}" d="{}z"/>)", ink, path_of(bands[i]));
     // The last stroke has no length, and shows a lone point as a dot.
     drawing += fmt::format(R"(<path class="line" stroke="{}" d="{}h0"><title>{}</title></path>)",
-                           colour(series[i].colour), path, escape_html(series[i].name));
+                           ink, path_of(lines[i]), escape_html(series[i].name));
+    legend += key(series[i].colour, series[i].name);
   }
-  return figure(title, kHeight, drawing);
+  return figure(title, kHeight, drawing, with_legend ? "<p>" + legend + "</p>" : "");
 }
 
 std::string share_chart(std::string_view title, const std::vector<std::string>& part_names,
@@ -184,8 +201,7 @@ std::string share_chart(std::string_view title, const std::vector<std::string>& 
   }
   std::string legend;
   for (std::size_t part = 0; part < part_names.size(); ++part) {
-    legend += fmt::format(R"(<span><i style="background:{}"></i>{}</span>)", colour(part),
-                          escape_html(part_names[part]));
+    legend += key(part, part_names[part]);
   }
   return figure(title, 2 * kTop + pitch * static_cast<double>(bars.size()), drawing,
                 "<p>" + legend + "</p>");

@@ -18,11 +18,12 @@ struct Series {
   std::string name;
   std::size_t colour;
   std::span<const double> x, y;
+  std::span<const double> low, high;  ///< If given, a band is shaded between them.
 };
 
 /// Empty if there is nothing to draw. Long series are averaged down to what a screen can show.
 std::string line_chart(std::string_view title, std::string_view x_title,
-                       const std::vector<Series>& series);
+                       const std::vector<Series>& series, bool with_legend = false);
 
 /// Each bar is cut into the shares of its `parts`.
 struct Bar {

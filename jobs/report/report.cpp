@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
 #include <map>
 #include <numeric>
@@ -28,7 +29,7 @@ section{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,380p
 .trials{max-height:24em;overflow-y:auto}.trials td{min-width:0}
 figure{margin:0}figcaption{font-weight:600}figure p{margin:0;font-size:13px}figure span{margin-right:12px;white-space:nowrap}
 i{display:inline-block;width:10px;height:10px;margin-right:5px;border-radius:2px}
-text{font-size:12px;fill:currentColor;opacity:.75}.grid{stroke:#8884}
+text{font-size:12px;fill:currentColor;opacity:.75}.grid{stroke:#8884}.band{opacity:.2}
 .line{fill:none;stroke-width:2;stroke-linecap:round;stroke-linejoin:round}.line:hover{stroke-width:4}
 </style>
 <h1>Drover report</h1>
@@ -131,7 +132,7 @@ std::string curves(std::span<const RunRecord> runs) {
                          {"Samples a second", "train", "samples_per_second"},
                          {"Environment steps trained a second", "rl", "trained_per_second"},
                          {"Staleness, in updates", "train", "staleness"},
-                         {"Policy lag, in updates", "rl", "policy_lag"},
+                         {"Policy lag, in batches", "rl", "policy_lag"},
                          {"Rollouts in the queue", "rl", "queue_depth"},
                          {"Entropy of the policy", "train", "entropy"},
                          {"Step size", "train", "lr"}});
@@ -145,6 +146,30 @@ std::string curves(std::span<const RunRecord> runs) {
     figures += line_chart(curve.title, kTime, series);
   }
   return figures;
+}
+
+std::string curves_by_steps(std::span<const Replicates> groups) {
+  std::vector<Curve> all{{"Mean return, by steps", "rl", "mean_return"},
+                         {"Greedy return, by steps", "eval", "greedy_return"}};
+  std::set<std::string> told;
+  for (const Replicates& group : groups) {
+    for (const std::string& name : group.runs.front()->logged()) {
+      if (told.insert(name).second) all.push_back({name + ", by steps", "log", name});
+    }
+  }
+  std::string figures;
+  for (const Curve& curve : all) {
+    std::deque<MeanCurve> means;
+    std::vector<Series> series;
+    for (const Replicates& group : groups) {
+      const MeanCurve& m = means.emplace_back(group.curve(curve.table, curve.column));
+      series.push_back({group.name(), series.size(), m.steps, m.mean, m.low, m.high});
+    }
+    figures += line_chart(curve.title, "environment steps", series, true);
+  }
+  if (figures.empty()) return "";
+  return fmt::format(
+      "<h2>Means over seeds, within one standard deviation</h2><section>{}</section>\n", figures);
 }
 
 /// A bar for each worker, of these columns of its rows.
@@ -191,11 +216,13 @@ std::string details(const RunRecord& run) {
 
 }  // namespace
 
-std::string write_report(std::span<const RunRecord> runs, std::span<const SweepTable> sweeps) {
+std::string write_report(std::span<const RunRecord> runs, std::span<const SweepTable> sweeps,
+                         std::span<const Replicates> policies) {
   std::string page(kHead);
   for (const SweepTable& sweep : sweeps) page += ranking(sweep);
   if (!sweeps.empty()) page += "<h2>The best trials, and any other runs</h2>";
-  page += fmt::format("{}\n<h2>Curves</h2><section>{}</section>\n", comparison(runs), curves(runs));
+  page += fmt::format("{}\n{}<h2>Curves</h2><section>{}</section>\n", comparison(runs),
+                      curves_by_steps(policies), curves(runs));
   for (std::size_t run = 0; run < runs.size(); ++run) {
     page += fmt::format("<h2>{}</h2><section>{}</section>\n", label(runs[run], run),
                         details(runs[run]));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "drover/jobs/report/replicates.h"
 #include "drover/jobs/report/run_record.h"
 
 namespace drover {
@@ -15,6 +16,7 @@ struct SweepTable {
 };
 
 /// One HTML page that needs nothing else, and runs no script.
-std::string write_report(std::span<const RunRecord> runs, std::span<const SweepTable> sweeps);
+std::string write_report(std::span<const RunRecord> runs, std::span<const SweepTable> sweeps,
+                         std::span<const Replicates> policies);
 
 }  // namespace drover

@@ -12,6 +12,8 @@
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/metrics/bottleneck.h"
 #include "drover/jobs/runtime/job.h"
+#include "drover/jobs/runtime/policy_flags.h"
+#include "drover/rl/algorithms/algorithms.h"
 
 namespace drover {
 namespace {
@@ -76,12 +78,15 @@ std::string limit_of_play(const RunRecord& run) {
   if (const std::string name = text_at(run.summary, "bottleneck"); !name.empty()) {
     return fmt::format("{}: {}", name, text_at(run.summary, "advice"));
   }
+  const rl::Algorithm& algorithm = rl::algorithms().at(setting(run.manifest.settings, "algorithm"));
   const auto sum = [&](const char* column) { return total(run.column("rl", column)); };
   const std::optional<Bottleneck> so_far =
       find_bottleneck({sum("environment_seconds"), sum("inference_seconds"),
                        sum("transfer_seconds"), sum("blocked_seconds"), sum("learning_seconds"),
                        sum("learner_transfer_seconds"), sum("starved_seconds")},
-                      {.one_host = false});
+                      {.one_host = false,
+                       .learners = algorithm.flow == rl::Flow::gradients ? 0 : 1,
+                       .take_turns = algorithm.flow == rl::Flow::on_policy});
   return so_far ? so_far->name + ", so far" : "";
 }
 
@@ -94,6 +99,7 @@ RunRecord::RunRecord(const std::filesystem::path& where) : name(where.string()) 
       is_directory(where, ignored) ? folder.find_run(glance_at_checkpoint) : std::nullopt;
   checkpoint = run ? run->path : checkpoint_at(where);
   manifest = run ? run->manifest : glance_at_checkpoint(checkpoint);
+  manifest.settings = complete_policy_settings(std::move(manifest.settings));
   metrics = run ? folder.read_metrics().value_or(StoredMetrics()) : StoredMetrics();
   if (metrics.empty()) metrics = read_metrics(checkpoint);
   state = "one checkpoint";
@@ -131,7 +137,8 @@ std::vector<std::string> RunRecord::logged() const {
   std::vector<std::string> names;
   if (!metrics.contains("log")) return names;
   for (const auto& [figure, values] : metrics.at("log")) {
-    if (!is_position_column(figure)) names.push_back(figure);
+    if (!is_position_column(figure) && !(is_policy() && figure == "env_steps"))
+      names.push_back(figure);
   }
   return names;
 }
@@ -150,6 +157,7 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                     : fmt::format("{}; {} of {}", setting(flags, "data"),
                                   counted(manifest.rows, "row"), manifest.problem.describe())},
       {"columns", !manifest.problem.schema.is_table() ? "" : manifest.problem.schema.describe()},
+      {"algorithm", is_policy() ? setting(flags, "algorithm") : ""},
       {"model", manifest.model.layers},
       {"optimizer", is_script()
                         ? fmt::format("{}, {}", setting(flags, "optimizer"), setting(flags, "sync"))
@@ -186,6 +194,7 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
                                       {"eval", "test_mse"},
                                       {"eval", "test_mae"},
                                       {"eval", "test_r2"},
+                                      {"eval", "greedy_return"},
                                       {"rl", "mean_return"}}) {
     if (const std::optional<double> value = latest(table, figure))
       all.emplace_back(figure, format_figure(*value));

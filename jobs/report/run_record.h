@@ -29,7 +29,7 @@ struct RunRecord {
 
   bool is_policy() const { return !manifest.spaces.empty(); }
   bool is_script() const { return job_of(manifest.settings) == "run"; }
-  /// The names that a script has logged.
+  /// The names that a script has logged, or an environment has told.
   std::vector<std::string> logged() const;
   /// Empty if there is none.
   std::span<const double> column(const std::string& table, const std::string& name_in_table) const;

@@ -9,6 +9,7 @@
 #include "drover/jobs/report/report.h"
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/runtime/config.h"
+#include "drover/jobs/runtime/job.h"
 
 namespace drover {
 namespace {
@@ -27,19 +28,25 @@ RunRecord read_run(const std::filesystem::path& path, Console& console) {
   return run;
 }
 
-/// The names of as many as have colours of their own. Each setting has one before any has two.
+/// As many as have colours of their own.
+constexpr std::size_t kMostShown = 8;
+
+/// The names of the trials of the best settings. Each setting has one before any has two.
 std::vector<std::string> best_trials(const SweepRecord& record,
                                      const std::filesystem::path& folder) {
-  constexpr std::size_t kMost = 8;
-  const std::vector<SweepRecord::Result> ranking = record.ranking();
-  std::vector<std::string> names;
-  for (std::size_t place = 0; place < kMost; ++place) {
-    for (const SweepRecord::Result& result : ranking) {
-      if (place >= result.trials.size() || names.size() == kMost) continue;
-      const std::string name = SweepRecord::name_of(result.trials[place]);
-      if (exists(RunFolder(folder / name).checkpoint())) names.push_back(name);
+  std::vector<std::pair<std::size_t, std::string>> found;  // With their places among their seeds.
+  std::size_t settings = 0;
+  for (const SweepRecord::Result& result : record.ranking()) {
+    std::size_t place = 0;
+    for (const auto& trial : result.trials) {
+      const std::string name = SweepRecord::name_of(trial);
+      if (exists(RunFolder(folder / name).checkpoint())) found.emplace_back(place++, name);
     }
+    if (place > 0 && ++settings == kMostShown) break;
   }
+  std::ranges::stable_sort(found, {}, [](const auto& entry) { return entry.first; });
+  std::vector<std::string> names(found.size());
+  std::ranges::transform(found, names.begin(), [](const auto& entry) { return entry.second; });
   return names;
 }
 
@@ -50,7 +57,7 @@ const Flags& inspect_flags() {
       {"Output",
        {{"csv", "TABLE", "",
          "Print this table of metrics as CSV instead: train, eval, workers, "
-         "selection or rl; or a sweep's trials",
+         "selection, log or rl; or a sweep's trials",
          any_text}}}};
   return flags;
 }
@@ -71,20 +78,25 @@ std::string inspect(const std::vector<std::string>& arguments, Console& console)
 
 const Flags& report_flags() {
   static const FlagTable<JobConfig> flags{
-      {"Output", {{"out", "FILE", "report.html", "The page to write, or to replace", any_text}}}};
+      {"Output",
+       {{"out", "FILE", "report.html", "The page to write, or to replace", any_text},
+        {"tensorboard", "DIR", "", "Also write the mean return over seeds there, as event files",
+         any_text}}}};
   return flags;
 }
 
 std::string report(const std::vector<std::string>& arguments, Console& console) {
   std::vector<std::string> paths;
-  const std::filesystem::path page =
-      report_flags().with_defaults(read_command_line(report_flags(), arguments, &paths)).at("out");
+  const Settings settings =
+      report_flags().with_defaults(read_command_line(report_flags(), arguments, &paths));
+  const std::filesystem::path page = settings.at("out");
   if (page.extension() != ".html" &&
       page.extension() != ".htm") {  // So that no slip replaces a run's file.
     Value("out", page.string()).refuse("a name that ends in .html");
   }
   require_some(paths);
   std::vector<RunRecord> runs;
+  std::vector<RunRecord> other_seeds;
   std::vector<SweepTable> sweeps;
   for (const std::filesystem::path path : paths) {
     const std::optional<SweepRecord> record = SweepRecord::read(path);
@@ -93,12 +105,24 @@ std::string report(const std::vector<std::string>& arguments, Console& console) 
       continue;
     }
     sweeps.push_back({path.string(), ranked_table(*record)});
-    for (const std::string& name : best_trials(*record, path)) {
-      runs.push_back(read_run(path / name, console));
-      if (paths.size() == 1) runs.back().name = name;
+    const bool policies = training_jobs().at(record->command).flags().find("env") != nullptr;
+    const std::vector<std::string> names = best_trials(*record, path);
+    for (std::size_t i = 0; i < (policies ? names.size() : std::min(names.size(), kMostShown));
+         ++i) {
+      RunRecord& run =
+          (i < kMostShown ? runs : other_seeds).emplace_back(read_run(path / names[i], console));
+      if (paths.size() == 1) run.name = names[i];
     }
   }
-  replace_file(page, write_report(runs, sweeps));
+
+  const std::size_t shown = runs.size();
+  std::ranges::move(other_seeds, std::back_inserter(runs));
+  const std::vector<Replicates> policies = group_replicates(runs);
+  if (settings.contains("tensorboard")) {
+    refuse_if(policies.empty(), "--tensorboard is for runs of drover rl; leave it out");
+    write_events(policies, settings.at("tensorboard"));
+  }
+  replace_file(page, write_report(std::span(runs).first(shown), sweeps, policies));
   return printable(page.string()) + '\n';
 }
 

@@ -51,7 +51,8 @@ double share_memory(Node& node, Rendezvous& rendezvous, const std::vector<int>& 
 }
 
 void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
-                  const std::vector<RankInfo>& rank_infos, std::string_view cause) {
+                  const std::vector<RankInfo>& rank_infos, std::string_view cause,
+                  std::string_view size_flags) {
   std::map<int, double> on_host;
   std::map<std::pair<int, std::string>, double> in_group;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
@@ -66,9 +67,9 @@ void require_room(const std::vector<double>& memory, const std::vector<Location>
       const double mebibytes = 64 * std::ceil(2 * needed / (64 << 20));
       throw InputError(fmt::format(
           "the model is too large for memory: with {}, the job needs {} on {}, and {} {}; use a "
-          "smaller --model or --batch, {}",
+          "smaller {}, {}",
           cause, format_bytes(needed), printable(ranks[rank].host_name), what, format_bytes(limit),
-          fmt::format(fmt::runtime(cure), mebibytes)));
+          size_flags, fmt::format(fmt::runtime(cure), mebibytes)));
     };
     const Machine& machine = rank_infos[rank].machine;
     require(on_host[ranks[rank].host], machine.free_memory, "its free memory is",

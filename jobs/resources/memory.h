@@ -22,9 +22,12 @@ std::vector<double> divide_memory(const std::vector<int>& loaders,
 double share_memory(Node& node, Rendezvous& rendezvous, const std::vector<int>& loaders,
                     const Machine& mine);
 
+inline constexpr std::string_view kSizeFlags = "--model or --batch";
+
 /// Refuses a job that would not fit a host, a control group or an address-space limit. `memory` is
 /// by rank, and `cause` says what takes it.
 void require_room(const std::vector<double>& memory, const std::vector<Location>& ranks,
-                  const std::vector<RankInfo>& rank_infos, std::string_view cause);
+                  const std::vector<RankInfo>& rank_infos, std::string_view cause,
+                  std::string_view size_flags = kSizeFlags);
 
 }  // namespace drover

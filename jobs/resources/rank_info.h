@@ -97,7 +97,7 @@ struct JobInfo {
   double mean_squared_value = 0;        ///< Of the entries of sparse rows that have no schema.
   std::vector<double> table_limits;     ///< Bytes, by shard.
   std::vector<std::int64_t> positions;  ///< Each worker's, or client's, batches before this launch.
-  rl::Spaces spaces;                    ///< These two are for IMPALA.
+  rl::Spaces spaces;                    ///< These two are for reinforcement learning.
   Progress start;
   std::string module;  ///< Of a script.
 };

@@ -10,7 +10,7 @@ ActorScheduler::ActorScheduler(Node& node, const RlPlan& plan, RlLogger& logger,
     : node_(node), plan_(plan), records_(plan.actors()) {
   if (!plan.participation) return;
   const std::vector<ClientPrior> priors(
-      plan.actors(), {.utility = static_cast<double>(plan.rollout.transitions())});
+      plan.actors(), {.utility = static_cast<double>(plan.setup.rollout.transitions())});
   pool_.emplace(priors, plan.participation->selector, state, logger);
 }
 
@@ -25,7 +25,10 @@ void ActorScheduler::begin() {
 void ActorScheduler::call_one() {
   ParticipantPool& pool = pool_.value();
   const std::vector<ClientId> chosen = pool.choose(1);
-  if (chosen.empty()) return;
+  if (chosen.empty()) {
+    ++vacancies_;
+    return;
+  }
   const ClientId actor = chosen.front();
   records_[actor] = {Record::State::playing, pool.round(), node_.clock().now(), 0, 0,
                      records_[actor].errors};
@@ -39,7 +42,7 @@ void ActorScheduler::note(const wire::ActorReport& report) {
   if (!report.resting || !pool_) return;
 
   // The learners may not have come to its rollouts yet, and that is not its fault.
-  const auto steps = static_cast<std::int64_t>(plan_.rollout.transitions());
+  const auto steps = static_cast<std::int64_t>(plan_.setup.rollout.transitions());
   const SquaredLosses errors = std::exchange(record.errors, {});
   const double utility =
       Workload{1, steps}.utility(steps, errors.count > 0 ? errors : latest_errors_);
@@ -47,7 +50,10 @@ void ActorScheduler::note(const wire::ActorReport& report) {
       record.seconds * static_cast<double>(steps) / static_cast<double>(record.steps);
   const auto actor = static_cast<int>(report.actor);
   pool_->release({record.round, actor, actor, utility, duration, true, pool_->pace()});
-  if (std::exchange(record.state, Record::State::resting) == Record::State::late) return;
+  if (std::exchange(record.state, Record::State::resting) == Record::State::late) {
+    if (vacancies_ > 0) --vacancies_, call_one();
+    return;
+  }
   const Seconds turn = node_.clock().now() - record.called;
   usual_turn_ = usual_turn_ > 0 ? std::lerp(usual_turn_, turn, 0.1) : turn;
   call_one();

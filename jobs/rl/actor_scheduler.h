@@ -44,6 +44,7 @@ class ActorScheduler {
   std::optional<ParticipantPool> pool_;  // Unless every actor plays all the time.
   std::vector<Record> records_;
   SquaredLosses latest_errors_;  // Anyone's.
+  int vacancies_ = 0;            // Places for which nobody was free.
   Seconds usual_turn_ = 0;
   Seconds next_look_ = 0;
 };

@@ -6,6 +6,7 @@
 namespace drover {
 
 /// `config`, with every `auto` that depends on the environment settled, in its settings too.
-RlConfig suit_to(const RlConfig& config, const rl::Spaces& spaces);
+/// It refuses an algorithm that cannot take the spaces, and flags that are for other algorithms.
+RlConfig suit_to(const RlConfig& config, const rl::Spaces& spaces, int actors);
 
 }  // namespace drover

@@ -11,6 +11,7 @@
 #include "drover/jobs/checkpoint/sameness.h"
 #include "drover/jobs/resources/device_context.h"
 #include "drover/jobs/resources/memory.h"
+#include "drover/jobs/rl/defaults.h"
 #include "drover/jobs/rl/rl_coordinator.h"
 #include "drover/jobs/rl/rl_flags.h"
 #include "drover/jobs/runtime/shared_flags.h"
@@ -39,12 +40,16 @@ class RlJob final : public TrainingJob {
     return mine;
   }
 
+  rl::EnvironmentOptions options_of_environments(std::int64_t launch) const {
+    return config_.suited(
+        environment_options(config_, config_.env, actor_.value(), launch, retired_.get_token()));
+  }
+
   RankInfo start_environments() {
     RankInfo info{context_.resources.confine(probe_machine())};
     if (worker_ || (actor_ && config_.actors_on_gpus)) info.gpus = own_gpus();
     if (!actor_) return info;
-    environments_ = rl::make_environments(
-        environment_options(config_, config_.env, *actor_, start_.steps, retired_.get_token()));
+    environments_ = rl::make_environments(options_of_environments(start_.steps));
     info.spaces = environments_->spaces();
     return info;
   }
@@ -60,7 +65,9 @@ class RlJob final : public TrainingJob {
           job_info.spaces.describe(), node_.transport().describe(roles_.actors.front()),
           rank_infos[rank].spaces.describe(), node_.transport().describe(rank)));
     }
-    Allotment allotment = allot_learners(config_, roles_, ranks, rank_infos);
+    Allotment allotment =
+        allot_learners(suit_to(config_, job_info.spaces, static_cast<int>(roles_.actors.size())),
+                       roles_, ranks, rank_infos);
     job_info.hardware = allotment.hardware;
 
     const RlPlan plan(config_, roles_, job_info);
@@ -69,13 +76,22 @@ class RlJob final : public TrainingJob {
     std::vector<double> memory;
     while (std::ssize(memory) < node_.size())
       memory.push_back(plan.memory_of(static_cast<int>(memory.size())));
+    const double replay = plan.cost.replay_bytes;
     require_room(
         memory, ranks, rank_infos,
-        fmt::format("{} and batches of {} by {} steps",
+        fmt::format("{} and batches of {} by {} steps{}",
                     counted(static_cast<std::int64_t>(plan.model.parameter_count()), "parameter"),
-                    plan.config.batch, plan.rollout.steps));
+                    plan.setup.batch, plan.setup.rollout.steps,
+                    replay > 0 ? fmt::format(", and a replay buffer of {} on each learner",
+                                             format_bytes(replay))
+                               : ""),
+        replay > 0 ? "--replay-size, --model or --batch" : kSizeFlags);
 
     context_.console.say(plan.banner(ranks, allotment.notices));
+    if (config_.algorithm.empty()) {
+      context_.console.say(fmt::format("{} was chosen for these spaces; --algorithm names another",
+                                       plan.config.algorithm));
+    }
     for (const std::string& warning : allotment.warnings) context_.console.warn(warning);
     if (stored_) warn_of_other_arguments(stored_->manifest.settings);
     if (stored_)
@@ -106,13 +122,14 @@ class RlJob final : public TrainingJob {
     same.require_optimizer(stored, plan.learning.optimizer.name, now.state_names);
   }
 
-  /// It only passes on what the learners publish, so it has no optimizer to keep.
+  /// If there are learners, it only passes on what they publish, and has no optimizer to keep.
   std::unique_ptr<Server> make_server(const RlPlan& plan, int shard) {
-    const Groups readers = Groups::alone(plan.actors());
+    const Groups actors = Groups::alone(plan.actors());
+    const Learning learning = plan.learners() > 0 ? Learning{{.name = "sgd"}} : plan.learning;
     return std::make_unique<Server>(
-        node_, Server::Options{shard, plan.sharding.ranks(), {}, readers},
-        std::make_unique<DenseStore>(
-            node_, DenseStore::Options{shard, plan.sharding, {{.name = "sgd"}}, readers}));
+        node_, Server::Options{shard, plan.sharding.ranks(), {}, actors},
+        std::make_unique<DenseStore>(node_,
+                                     DenseStore::Options{shard, plan.sharding, learning, actors}));
   }
 
   std::unique_ptr<Device> open_actors_device(const Hardware& hardware) {
@@ -127,8 +144,10 @@ class RlJob final : public TrainingJob {
   void play(JobInfo job_info) override {
     const RlPlan plan(config_, roles_, std::move(job_info));
     const std::size_t learners_floats = worker_ ? 2 * plan.sharding.size() : 0;
+    const std::size_t actors_floats =
+        actor_ ? (plan.learners() > 0 ? 1 : 2) * plan.sharding.size() : 0;
     const std::span<std::byte> bytes =
-        node_.open_window(sizeof(float) * (learners_floats + (actor_ ? plan.sharding.size() : 0)));
+        node_.open_window(sizeof(float) * (learners_floats + actors_floats));
     const std::span<float> window(reinterpret_cast<float*>(bytes.data()),
                                   bytes.size() / sizeof(float));
 
@@ -155,8 +174,14 @@ class RlJob final : public TrainingJob {
       actors_device = open_actors_device(plan.job_info.hardware);
       rl::Actor::Options options = plan.actor(*actor_);
       options.retired = retired_;
+      options.make_lone_environment = [this] {
+        rl::EnvironmentOptions lone =
+            options_of_environments(-2 - start_.steps);  // Other episodes.
+        lone.count = 1;
+        return rl::make_environments(lone);
+      };
       actor.emplace(node_, *actors_device, std::move(environments_),
-                    window.subspan(learners_floats), std::move(options));
+                    window.subspan(learners_floats, actors_floats), std::move(options));
       tasks.emplace_back([&] { actor->run(); });
     }
     run_roles({std::move(tasks), roles_.learners_act() ? std::vector<int>() : roles_.actors,
@@ -183,7 +208,7 @@ Outcome reinforce(Transport& transport, Clock& clock, const RlConfig& config,
   return run_job<RlJob>(transport, clock, config, context);
 }
 
-JobKind impala_job() {
+JobKind rl_job() {
   return {
       "Train a policy by reinforcement learning",
       "--env NAME [FLAGS]",
@@ -195,6 +220,13 @@ JobKind impala_job() {
       [](Transport& transport, Clock& clock, const Settings& settings, const JobContext& context) {
         return reinforce(transport, clock, rl_flags().configure(settings), context);
       }};
+}
+
+JobKind impala_job() {
+  JobKind job = rl_job();
+  job.purpose = "The same as rl --algorithm impala --policy-version 1";
+  job.read_settings = read_impala_settings;
+  return job;
 }
 
 }  // namespace drover

@@ -10,6 +10,8 @@ namespace drover {
 Outcome reinforce(Transport& transport, Clock& clock, const RlConfig& config,
                   const JobContext& context);
 
+JobKind rl_job();
+/// The same job, with other defaults.
 JobKind impala_job();
 
 }  // namespace drover

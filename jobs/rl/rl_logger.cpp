@@ -1,10 +1,12 @@
 #include "drover/jobs/rl/rl_logger.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <sstream>
 #include <utility>
 
 namespace drover {
@@ -20,7 +22,15 @@ std::vector<Column> joined(std::initializer_list<std::vector<Column>> parts) {
   return all;
 }
 
-std::vector<MetricsTable> make_tables(const RlPlan& plan) {
+Column info_column(const std::string& name) {
+  return {name, "as told", kReal, Merge::last};
+}
+
+double mean_of(const boost::circular_buffer<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+std::vector<MetricsTable> make_tables(const RlPlan& plan, const StoredMetrics& stored) {
   const std::vector<Column> when{{"step", "updates", kInteger, Merge::last},
                                  {"seconds", "s", kReal, Merge::last},
                                  {"env_steps", "steps", kInteger, Merge::last}};
@@ -44,8 +54,8 @@ std::vector<MetricsTable> make_tables(const RlPlan& plan) {
                                  {"learner_transfer_seconds", "s", kReal, Merge::sum},
                                  {"starved_seconds", "s", kReal, Merge::sum},
                                  {"queue_depth", "rollouts", kReal, Merge::mean, "steps_trained"},
-                                 {"policy_lag", "updates", kReal, Merge::mean, "steps_trained"},
-                                 {"policy_lag_max", "updates", kInteger, Merge::max}};
+                                 {"policy_lag", "batches", kReal, Merge::mean, "steps_trained"},
+                                 {"policy_lag_max", "batches", kInteger, Merge::max}};
   const std::vector<Column> losses{{"samples", "steps", kInteger, Merge::sum},
                                    {"loss", "loss a step", kReal, Merge::mean, "samples"},
                                    {"policy_loss", "loss a step", kReal, Merge::mean, "samples"},
@@ -61,6 +71,16 @@ std::vector<MetricsTable> make_tables(const RlPlan& plan) {
       {"workers", joined({when, {{"worker", "actor number", kInteger, Merge::key}}, acting}),
        most_by_actor}};
   if (plan.participation) tables.push_back(Selected::table(when, "s", most_by_actor));
+  if (plan.config.evaluate_every || (stored.contains("eval") && stored.at("eval").size() > 1)) {
+    tables.emplace_back("eval",
+                        joined({when,
+                                {{"greedy_return", "reward", kReal, Merge::last},
+                                 {"greedy_length", "steps", kReal, Merge::last}}}),
+                        most);
+  }
+  MetricsTable& log = tables.emplace_back("log", when, most);
+  if (!stored.contains("log")) return tables;
+  for (const auto& [name, values] : stored.at("log")) log.add_column(info_column(name));
   return tables;
 }
 
@@ -74,21 +94,30 @@ void average(std::map<std::string, double>& row, std::initializer_list<const cha
 
 RlLogger::RlLogger(const RlPlan& plan, Clock& clock, Console& console, const Manifest& start,
                    const StoredMetrics& metrics)
-    : MetricsLogger(clock, console, make_tables(plan),
+    : MetricsLogger(clock, console, make_tables(plan, metrics),
                     {start.progress, start.train_seconds, metrics}),
       plan_(plan),
       returns_(kRecent),
       actor_rows_(plan.actors()),
-      learners_time_(plan.learners()) {
+      learners_time_(std::max(1, plan.learners())) {
   if (const auto stored = start.control.find(kReturnsState); stored != start.control.end()) {
     for (const double total : stored->second) returns_.push_back(total);
+  }
+  for (const MetricsTable& stored : tables()) {
+    if (stored.size() == 0) continue;
+    const Figures last = stored.figures(stored.size() - 1);
+    if (stored.name() == "eval") greedy_return_ = last.at("greedy_return");
+    for (const auto& [name, mean] : stored.name() == "log" ? last : Figures()) {
+      if (!is_position_column(name) && name != "env_steps" && std::isfinite(mean))
+        info_.try_emplace(name, kRecent, 1, mean);
+    }
   }
 }
 
 void RlLogger::note(const wire::ActorReport& report, std::span<const rl::Episode> episodes) {
   rl::Episode all;
   for (const rl::Episode& episode : episodes) {
-    returns_.push_back(episode.total);
+    if (episode.epsilon <= plan_.most_scored_epsilon()) returns_.push_back(episode.total);
     all = {all.total + episode.total, all.length + episode.length};
   }
   const Row sums{{"steps_sampled", real(report.steps)},
@@ -123,7 +152,7 @@ void RlLogger::note(const wire::LearnerReport& report, std::span<const Lesson> l
            all.entropy + lesson.entropy};
     lag_steps += lesson.lag * lesson.steps;
   }
-  const Row sums{{"updates", real(report.updates)},
+  const Row sums{{"batches", real(report.batches)},
                  {"steps_seen", real(all.steps)},
                  {"steps_dropped", real(report.steps_dropped)},
                  {"learning_seconds", report.learning_seconds},
@@ -140,11 +169,48 @@ void RlLogger::note(const wire::LearnerReport& report, std::span<const Lesson> l
   time.learner_transfer += report.transfer_seconds;
   time.starved += report.starved_seconds;
   row_["policy_lag_max"] = std::max(row_["policy_lag_max"], real(all.lag));
-  if (report.learner > 0) return;
+}
 
-  set_progress(report.progress);
+void RlLogger::advance(Progress progress) {
+  if (progress.steps < this->progress().steps) return;
+  set_progress(progress);
   close_due_rows();
   show_rate();
+}
+
+void RlLogger::note_info(const std::string& lines) {
+  constexpr std::size_t kMostNames = 100;
+  std::istringstream stream(lines);
+  for (std::string line; std::getline(stream, line);) {
+    for (const auto& [told, value] : nlohmann::json::parse(line).get<Figures>()) {
+      const std::string name =
+          is_position_column(told) || told == "env_steps" ? "info_" + told : told;
+      if (info_.size() == kMostNames && !info_.contains(name)) continue;
+      const auto [recent, first] = info_.try_emplace(name, kRecent);
+      if (first) table("log").add_column(info_column(name));
+      recent->second.push_back(value);
+    }
+  }
+}
+
+Figures RlLogger::info_means() const {
+  Figures means;
+  for (const auto& [name, recent] : info_) means[name] = mean_of(recent);
+  return means;
+}
+
+void RlLogger::note_evaluation(Progress weights, std::span<const rl::Episode> episodes) {
+  Row row{{"step", real(weights.steps)},
+          {"env_steps", real(weights.samples)},
+          {"seconds", train_seconds()}};
+  for (const rl::Episode& episode : episodes) {
+    row["greedy_return"] += episode.total / real(std::ssize(episodes));
+    row["greedy_length"] += real(episode.length) / real(std::ssize(episodes));
+  }
+  table("eval").append(row);
+  greedy_return_ = row["greedy_return"];
+  show_milestone(fmt::format("{} steps  greedy return {:.1f}", format_count(weights.samples),
+                             row["greedy_return"]));
 }
 
 void RlLogger::append_row(Row row, Progress from) {
@@ -155,10 +221,11 @@ void RlLogger::append_row(Row row, Progress from) {
   }
   average(row, {"episode_return", "episode_length"}, "episodes");
   average(row, {"policy_lag", "policy_loss", "baseline_loss", "entropy"}, "steps_seen");
-  average(row, {"queue_depth"}, "updates");
+  average(row, {"queue_depth"}, "batches");
 
-  const RlConfig& config = plan_.config;
-  row["loss"] = row["policy_loss"] + config.baseline_cost * row["baseline_loss"] -
+  const rl::Hyperparameters& config = plan_.config.objective;
+  row["loss"] = row["policy_loss"] +
+                (plan_.algorithm.replays ? 1 : config.baseline_cost) * row["baseline_loss"] -
                 config.entropy_cost * row["entropy"];
   row["lr"] = plan_.learning.schedule.after(from);
   row["steps_trained"] = row["samples"];
@@ -168,6 +235,10 @@ void RlLogger::append_row(Row row, Progress from) {
   row["mean_return"] = mean_return().value_or(std::nan(""));
   table("rl").append(row);
   table("train").append(row);
+  if (info_.empty()) return;
+  Row told = when();
+  for (const auto& [name, mean] : info_means()) told[name] = mean;
+  table("log").append(told);
 }
 
 void RlLogger::append_worker_rows() {
@@ -183,7 +254,7 @@ void RlLogger::append_worker_rows() {
 
 std::optional<double> RlLogger::mean_return() const {
   if (returns_.empty()) return std::nullopt;
-  return std::reduce(returns_.begin(), returns_.end()) / static_cast<double>(returns_.size());
+  return mean_of(returns_);
 }
 
 std::optional<double> RlLogger::settled_return() const {
@@ -191,7 +262,7 @@ std::optional<double> RlLogger::settled_return() const {
 }
 
 void RlLogger::show_rate() {
-  const double done = real(progress().steps) / real(plan_.last_step);
+  const double done = plan_.budget.share_done(progress());
   const int tenths = static_cast<int>(10 * done);
   const bool milestone = std::exchange(tenths_shown_, tenths) < tenths;
   if (progress() == launch_progress() || !(milestone || wants_progress())) return;
@@ -200,7 +271,7 @@ void RlLogger::show_rate() {
       fmt::format("{} steps  return {}  {} steps/s", format_count(progress().samples),
                   mean ? fmt::format("{:.1f}", *mean) : "unknown", samples_per_second());
   if (milestone) return show_milestone(line);
-  const double done_at_launch = real(launch_progress().steps) / real(plan_.last_step);
+  const double done_at_launch = plan_.budget.share_done(launch_progress());
   show_progress(done, fmt::format("{}  {} left", line, time_left(done, done_at_launch)));
 }
 
@@ -224,9 +295,13 @@ Summary RlLogger::summary() const {
                  .mean_return = mean_return(),
                  .learners = plan_.learners(),
                  .actors = plan_.actors(),
-                 .gpu_learners = plan_.job_info.hardware.on_gpus()};
+                 .gpu_learners = plan_.job_info.hardware.on_gpus(),
+                 .algorithm = plan_.config.algorithm,
+                 .greedy_return = greedy_return_,
+                 .logged = info_means()};
   const MetricsTable& rl = table("rl");
   for (std::size_t row = 0; row < rl.size(); ++row) {
+    if (std::isnan(rl.at(row, "policy_lag"))) continue;  // Its pushes were not reported.
     play.policy_lag_mean +=
         rl.at(row, "policy_lag") * rl.at(row, "steps_trained") / real(progress().samples);
     play.policy_lag_max =

@@ -27,6 +27,11 @@ class RlLogger final : public MetricsLogger {
 
   void note(const wire::ActorReport& report, std::span<const rl::Episode> episodes);
   void note(const wire::LearnerReport& report, std::span<const Lesson> lessons);
+  /// Takes lines as Environments::take_info gives them.
+  void note_info(const std::string& lines);
+  void note_evaluation(Progress weights, std::span<const rl::Episode> episodes);
+  /// Unless it is already further on.
+  void advance(Progress progress);
 
   std::optional<double> mean_return() const;
   /// The same, once there have been enough episodes to trust it.
@@ -45,15 +50,18 @@ class RlLogger final : public MetricsLogger {
   Row position() const override { return {{"env_steps", real(progress().samples)}}; }
   void append_row(Row row, Progress from) override;
   void append_worker_rows() override;
+  Figures info_means() const;
   void show_rate();
   double total(const std::string& column) const;
 
   const RlPlan& plan_;
   boost::circular_buffer<double> returns_;
+  std::map<std::string, boost::circular_buffer<double>> info_;  // Of as many episodes, by name.
   Row row_;  // These two are reports added up, by the columns that they go to.
   std::vector<Row> actor_rows_;
   TimeSpent actors_time_;  // These two are of this launch.
   std::vector<TimeSpent> learners_time_;
+  std::optional<double> greedy_return_;
   int tenths_shown_ = 0;
 };
 

@@ -35,8 +35,8 @@ std::vector<GpuInfo> bind_actors(const RlPlacement& placement, const std::vector
 }  // namespace
 
 RlPlacement::RlPlacement(const RlConfig& config, int ranks) {
-  const int learners = config.learners;
-  const std::int64_t servers = config.servers.count.value_or(0);
+  const int learners = config.has_learners() ? config.learners : 0;
+  const std::int64_t servers = config.servers.count.value_or(learners > 0 ? 0 : 1);
   if (learners + servers > ranks) {
     throw InputError(
         fmt::format("--learners {}{} more than the job's {}; launch at least {} with mpirun -n, or "
@@ -47,7 +47,9 @@ RlPlacement::RlPlacement(const RlConfig& config, int ranks) {
   const int staff = learners + static_cast<int>(servers);
   learning = {servers > 0 ? ranks_from(learners, staff) : ranks_from(0, learners),
               ranks_from(0, learners)};
-  actors = staff < ranks ? ranks_from(staff, ranks) : learning.workers;
+  actors = staff < ranks  ? ranks_from(staff, ranks)
+           : learners > 0 ? learning.workers
+                          : learning.servers;
   if (config.tolerate_failures && learners_act()) {
     throw InputError(
         "--tolerate-failures needs actors on ranks of their own, for no learner can be spared; "
@@ -63,13 +65,18 @@ std::optional<int> RlPlacement::actor_of(int rank) const {
 Allotment allot_learners(const RlConfig& config, const RlPlacement& placement,
                          const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos) {
-  Allotment allotment = allot_hardware(config, {.size = std::ssize(placement.learners())},
-                                       placement.learning, ranks, rank_infos, {});
+  Allotment allotment;
+  if (config.has_learners()) {
+    allotment = allot_hardware(config, {.size = std::ssize(placement.learners())},
+                               placement.learning, ranks, rank_infos, {});
+  }
+  const bool borrows = rl::algorithms().at(config.algorithm).flow == rl::Flow::on_policy &&
+                       rank_infos[placement.actors.front()].spaces.frame.is_image;
   for (const int learner : placement.learners()) {
     if (!allotment.hardware.gpus[learner].uuid.empty()) continue;
     allotment.hardware.own_cores[learner].clear();
     const Machine& machine = rank_infos[learner].machine;
-    if (config.threads || machine.requested_threads > 0) continue;
+    if (borrows || config.threads || machine.requested_threads > 0) continue;
     const auto shares_cores = [&](int rank) {
       return ranks[rank].host == ranks[learner].host &&
              rank_infos[rank].machine.cores == machine.cores;
@@ -86,7 +93,7 @@ Allotment allot_learners(const RlConfig& config, const RlPlacement& placement,
   }
   if (config.actors_on_gpus)
     allotment.hardware.actor_gpus = bind_actors(placement, ranks, rank_infos);
-  allotment.hardware.servers.assign(placement.learning.servers.size(), {});  // They only copy.
+  allotment.hardware.servers.assign(placement.learning.servers.size(), {});  // One thread each.
   return allotment;
 }
 

@@ -9,7 +9,8 @@
 namespace drover {
 
 /// Which ranks learn, serve and play, in that order. The learners serve, unless --servers gives a
-/// count; and if no rank is left over, they play too.
+/// count; and if no rank is left over, they play too. An algorithm that has no
+/// learners has one server by default.
 struct RlPlacement {
   RlPlacement(const RlConfig& config, int ranks);
 
@@ -17,11 +18,13 @@ struct RlPlacement {
   std::vector<int> actors;
 
   const std::vector<int>& learners() const { return learning.workers; }
-  bool learners_act() const { return actors == learners(); }
+  /// Whether the actors' ranks have other roles.
+  bool learners_act() const { return actors.front() == 0; }
   std::optional<int> actor_of(int rank) const;
 };
 
-/// The learners' hardware. An actor has one thread, and they have the cores that are left.
+/// The learners' hardware. An actor has one thread, and they have the cores that are left,
+/// or all the cores if the actors wait while they learn from images.
 Allotment allot_learners(const RlConfig& config, const RlPlacement& placement,
                          const std::vector<Location>& ranks,
                          const std::vector<RankInfo>& rank_infos);

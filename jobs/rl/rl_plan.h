@@ -12,26 +12,30 @@
 
 namespace drover {
 
-/// An IMPALA job with nothing left open. Every rank derives the same one.
+/// A job of reinforcement learning with nothing left open. Every rank derives the same one.
 struct RlPlan {
   RlPlan(const RlConfig& asked, RlPlacement roles, JobInfo found);
 
   JobInfo job_info;
   RlConfig config;  ///< With the defaults that suit the environment.
   RlPlacement placement;
+  rl::Algorithm algorithm;
   Model model;
   Sharding sharding;
-  rl::Rollout::Form rollout;
+  rl::Setup setup;
+  rl::Cost cost;
   std::optional<Participation> participation;  ///< Unless every actor plays all the time.
-  std::int64_t steps_per_update;               ///< Of the environments, over all learners.
   std::size_t credits;                         ///< From each learner to each actor.
   std::int64_t max_lag;
-  std::int64_t last_step;
+  rl::Budget budget;
   Learning learning;
   Seconds report_period;
 
   int learners() const { return static_cast<int>(placement.learners().size()); }
   int actors() const { return static_cast<int>(placement.actors.size()); }
+
+  /// Episodes with more random actions than this are no measure of the policy.
+  double most_scored_epsilon() const;
 
   rl::Learner::Options learner(int number) const;
   rl::Actor::Options actor(int number) const;

@@ -133,6 +133,7 @@ struct TrainingConfig : JobConfig, SelectionConfig {
   std::size_t keep_checkpoints = 1;
   std::int64_t max_metric_rows = 0;
   bool tensorboard = false;
+  bool plots_by_env_steps = false;  ///< There, and not by updates.
 
   void derive() { selection.partition.seed = seed; }
 };

@@ -21,9 +21,12 @@ inline bool chosen(const Settings& settings, std::string_view name) {
   return settings.contains(name) && setting(settings, name) != "auto";
 }
 
-/// The command whose flags these are: train, impala or run.
+/// The command whose flags these are: train, rl, impala or run.
 inline std::string job_of(const Settings& stored) {
-  return stored.contains("env") ? "impala" : stored.contains("command") ? "run" : "train";
+  if (!stored.contains("env")) return stored.contains("command") ? "run" : "train";
+  const bool first =
+      setting(stored, "algorithm") == "impala" && setting(stored, "policy-version") == "1";
+  return first || !stored.contains("algorithm") ? "impala" : "rl";
 }
 
 /// The setting `command` is a JSON list of words.

@@ -273,7 +273,7 @@ const FlagTable<EnvironmentConfig>& environment_flags() {
          "and leaves other images as they are",
          [](EnvironmentConfig& c, V v) { c.env.frame_size = v.integer(10, 1024); }},
         {"envs-per-actor", "N", "auto",
-         "Environments that each actor steps together: 32 of cartpole, and otherwise 8",
+         "Environments that each actor steps together: 8, or for impala 32 of cartpole",
          [](EnvironmentConfig& c, V v) { c.env.count = v.integer(1, 1 << 16); }}}}};
   return flags;
 }

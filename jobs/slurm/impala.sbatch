@@ -1,7 +1,5 @@
 #!/usr/bin/env bash
-# drover impala. The learners are the first ranks, and have DROVER_LEARNER_CORES of the first node
-# between them, which is a quarter of it unless set. Every other core has an actor. For learners on
-# GPUs, add --gpus-per-node, since Slurm may put a job's --gpus on any of its nodes.
+# drover impala, laid out as rl.sbatch does it.
 #   sbatch [SLURM'S OPTIONS] jobs/slurm/impala.sbatch --env NAME --out DIR [FLAGS]
 #SBATCH --job-name=drover
 #SBATCH --nodes=2
@@ -17,19 +15,4 @@ set -euo pipefail
 # DROVER_SCRIPTS, the folder that holds supervise.sh.
 scripts=${DROVER_SCRIPTS:-$(scontrol show job "$SLURM_JOB_ID" | sed -n 's|^ *Command=\(.*\)/[^/]*\.sbatch.*|\1|p' | sed -n 1p)}
 
-learners=1
-[[ ! " $* " =~ \ --learners[\ =]([0-9]+)\  ]] || learners=${BASH_REMATCH[1]}
-tasks=$SLURM_NTASKS_PER_NODE
-cores=${DROVER_LEARNER_CORES:-$((tasks / 4))}
-((cores >= learners)) || cores=$learners
-if ((cores > learners && cores <= tasks && SLURM_NTASKS == tasks * SLURM_JOB_NUM_NODES)); then
-  SLURM_HOSTFILE=$(mktemp)
-  export SLURM_HOSTFILE DROVER_UNBOUND=1
-  ranks=$((tasks - cores + learners))
-  for node in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
-    for ((rank = 0; rank < ranks; ++rank)); do echo "$node"; done
-    ranks=$tasks
-  done >"$SLURM_HOSTFILE"
-  unset SLURM_NTASKS_PER_NODE
-fi
-exec "$scripts/supervise.sh" impala "$@"
+DROVER_SCRIPTS=$scripts DROVER_RL_COMMAND=impala exec bash "$scripts/rl.sbatch" "$@"

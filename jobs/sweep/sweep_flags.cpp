@@ -22,7 +22,7 @@ void set_halving(SweepConfig& c, V v) {
 const Flags& trial_flags(std::string_view command) {
   if (training_jobs().contains(command)) return training_jobs().at(command).flags();
   throw InputError(
-      "end the sweep's flags with --, and then give train, impala or run with the flags that all "
+      "end the sweep's flags with --, and then give train, run or rl with the flags that all "
       "trials "
       "share");
 }
@@ -64,10 +64,11 @@ void share_metric(const std::string& asked, SweepRecord& record) {
   if (!asked.empty() && named(asked) != theirs)
     throw InputError("the sweep and its trials have one --metric; give it only once");
   if (theirs.empty()) return;
-  if (record.command != "run" && (theirs == "mean_return") != (record.command == "impala"))
+  const bool policy = trial_flags(record.command).find("env") != nullptr;
+  if (record.command != "run" && (theirs == "mean_return") != policy)
     throw InputError(fmt::format("{} has no {}; leave --metric out", record.command, theirs));
   record.metric = {theirs};
-  if (record.command != "impala") record.common["metric"] = theirs;
+  if (!policy) record.common["metric"] = theirs;
 }
 
 }  // namespace

@@ -1,102 +1,121 @@
 #include "drover/rl/actor_learner/batch.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace drover::rl {
 
-TrajectoryBatch::TrajectoryBatch(Device& device, Rollout::Form form, RewardShaping shaping)
+Sequences::Sequences(Device& device, const Rollout::Form& form, std::size_t capacity,
+                     std::size_t length)
+    : places(device, capacity * length * form.spaces.stack),
+      restarts(device, form.state_size > 0 ? capacity * length : 0),
+      states(device, capacity * form.state_size),
+      length_(length),
+      stack_(form.spaces.stack),
+      state_size_(form.state_size) {}
+
+void Sequences::add(const Sequences& others, std::size_t row) {
+  places.append(others.places.host().subspan(row * stack_, length_ * stack_));
+  if (state_size_ == 0) return;
+  restarts.append(others.restarts.host().subspan(row, length_));
+  states.append(others.states.host().subspan(row / others.length_ * state_size_, state_size_));
+}
+
+void Sequences::clear() {
+  places.clear();
+  restarts.clear();
+  states.clear();
+}
+
+void Sequences::upload(Lane& lane) const {
+  places.upload(lane);
+  restarts.upload(lane);
+  states.upload(lane);
+}
+
+Observed Sequences::part(const Staged<std::byte>& frames, Range sequences) const {
+  const std::size_t each = length_ * stack_;
+  Observed observed{frames.on_device(),
+                    places.on_device().subspan(sequences.begin * each, sequences.size() * each)};
+  if (state_size_ == 0) return observed;
+  observed.recurrence = {length_, restarts.on_device().address() + sequences.begin * length_,
+                         states.on_device().address() + sequences.begin * state_size_, nullptr,
+                         state_size_};
+  return observed;
+}
+
+TrajectoryBatch::TrajectoryBatch(Device& device, Rollout::Form form)
     : frames(device, (form.trajectories * form.frames_each() + form.transitions()) *
                          form.spaces.frame_bytes()),
-      observations(device, (form.transitions() + form.trajectories) * form.spaces.stack),
+      observations(device, form, form.trajectories, form.steps + 1),
       actions(device, form.transitions() * form.spaces.action_size()),
       log_mus(device, form.transitions()),
       rewards(device, form.transitions()),
       endings(device, form.transitions()),
-      final_observations(device, form.transitions() * form.spaces.stack),
+      final_observations(device, form, form.transitions(), 1),
       final_transitions(device, form.transitions()),
-      form_(std::move(form)),
-      shaping_(shaping) {}
+      form_(std::move(form)) {}
 
 void TrajectoryBatch::clear() {
-  frames.clear();
-  endings.clear();
-  for (Staged<float>* array : {&actions, &log_mus, &rewards}) array->clear();
-  for (Staged<std::uint32_t>* array : {&observations, &final_observations, &final_transitions})
-    array->clear();
+  const auto each = [](auto&... arrays) { (arrays.clear(), ...); };
+  each(frames, observations, actions, log_mus, rewards, endings, final_observations,
+       final_transitions);
 }
 
 void TrajectoryBatch::upload(Lane& lane) const {
-  lane.follow();
-  const auto each = [&](const auto&... arrays) { (arrays.upload(lane), ...); };
-  each(frames, observations, actions, log_mus, rewards, endings, final_observations,
-       final_transitions);
-  lane.lead();
+  upload_all(lane, frames, observations, actions, log_mus, rewards, endings, final_observations,
+             final_transitions);
 }
 
-void TrajectoryBatch::add(const Rollout& rollout, Range trajectories) {
-  const Spaces& spaces = form_.spaces;
+void TrajectoryBatch::add(const Rollout& rollout, Range trajectories,
+                          const RewardShaping& shaping) {
+  const std::size_t stack = form_.spaces.stack;
   const std::size_t steps = form_.steps;
   const auto part = [&](auto array, std::size_t each) {
     return array.subspan(trajectories.begin * each, trajectories.size() * each);
   };
-  const auto append = [](auto values, auto& to) {
-    std::ranges::copy(values, to.extend(values.size()).begin());
-  };
-
-  const auto chosen = part(rollout.actions, steps * spaces.action_size());
-  const auto known = [&](float action) {
-    return action >= 0 && action < static_cast<float>(spaces.choices);
-  };
-  if (spaces.discrete() && !std::ranges::all_of(chosen, known)) {
-    throw Error("a rollout holds an action that does not exist");
-  }
+  rollout.check(trajectories);
 
   const std::size_t first_transition = endings.size();
-  const std::span<std::uint32_t> seen =
-      observations.extend(trajectories.size() * (steps + 1) * spaces.stack);
   const std::uint32_t first_frame =
-      add_frames(part(rollout.frames, form_.frames_each() * spaces.frame_bytes()));
-  append(chosen, actions);
-  append(part(rollout.log_mus, steps), log_mus);
-  append(part(rollout.endings, steps), endings);
+      add_frames(part(rollout.frames, form_.frames_each() * form_.spaces.frame_bytes()));
+  actions.append(part(rollout.actions, steps * form_.spaces.action_size()));
+  log_mus.append(part(rollout.log_mus, steps));
+  endings.append(part(rollout.endings, steps));
+  observations.states.append(part(rollout.states, form_.state_size));
   std::ranges::transform(part(rollout.rewards, steps),
-                         rewards.extend(trajectories.size() * steps).begin(), [&](float reward) {
-                           return shaping_.scale *
-                                  std::clamp(reward, -shaping_.clip, shaping_.clip);
-                         });
+                         rewards.extend(trajectories.size() * steps).begin(), shaping);
 
+  const std::span<std::uint32_t> seen =
+      observations.places.extend(trajectories.size() * (steps + 1) * stack);
   auto next = seen.begin();
   for (std::size_t i = 0; i < trajectories.size(); ++i) {
-    const std::size_t start = first_frame + i * form_.frames_each();
-    std::size_t episode_start = start;  // As in EnvRunner, its frame stands for those before it.
+    const std::span<const Ending> ends = rollout.endings.subspan((trajectories.begin + i) * steps);
     for (std::size_t step = 0; step <= steps; ++step) {
-      if (step > 0 && resets(rollout.endings[(trajectories.begin + i) * steps + step - 1])) {
-        episode_start = start + step + spaces.stack - 1;
-      }
-      for (std::size_t age = 0; age < spaces.stack; ++age)
-        *next++ = std::max(start + step + age, episode_start);
+      if (form_.state_size > 0)
+        observations.restarts.push(step > 0 && resets(ends[step - 1]) ? 1 : 0);
+      for (std::size_t age = 0; age < stack; ++age)
+        *next++ = first_frame + i * form_.frames_each() + frame_index(ends, stack, step, age);
     }
   }
 
-  if (rollout.finals() > rollout.endings.size())
-    throw Error("a rollout holds more final frames than steps");
   for (std::size_t index = 0; index < rollout.finals(); ++index) {
     const Rollout::Final final = rollout.final_at(index);
     const std::size_t transition = final.transition - trajectories.begin * steps;
     if (transition >= trajectories.size() * steps) continue;
-    const auto before =
-        seen.subspan((transition + transition / steps) * spaces.stack, spaces.stack);
-    append(before.subspan(1), final_observations);
-    final_observations.extend(1)[0] = add_frames(final.frame);
-    final_transitions.extend(1)[0] = first_transition + transition;
+    final_observations.places.append(
+        seen.subspan((transition + transition / steps) * stack + 1, stack - 1));
+    final_observations.places.push(add_frames(final.frame));
+    std::ranges::copy(
+        final.state,
+        std::as_writable_bytes(final_observations.states.extend(form_.state_size)).begin());
+    final_transitions.push(first_transition + transition);
   }
 }
 
 /// Returns the place of the first.
 std::uint32_t TrajectoryBatch::add_frames(std::span<const std::byte> more) {
   const std::size_t place = frames.size() / form_.spaces.frame_bytes();
-  std::ranges::copy(more, frames.extend(more.size()).begin());
+  frames.append(more);
   return place;
 }
 

@@ -12,8 +12,12 @@ Credits::Credits(int actors, std::size_t each, std::function<void(int actor)> gr
 }
 
 void Credits::give_back(int actor) {
-  withheld_.push(actor);
+  withhold(actor);
   if (!std::exchange(narrowing_, false)) widen();
+}
+
+void Credits::recall(int actor) {
+  for (std::size_t count = aside_.erase(actor); count > 0; --count) withhold(actor);
 }
 
 bool Credits::widen() {

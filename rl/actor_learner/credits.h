@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <set>
 
 #include "drover/core/queue.h"
 
@@ -20,6 +21,11 @@ class Credits {
 
   /// Takes back the credit of a rollout that has been used.
   void give_back(int actor);
+  /// Likewise, and keeps it until it is asked for.
+  void withhold(int actor) { withheld_.push(actor); }
+  /// Likewise, and hands it out again only after `recall`.
+  void set_aside(int actor) { aside_.insert(actor); }
+  void recall(int actor);
   /// Hands out one more, unless all are out.
   bool widen();
   /// Withholds the next one that comes back.
@@ -28,6 +34,7 @@ class Credits {
  private:
   std::function<void(int actor)> grant_;
   Queue<int> withheld_;
+  std::multiset<int> aside_;
   bool narrowing_ = false;
 };
 

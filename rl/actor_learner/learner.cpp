@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "drover/ps/net/protocol.h"
@@ -13,12 +14,17 @@ namespace {
 
 /// How long a starved learner waits for what it has asked for, before it asks for more.
 constexpr Seconds kTimeToWiden = 0.002;
+/// An on-policy rollout that is asked for twice is played in vain, so that takes more than jitter.
+constexpr Seconds kLeastOverdue = 0.1;
+
+using NormaliseLearner = wire::Normalise<Channel::learner>;
 
 }  // namespace
 
 Learner::Learner(Node& node, Device& device, std::span<float> window,
                  std::unique_ptr<Collective> group, Options options)
     : node_(node),
+      device_(device),
       options_(std::move(options)),
       mailbox_(node, Channel::learner),
       publisher_(node, window.last(options_.sharding.size()),
@@ -30,10 +36,10 @@ Learner::Learner(Node& node, Device& device, std::span<float> window,
                                                  : std::vector<Slowdown>()),
       stopwatch_(node.clock()),
       lane_(device.lane()),
-      batch_(device, {options_.rollout.spaces, options_.batch, options_.rollout.steps},
-             options_.rewards),
-      objective_(device, batch_.form(), options_.architecture, options_.objective),
-      buckets_(objective_.model(), options_.sharding.size()),
+      updates_per_batch_(
+          static_cast<std::int64_t>(options_.algorithm.cost(options_.setup).updates)),
+      trainer_(options_.algorithm.make_trainer(device, options_.setup)),
+      buckets_(Model(options_.setup.policy), options_.sharding.size()),
       replica_(device, window.first(options_.sharding.size()), options_.learning,
                std::move(group)) {}
 
@@ -52,13 +58,13 @@ void Learner::begin() {
   publisher_.publish(progress());
   publisher_.wait();
   node_.send(kCoordinatorRank, wire::Loaded{options_.number});
-  while (credits_.widen()) {
+  while (!on_policy() && credits_.widen()) {
   }
   stopwatch_.lap();
 }
 
 void Learner::train() {
-  while (progress().steps < options_.last_step && gather() && agree()) {
+  while (!options_.budget.reached(progress()) && gather() && agree()) {
     report_.starved_seconds += stopwatch_.lap();
     learn();
     if (stopwatch_.now() - last_report_ >= options_.report_period) report();
@@ -71,44 +77,74 @@ void Learner::train() {
 
 /// Fills the batch, unless it is halted first.
 bool Learner::gather() {
-  batch_.clear();
   in_batch_.clear();
+  if (on_policy()) {
+    publisher_.wait();
+    if (!agree()) return false;  // Until all have published, an actor would pull old weights.
+    report_.transfer_seconds += stopwatch_.lap();
+    overdue_ = 0;
+  }
+  const Seconds began = stopwatch_.now();
   while (true) {
     while (receive(0)) {
     }
     if (halted_) return false;
-    if (batch_.room() == 0) break;
+    if (trainer_->room() == 0) break;
     if (queue_.empty()) {
-      receive(credits_.widen() ? node_.clock().now() + kTimeToWiden : kNever);
+      wait_for_rollouts();
     } else {
       report_.starved_seconds += stopwatch_.lap();
+      const std::size_t half = options_.setup.batch / 2;
+      const bool early = trainer_->room() > half;
       take_from_queue();
+      if (early && trainer_->room() <= half)
+        usual_wait_ = std::lerp(usual_wait_, stopwatch_.now() - began, 0.25);
       report_.learning_seconds += stopwatch_.lap();
     }
   }
+
   report_.queued += static_cast<std::int64_t>(queue_.size());
-  if (queue_.size() * options_.rollout.trajectories - used_ > options_.batch) credits_.narrow();
+  if (queue_.size() * options_.setup.rollout.trajectories - used_ > options_.setup.batch)
+    credits_.narrow();
   return true;
+}
+
+void Learner::wait_for_rollouts() {
+  const Seconds now = node_.clock().now();
+  if (!on_policy()) {
+    receive(credits_.widen() ? now + kTimeToWiden : kNever);
+    return;
+  }
+  // Just enough are asked for to fill the batch. If they are late, others are asked in their place.
+  if (now >= overdue_) {
+    awaited_ = 0;
+    overdue_ = now + std::max(kLeastOverdue, 4 * usual_wait_);
+  }
+  const std::size_t wanted = ceil_div(trainer_->room(), options_.setup.rollout.trajectories);
+  while (awaited_ < wanted && credits_.widen()) ++awaited_;
+  receive(awaited_ > 0 ? overdue_ : kNever);
 }
 
 void Learner::take_from_queue() {
   const auto played = queue_.front().as<wire::Played>();
-  const std::int64_t lag = progress().steps - played.version;
+  const std::int64_t lag = ceil_div(progress().steps - played.version, updates_per_batch_);
   const bool fresh = lag <= options_.max_lag;
-  const std::size_t left = options_.rollout.trajectories - used_;
-  const Range taken{used_, used_ + (fresh ? std::min(left, batch_.room()) : left)};
-  const auto steps = static_cast<std::int64_t>(taken.size() * options_.rollout.steps);
+  const Rollout::Form& form = options_.setup.rollout;
+  const std::size_t left = form.trajectories - used_;
+  const Range taken{used_, used_ + (fresh ? std::min(left, trainer_->room()) : left)};
   if (fresh) {
-    batch_.add({options_.rollout, queue_.front().payload.bytes()}, taken);
-    in_batch_.push_back({played.actor, steps, lag});
+    const std::int64_t steps = trainer_->add(queue_.front().payload.bytes(), taken);
+    in_batch_.push_back({{played.actor, steps, lag}, taken.size()});
   } else {
-    report_.steps_dropped += steps;
+    report_.steps_dropped += static_cast<std::int64_t>(taken.size() * form.steps);
   }
 
-  used_ = taken.end % options_.rollout.trajectories;
+  used_ = taken.end % form.trajectories;
   if (used_ > 0) return;
   queue_.pop();
-  credits_.give_back(static_cast<int>(played.actor));
+  const auto actor = static_cast<int>(played.actor);
+  if (lag == 0 && awaited_ > 0) --awaited_;
+  on_policy() ? credits_.withhold(actor) : credits_.give_back(actor);
 }
 
 /// Waits until every learner has a batch. So a wait for slow environments is never spent inside a
@@ -129,24 +165,21 @@ bool Learner::agree() {
 /// A GPU is waited for once, at the end, so the time of a sum over NCCL counts as learning.
 void Learner::learn() {
   brake_.begin_step();
-  batch_.upload(*lane_);
-  objective_.differentiate(replica_.shard().weights(), batch_, replica_.gradient(),
-                           buckets_.to(replica_));
+  trainer_->learn(*this, *lane_);
   brake_.end_step();
+  Progress made = progress();  // Its samples count only now, so that a batch has one step size.
+  for (const Part& part : in_batch_) made.samples += options_.setup.learners * part.lesson.steps;
+  replica_.shard().set_progress(made);
   report_.learning_seconds += stopwatch_.lap();
 
-  replica_.reduce();
   publisher_.wait();
   report_.transfer_seconds += stopwatch_.lap();
 
-  replica_.apply(
-      static_cast<std::int64_t>(options_.learner_ranks.size() * batch_.form().transitions()));
   lane_->follow();
-  const std::span<const Losses<float>> losses = objective_.losses(*lane_);
   const std::int64_t& rejected_step = replica_.rejected_step(*lane_);
   publisher_.fetch(replica_.shard(), *lane_);
   lane_->finish();
-  tally(losses);
+  tally(trainer_->conclude());
   if (rejected_step > 0) {
     throw Error(fmt::format(
         "the gradient at step {} is not finite, and was not applied; lower --lr or --reward-scale",
@@ -156,24 +189,28 @@ void Learner::learn() {
   report_.learning_seconds += stopwatch_.lap();
 }
 
+void Learner::update(const std::function<void(Floats, const Sequential::Finished&)>& write) {
+  write(replica_.gradient(), buckets_.to(replica_));
+  report_.learning_seconds += stopwatch_.lap();
+  replica_.reduce();
+  report_.transfer_seconds += stopwatch_.lap();
+  replica_.apply(0);
+  device_.submit();
+}
+
 void Learner::tally(std::span<const Losses<float>> losses) {
-  ++report_.updates;
-  auto next = losses.begin();
-  for (wire::LearnerReport::Lesson lesson : in_batch_) {
-    for (const auto end = next + lesson.steps / static_cast<std::int64_t>(options_.rollout.steps);
-         next != end; ++next) {
-      lesson.policy_loss += next->policy;
-      lesson.baseline_loss += next->baseline;
-      lesson.entropy += next->entropy;
-    }
-    lessons_.push_back(lesson);
+  ++report_.batches;
+  for (Part& part : in_batch_) {
+    for (const Losses<float>& each : losses.first(part.trajectories)) part.lesson.add(each);
+    losses = losses.subspan(part.trajectories);
+    lessons_.push_back(part.lesson);
   }
 }
 
 /// Takes one message, unless the deadline or the time to report comes first.
 bool Learner::receive(Seconds deadline) {
   // Updates that the coordinator has not heard of are never saved, however long this wait lasts.
-  const Seconds report_due = report_.updates > 0 ? last_report_ + options_.report_period : kNever;
+  const Seconds report_due = report_.batches > 0 ? last_report_ + options_.report_period : kNever;
   std::optional<Message> message = mailbox_.receive(std::min(deadline, report_due));
   if (!message && report_due < deadline) report();
   if (message) obey(std::move(*message));
@@ -183,10 +220,16 @@ bool Learner::receive(Seconds deadline) {
 void Learner::obey(Message message) {
   Shard& shard = replica_.shard();
   if (message.is<wire::Played>()) {
-    if (std::cmp_greater_equal(static_cast<std::uint64_t>(message.as<wire::Played>().actor),
-                               options_.actor_ranks.size()))
-      throw message.unexpected();
+    known_actor(message.as<wire::Played>().actor);
     queue_.push(std::move(message));
+  } else if (message.is<wire::Declined>()) {
+    credits_.set_aside(known_actor(message.as<wire::Declined>().actor));
+    if (awaited_ > 0) --awaited_;
+  } else if (message.is<wire::Called>()) {
+    credits_.recall(known_actor(message.as<wire::Called>().actor));
+  } else if (message.is<NormaliseLearner>()) {
+    trainer_->normalise(
+        {message.payload.as<float>(), message.as<NormaliseLearner>().reward_factor});
   } else if (message.is<wire::Ready>()) {
     ++ready_;
   } else if (message.is<wire::Go>()) {
@@ -203,6 +246,11 @@ void Learner::obey(Message message) {
     message.as<wire::Release>();
     released_ = true;
   }
+}
+
+int Learner::known_actor(std::int64_t number) const {
+  if (number >= 0 && number < std::ssize(options_.actor_ranks)) return static_cast<int>(number);
+  throw Error("a message names no actor; check that every rank runs the same drover");
 }
 
 template <class Order>

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "drover/core/clock.h"
 #include "drover/optim/schedule.h"
 #include "drover/ps/net/message.h"
+#include "drover/rl/actor_learner/losses.h"
 
 namespace drover::wire {
 
@@ -26,7 +28,19 @@ struct Retire {
   static constexpr Kind kKind{Channel::actor, 2};
 };
 
-/// The payload is a Rollout.
+/// Has an actor play some episodes greedily. Answered with Evaluated.
+struct Evaluate {
+  static constexpr Kind kKind{Channel::actor, 3};
+};
+
+/// To actors and learners. The payload is the model's buffers.
+template <Channel To>
+struct Normalise {
+  static constexpr Kind kKind{To, 7};
+  std::optional<float> reward_factor;
+};
+
+/// The payload is what the actor's Collector made.
 struct Played {
   static constexpr Kind kKind{Channel::learner, 0};
   std::int64_t actor;
@@ -60,6 +74,17 @@ struct Snapshot {
   static constexpr Kind kKind{Channel::learner, 5};
 };
 
+/// From an actor that rests, in place of a rollout. The learner keeps that credit until Called.
+struct Declined {
+  static constexpr Kind kKind{Channel::learner, 8};
+  std::int64_t actor;
+};
+
+struct Called {
+  static constexpr Kind kKind{Channel::learner, 9};
+  std::int64_t actor;
+};
+
 struct Release {
   static constexpr Kind kKind{Channel::learner, 6};
 };
@@ -85,7 +110,7 @@ struct Broken {
 };
 
 /// Sums since the learner's last one. The payload is a Lesson for each part of a rollout that it
-/// used.
+/// used. Where there is no learner, each actor sends these as the first.
 struct LearnerReport {
   static constexpr Kind kKind{Channel::coordinator, 34};
 
@@ -93,19 +118,41 @@ struct LearnerReport {
     std::int64_t actor;
     std::int64_t steps;
     std::int64_t
-        lag;  ///< Updates between the weights that played it and those that learnt from it.
+        lag;  ///< Batches between the weights that played it and those that learnt from it.
     double policy_loss, baseline_loss, entropy;
+
+    void add(const rl::Losses<float>& losses) {
+      policy_loss += losses.policy;
+      baseline_loss += losses.baseline;
+      entropy += losses.entropy;
+    }
   };
 
   std::int64_t learner;
   bool halted;
   Progress progress;
-  std::int64_t updates;
+  std::int64_t batches;
   std::int64_t steps_dropped;
-  std::int64_t queued;  ///< Rollouts that were left waiting as each update began.
+  std::int64_t queued;  ///< Rollouts that were left waiting as each batch began.
   Seconds learning_seconds;
   Seconds transfer_seconds;  ///< Waiting for the other learners' gradients, or for the servers.
   Seconds starved_seconds;   ///< Waiting for rollouts.
+};
+
+/// What an actor has seen since it last said. The payload is Statistics::sums.
+struct Seen {
+  static constexpr Kind kKind{Channel::coordinator, 35};
+};
+
+/// The payload is that of Environments::take_info.
+struct Told {
+  static constexpr Kind kKind{Channel::coordinator, 36};
+};
+
+/// The payload is the Episodes, or none if one would not end.
+struct Evaluated {
+  static constexpr Kind kKind{Channel::coordinator, 37};
+  Progress progress;  ///< Of the weights that played them.
 };
 
 }  // namespace drover::wire

@@ -1,11 +1,14 @@
 #include "drover/rl/algorithms/algorithms.h"
 
-#include "drover/rl/algorithms/impala/impala_loss.h"
-
 namespace drover::rl {
 
-const Registry<Objective::Loss>& algorithms() {
-  static const Registry<Objective::Loss> registry("algorithm", {{"impala", impala_loss}});
+const Registry<Algorithm>& algorithms() {
+  static const Registry<Algorithm> registry("algorithm", {{"impala", impala()},
+                                                          {"appo", appo()},
+                                                          {"ppo", ppo()},
+                                                          {"a3c", a3c()},
+                                                          {"dqn", dqn()},
+                                                          {"es", evolution_strategies()}});
   return registry;
 }
 

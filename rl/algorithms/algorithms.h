@@ -1,11 +1,18 @@
 #pragma once
 
 #include "drover/core/registry.h"
-#include "drover/rl/actor_learner/objective.h"
+#include "drover/rl/actor_learner/algorithm.h"
 
 namespace drover::rl {
 
-/// The algorithms that learn from actors' latest trajectories, by their losses.
-const Registry<Objective::Loss>& algorithms();
+// Each has a folder of its own.
+Algorithm a3c();
+Algorithm appo();
+Algorithm dqn();
+Algorithm evolution_strategies();
+Algorithm impala();
+Algorithm ppo();
+
+const Registry<Algorithm>& algorithms();
 
 }  // namespace drover::rl

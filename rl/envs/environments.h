@@ -26,6 +26,8 @@ struct EnvironmentOptions {
   bool watched = false;  ///< `picture` will be called.
   Seconds patience = kNever;
   std::stop_token stop;  ///< Makes a call that is waiting throw.
+  bool flat = false;     ///< Boards, and images within a Dict, are flattened.
+  bool masks = true;     ///< Look for action masks.
 };
 
 /// Where a step's results go. Each array is by environment.
@@ -48,6 +50,10 @@ class Environments : Immovable {
   /// `actions` is [environment, Spaces::action_size()], and within the bounds. It allocates
   /// nothing.
   virtual void step(std::span<const float> actions, const Outcomes& outcomes) = 0;
+  /// The numbers that were told of the episodes that have ended since the last call, as a line of
+  /// JSON for each.
+  virtual std::string take_info() { return {}; }
+
   /// Of the first environment.
   virtual Picture picture() = 0;
   /// Steps a second, for watching.

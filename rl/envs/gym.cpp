@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "drover/core/child.h"
 #include "drover/core/machine.h"
@@ -21,17 +22,24 @@ constexpr std::string_view kHostSource =
 #include "gym_host.inc"
     ;
 
+constexpr std::string_view kSpacesSource =
+#include "drover_spaces.inc"
+    ;
+
 /// Reads the host from the socket, so that nothing has to be installed beside the program.
 constexpr const char* kBootstrap =
-    "import socket; link = socket.socket(fileno=3); "
-    "exec(compile(link.recv({}, socket.MSG_WAITALL), 'gym_host.py', 'exec'))";
+    "import socket, sys, types; link = socket.socket(fileno=3); "
+    "read = lambda name, size: compile(link.recv(size, socket.MSG_WAITALL), name + '.py', 'exec'); "
+    "spaces = sys.modules['drover_spaces'] = types.ModuleType('drover_spaces'); "
+    "exec(read('drover_spaces', {}), vars(spaces)); exec(read('gym_host', {}))";
 
 constexpr std::size_t kAtariFrameSize = 84;
 
 Child::Options launch_of(const EnvironmentOptions& options) {
   const std::string python =
       options.python.empty() ? environment("DROVER_PYTHON").value_or("python3") : options.python;
-  return {{python, "-c", fmt::format(fmt::runtime(kBootstrap), kHostSource.size())},
+  return {{python, "-c",
+           fmt::format(fmt::runtime(kBootstrap), kSpacesSource.size(), kHostSource.size())},
           fmt::format("the Python process of {}", printable(options.name)),
           options.patience,
           options.stop};
@@ -57,11 +65,14 @@ class GymEnvironments final : public Environments {
  public:
   explicit GymEnvironments(const EnvironmentOptions& options)
       : name_(printable(options.name)), count_(options.count), child_(start_python(options)) {
+    child_->write(kSpacesSource);
     child_->write(kHostSource);
     child_->write(Json{{"id", options.name.substr(kGymPrefix.size())},
                        {"count", options.count},
                        {"seed", options.seed},
                        {"arguments", options.arguments},
+                       {"flat", options.flat},
+                       {"masks", options.masks},
                        {"watched", options.watched}}
                       .dump(-1, ' ', false, Json::error_handler_t::replace) +
                   '\n');
@@ -72,7 +83,11 @@ class GymEnvironments final : public Environments {
             1,
             offer.at("choices"),
             bounds_of(offer.at("low")),
-            bounds_of(offer.at("high"))};
+            bounds_of(offer.at("high")),
+            offer.at("parts"),
+            offer.at("extra"),
+            offer.at("masked"),
+            offer.at("tabular")};
     rate_ = offer.at("rate");
     choose_frames(offer.at("atari") ? options.frame_size.value_or(kAtariFrameSize)
                                     : options.frame_size);
@@ -97,7 +112,7 @@ class GymEnvironments final : public Environments {
 
   void step(std::span<const float> actions, const Outcomes& outcomes) override {
     std::ranges::copy(std::as_bytes(actions), actions_.begin());
-    ask('s');
+    info_ += ask('s');
     std::ranges::copy(rewards_, std::as_writable_bytes(outcomes.rewards).begin());
     std::ranges::copy(endings_, std::as_writable_bytes(outcomes.endings).begin());
     for (std::size_t i = 0; i < count_; ++i) {
@@ -106,6 +121,8 @@ class GymEnvironments final : public Environments {
         convert(i, final_frames_, outcomes.final_frames);
     }
   }
+
+  std::string take_info() override { return std::exchange(info_, {}); }
 
   Picture picture() override {
     const std::array<std::size_t, 2> extents = Json::parse(ask('p'));
@@ -121,15 +138,14 @@ class GymEnvironments final : public Environments {
   void choose_frames(std::optional<std::size_t> side) {
     spaces_ = raw_;
     if (!side) return;
-    if (!raw_.frame.is_image || !raw_.bytes ||
+    if (!raw_.frame.is_image || !raw_.bytes || raw_.extra > 0 ||
         (raw_.frame.channels != 1 && raw_.frame.channels != 3)) {
       throw InputError(
           fmt::format("--frame-size is for grey or colour screens, but {} has {}; leave it out",
                       name_, raw_.describe()));
     }
-    spaces_ = Spaces::screen(*side, raw_.choices);
-    spaces_.low = raw_.low;
-    spaces_.high = raw_.high;
+    spaces_.frame = {1, *side, *side, true};
+    spaces_.stack = kFrameStack;
     shrinker_.emplace(raw_.frame, *side);
   }
 
@@ -140,6 +156,9 @@ class GymEnvironments final : public Environments {
     };
     if (shrinker_) {
       shrinker_->shrink(frame(raw, raw_), frame(frames, spaces_));
+      if (!raw_.masked) return;
+      std::ranges::copy(frame(raw, raw_).subspan(raw_.mask_offset()),
+                        &frame(frames, spaces_)[spaces_.mask_offset()]);
     } else {
       std::ranges::copy(frame(raw, raw_), frame(frames, spaces_).begin());
     }
@@ -168,6 +187,7 @@ class GymEnvironments final : public Environments {
   Spaces raw_;  // As the host writes frames.
   Spaces spaces_;
   double rate_ = 0;
+  std::string info_;
   std::optional<Shrinker> shrinker_;
   std::span<std::byte> actions_, rewards_, endings_, frames_, final_frames_;
 };

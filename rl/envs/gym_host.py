@@ -3,7 +3,8 @@
 The program carries this file within it, and starts it with a socket on descriptor 3 and shared
 memory on 4. It sends one line of JSON, and is answered with the spaces and the memory's layout.
 Then each command is a byte: r to reset, s to step, p for a picture. Every answer is a verdict and
-a length, as two 32-bit numbers, and then that much text.
+a length, as two 32-bit numbers, and then that much text. That of a step is a line of JSON for each
+episode that ended, with the numbers in its last `info`.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import contextlib
 import importlib
 import importlib.util
 import json
+import math
 import mmap
 import os
 import signal
@@ -20,7 +22,9 @@ import struct
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from drover_spaces import Actions, Observer, RefusalError, find_mask, numbers_in
 
 try:
     import gymnasium as gym
@@ -33,67 +37,58 @@ except ImportError as error:
 MEMORY, LIFELINE = 4, 5
 OK, BAD_INPUT, FAILED = range(3)
 GOES_ON, TERMINATED, TRUNCATED, LIFE_LOST = range(4)  # As in ending.h.
-SMALLEST_IMAGE = 20  # A smaller grid is not worth a convolution, and is flattened.
 
 
-class RefusalError(Exception):
-    """The user asked for something that cannot work."""
+class Frame(NamedTuple):
+    """Views of one environment's frame in the shared memory."""
+
+    main: Any
+    extra: Any
+    mask: Any
 
 
 class Game:
     """One environment, with its observations as plain arrays."""
 
-    def __init__(self, env: Any, atari: bool = False) -> None:
-        self.env = env
+    def __init__(self, env: Any, request: dict[str, Any], atari: bool = False) -> None:
+        self.env, self.number, self.age = env, request["number"], 0
         self.rate = float(env.metadata.get("render_fps") or 30)
-        self.seen, self.told = env.observation_space, env.action_space
-        if not isinstance(self.told, gym.spaces.Discrete) and not (
-            isinstance(self.told, gym.spaces.Box) and self.told.dtype.kind == "f"
-        ):
+        self.actions = Actions(env.action_space)
+        self.observer = Observer(env.observation_space, request["flat"])
+        self.shape = self.observer.shape
+        self.atari_screen = atari and self.observer.bytes and self.shape[2:] in ((1,), (3,))
+        self.info: Any = {}
+        self.mask_of = None
+        if request["masks"] and self.actions.parts and not atari:
+            self.mask_of = find_mask(env, *env.reset(seed=request["seed"] % 2**31))
+
+    def write(self, observation: Any, frame: Frame, last: bool = False) -> None:
+        self.observer.write(observation, frame.main, frame.extra)
+        if self.mask_of is None:
+            return
+        mask = self.mask_of(observation, self.info)
+        if mask is not None and self.actions.write_mask(mask, frame.mask):
+            return
+        if not last:
             raise RefusalError(
-                f"its action space is {self.told}; wrap it as a Discrete, or a Box of floats"
+                f"the action mask of environment {self.number} "
+                f"{'is missing' if mask is None else 'allows nothing'} at step {self.age} of its "
+                "episode; end the episode there, or allow an action"
             )
-        try:
-            self.shape: tuple[int, ...] = (gym.spaces.flatdim(self.seen),)
-        except (ValueError, NotImplementedError):
-            raise RefusalError(
-                f"its observation space is {self.seen}, which has no fixed size; wrap it as a Box"
-            ) from None
+        frame.mask[...] = True  # No action follows.
 
-        self.is_box = isinstance(self.seen, gym.spaces.Box)
-        self.bytes = bool(
-            self.is_box and self.seen.dtype == np.uint8 and self.seen.high.max() == 255
-        )
-        shape: tuple[int, ...] = self.seen.shape if self.is_box else ()
-        self.channels_first = len(shape) == 3 and shape[0] < SMALLEST_IMAGE <= min(shape[1:])
-        if self.channels_first:
-            self.shape = (*shape[1:], shape[0])
-        elif len(shape) in (2, 3) and min(shape[:2]) >= SMALLEST_IMAGE:
-            self.shape = (*shape, 1)[:3]
-        self.atari_screen = atari and self.bytes and self.shape[2:] in ((1,), (3,))
-
-    def write(self, observation: Any, frame: Any) -> None:
-        values = (
-            np.asarray(observation) if self.is_box else gym.spaces.flatten(self.seen, observation)
-        )
-        if values.size != frame.size:
-            raise ValueError(f"an observation of shape {values.shape} is not in {self.seen}")
-        frame[...] = (values.transpose(1, 2, 0) if self.channels_first else values).reshape(
-            frame.shape
-        )
-
-    def reset(self, frame: Any, seed: int | None = None) -> None:
-        self.write(self.env.reset(seed=seed)[0], frame)
-
-    def step(self, action: list[float], frame: Any) -> tuple[float, int]:
-        if isinstance(self.told, gym.spaces.Discrete):
-            chosen: Any = int(action[0]) + int(self.told.start)
-        else:
-            chosen = np.array(action, self.told.dtype).reshape(self.told.shape)
-            chosen = chosen.clip(self.told.low, self.told.high)  # The actor's bounds are float32.
-        observation, reward, terminated, truncated, _ = self.env.step(chosen)
+    def reset(self, frame: Frame, seed: int | None = None) -> None:
+        self.age = 0
+        observation, self.info = self.env.reset(seed=seed)
         self.write(observation, frame)
-        return float(np.asarray(reward).item()), (
+
+    def step(self, action: list[float], frame: Frame) -> tuple[float, int]:
+        self.age += 1
+        observation, reward, terminated, truncated, self.info = self.env.step(
+            self.actions.decode(action)
+        )
+        self.write(observation, frame, terminated or truncated)
+        return reward if isinstance(reward, float) else float(np.asarray(reward).item()), (
             TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
         )
 
@@ -105,29 +100,30 @@ class AtariGame(Game):
     """The usual preprocessing (Mnih et al., 2015), but for the resizing, which the actor does.
 
     It drives the emulator itself, past any wrapper, so it is only for the games as ALE has them.
+    The emulator takes nine tenths of the time, and ale-py's vector environment is no faster.
     """
 
     REPEATS = 4
     MOST_NOOPS = 30
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env, atari=True)
+    def __init__(self, env: Any, request: dict[str, Any]) -> None:
+        super().__init__(env, request, atari=True)
         self.ale = env.unwrapped.ale
-        self.actions = env.unwrapped._action_set
+        self.buttons = env.unwrapped._action_set
         self.shape = (*self.ale.getScreenDims(), 1)
         self.earlier = np.zeros(self.shape[:2], np.uint8)
         self.rate = 60 / self.REPEATS
 
-    def reset(self, frame: Any, seed: int | None = None) -> None:
+    def reset(self, frame: Frame, seed: int | None = None) -> None:
         self.env.reset(seed=seed)
         for _ in range(self.env.np_random.integers(1, self.MOST_NOOPS + 1)):
             self.ale.act(0)
             if self.ale.game_over():
                 self.env.reset()
-        self.ale.getScreenGrayscale(frame[..., 0])
+        self.ale.getScreenGrayscale(frame.main[..., 0])
 
-    def step(self, action: list[float], frame: Any) -> tuple[float, int]:
-        ale, button, screen = self.ale, self.actions[int(action[0])], frame[..., 0]
+    def step(self, action: list[float], frame: Frame) -> tuple[float, int]:
+        ale, button, screen = self.ale, self.buttons[int(action[0])], frame.main[..., 0]
         lives, reward = ale.lives(), 0
         for _ in range(self.REPEATS - 1):
             reward += ale.act(button)
@@ -201,10 +197,11 @@ def make_game(name: str, request: dict[str, Any]) -> Game:
                 "Atari's preprocessing takes the place of frameskip and max_episode_steps; leave "
                 "them out of --env-args, or give max_num_frames_per_episode"
             )
-        return AtariGame(gym.make(name, frameskip=1, **arguments))
+        return AtariGame(gym.make(name, frameskip=1, **arguments), request)
     if request["watched"]:
         arguments["render_mode"] = "rgb_array"
-    return Game(gym.make(name, **arguments), bool(atari) and not arguments.get("continuous"))
+    env = gym.make(name, **arguments)
+    return Game(env, request, bool(atari) and not arguments.get("continuous"))
 
 
 class Host:
@@ -222,8 +219,8 @@ class Host:
             raise MISSING
         try:
             name = register(request["id"])
-            for _ in range(request["count"]):
-                self.games.append(make_game(name, request))
+            for number in range(request["count"]):
+                self.games.append(make_game(name, request | {"number": number}))
         except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
             raise RefusalError(
                 f"{error} For one of your own, write gym:FILE.py:ID or gym:MODULE:ID; "
@@ -233,41 +230,55 @@ class Host:
 
         layout = self.offer()
         command = self.link.recv(1)  # By now the memory has its size.
-        arrays = self.map(layout) if command else {}
+        if command:
+            self.map(layout)
         while command:
             if command == b"s":
-                self.step(**arrays)
+                self.step()
             elif command == b"r":
-                for index, (game, frame) in enumerate(zip(self.games, arrays["frames"])):
+                for index, (game, frame) in enumerate(zip(self.games, self.frames)):
                     game.reset(frame, (request["seed"] + index) % 2**31)
                 self.answer()
             else:
                 self.send_picture()
             command = self.link.recv(1)
 
+    def frame_type(self) -> Any:
+        """As Spaces lays a frame out."""
+        game = self.games[0]
+        fields = [
+            ("main", np.uint8 if game.observer.bytes else np.float32, game.shape),
+            ("extra", np.float32, (game.observer.extra,)),
+            ("mask", np.bool_, (sum(game.actions.parts) if game.mask_of else 0,)),
+        ]
+        return np.dtype(fields, align=bool(game.observer.extra or game.mask_of))
+
     def offer(self) -> dict[str, tuple[int, tuple[int, ...], Any]]:
         """Describes the spaces, and returns each array's offset, shape and type."""
         game, count = self.games[0], len(self.games)
-        discrete = isinstance(game.told, gym.spaces.Discrete)
-        low, high = ([], []) if discrete else (game.told.low.ravel(), game.told.high.ravel())
-        frames = ((count, *game.shape), np.uint8 if game.bytes else np.float32)
+        parts, low, high = game.actions.parts, game.actions.low, game.actions.high
         arrays = {
-            "actions": ((count, max(1, len(low))), np.float32),
+            "actions": ((count, len(parts) + len(low)), np.float32),
             "rewards": ((count,), np.float32),
             "endings": ((count,), np.uint8),
-            "frames": frames,
-            "final_frames": frames,
+            "frames": ((count,), self.frame_type()),
+            "final_frames": ((count,), self.frame_type()),
         }
         layout, size = {}, 0
         for name, (shape, kind) in arrays.items():
             layout[name] = (size, shape, kind)
-            size += -(-int(np.prod(shape)) * np.dtype(kind).itemsize // 64) * 64
+            size += -(-math.prod(shape) * np.dtype(kind).itemsize // 64) * 64
+        single = len(parts) == 1 and not low
         offer = {
             "shape": [int(extent) for extent in game.shape],
-            "bytes": game.bytes,
-            "choices": int(game.told.n) if discrete else 0,
-            "low": [repr(float(bound)) for bound in low],
-            "high": [repr(float(bound)) for bound in high],
+            "bytes": game.observer.bytes,
+            "extra": int(game.observer.extra),
+            "masked": game.mask_of is not None,
+            "tabular": isinstance(game.observer.space, gym.spaces.Discrete),
+            "choices": parts[0] if single else 0,
+            "parts": [] if single else parts,
+            "low": [repr(bound) for bound in low],
+            "high": [repr(bound) for bound in high],
             "atari": game.atari_screen,
             "rate": game.rate,
             "size": size,
@@ -276,24 +287,28 @@ class Host:
         self.answer(json.dumps(offer))
         return layout
 
-    @staticmethod
-    def map(layout: dict[str, tuple[int, tuple[int, ...], Any]]) -> dict[str, Any]:
+    def map(self, layout: dict[str, tuple[int, tuple[int, ...], Any]]) -> None:
         memory = mmap.mmap(MEMORY, 0)
-        return {
+        self.arrays: dict[str, Any] = {
             name: np.ndarray(shape, kind, memory, at) for name, (at, shape, kind) in layout.items()
         }
+        fields = [self.arrays["frames"][name] for name in Frame._fields]
+        self.frames = [Frame(*views) for views in zip(*fields)]
 
-    def step(
-        self, actions: Any, rewards: Any, endings: Any, frames: Any, final_frames: Any
-    ) -> None:
-        for index, (game, action, frame) in enumerate(zip(self.games, actions.tolist(), frames)):
+    def step(self) -> None:
+        arrays, told = self.arrays, ""
+        rewards, endings = arrays["rewards"], arrays["endings"]
+        for game, action, frame in zip(self.games, arrays["actions"].tolist(), self.frames):
+            index = game.number
             rewards[index], ending = game.step(action, frame)
             endings[index] = ending
             if ending == TRUNCATED:
-                final_frames[index] = frame
+                arrays["final_frames"][index] = arrays["frames"][index]
             if ending in (TERMINATED, TRUNCATED):
+                if game.info and (numbers := dict(numbers_in(game.info))):
+                    told += json.dumps(numbers) + "\n"
                 game.reset(frame)
-        self.answer()
+        self.answer(told)
 
     def send_picture(self) -> None:
         pixels = np.asarray(self.games[0].picture())

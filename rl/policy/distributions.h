@@ -9,12 +9,13 @@
 
 namespace drover::rl {
 
+/// The logit of a choice that a mask forbids. Unlike infinity, it can be multiplied by zero.
+inline constexpr float kForbidden = -1e30F;
+
 /// One of `count` choices, from their logits. The action is its number.
 template <class Real>
 class Categorical {
  public:
-  DROVER_HOST_DEVICE static std::size_t action_size(std::size_t /*outputs*/) { return 1; }
-
   DROVER_HOST_DEVICE Categorical(const Real* logits, std::size_t count)
       : logits_(logits), count_(count) {
     for (std::size_t i = 1; i < count; ++i) best_ = logits[i] > logits[best_] ? i : best_;
@@ -72,10 +73,8 @@ class Categorical {
 template <class Real>
 class Gaussian {
  public:
-  DROVER_HOST_DEVICE static std::size_t action_size(std::size_t outputs) { return outputs / 2; }
-
-  DROVER_HOST_DEVICE Gaussian(const Real* outputs, std::size_t count)
-      : means_(outputs), size_(action_size(count)) {}
+  DROVER_HOST_DEVICE Gaussian(const Real* outputs, std::size_t size)
+      : means_(outputs), size_(size) {}
 
   DROVER_HOST_DEVICE Real entropy() const {
     Real sum = 0;
@@ -123,6 +122,73 @@ class Gaussian {
 
   const Real* means_;
   std::size_t size_;
+};
+
+/// The parts of an action, as a kernel can read them.
+struct ActionLayout {
+  const std::size_t* categories;  ///< The choices of each discrete part.
+  std::size_t parts;
+  std::size_t logits;
+  std::size_t numbers;
+
+  DROVER_HOST_DEVICE std::size_t action_size() const { return parts + numbers; }
+  /// The place of the value, which is a network's last output.
+  DROVER_HOST_DEVICE std::size_t value() const { return logits + 2 * numbers; }
+  DROVER_HOST_DEVICE std::size_t outputs() const { return value() + 1; }
+};
+
+/// A whole action: independent choices, and then numbers.
+template <class Real>
+class Joint {
+ public:
+  struct Assessment {
+    Real log_probability = 0;
+    Real entropy = 0;
+  };
+
+  DROVER_HOST_DEVICE Joint(const Real* outputs, ActionLayout layout)
+      : outputs_(outputs), layout_(layout) {}
+
+  DROVER_HOST_DEVICE Assessment assess(const Real* action) const {
+    Assessment sum;
+    for_each_part([&](const auto& part, std::size_t, std::size_t place) {
+      sum = {sum.log_probability + part.log_probability(action + place),
+             sum.entropy + part.entropy()};
+    });
+    return sum;
+  }
+
+  /// As Categorical's.
+  DROVER_HOST_DEVICE void differentiate(const Real* action, Real advantage, Real entropy_cost,
+                                        Real* gradient) const {
+    for_each_part([&](const auto& part, std::size_t output, std::size_t place) {
+      part.differentiate(action + place, advantage, entropy_cost, gradient + output);
+    });
+  }
+
+  /// Draws an action, or with no stream takes the likeliest. Returns the log of its probability.
+  Real choose(Random* random, Real* action) const {
+    Real sum = 0;
+    for_each_part([&](const auto& part, std::size_t, std::size_t place) {
+      random == nullptr ? part.mode(action + place) : part.sample(*random, action + place);
+      sum += part.log_probability(action + place);
+    });
+    return sum;
+  }
+
+ private:
+  /// Calls visit(distribution, its first output, its place in the action).
+  template <class Visit>
+  DROVER_HOST_DEVICE void for_each_part(Visit visit) const {
+    std::size_t output = 0;
+    for (std::size_t part = 0; part < layout_.parts; output += layout_.categories[part++])
+      visit(Categorical<Real>(outputs_ + output, layout_.categories[part]), output, part);
+    if (layout_.numbers > 0)
+      visit(Gaussian<Real>(outputs_ + output, layout_.numbers), output, layout_.parts);
+  }
+
+  const Real* outputs_;
+  ActionLayout layout_;
 };
 
 }  // namespace drover::rl

@@ -70,6 +70,10 @@ set_property(TEST program_emulated_gpus program_gpu_budgets program_gpu_bundle
   program_gpu_machine_code APPEND PROPERTY ENVIRONMENT CUDA_MODULE=$<TARGET_FILE:drover_cuda>
   EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated> NVCC=${CMAKE_CUDA_COMPILER})
 
+drover_test(emulated_rl_updates "cuda-emulated;torch;unsanitized"
+  env DROVER_CUDA_MODULE=$<TARGET_FILE:drover_cuda_emulated> CUDA_VISIBLE_DEVICES=0
+  ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/program/test_rl_updates.py)
+
 # The GPU benchmark's floor, so that its calls are checked too. Its figure here means nothing.
 add_executable(emulated_floor ${PROJECT_SOURCE_DIR}/benchmarks/gpu/floor.cpp)
 target_link_libraries(emulated_floor PRIVATE drover_cuda_emulator)

@@ -92,6 +92,14 @@ def impala(out, *flags, ranks=None, status=0, **options):
     return run(command("impala", "--out", out, *flags, ranks=ranks), status, **options)
 
 
+def rl(out, *flags, ranks=None, status=0, **options):
+    return run(command("rl", "--out", out, *flags, ranks=ranks), status, **options)
+
+
+def evaluate(out, *flags, ranks=None, status=0, **options):
+    return run(command("evaluate", "--checkpoint", out, *flags, ranks=ranks), status, **options)
+
+
 def alive(pid):
     return os.path.exists(f"/proc/{pid}/cwd")  # A zombie has none.
 

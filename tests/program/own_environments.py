@@ -20,7 +20,6 @@ SPACES = {
     "colour": spaces.Box(0, 255, (30, 40, 3), np.uint8),
     "planes": spaces.Box(0, 1, (2, 24, 20)),
     "dict": spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(0, 1, (2, 2))),
-    "multi": spaces.MultiDiscrete([2, 2]),
     "sequence": spaces.Sequence(spaces.Discrete(2)),
 }
 

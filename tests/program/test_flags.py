@@ -93,7 +93,7 @@ def test_help_is_grouped_with_defaults_and_the_docs_use_real_flags():
     assert set(re.findall(r"`(--[a-z0-9-]+)", manual)) <= known
 
 
-@pytest.mark.parametrize("name", ["train", "impala", "run"])
+@pytest.mark.parametrize("name", ["train", "rl", "impala", "run"])
 def test_on_a_terminal_help_fits_one_screen_and_the_rest_is_by_topic(name):
     def shown(*words):
         terminal = "import pty, sys; pty.spawn(sys.argv[1:])"

@@ -136,7 +136,7 @@ def test_an_exception_is_shown_with_its_whole_traceback_and_its_cause(tmp_path):
         (("--env", "gym:CartPole-v1", "--python", "/absent"), "give --python one that has"),
         (("--env", "gym:CartPole-v1", "--frame-size", 42), "is for grey or colour screens"),
         (("--env", "gym:ALE/Pong-v5", "--env-args", '{"frameskip": 2}'), "takes the place of"),
-        (probe(does="multi"), "its action space is MultiDiscrete"),
+        (probe(does="sequence"), "its action space has Sequence"),
         (probe(sees="sequence"), "its observation space is Sequence"),
     ],
 )

@@ -11,9 +11,9 @@ from harness import (
     TOY,
     check_same_model,
     command,
+    evaluate,
     finish,
     impala,
-    run,
     saved_step,
     started,
     state_bits,
@@ -26,10 +26,6 @@ from harness import (
 
 POLE = ("--env", "cartpole", "--device", "cpu", "--threads", 1)
 SMALL_PONG = ("--env", "pong", "--frame-size", 12, "--unroll", 5, "--device", "cpu")
-
-
-def evaluate(out, *flags, ranks=None, status=0):
-    return run(command("evaluate", "--checkpoint", out, *flags, ranks=ranks), status)
 
 
 def check_metrics_add_up(out, summary):
@@ -207,10 +203,10 @@ def test_bad_flags_are_refused(tmp_path, flags, message):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("model", ["lstm", "lstm:64", "dense:8,lstm:64", "fm:8", "softmax"])
+@pytest.mark.parametrize("model", ["gru", "gru:64", "dense:8,gru:64", "fm:8", "softmax"])
 def test_the_models_that_are_offered_suit_a_policy(tmp_path, model):
     offered = impala(tmp_path, *POLE, "--model", model, status=2).error.split("choose")[1]
-    layers = "dense, layernorm, relu, tanh, sigmoid, silu or gelu"
+    layers = "dense, layernorm, relu, tanh, sigmoid, silu, gelu or lstm"
     assert offered == f" mlp:W,W..., linear, or a list of layers ({layers})\n"
     offered = impala(tmp_path, *SMALL_PONG, "--model", model, status=2).error.split("choose")[1]
     assert "shallow, deep" in offered and "residual" in offered

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import reference
-from harness import ROOT, TOY, command, run, train, write_libsvm
+from harness import ROOT, TOY, command, evaluate, run, train, write_libsvm
 
 VECTORS = json.loads((ROOT / "tests/vectors/oort.json").read_text())
 CLEAN = """client,ms_per_sample,bandwidth,cat,dog
@@ -120,10 +120,6 @@ def test_names_that_look_like_other_things(tmp_path):
 )
 def test_a_bad_file(tmp_path, text, message):
     assert message in select(tmp_path, text, *REQUEST, status=2).error
-
-
-def evaluate(out, *flags, ranks=None, status=0):
-    return run(command("evaluate", "--checkpoint", out, *flags, ranks=ranks), status)
 
 
 @pytest.mark.parametrize(

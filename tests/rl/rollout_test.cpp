@@ -6,8 +6,11 @@
 #include "drover/ps/server/dense_store.h"
 #include "drover/ps/server/server.h"
 #include "drover/rl/actor_learner/actor.h"
+#include "drover/rl/actor_learner/batch.h"
 #include "drover/rl/actor_learner/credits.h"
-#include "drover/rl/actor_learner/objective.h"
+#include "drover/rl/algorithms/algorithms.h"
+#include "drover/rl/algorithms/dqn/replay.h"
+#include "drover/rl/policy/policy.h"
 
 #include "simulation/virtual_clock.h"
 #include "support/arrays.h"
@@ -25,6 +28,7 @@ class Numbered final : public rl::Environments {
     Observation seen;
     Observation final;  // Empty unless it was truncated.
     float reward;
+    rl::Ending ending;
   };
   using Log = std::vector<std::vector<Step>>;  // By environment.
 
@@ -45,7 +49,7 @@ class Numbered final : public rl::Environments {
           draw < 4 ? static_cast<rl::Ending>(draw) : rl::Ending::none;
       Observation& stack = stacks_[i];
       Step& step = log_[i].emplace_back(
-          Step{stack, {}, out.rewards[i] = static_cast<float>(random_.normal())});
+          Step{stack, {}, out.rewards[i] = static_cast<float>(random_.normal()), ending});
       stack.erase(stack.begin());
       stack.push_back(show(i, ending == rl::Ending::truncated ? out.final_frames : out.frames));
       if (ending == rl::Ending::truncated) step.final = stack;
@@ -71,7 +75,7 @@ class Numbered final : public rl::Environments {
 std::vector<std::vector<std::byte>> play(const rl::Rollout::Form& form, Numbered::Log& log,
                                          std::uint64_t seed) {
   constexpr std::size_t kRollouts = 3;
-  const Architecture architecture = rl::design_policy("mlp:4", form.spaces, true);
+  const Architecture architecture = rl::design_policy({"mlp:4"}, form.spaces);
   const Sharding sharding(Model(architecture).size(), {0});
   std::vector<std::vector<std::byte>> rollouts;
   VirtualClock clock(seed);
@@ -85,7 +89,10 @@ std::vector<std::vector<std::byte>> play(const rl::Rollout::Form& form, Numbered
     Mailbox learner(node, Channel::learner);
     const auto device = make_device();
     rl::Actor actor(node, *device, std::make_unique<Numbered>(log, seed), window,
-                    {{0, sharding}, form, {architecture, form.trajectories, seed}, kNever});
+                    {{0, sharding},
+                     rl::impala(),
+                     {.policy = architecture, .rollout = form, .seed = seed},
+                     kNever});
     const auto collect = [&] {
       node.send(0, wire::Play{});
       while (rollouts.size() < kRollouts) {
@@ -102,16 +109,16 @@ std::vector<std::vector<std::byte>> play(const rl::Rollout::Form& form, Numbered
 }
 
 /// What the learner's network is given, read back through an identity.
-std::vector<Observation> observations_of(Device& device, const rl::TrajectoryBatch& batch,
-                                         const rl::Staged<std::uint32_t>& chosen) {
+std::vector<Observation> observations_of(Device& device, const rl::Staged<std::byte>& frames,
+                                         const rl::Sequences& chosen) {
   if (chosen.size() == 0) return {};
-  rl::PolicyNetwork network(device, batch.form().spaces, {{36}, {"dense:4"}, {}, false},
-                            chosen.size() / 4);
+  rl::PolicyNetwork network(device, rl::Spaces::screen(3, 2), {{36}, {"dense:4"}, {}, false},
+                            chosen.size() * chosen.length());
   std::vector<float> identity(network.model().size());
   for (std::size_t i = 0; i < 4; ++i) identity[5 * i] = 255;
-  const std::vector<float> greys =
-      to_host(device, network.look(to_device(device, identity).span(), batch.frames.on_device(),
-                                   chosen.on_device()));
+  const std::vector<float> greys = to_host(
+      device,
+      network.look(to_device(device, identity).span(), chosen.part(frames, {0, chosen.size()})));
   std::vector<Observation> all(greys.size() / 4);
   for (std::size_t i = 0; i < greys.size(); ++i)
     all[i / 4].push_back(static_cast<int>(std::lround(greys[i])));
@@ -130,9 +137,9 @@ TEST_CASE("a learner rebuilds every observation from frames that were sent once"
     std::vector<std::vector<std::byte>> rollouts = play(form, log, seed);
 
     // Parts of two rollouts, so that nothing lies where it did.
-    rl::TrajectoryBatch batch(*device, form, {1, 0.5});
-    batch.add({form, rollouts[1]}, {1, form.trajectories});
-    batch.add({form, rollouts[0]}, {0, 1});
+    rl::TrajectoryBatch batch(*device, form);
+    batch.add({form, rollouts[1]}, {1, form.trajectories}, {1, 0.5});
+    batch.add({form, rollouts[0]}, {0, 1}, {1, 0.5});
     CHECK(batch.room() == 0);
     const auto lane = device->lane();
     batch.upload(*lane);
@@ -149,16 +156,74 @@ TEST_CASE("a learner rebuilds every observation from frames that were sent once"
         rewards.push_back(std::clamp(step.reward, -1.0F, 1.0F) / 2);
       }
     }
-    CHECK(observations_of(*device, batch, batch.observations) == seen);
+    CHECK(observations_of(*device, batch.frames, batch.observations) == seen);
     CHECK(to_host(*device, batch.rewards.on_device()) == rewards);
 
     std::vector<std::uint32_t> places(batch.final_transitions.size());
     device->download(batch.final_transitions.on_device(), std::span(places));
     const std::vector<Observation> rebuilt =
-        observations_of(*device, batch, batch.final_observations);
+        observations_of(*device, batch.frames, batch.final_observations);
     REQUIRE(places.size() == finals.size());
     for (std::size_t i = 0; i < places.size(); ++i) CHECK(rebuilt[i] == finals[places[i]]);
   }
+}
+
+TEST_CASE("replay gives each transition's observations and its n-step reward, as its ring turns" *
+          doctest::test_suite("device")) {
+  const auto device = make_device();
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    CAPTURE(seed);
+    const rl::Rollout::Form form{rl::Spaces::screen(3, 2), 2, 2 + seed % 7};
+    Numbered::Log log(form.trajectories);
+    rl::Replay replay({form, 0.5, 3});
+    for (std::vector<std::byte>& rollout : play(form, log, seed))
+      replay.add({form, rollout}, {0, 2});
+
+    // With equal priorities, each is drawn once, and in order.
+    rl::ReplayBatch drawn(*device, form, form.transitions());
+    Random random(seed);
+    replay.draw(form.transitions(), {}, random, drawn);
+    const auto lane = device->lane();
+    rl::upload_all(*lane, drawn.frames, drawn.before, drawn.after);
+    const std::vector<Observation> before = observations_of(*device, drawn.frames, drawn.before);
+    const std::vector<Observation> after = observations_of(*device, drawn.frames, drawn.after);
+
+    for (std::size_t t = 0; t < form.transitions(); ++t) {
+      const std::span steps =
+          std::span(log[t / form.steps]).subspan(2 * form.steps + t % form.steps);
+      const std::size_t most = std::min<std::size_t>(3, form.steps - t % form.steps);
+      std::size_t n = 0;
+      double reward = 0;
+      for (; n < most && (n == 0 || steps[n - 1].ending == rl::Ending::none); ++n)
+        reward += std::pow(0.5, n) * steps[n].reward;
+      const Numbered::Step& last = steps[n - 1];
+      const bool goes_on = last.ending == rl::Ending::none || last.ending == rl::Ending::truncated;
+
+      CHECK(before[t] == steps.front().seen);
+      CHECK(drawn.steps.host()[t].reward == doctest::Approx(reward));
+      CHECK(drawn.steps.host()[t].discount == (goes_on ? std::pow(0.5, n) : 0));
+      if (!last.final.empty()) CHECK(after[t] == last.final);
+      if (last.ending == rl::Ending::none && n < steps.size()) CHECK(after[t] == steps[n].seen);
+    }
+  }
+}
+
+TEST_CASE("replay draws by priority, and its weights undo that" * doctest::test_suite("rl")) {
+  const rl::Rollout::Form form{rl::Spaces::screen(3, 2), 1, 3};
+  Numbered::Log log(1);
+  rl::Replay replay({form, 1, 1});
+  replay.add({form, play(form, log, 1).front()}, {0, 1});
+  const std::array errors{1.0F, -32.0F, 243.0F};  // To the power 0.6, they are 1, 8 and 27.
+  for (std::size_t t = 0; t < errors.size(); ++t) replay.set_error(t, errors.at(t));
+
+  const auto device = make_device();
+  rl::ReplayBatch drawn(*device, form, 360);
+  Random random(1);
+  replay.draw(360, {}, random, drawn);
+  for (const auto& [t, count] : {std::pair(0U, 10), {1U, 80}, {2U, 270}})
+    CHECK(std::abs(std::ranges::count(drawn.transitions, t) - count) <= 1);
+  CHECK(drawn.steps.host().front().weight == 1);
+  CHECK(drawn.steps.host().back().weight == doctest::Approx(std::pow(27, -0.4)).epsilon(1e-3));
 }
 
 TEST_CASE("a rollout of the wrong length, or with an unknown action, is refused" *
@@ -167,10 +232,10 @@ TEST_CASE("a rollout of the wrong length, or with an unknown action, is refused"
   Numbered::Log log(2);
   std::vector<std::byte> bytes = play(form, log, 1).front();
   const auto device = make_device();
-  rl::TrajectoryBatch batch(*device, form, {});
-  CHECK_THROWS_AS(batch.add({form, std::span(bytes).first(bytes.size() - 1)}, {0, 2}), Error);
+  rl::TrajectoryBatch batch(*device, form);
+  CHECK_THROWS_AS(batch.add({form, std::span(bytes).first(bytes.size() - 1)}, {0, 2}, {}), Error);
   rl::Rollout(form, bytes).actions[3] = 2;
-  CHECK_THROWS_AS(batch.add({form, bytes}, {0, 2}), Error);
+  CHECK_THROWS_AS(batch.add({form, bytes}, {0, 2}, {}), Error);
 }
 
 TEST_CASE("credits are bounded, and actors take turns at those that are out" *

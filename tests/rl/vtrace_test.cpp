@@ -1,8 +1,8 @@
+#include "drover/rl/algorithms/impala/vtrace.h"
+
 #include <doctest/doctest.h>
 
 #include <cmath>
-
-#include "drover/rl/algorithms/impala/impala_loss.h"
 
 #include "support/arrays.h"
 #include "support/vectors.h"
@@ -43,7 +43,7 @@ struct Case {
   }
 
   std::size_t steps, count, width;
-  rl::VtraceOptions<Real> options;
+  rl::Vtrace<Real> options;
   Real baseline_cost, entropy_cost;
   std::vector<Real> outputs, actions, log_mus, rewards, final_values;
   std::vector<rl::Ending> endings;
@@ -66,8 +66,7 @@ TEST_CASE("V-trace matches TorchBeast's" * doctest::test_suite("vectors")) {
         const std::size_t i = b * in.steps + t;
         const rl::Categorical<double> pi(&in.outputs[(i + b) * in.width], in.width - 1);
         const double log_rho = pi.log_probability(&in.actions[i]) - in.log_mus[i];
-        target = rl::vtrace(
-            in.options,
+        target = in.options(
             {log_rho, c["values"][t][b], in.rewards[i], in.endings[i], in.final_values[i]}, target);
         CHECK(log_rho == near(c["log_rhos"][t][b], 1e-10));
         CHECK(target.vs == near(c["vs"][t][b], 1e-10));
@@ -92,12 +91,18 @@ TEST_CASE("the objective and its gradient match TorchBeast's, on the device" *
     const auto grad = to_device(*device, in.outputs);
     std::vector<rl::Losses<float>> losses(in.count);
     const Mirror<rl::Losses<float>> mirror(*device, losses);
-    device->for_each(
-        in.count, rl::ObjectiveKernel<rl::Categorical, float>{
-                      outputs.span().address(), actions.span().address(), log_mus.span().address(),
-                      rewards.span().address(), endings.span().address(), finals.span().address(),
-                      grad.span().address(), mirror.on_device().address(), in.steps, in.width,
-                      in.options, in.baseline_cost, in.entropy_cost});
+    const auto choices = to_device(*device, std::vector{in.width - 1});
+    const rl::Trajectories all{outputs.span().address(),
+                               actions.span().address(),
+                               log_mus.span().address(),
+                               rewards.span().address(),
+                               endings.span().address(),
+                               finals.span().address(),
+                               in.steps,
+                               {choices.span().address(), 1, in.width - 1, 0}};
+    device->for_each(in.count, rl::ActorCriticKernel<rl::Vtrace<float>>{
+                                   all, in.options, in.baseline_cost, in.entropy_cost,
+                                   grad.span().address(), mirror.on_device().address()});
     check_close(to_host(*device, grad.span()), in.wanted_grad, 1e-4);
 
     mirror.download();
@@ -110,52 +115,65 @@ TEST_CASE("the objective and its gradient match TorchBeast's, on the device" *
   }
 }
 
-TEST_CASE_TEMPLATE("a policy's gradient matches finite differences" * doctest::test_suite("rl"),
-                   Policy, rl::Categorical<double>, rl::Gaussian<double>) {
-  Random random(1);
-  for (int trial = 0; trial < 50; ++trial) {
-    std::vector<double> outputs(2 + 2 * random.below(3));
-    for (double& x : outputs) x = 2 * random.normal();
-    std::vector<double> action(Policy::action_size(outputs.size()));
-    Policy(outputs.data(), outputs.size()).sample(random, action.data());
-    const double advantage = random.normal();
-    std::vector<double> gradient(outputs.size());
-    Policy(outputs.data(), outputs.size())
-        .differentiate(action.data(), advantage, 0.3, gradient.data());
+/// Up to two choices and two numbers, with some choices forbidden.
+struct RandomPolicy {
+  explicit RandomPolicy(Random& random) : categories(random.below(3)) {
+    for (std::size_t& choices : categories) {
+      const std::size_t first = outputs.size();
+      for (choices = 2 + random.below(3); outputs.size() < first + choices;)
+        outputs.push_back(outputs.size() > first && random.below(4) == 0 ? rl::kForbidden
+                                                                         : random.normal());
+    }
+    layout = {categories.data(), categories.size(), outputs.size(),
+              random.below(2) + (categories.empty() ? 1 : 0)};
+    while (outputs.size() < layout.value()) outputs.push_back(random.normal());
+    action.resize(layout.action_size());
+  }
 
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
+  rl::Joint<double> pi() const { return {outputs.data(), layout}; }
+
+  std::vector<std::size_t> categories;
+  std::vector<double> outputs, action;
+  rl::ActionLayout layout{};
+};
+
+TEST_CASE("a policy's gradient matches finite differences" * doctest::test_suite("rl")) {
+  Random random(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    RandomPolicy policy(random);
+    policy.pi().choose(&random, policy.action.data());
+    const double advantage = random.normal();
+    std::vector<double> gradient(policy.outputs.size());
+    policy.pi().differentiate(policy.action.data(), advantage, 0.3, gradient.data());
+    for (std::size_t i = 0; i < gradient.size(); ++i) {
       const auto loss = [&](double nudge) {
-        std::vector<double> moved = outputs;
+        std::vector<double> moved = policy.outputs;
         moved[i] += nudge;
-        const Policy pi(moved.data(), moved.size());
-        return -advantage * pi.log_probability(action.data()) - 0.3 * pi.entropy();
+        const auto pi = rl::Joint(moved.data(), policy.layout).assess(policy.action.data());
+        return -advantage * pi.log_probability - 0.3 * pi.entropy;
       };
       CHECK(gradient[i] == near((loss(1e-6) - loss(-1e-6)) / 2e-6, 1e-5));
     }
   }
 }
 
-TEST_CASE_TEMPLATE(
-    "a policy draws by its own probabilities, so that their mean log is minus its entropy" *
-        doctest::test_suite("rl"),
-    Policy, rl::Categorical<double>, rl::Gaussian<double>) {
-  constexpr int kDraws = 100'000;
-  const std::vector outputs{0.5, 2.0, -1.0, 1.0};
-  const Policy policy(outputs.data(), outputs.size());
+TEST_CASE("a policy draws by its own probabilities, so that their mean log is minus its entropy" *
+          doctest::test_suite("rl")) {
+  constexpr int kDraws = 40'000;
   Random random(2);
-  std::vector<double> action(2);
-  double sum = 0;
-  for (int draw = 0; draw < kDraws; ++draw) {
-    policy.sample(random, action.data());
-    sum += policy.log_probability(action.data());
+  for (int trial = 0; trial < 12; ++trial) {
+    RandomPolicy policy(random);
+    double sum = 0;
+    for (int draw = 0; draw < kDraws; ++draw)
+      sum += policy.pi().choose(&random, policy.action.data());
+    CHECK(-sum / kDraws == near(policy.pi().assess(policy.action.data()).entropy, 0.015));
   }
-  CHECK(-sum / kDraws == near(policy.entropy(), 0.005));
 }
 
 TEST_CASE("with no spread, a Gaussian policy is the standard normal" * doctest::test_suite("rl")) {
   const std::vector outputs{3.0, 0.0};
   const double action = 4;
-  CHECK(std::exp(rl::Gaussian<double>(outputs.data(), 2).log_probability(&action)) ==
+  CHECK(std::exp(rl::Gaussian<double>(outputs.data(), 1).log_probability(&action)) ==
         near(0.24197072451914337, 1e-12));
 }
 

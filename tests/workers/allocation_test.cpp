@@ -134,10 +134,13 @@ TEST_CASE("an actor's step does not allocate") {
     const Scratch out;
     std::ostringstream log;
     Console console(log, ProgressStyle::none, {});
-    const RlConfig config = rl_flags().configure(
-        {{"env", environment}, {"model", "mlp:8"}, {"steps", updates}, {"out", out.path()}});
+    const RlConfig config = rl_flags().configure({{"env", environment},
+                                                  {"algorithm", "impala"},
+                                                  {"model", "mlp:8"},
+                                                  {"steps", updates},
+                                                  {"out", out.path()}});
     const long before = allocations;
-    CHECK(!impala(*transport, clock, config, {console}).error);
+    CHECK(!reinforce(*transport, clock, config, {console}).error);
     return transport->rank() == 1 ? allocations - before : 0;
   };
   allocations_in("cartpole", "1");  // The first job also reads the host's topology.

@@ -9,6 +9,7 @@
 #include "drover/core/spec.h"
 #include "drover/core/text.h"
 #include "drover/workers/nn/layer.h"
+#include "drover/workers/nn/model.h"
 
 namespace drover {
 namespace {
@@ -196,6 +197,10 @@ Architecture design(std::string_view model, const Problem& problem, bool bias) {
   const LossKind loss = loss_for(model, problem);
   Architecture net = assemble(model, problem.shape, outputs_for(loss, problem), bias);
   net.loss = loss;
+  if (Model(net).state_size() > 0) {
+    throw InputError(
+        "lstm is for the policies of drover rl, since rows of data have no order; leave it out");
+  }
   if (problem.storage == Storage::sparse && input_of(net.layers.front()) != Takes::vectors) {
     throw InputError(
         fmt::format("sparse rows stay sparse, so the first layer must be dense, not {}",

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +16,8 @@
 
 namespace drover {
 
+class Layer;
+
 /// A model in full: one entry of `layers` for each module of the equal torch.nn.Sequential.
 struct Architecture {
   Shape input;
@@ -20,6 +25,8 @@ struct Architecture {
   LossKind loss = LossKind::cross_entropy;
   bool bias = true;
   std::set<std::size_t> frozen;  ///< Places in `layers` whose weights do not learn.
+  /// Layers that code has built, and users cannot name, by their entries in `layers`.
+  std::map<std::string, std::function<std::unique_ptr<Layer>(const Shape& input)>> built;
 };
 
 /// Whether a --model is linear, logistic or softmax.

@@ -22,6 +22,22 @@ enum class Mode : std::uint8_t {
   measuring,
 };
 
+/// How a batch's rows follow one another, for layers that remember. They are [sequence, step].
+struct Recurrence {
+  std::size_t steps = 1;
+  /// By row, whether the state is zeroed before it. It is not read for a sequence's first.
+  const std::uint8_t* restarts = nullptr;
+  const float* start = nullptr;  ///< Each sequence's state before its first step,
+  float* end = nullptr;          ///< and, unless this is null, after its last.
+  std::size_t pitch = 0;         ///< Between the sequences' states.
+
+  /// For the layers that follow one with so much state.
+  void skip(std::size_t state_size) {
+    start += state_size;
+    if (end != nullptr) end += state_size;
+  }
+};
+
 /// A layer's arrays for one batch.
 struct Pass {
   Device& device;
@@ -35,6 +51,7 @@ struct Pass {
   Mode mode;
   std::uint64_t random_key;  ///< Distinct for each layer, worker and step.
   bool relu = false;  ///< The forward pass ends with a ReLU. The backward pass starts before it.
+  Recurrence recurrence;
 };
 
 /// The loss's gradients with respect to the arrays of a Pass. A layer reads `output`, and
@@ -68,6 +85,8 @@ class Layer : Immovable {
   virtual bool is_view() const { return false; }
   /// If true, it heeds `Pass::relu`, and its backward pass does not read its output.
   virtual bool can_fuse_relu() const { return false; }
+  /// Floats that it carries from one step of a sequence to the next.
+  virtual std::size_t state_size() const { return 0; }
   /// In a batch that it is to learn from.
   virtual std::size_t fewest_rows() const { return 1; }
   /// Floats that each thread of a CPU keeps for this layer, roughly.

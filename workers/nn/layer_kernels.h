@@ -11,6 +11,20 @@
 // The layers' element-wise arithmetic, apart from the rest of them, which nvcc need not see.
 namespace drover::layers {
 
+/// Copies or adds the first columns of one matrix to those of another. It runs on [row, column].
+struct CopyColumns {
+  const float* from;
+  std::size_t from_width;
+  float* to;
+  std::size_t to_width;
+  bool adds = false;
+
+  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t j) const {
+    float& target = to[row * to_width + j];
+    target = from[row * from_width + j] + (adds ? target : 0);
+  }
+};
+
 struct ShortcutKernel {
   const float* x;
   float* y;

@@ -23,6 +23,16 @@ double product(const std::vector<std::size_t>& extents) {
   return result;
 }
 
+std::unique_ptr<Layer> make_layer(Spec& spec, const LayerInput& input) {
+  const LayerType& type = layer_types().at(spec.name());
+  if (type.takes == LayerType::Takes::images && !input.shape.is_image) {
+    spec.refuse("the input is no longer an image; put this layer before the dense ones");
+  }
+  std::unique_ptr<Layer> layer = type.make(spec, input);
+  spec.finish();
+  return layer;
+}
+
 }  // namespace
 
 Model::Model(Architecture architecture) : architecture_(std::move(architecture)) {
@@ -44,13 +54,12 @@ Model::Model(Architecture architecture) : architecture_(std::move(architecture))
 void Model::add(std::size_t place) {
   const std::string& text = architecture_.layers[place];
   const Shape input = stages_.empty() ? architecture_.input : stages_.back().layer->output_shape();
-  Spec spec(text, ":");
-  const LayerType& type = layer_types().at(spec.name());
-  if (type.takes == LayerType::Takes::images && !input.is_image) {
-    spec.refuse("the input is no longer an image; put this layer before the dense ones");
-  }
-  std::unique_ptr<Layer> layer = type.make(spec, {input, architecture_.bias});
-  spec.finish();
+  const auto built = architecture_.built.find(text);
+  Spec spec(built == architecture_.built.end() ? text : text.substr(0, text.find('[')), ":");
+  std::unique_ptr<Layer> layer = built == architecture_.built.end()
+                                     ? make_layer(spec, {input, architecture_.bias})
+                                     : built->second(input);
+
   const Shape& output = layer->output_shape();
   if (product({output.channels, output.height, output.width}) > Shape::kMaxSize) {
     spec.refuse("the output is too large for memory, at over 2^31 values a row");
@@ -67,6 +76,12 @@ std::size_t Model::parameter_count() const {
   std::size_t count = 0;
   for (const Parameter& parameter : parameters()) count += parameter.size();
   return count;
+}
+
+std::size_t Model::state_size() const {
+  std::size_t size = 0;
+  for (const Stage& stage : stages_) size += stage.layer->state_size();
+  return size;
 }
 
 bool Model::convolves() const {

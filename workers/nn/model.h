@@ -36,6 +36,8 @@ class Model {
   /// The flat vector's length, which includes some padding.
   std::size_t size() const { return layout_.parameters.size; }
   std::size_t parameter_count() const;
+  /// Floats that its layers carry from one step of a sequence to the next.
+  std::size_t state_size() const;
   bool convolves() const;
   /// Bytes that a Network needs beside the weights and their gradient.
   double working_memory(std::size_t rows, int threads) const;

@@ -14,7 +14,7 @@ Sequential::Sequential(Device& device, Architecture architecture, std::size_t ma
   std::size_t widest = with_input_grad ? model_.architecture().input.size() : 0;
   for (const Model::Stage& stage : stages) {
     const std::size_t width = stage.layer->output_shape().size();
-    widest = std::max(widest, width);
+    if (!stage.layer->is_view()) widest = std::max(widest, width);
     outputs_.emplace_back(device, stage.has_output() ? max_rows * width : 0);
     stage.layer->prepare(device, max_rows);
   }
@@ -34,6 +34,7 @@ ConstFloats Sequential::forward(ConstFloats weights, const Input& input,
                                 const BeforeReading& before_reading) {
   passes_.clear();
   ConstFloats x = input.dense;
+  Recurrence recurrence = input.recurrence;
   for (const Model::Stage& stage : model_.stages()) {
     const std::size_t index = passes_.size();
     const DeviceArray<float>& room = outputs_[stage.fuses_relu ? index + 1 : index];
@@ -44,7 +45,8 @@ ConstFloats Sequential::forward(ConstFloats weights, const Input& input,
                        stage.weights.of(weights), stage.bias.of(weights),
                        stage.buffers.of(buffers()),
                        model_.is_frozen(stage) ? Mode::evaluation : input.mode,
-                       random_bits(input.random_key, index), stage.fuses_relu});
+                       random_bits(input.random_key, index), stage.fuses_relu, recurrence});
+    recurrence.skip(stage.layer->state_size());
     if (stage.layer->is_view() || (index > 0 && passes_[index - 1].relu)) continue;
     if (before_reading && stage.weights.size() > 0) before_reading(stage.extent().end);
     stage.layer->forward(passes_.back());

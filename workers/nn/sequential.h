@@ -25,6 +25,7 @@ class Sequential {
     const SparseMatrix* sparse = nullptr;
     Mode mode = Mode::evaluation;  ///< Frozen layers are always in that one.
     std::uint64_t random_key = 0;  ///< For dropout.
+    Recurrence recurrence;
   };
 
   /// `with_input_grad` also carries the gradient through to the input.
@@ -45,7 +46,7 @@ class Sequential {
 
   /// Of the last batch.
   ConstFloats output_of(std::size_t stage) const { return passes_[stage].output; }
-  ConstFloats outputs() const { return passes_.back().output; }
+  Floats outputs() const { return passes_.back().output; }
   ConstFloats input_grad() const { return input_grad_; }
 
  private:

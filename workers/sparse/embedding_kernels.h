@@ -3,24 +3,13 @@
 #include <cstddef>
 
 #include "drover/core/portable.h"
+#include "drover/workers/nn/layer_kernels.h"
 
 /// Between a table and the dense layers over it. A sample has a slot for its bias and numbers, and
 /// then one for each field. `pooled` is [sample, slot, width]: the sum of each slot's rows.
 namespace drover::embedding {
 
-/// On [row, column], between matrices of different widths.
-struct CopyColumns {
-  const float* from;
-  std::size_t from_width;
-  float* to;
-  std::size_t to_width;
-  bool adds = false;
-
-  DROVER_HOST_DEVICE void operator()(std::size_t row, std::size_t j) const {
-    float& target = to[row * to_width + j];
-    target = from[row * from_width + j] + (adds ? target : 0);
-  }
-};
+using layers::CopyColumns;
 
 struct Layout {
   std::size_t slots, width, factors;

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from drover.checkpoints import CheckpointError, StrPath, open_checkpoint, read_tensors
+from drover.torch.policies import Branch, Branches, Constants, Lstm, Normalise
 from drover.torch.tensors import from_stored
 
 
@@ -45,7 +46,8 @@ class BasicBlock(nn.Module):
 _NAMES = """Sequential Linear Conv2d MaxPool2d AvgPool2d AdaptiveAvgPool2d ZeroPad2d Dropout Flatten
     BatchNorm1d BatchNorm2d LayerNorm ReLU Tanh Sigmoid SiLU GELU"""
 _MODULES = {f"nn.{name}": getattr(nn, name) for name in _NAMES.split()}
-_MODULES |= {"Residual": Residual, "BasicBlock": BasicBlock}
+_OWN = (Residual, BasicBlock, Branch, Branches, Constants, Lstm, Normalise)
+_MODULES |= {module.__name__: module for module in _OWN}
 
 
 def _state_dict(file: Any) -> dict[str, torch.Tensor]:

@@ -8,6 +8,7 @@
 #include "drover/workers/nn/layers/dropout.h"
 #include "drover/workers/nn/layers/flatten.h"
 #include "drover/workers/nn/layers/layer_norm.h"
+#include "drover/workers/nn/layers/lstm.h"
 #include "drover/workers/nn/layers/max_pool.h"
 #include "drover/workers/nn/layers/pad.h"
 #include "drover/workers/nn/layers/residual.h"
@@ -41,6 +42,7 @@ Registry<LayerType>& layer_types() {
                                                    {"sigmoid", type_of<layers::Sigmoid>()},
                                                    {"silu", type_of<layers::Silu>()},
                                                    {"gelu", type_of<layers::Gelu>()},
+                                                   {"lstm", type_of<layers::Lstm>()},
                                                    {"dropout", type_of<layers::Dropout>()},
                                                    {"flatten", type_of<layers::Flatten>()},
                                                });
