@@ -1,4 +1,4 @@
-"""Learns Drover's pong, or Atari's Pong, from pixels, and draws the curve as SVG."""
+"""Learns Drover's pong from pixels, and draws the curve as SVG."""
 
 from __future__ import annotations
 
@@ -34,13 +34,11 @@ def draw(points: list[tuple[float, float, float]], title: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--atari", action="store_true")
     parser.add_argument("--minutes", type=float, default=4)
     parser.add_argument("--svg", type=Path)
     args = parser.parse_args()
 
-    environment = "gym:PongNoFrameskip-v4 --frame-size 42" if args.atari else "pong"
-    run = impala(3, f"--env {environment} --max-time {60 * args.minutes}")
+    run = impala(3, f"--env pong --max-time {60 * args.minutes}")
     for minutes, steps, score in curve(run.evaluations, 8):
         note(f"{minutes:.1f} minutes, {steps:,} steps: a mean score of {score:.1f}")
     winning = run.evaluations["seconds"][run.evaluations["mean_return"] > 0]
@@ -53,8 +51,7 @@ def main() -> None:
             f"After {millions:.1f} million steps the {mean}, and the policy has not learnt to win."
         )
     if args.svg:
-        name = "Atari's Pong" if args.atari else "Drover's pong"
-        args.svg.write_text(draw(curve(run.evaluations, 40), f"{name}: mean score of a game"))
+        args.svg.write_text(draw(curve(run.evaluations, 40), "Drover's pong: mean score of a game"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Reruns the benchmarks of docs/performance.md, and rewrites their results and plots there.
 
-A result lies between <!-- run.sh ARGUMENTS --> and <!-- end -->. All of them take about two hours,
+A result lies between <!-- run.sh ARGUMENTS --> and <!-- end -->. All of them take about four hours,
 and some need root.
 """
 

@@ -53,8 +53,16 @@ case $name in
       pandas pyarrow dm-tree lz4 ormsgpack fsspec tensorboardx pyyaml requests pydantic pillow
     ;;
 esac
-if [[ $name == @(rllib|impala|pong) ]]; then
+if [[ $name == @(rllib|impala|pong|atari|learning) ]]; then
   DROVER_PYTHON=$("$DROVER_ROOT/tests/support/gym_python.sh")
   export DROVER_PYTHON
+fi
+if [[ $name == learning ]]; then
+  "$DROVER_PYTHON" -c "import mujoco, imageio" 2>/dev/null || "$DROVER_PYTHON" -m pip install -q mujoco imageio
+  export SB3_PYTHON=${SB3_PYTHON:-$DROVER_ROOT/build/sb3/bin/python}
+  if [[ ! -x $SB3_PYTHON ]]; then
+    "$python" -m venv --system-site-packages "$DROVER_ROOT/build/sb3"
+    "$SB3_PYTHON" -m pip install -q stable-baselines3
+  fi
 fi
 FASHION_MNIST=$FASHION_MNIST exec "$python" "$script" "$@"
