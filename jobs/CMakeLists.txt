@@ -34,7 +34,8 @@ drover_jobs_folder(inference 2 checkpoint resources)
 drover_jobs_folder(report 1 checkpoint)
 drover_jobs_folder(doctor 1 resources)
 
-drover_jobs_folder(cli 1 train rl run sweep inference report doctor)
+drover_jobs_folder(launch 1 lifecycle)
+drover_jobs_folder(cli 1 train rl run sweep inference report doctor launch)
 target_compile_definitions(drover_jobs_cli PRIVATE
   DROVER_ARCH="${DROVER_ARCH}" DROVER_MPIRUN="mpirun${MPI_EXECUTABLE_SUFFIX}"
   DROVER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

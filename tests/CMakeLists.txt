@@ -115,6 +115,7 @@ drover_program_test(reading "")
 drover_program_test(recommenders torch)
 drover_program_test(replacing unsanitized)
 drover_program_test(replicates unsanitized)
+drover_program_test(restarts unsanitized)
 drover_program_test(resume "")
 drover_program_test(rl "")
 drover_program_test(rl_updates torch)
@@ -139,7 +140,7 @@ drover_program_test(tutorial unsanitized)
 drover_program_test(pytorch "torch;unsanitized")
 drover_program_test(pytorch_examples "torch;full;unsanitized")
 
-set_tests_properties(program_kills program_packaging PROPERTIES TIMEOUT 3600)
+set_tests_properties(program_kills program_packaging program_restarts PROPERTIES TIMEOUT 3600)
 
 # Much of the tests' time goes on waiting, so they run side by side, the longest first. These judge
 # ranks by their relative speeds.

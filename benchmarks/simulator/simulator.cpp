@@ -81,6 +81,7 @@ void simulate(const std::map<std::string, double>& given, Settings flags) {
       {"model", "dense:2,toil"},
       {"servers", std::to_string(servers)},
       {"eval-every", "1e6"},
+      {"checkpoint-every", "60"},
       {"lr", "1e-6"},
       {"device", "cpu"},
       {"threads", "1"}});

@@ -47,6 +47,10 @@ struct Manifest {
   Seconds wall_seconds = 0;
 };
 
+/// In Manifest::control, for the earlier checkpoints: pairs of the seconds of training at one, and
+/// the seconds for which it paused training.
+inline constexpr const char* kPausesState = "checkpoint_pauses";
+
 /// Adds the arrays to a file that has the groups `model` and `optimizer`.
 using ModelWriter = std::function<void(const hdf5::Object& file)>;
 

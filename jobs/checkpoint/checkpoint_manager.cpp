@@ -6,6 +6,7 @@
 
 #include "drover/core/files.h"
 #include "drover/core/text.h"
+#include "drover/jobs/checkpoint/checkpoint_interval.h"
 #include "drover/jobs/checkpoint/pretrained.h"
 
 namespace drover {
@@ -59,7 +60,9 @@ CheckpointManager::CheckpointManager(const RunContext& run_context, const Traini
       step_saved_(start.progress.steps),
       step_on_disk_(step_saved_),
       lost_(start.lost),
-      writer_(clock_) {}
+      writer_(clock_) {
+  if (start.control.contains(kPausesState)) pauses_ = start.control.at(kPausesState);
+}
 
 void CheckpointManager::open(const StartingPoint& start, const ModelWriter& untrained) {
   write_folder(run_context_, [&] {
@@ -116,19 +119,38 @@ bool CheckpointManager::out_of_time() const {
 
 bool CheckpointManager::checkpoint_due() {
   // On a disk that cannot keep up, checkpoints come less often, and training does not wait.
-  const bool is_time =
-      config_.checkpoint_every > 0 && clock_.now() - last_checkpoint_ >= config_.checkpoint_every;
-  return (is_time || checkpoint_gone_) && !writer_.busy();
+  const Seconds interval =
+      config_.checkpoint_every.value_or(checkpoint_interval(last_delay_ + last_write_));
+  const bool is_time = interval > 0 && clock_.now() - last_checkpoint_ >= interval;
+  const bool due = (is_time || checkpoint_gone_) && !writer_.busy();
+  if (due && !due_since_) due_since_ = clock_.now();
+  return due;
+}
+
+void CheckpointManager::note_pause(Seconds pause) {
+  constexpr std::size_t kMostNumbers = 2000;
+  pauses_.back() = pause;
+  if (pauses_.size() < kMostNumbers) return;
+  for (std::size_t i = 0; i < kMostNumbers / 2; i += 2) {  // They merge in pairs.
+    pauses_[i + 1] = pauses_[2 * i + 1] + pauses_[2 * i + 3];
+    pauses_[i] = pauses_[2 * i + 2];
+  }
+  pauses_.resize(kMostNumbers / 2);
 }
 
 void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures& figures) {
   manifest.wall_seconds = wall_seconds();
   manifest.lost = lost_;
+  if (due_since_) last_delay_ = clock_.now() - *std::exchange(due_since_, std::nullopt);
+  if (!pauses_.empty() && pauses_.back() == 0) pauses_.resize(pauses_.size() - 2);
+  if (!pauses_.empty()) manifest.control[kPausesState] = pauses_;
+  pauses_.insert(pauses_.end(), {manifest.train_seconds, 0});
   step_saved_ = manifest.progress.steps;
   last_metrics_ = clock_.now();
   if (is_best(figures)) write_best_ = linker_of_best(figures);
   in_background([this, saved = std::move(manifest), arrays = std::move(model), tables = tables_,
                  write_best = std::exchange(write_best_, nullptr)] {
+    const Seconds began = clock_.now();
     folder_.write_checkpoint(folder_.checkpoint(), saved, arrays, tables);
     step_on_disk_ = saved.progress.steps;
     checkpoint_gone_ = false;
@@ -136,6 +158,7 @@ void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures
     folder_.history().keep(folder_.checkpoint(), saved.progress.steps, config_.keep_checkpoints);
     if (write_best) write_best();
     write_metrics(tables);
+    last_write_ = clock_.now() - began;
     folder_.discard_replaced();
   });
 }

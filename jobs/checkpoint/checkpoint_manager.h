@@ -41,6 +41,8 @@ class CheckpointManager {
 
   /// Begins the wait for the next checkpoint.
   void restart_timer() { last_checkpoint_ = clock_.now(); }
+  /// Training stood still for so long, for the checkpoint that was saved last.
+  void note_pause(Seconds pause);
   bool out_of_time() const;
   bool checkpoint_due();
   bool has_saved(std::int64_t step) const { return step == step_saved_ && !checkpoint_gone_; }
@@ -90,6 +92,11 @@ class CheckpointManager {
   Seconds launched_;
   Seconds earlier_seconds_;
   Seconds last_checkpoint_ = 0;
+  std::optional<Seconds> due_since_;
+  Seconds last_delay_ =
+      0;  // From being due to being taken, which includes the wait for stragglers.
+  std::atomic<Seconds> last_write_ = 0;
+  std::vector<double> pauses_;
   Seconds last_metrics_;
   Seconds writing_since_ = 0;
   std::int64_t step_saved_;

@@ -20,6 +20,7 @@
 #include "drover/core/machine.h"
 #include "drover/core/process.h"
 #include "drover/core/text.h"
+#include "drover/jobs/runtime/launch_id.h"
 
 namespace drover {
 namespace {
@@ -33,8 +34,10 @@ std::string describe_self() {
   gethostname(host.data(), host.size() - 1);
   const ProcessId self = ProcessId::own();
   const std::optional<std::string> job = environment("SLURM_JOB_ID");
-  return fmt::format("process {} on {}{}\n{} {} {}\n", self.number, printable(host.data()),
-                     job ? ", of Slurm job " + printable(*job) : "", self.realm, self.number,
+  const std::optional<std::string> launch = launch_id();
+  return fmt::format("process {} on {}{}{}\n{} {} {}\n", self.number, printable(host.data()),
+                     job ? ", of Slurm job " + printable(*job) : "",
+                     launch ? ", of launch " + printable(*launch) : "", self.realm, self.number,
                      self.started);
 }
 

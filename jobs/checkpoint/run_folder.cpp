@@ -4,6 +4,7 @@
 
 #include "drover/core/files.h"
 #include "drover/core/text.h"
+#include "drover/jobs/checkpoint/restart_log.h"
 #include "drover/jobs/metrics/event_log.h"
 
 namespace drover {
@@ -21,7 +22,8 @@ void write_tables(const fs::path& path, const std::vector<MetricsTable>& tables)
 }  // namespace
 
 RunFolder::Paths RunFolder::files() const {
-  Paths all{history_.best_file(), metrics(), damaged(), history_.best_note(), history_.next_note()};
+  Paths all{history_.best_file(), metrics(),          damaged(), history_.best_note(),
+            history_.next_note(), restart_log(path())};
   for (const fs::path& file : EventLog::files_in(events())) all.push_back(file);
   for (const auto& [step, file] : history_.files()) all.push_back(file);
   all.push_back(checkpoint());

@@ -16,6 +16,8 @@
 #include "drover/jobs/inference/playback.h"
 #include "drover/jobs/inference/predict.h"
 #include "drover/jobs/inference/testers.h"
+#include "drover/jobs/launch/launch.h"
+#include "drover/jobs/launch/launch_flags.h"
 #include "drover/jobs/report/viewing.h"
 #include "drover/jobs/rl/rl.h"
 #include "drover/jobs/run/run.h"
@@ -171,6 +173,14 @@ ExitStatus sweep_command(const Launch& launch) {
                                : status;
 }
 
+int launch_command(const Arguments& arguments) {
+  return launch_job(arguments, [](const std::string& name) -> const Flags& {
+    const Command& command = commands().at(name);
+    refuse_if(!command.run, fmt::format("{} needs no ranks; run it by itself", name));
+    return command.flags();
+  });
+}
+
 Registry<Command> list_commands() {
   Registry<Command> all("command", {});
   for (const std::string& name : training_jobs().names()) {
@@ -183,6 +193,10 @@ Registry<Command> list_commands() {
        {"Try many settings of a job, and stop the poor ones early",
         "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|run|rl FLAGS",
         sweep_flags, read_sweep_settings, sweep_command}},
+      {"launch",
+       {"Start a command's ranks, and start them again after any failure",
+        "-n RANKS [FLAGS] -- COMMAND FLAGS", launch_flags, nullptr, nullptr, nullptr,
+        launch_command}},
       {"evaluate",
        {"Score a checkpoint on rows of data, or play its policy",
         "--checkpoint PATH [--data PATH] [FLAGS]", evaluate_flags, read_evaluate_settings,

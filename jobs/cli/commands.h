@@ -33,6 +33,8 @@ struct Command {
   std::function<ExitStatus(const Launch& launch)> run;
   /// In place of those two, for a command that needs no MPI.
   std::string (*view)(const Arguments& arguments, Console& console) = nullptr;
+  /// Or for one that starts the ranks itself.
+  int (*supervise)(const Arguments& arguments) = nullptr;
 };
 
 const Registry<Command>& commands();

@@ -106,7 +106,7 @@ std::string list_topics(std::string_view command) {
 
 std::string synopsis(std::string_view name) {
   const Command& command = commands().at(name);
-  return fmt::format("{}drover {} {}", command.view != nullptr ? "" : "[mpirun -n RANKS] ", name,
+  return fmt::format("{}drover {} {}", command.run ? "[mpirun -n RANKS] " : "", name,
                      command.usage);
 }
 

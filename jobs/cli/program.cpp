@@ -21,6 +21,7 @@ namespace {
 /// Without the user's own command, which follows `run` and --.
 Arguments own_words(const Arguments& words) {
   const auto sweeps_job = std::ranges::find(words, "--");
+  if (words[1] == "launch") return {words.begin(), sweeps_job};
   const auto job =
       words[1] == "sweep" && words.end() - sweeps_job > 1 ? sweeps_job + 1 : words.begin() + 1;
   return {words.begin(), *job == "run" ? std::find(job, words.end(), "--") : words.end()};
@@ -121,6 +122,19 @@ ExitStatus view(const Command& command, const Arguments& arguments) {
   }
 }
 
+ExitStatus supervise(const Launcher& launcher, const Command& command, const Arguments& arguments) {
+  if (launcher.tasks > 1)
+    return refuse(launcher,
+                  InputError("launch starts the ranks itself; run it without mpirun or srun"));
+  try {
+    return static_cast<ExitStatus>(command.supervise(arguments));
+  } catch (...) {
+    const Error error = to_error(std::current_exception(), "launching");
+    print(error);
+    return status_of(error);
+  }
+}
+
 /// What to print instead of running, if the command asks only for that.
 std::optional<std::string> information(const Arguments& command, bool on_terminal) {
   const auto given = [&](std::string_view word) { return std::ranges::count(command, word) > 0; };
@@ -156,6 +170,8 @@ ExitStatus run(const Arguments& command) {
   if (const Command& meant = commands().at(command[1]); meant.view != nullptr) {
     return launcher.task == 0 ? view(meant, {command.begin() + 2, command.end()}) : kDone;
   }
+  if (const Command& meant = commands().at(command[1]); meant.supervise != nullptr)
+    return supervise(launcher, meant, {command.begin() + 2, command.end()});
   // Under such a launcher MPI_Init itself would abort, at length and to no purpose.
   if (launcher.tasks > 1 && !launcher.offers_mpi)
     return refuse(launcher, launcher.refusal(command));

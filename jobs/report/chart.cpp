@@ -207,6 +207,43 @@ std::string share_chart(std::string_view title, const std::vector<std::string>& 
                 "<p>" + legend + "</p>");
 }
 
+std::string timeline_chart(std::string_view title, const std::vector<std::string>& names,
+                           const std::vector<TimelineLane>& lanes, const std::vector<Band>& bands) {
+  constexpr std::size_t kMostLanes = 16;
+  double end = 0;
+  for (const TimelineLane& lane : lanes) end = std::max(end, lane.spells.back().end);
+  if (!(end > 0 && end < 1e100)) return "";
+
+  const Axis x(0, end, kLeft + 20, kRight);
+  std::string drawing = text_at((kLeft + kRight) / 2, kHeight - 4, "middle", "seconds");
+  for (const double tick : x.ticks())
+    drawing += text_at(x(tick), kBottom + 18, "middle", tick_text(tick));
+  const auto fill = [&](double from, double to, double top, double height, std::size_t index) {
+    drawing += box(x(from), top, std::max(0.2, x(to) - x(from)), height,
+                   fmt::format(R"(fill="{}"/>)", colour(index)));
+  };
+
+  const std::size_t shown = std::min(lanes.size(), kMostLanes);
+  const double pitch = (kBottom - kTop) / static_cast<double>(shown);
+  for (std::size_t row = 0; row < shown; ++row) {
+    const TimelineLane& lane = lanes[row * lanes.size() / shown];
+    const double top = kTop + pitch * static_cast<double>(row);
+    drawing += text_at(x(0) - 6, top + 0.4 * pitch + 4, "end", lane.name);
+    fill(0, lane.spells.back().end, top, 0.8 * pitch, 1);
+    double from = 0;
+    for (const auto& [to, share] : lane.spells) {
+      if (&to != &lane.spells.back().end && x(to) - x(from) < 1) continue;  // Under a pixel.
+      fill(from, to, top + 0.8 * pitch * (1 - share), 0.8 * pitch * share, 0);
+      from = to;
+    }
+  }
+  for (const Band& band : bands) fill(band.from, band.to, kTop, kBottom - kTop, band.colour);
+
+  std::string legend;
+  for (std::size_t index = 0; index < names.size(); ++index) legend += key(index, names[index]);
+  return figure(title, kHeight, drawing, "<p>" + legend + "</p>");
+}
+
 std::string density_chart(std::string_view title, std::string_view x_title,
                           std::span<const double> x, std::span<const double> y) {
   constexpr double kColumns = 60;

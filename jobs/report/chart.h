@@ -33,6 +33,25 @@ struct Bar {
 std::string share_chart(std::string_view title, const std::vector<std::string>& part_names,
                         const std::vector<Bar>& bars);
 
+struct TimelineLane {
+  /// It follows the one before. Its share has the first colour, and the rest of it the second.
+  struct Spell {
+    double end, share;
+  };
+  std::string name;
+  std::vector<Spell> spells;
+};
+
+/// It lies across all the lanes.
+struct Band {
+  double from, to;
+  std::size_t colour;
+};
+
+/// Of many lanes, it draws an even sample. `names` are those of the colours.
+std::string timeline_chart(std::string_view title, const std::vector<std::string>& names,
+                           const std::vector<TimelineLane>& lanes, const std::vector<Band>& bands);
+
 /// Where the points (x, y) lie, with y a count from 0: darker for more.
 std::string density_chart(std::string_view title, std::string_view x_title,
                           std::span<const double> x, std::span<const double> y);

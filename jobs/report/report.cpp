@@ -10,6 +10,7 @@
 #include <set>
 
 #include "drover/jobs/report/chart.h"
+#include "drover/jobs/report/timeline.h"
 
 namespace drover {
 namespace {
@@ -225,7 +226,7 @@ std::string write_report(std::span<const RunRecord> runs, std::span<const SweepT
                       curves_by_steps(policies), curves(runs));
   for (std::size_t run = 0; run < runs.size(); ++run) {
     page += fmt::format("<h2>{}</h2><section>{}</section>\n", label(runs[run], run),
-                        details(runs[run]));
+                        details(runs[run]) + timeline(runs[run]));
   }
   return page + "</html>\n";
 }

@@ -11,6 +11,7 @@
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/metrics/bottleneck.h"
+#include "drover/jobs/report/timeline.h"
 #include "drover/jobs/runtime/job.h"
 #include "drover/jobs/runtime/policy_flags.h"
 #include "drover/rl/algorithms/algorithms.h"
@@ -107,6 +108,7 @@ RunRecord::RunRecord(const std::filesystem::path& where) : name(where.string()) 
 
   warning = run->warning;
   best = folder.history().best();
+  restarts = read_restarts(where);
   if (nlohmann::json stored =
           nlohmann::json::parse(folder.read_summary().value_or(""), nullptr, false);
       stored.is_object()) {
@@ -203,6 +205,7 @@ std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
     if (const std::optional<double> value = latest("log", figure))
       all.emplace_back("logged " + printable(figure), format_figure(*value));
   }
+  all.emplace_back("goodput", describe_goodput(*this));
   all.emplace_back("bottleneck", bottleneck());
   for (const LostRank& lost : manifest.lost) {
     all.emplace_back("lost", fmt::format("rank {} on {}, at step {}", lost.rank, lost.host,

@@ -10,6 +10,7 @@
 
 #include "drover/jobs/checkpoint/checkpoint.h"
 #include "drover/jobs/checkpoint/history.h"
+#include "drover/jobs/checkpoint/restart_log.h"
 
 namespace drover {
 
@@ -25,6 +26,7 @@ struct RunRecord {
   StoredMetrics metrics;  ///< A folder's may be later than its checkpoint.
   nlohmann::json summary = nlohmann::json::object();  ///< Empty until a launch has ended.
   std::string state;
+  std::vector<Restart> restarts;
   std::optional<History::Best> best;  ///< What a folder's best.h5 holds.
 
   bool is_policy() const { return !manifest.spaces.empty(); }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "drover/core/stopwatch.h"
 #include "drover/core/text.h"
 
 namespace drover {
@@ -197,11 +198,13 @@ Manifest RunCoordinator::manifest() const {
 /// Leaves the dispatcher paused.
 void RunCoordinator::save(const Figures& figures) {
   checkpoints_.finish_writing();  // So that copies of the model do not pile up on rank 0.
+  Stopwatch paused(node_.clock());
   pause();
   Manifest now = manifest();
   ModelWriter model = archive_.take(now);
   checkpoints_.save(std::move(now), std::move(model), figures);
   if (archive_.streams()) checkpoints_.finish_writing();
+  checkpoints_.note_pause(paused.lap());
   checkpoints_.restart_timer();
   last_heard_ = node_.clock().now();
 }

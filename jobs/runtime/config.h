@@ -129,7 +129,7 @@ struct TrainingConfig : JobConfig, SelectionConfig {
   std::optional<std::int64_t> steps;
   ServerRequest servers;
 
-  Seconds checkpoint_every = 0;
+  std::optional<Seconds> checkpoint_every;  ///< Unset to go by their cost.
   std::size_t keep_checkpoints = 1;
   std::int64_t max_metric_rows = 0;
   bool tensorboard = false;

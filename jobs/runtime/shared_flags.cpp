@@ -153,8 +153,9 @@ const FlagTable<TrainingConfig>& training_flags() {
            }
          },
          kLaunch},
-        {"checkpoint-every", "TIME", "60",
-         "Between checkpoints; with 0, only the first and the last",
+        {"checkpoint-every", "TIME", "auto",
+         "Between checkpoints; with 0, only the first and the last. auto spends about 1% of the "
+         "time on them",
          [](TrainingConfig& c, V v) { c.checkpoint_every = v.duration(0); }},
         {"keep-checkpoints", "N", "3",
          "The latest that are kept, beside the best; if one is damaged, --resume takes the one "

@@ -201,11 +201,12 @@ Problem decide_problem(const TrainConfig& config, const Profiles& data, const Sc
   return problem;
 }
 
-DataShard load_data_shard(const TrainConfig& config, Share share) {
+DataShard load_data_shard(const TrainConfig& config, Share share, const DiskCache* cache) {
   RankInfo info;
   share.warnings = &info.warnings;
-  Splits data =
-      load_splits(config.data, config.test, share, config.selection.partition, config.validation);
+  Splits data = cache != nullptr ? cache->load(config, share)
+                                 : load_splits(config.data, config.test, share,
+                                               config.selection.partition, config.validation);
   if (config.selection.partition.clients > 0) {
     data.train.for_each_block([&](const Dataset& block) {
       for (const std::uint32_t client : block.owners) ++info.client_rows[client];

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "drover/jobs/resources/rank_info.h"
+#include "drover/jobs/train/disk_cache.h"
 #include "drover/jobs/train/train_config.h"
 #include "drover/workers/data/readers/source.h"
 
@@ -15,7 +16,7 @@ struct DataShard {
   RankInfo info;  ///< Only its parts about data.
 };
 
-DataShard load_data_shard(const TrainConfig& config, Share share);
+DataShard load_data_shard(const TrainConfig& config, Share share, const DiskCache* cache = nullptr);
 
 /// Decides what is to be learnt from the profiles of all workers' rows, and refuses data that does
 /// not suit it.

@@ -33,7 +33,9 @@ Placement place(const TrainConfig& config, const Node& node) {
 class TrainJob final : public TrainingJob {
  public:
   TrainJob(Node& node, const TrainConfig& config, const JobContext& context)
-      : TrainingJob(node, config, context, place(config, node), kLoading), config_(config) {}
+      : TrainingJob(node, config, context, place(config, node), kLoading),
+        config_(config),
+        disk_cache_(worker_.value_or(-1)) {}
 
  private:
   static constexpr std::string_view kLoading = "loading its data";
@@ -65,8 +67,8 @@ class TrainJob final : public TrainingJob {
     Share share{static_cast<std::size_t>(*worker_), placement_.workers.size(), memory_,
                 node_.stop_token()};
     share.peers = &peers;
-    auto [rows, info] =
-        context_.cache != nullptr ? cache().load(config_, share) : load_data_shard(config_, share);
+    auto [rows, info] = context_.cache != nullptr ? cache().load(config_, share)
+                                                  : load_data_shard(config_, share, &disk_cache_);
     data_ = std::move(rows);
     info.machine = machine;
     info.gpus = std::move(gpus);
@@ -181,9 +183,11 @@ class TrainJob final : public TrainingJob {
                [&](StartingPoint start) {
                  return std::make_unique<TrainCoordinator>(run_context_, plan, std::move(start));
                }});
+    disk_cache_.discard();
   }
 
   TrainConfig config_;
+  DiskCache disk_cache_;
   double memory_ = 0;  // Bytes for its data.
   SharedSplits data_;
 };

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "drover/core/stopwatch.h"
 #include "drover/core/text.h"
 #include "drover/ps/net/protocol.h"
 
@@ -193,6 +194,7 @@ void TrainCoordinator::save(Occasion occasion) {
   const Progress now = progress();
   checkpoints_.restart_timer();
   if (checkpoints_.has_saved(now.steps)) return;
+  Stopwatch pause(node_.clock());
   if (occasion != Occasion::servers_only) {
     statistics_.refresh(now.steps);
     evaluator_.check_one_batch(now.steps);  // A diverged model must not replace a sound one.
@@ -205,8 +207,8 @@ void TrainCoordinator::save(Occasion occasion) {
 
   Archive::Snapshot snapshot = archive_->take(now, occasion);
   checkpoints_.save(manifest(), std::move(snapshot.write));
-  if (!snapshot.streams) return;
-  checkpoints_.finish_writing();
+  if (snapshot.streams) checkpoints_.finish_writing();
+  checkpoints_.note_pause(pause.lap());
   checkpoints_.restart_timer();  // However long that took, training has its full turn.
 }
 

@@ -22,6 +22,7 @@ Summary simulate(Clock& clock, const MemoryNetwork::Options& network, Settings f
                        {"unroll", "4"},
                        {"batch", "4"},
                        {"steps", "40"},
+                       {"checkpoint-every", "60"},
                        {"threads", "1"},
                        {"device", "cpu"},
                        {"out", out.path()}});

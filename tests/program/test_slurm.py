@@ -120,7 +120,15 @@ def test_a_warned_and_then_a_killed_job_ends_with_the_bits_of_an_unbroken_one(
 
     assert job.finish().count("resuming at step") == 2
     assert job.summary["status"] == "completed" and state_bits(job.out) == unbroken
+    assert job["Restarts"] == "1" and job.summary["restarts"] >= 1  # The kill needed no requeue.
     assert table(job.out, "train")["samples"].sum() == job.summary["samples"]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_spare_node_is_left_idle(tmp_path, launcher):
+    env = {"DROVER_LAUNCHER": launcher, "DROVER_SPARES": "1"}
+    job = Job(tmp_path, *TOY, "--steps", 3, options=("--nodes=2",), **env)
+    assert roles(job.finish()) == "one:server one:worker one:worker"
 
 
 def test_it_stops_before_the_allocation_ends_with_no_signal(tmp_path):
@@ -273,7 +281,9 @@ def test_bad_flags_are_not_requeued_and_a_run_without_progress_is_given_up(tmp_p
 
 def test_a_launcher_that_lingers_is_ended_and_its_status_ignored(tmp_path):
     wrapper = tmp_path / "drover"
-    wrapper.write_text(f'#!/bin/sh\n{DROVER} "$@"\nexec sleep 1000\n')
+    wrapper.write_text(
+        f'#!/bin/sh\n[ "$1" = train ] || exec {DROVER} "$@"\n{DROVER} "$@"; sleep 999'
+    )
     wrapper.chmod(0o755)
     job = Job(tmp_path, *TOY, "--steps", 3, DROVER=str(wrapper), DROVER_LINGER="1")
     assert "ending the launcher" in job.finish()

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs mpirun over hosts that are network namespaces of this machine, joined by a bridge.
 #   hosts.sh "SLOTS[:RATE] ..." ARGUMENTS...    as in: hosts.sh "1:100mbit 4" drover train ...
+#   hosts.sh "SLOTS[:RATE] ..." -- COMMAND...   runs that instead, beside hosts 10.77.0.1 and so on
 # A rate limits that host's link each way. It needs root and iproute2, and exits with 77 without
 # them. All of it lives in namespaces of its own, so it reaches nothing else and leaves nothing.
 set -euo pipefail
@@ -52,5 +53,6 @@ shift
 
 export OMPI_MCA_btl_tcp_if_include=$subnet.0/24 OMPI_MCA_oob_tcp_if_include=$subnet.0/24
 export OMPI_MCA_plm_rsh_agent="$self --agent" OMPI_MCA_plm_rsh_no_tree_spawn=1
-exec "${MPIEXEC:-mpirun}" --mca pml ob1 --mca btl self,vader,tcp --bind-to none \
-  -H "$(IFS=,; echo "${slots[*]}")" "$@"
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp
+[[ $1 != -- ]] || exec "${@:2}"
+exec "${MPIEXEC:-mpirun}" --bind-to none -H "$(IFS=,; echo "${slots[*]}")" "$@"

@@ -28,6 +28,7 @@ inline Run simulate(Clock& clock, const MemoryNetwork::Options& network, const S
                        {"epochs", "3"},
                        {"lr", "0.02"},
                        {"threads", "1"},
+                       {"checkpoint-every", "60"},
                        {"out", out.path()}});
   const TrainConfig config = train_flags().configure(flags);
   std::ostringstream log;
