@@ -12,10 +12,12 @@ from harness import (
     ROOT,
     TOY,
     command,
+    evaluate,
     finish,
     freeze,
     impala,
     rank_pids,
+    rl,
     saved_step,
     started,
     state_bits,
@@ -23,6 +25,7 @@ from harness import (
     table,
     train,
     wait_for,
+    weights,
 )
 
 BSP = (*TOY, "--model", "dense:40,relu,dropout:0.2", "--sync", "bsp", "--threads", 1, "--batch", 32)
@@ -194,3 +197,12 @@ def test_every_released_policy_opens_whole(tmp_path, fixture):
     assert result.summary["mean_return"] > 100 and "damaged" not in result.stderr
     for name, bits in state_bits(fixture).items():
         assert (state_bits(out)[name] == bits) == name.startswith("model/")
+
+
+def test_a_released_policy_with_statistics_and_memory_opens_whole(tmp_path):
+    fixture = ROOT / "tests/fixtures/format-2/ppo"
+    out = shutil.copytree(fixture, tmp_path / "run")
+    assert evaluate(out, "--greedy", "--episodes", 10).summary["mean_return"] > 100
+    rl(out, "--resume", "--steps", saved_step(fixture) + 1, "--lr", 0)
+    for name, values in weights(fixture).items():  # The statistics move a little.
+        np.testing.assert_allclose(weights(out)[name], values, rtol=0.1, atol=0.02)
