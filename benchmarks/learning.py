@@ -52,11 +52,10 @@ def algorithms(seeds: range) -> None:
 
 
 def mujoco(seeds: range) -> None:
-    heading("Environment", "Return at a million steps", "CleanRL's, as published", "Seconds")
+    heading("Environment", "Return at a million steps", "CleanRL's, as published")
     for name, published in (("Hopper-v5", "2,383"), ("HalfCheetah-v5", "1,443")):
         runs = [learn(name, "", seed) for seed in seeds]
-        returns = spread((run["mean_return"] for run in runs), ",.0f")
-        row(name, returns, published, spread((run["train_seconds"] for run in runs), ".0f"))
+        row(name, spread((run["mean_return"] for run in runs), ",.0f"), published)
 
 
 def against_sb3(seeds: range) -> None:
