@@ -21,7 +21,7 @@ class Starter {
   std::set<std::string> probe(const std::vector<std::string>& names, Seconds patience) const;
 
  private:
-  Words srun(const HostPool& hosts);
+  Words srun(const HostPool& pool);
   Words mpirun(const Hosts& hosts) const;
 
   std::string mpi_;

@@ -22,7 +22,7 @@ Settings inherit_model(const Flags& flags, Settings& given) {
     return {};
   }
 
-  const Settings stored = complete_policy_settings(source->settings);
+  Settings stored = complete_policy_settings(source->settings);
   require_same_scaling(given, stored);
   const std::string model = setting(stored, "model");
   offer("model", launch.new_head ? with_any_outputs(model) : model);

@@ -60,6 +60,7 @@ void Learner::begin() {
   node_.send(kCoordinatorRank, wire::Loaded{options_.number});
   while (!on_policy() && credits_.widen()) {
   }
+  agree();  // So that a learner that starts early takes no rollouts ahead of the others' first.
   stopwatch_.lap();
 }
 

@@ -50,7 +50,9 @@ class Image:
 
     @staticmethod
     def find(path: tuple[Any, ...], space: Any, smallest: int) -> Image | None:
-        shape = space.shape if isinstance(space, (spaces.Box, spaces.MultiBinary)) else ()
+        if not isinstance(space, (spaces.Box, spaces.MultiBinary)):
+            return None
+        shape = list(space.shape)
         if len(shape) not in (2, 3):
             return None
         if len(shape) == 2 or min(shape[:2]) >= SMALLEST_IMAGE:
