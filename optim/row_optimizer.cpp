@@ -25,6 +25,7 @@ float decay(float x) {
   // Floats are compared by their bits, since the compiler would branch on a comparison of floats.
   const std::int32_t bits = std::min(std::bit_cast<std::int32_t>(x), kLargest);
   x = std::bit_cast<float>(bits);
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): x is not negative, and lround is not vectorised.
   const auto halvings = static_cast<std::int32_t>(x * (1 / kLog2) + 0.5F);
   const float r = static_cast<float>(halvings) * kLog2 - x;
   const float series =
@@ -175,7 +176,8 @@ class RowsUnder final : public RowOptimizer {
   template <class Visit>
   void for_each_cell(std::span<float* const> rows, RowTime now, const Visit& visit) const {
     const std::size_t width = width_;
-    auto [linear, factor] = rules_;
+    Rule linear = rules_.first;
+    Rule factor = rules_.second;
     if constexpr (requires { linear.prepare(now); }) linear.prepare(now), factor.prepare(now);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       float* row = rows[i];

@@ -22,7 +22,7 @@ inline std::vector<float> centred_ranks(std::span<const double> returns) {
   std::ranges::sort(sorted);
   std::vector<float> ranks;
   for (const double total : returns) {
-    const auto [first, end] = std::ranges::equal_range(sorted, total);
+    const auto [first, end] = std::equal_range(sorted.begin(), sorted.end(), total);
     const auto twice = (first - sorted.begin()) + (end - sorted.begin()) - 1;
     ranks.push_back(static_cast<float>(twice) / static_cast<float>(2 * (sorted.size() - 1)) - 0.5F);
   }
