@@ -83,22 +83,18 @@ Starter::Words Starter::srun(const HostPool& pool) {
     words.push_back("--cpus-per-task=" + *cores);
   }
   if (pool.as_allocated()) return words;
-  if (pool.as_in_hostfile() &&
-      !even(hosts)) {  // A name for each rank could pass the limit on an argument.
-    words.emplace_back("--distribution=arbitrary");
-    return words;
-  }
+  const bool block = even(hosts);
+  words.emplace_back(block ? "--distribution=block" : "--distribution=arbitrary");
+  // A name for each rank could pass the limit on an argument's length.
+  if (pool.as_in_hostfile() && !block) return words;
 
   Words names;
-  for (const Host& host : hosts) names.insert(names.end(), even(hosts) ? 1 : host.ranks, host.name);
+  for (const Host& host : hosts) names.insert(names.end(), block ? 1 : host.ranks, host.name);
   words.insert(words.begin(), {"env", "-u", "SLURM_HOSTFILE", "-u", "SLURM_NTASKS_PER_NODE", "-u",
                                "SLURM_NNODES", "-u", "SLURM_JOB_NUM_NODES"});
   words.push_back(fmt::format("--nodelist={}", fmt::join(names, ",")));
-  if (!even(hosts)) {
-    words.emplace_back("--distribution=arbitrary");
-    return words;
-  }
-  words.insert(words.end(), {fmt::format("--nodes={}", hosts.size()), "--distribution=block",
+  if (!block) return words;
+  words.insert(words.end(), {fmt::format("--nodes={}", hosts.size()),
                              fmt::format("--ntasks-per-node={}", hosts.front().ranks)});
   return words;
 }
