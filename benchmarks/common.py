@@ -104,6 +104,11 @@ def on_hosts(hosts: str) -> list[object]:
     return [ROOT / "tests" / "support" / "hosts.sh", hosts]
 
 
+def children(pid: int) -> list[int]:
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for task in tasks for child in task.read_text().split()]
+
+
 def spread(values: Iterable[float], form: str = ".2f") -> str:
     """The median, and the range."""
     ordered = sorted(values)

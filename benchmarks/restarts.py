@@ -12,14 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import DROVER, FASHION_MNIST, heading, row, spread
+from common import DROVER, FASHION_MNIST, children, heading, row, spread
 
 JOB = f"train --data {FASHION_MNIST} --model mlp:256,128 --epochs 10000 --device cpu"
-
-
-def children(pid: int) -> list[int]:
-    tasks = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for task in tasks for child in task.read_text().split()]
 
 
 def measure(period: float, kills: int) -> None:

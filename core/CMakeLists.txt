@@ -21,6 +21,7 @@ drover_library(core
   modules.cpp
   mpi.cpp
   pages.cpp
+  parts.cpp
   process.cpp
   scheduling.cpp
   shared_memory.cpp

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 #include <hdf5.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
 #include <functional>
+#include <limits>
+#include <mutex>
 #include <numeric>
 #include <string_view>
 #include <type_traits>
@@ -19,6 +22,12 @@
 
 namespace drover::hdf5 {
 namespace {
+
+/// The library is seldom built to be thread-safe.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> take_turn() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
 
 /// The innermost entry of HDF5's error stack, reduced to the system's words where it quotes them.
 std::string last_error() {
@@ -49,6 +58,7 @@ class Handle {
   Handle(Handle&& other) noexcept : id_(other.release()) {}
   Handle& operator=(Handle&&) = delete;
   ~Handle() {
+    const auto turn = take_turn();
     if (id_ >= 0) H5Idec_ref(id_);
   }
 
@@ -79,19 +89,37 @@ Handle type_of() {
   }
 }
 
-/// Where a block lies in memory, and in a dataset.
-std::pair<Handle, Handle> select_block(hid_t dataset, const Dimensions& first,
-                                       const Dimensions& dimensions) {
-  const std::vector<hsize_t> start(first.begin(), first.end());
+Handle make_space(const Dimensions& dimensions) {
   const std::vector<hsize_t> extents(dimensions.begin(), dimensions.end());
-  Handle file(H5Dget_space(dataset));
-  check(H5Sselect_hyperslab(file.id(), H5S_SELECT_SET, start.data(), nullptr, extents.data(),
-                            nullptr));
-  return {Handle(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr)),
-          std::move(file)};
+  return Handle(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
 }
 
-/// Likewise for `count` values in C order, from value `first`.
+/// A scalar has no dimensions, and stays selected.
+Handle select(Handle space, const Hyperslab& place) {
+  const auto wide = [](const Dimensions& all) {
+    return std::vector<hsize_t>(all.begin(), all.end());
+  };
+  if (!place.start.empty()) {
+    check(H5Sselect_hyperslab(space.id(), H5S_SELECT_SET, wide(place.start).data(),
+                              wide(place.stride).data(), wide(place.count).data(),
+                              wide(place.block).data()));
+  }
+  return space;
+}
+
+void read_selected(hid_t dataset, const Handle& type, const Hyperslab& place, void* into) {
+  check(H5Dread(dataset, type.id(), make_space(place.extents()).id(),
+                select(Handle(H5Dget_space(dataset)), place).id(), H5P_DEFAULT, into));
+}
+
+/// The names of a virtual dataset's sources are formats, as for printf.
+std::string escape_percent(std::string_view name) {
+  std::string escaped;
+  for (const char c : name) escaped.append(c == '%' ? 2 : 1, c);
+  return escaped;
+}
+
+/// Where `count` values in C order, from value `first`, lie in memory and in a dataset.
 std::pair<Handle, Handle> select_flat(hid_t dataset, const Dimensions& extents, std::size_t first,
                                       std::size_t count) {
   Handle file(H5Dget_space(dataset));
@@ -181,15 +209,37 @@ Handle file_access() {
   return properties;
 }
 
+/// Has `fill` write to the file that `open` gives.
+void fill_file(const std::function<hid_t(hid_t access)>& open,
+               const std::function<void(const Object&)>& fill) {
+  auto turn = take_turn();
+  Handle file(open(file_access().id()));
+  {
+    const Object root(Handle(H5Gopen2(file.id(), "/", H5P_DEFAULT)));
+    turn.unlock();
+    fill(root);
+  }
+  turn.lock();
+  check(H5Fclose(file.release()));
+}
+
 }  // namespace
+
+Dimensions Hyperslab::extents() const {
+  Dimensions all(count.size());
+  std::ranges::transform(count, block, all.begin(), std::multiplies());
+  return all;
+}
 
 Object::Object(Handle handle) : handle_(std::make_shared<const Handle>(std::move(handle))) {}
 
 bool Object::has(const std::string& name) const {
+  const auto turn = take_turn();
   return check(H5Lexists(handle_->id(), name.c_str(), H5P_DEFAULT)) > 0;
 }
 
 std::vector<std::string> Object::members() const {
+  const auto turn = take_turn();
   H5G_info_t info{};
   check(H5Gget_info(handle_->id(), &info));
   std::vector<std::string> names;
@@ -205,17 +255,25 @@ std::vector<std::string> Object::members() const {
 }
 
 Object Object::open(const std::string& name) const {
+  const auto turn = take_turn();
   return Object(Handle(H5Oopen(handle_->id(), name.c_str(), H5P_DEFAULT)));
 }
 
 Object Object::create_group(const std::string& name) const {
+  const auto turn = take_turn();
   return Object(
       Handle(H5Gcreate2(handle_->id(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
 }
 
 void Object::link(const std::string& name, const std::string& alias) const {
+  const auto turn = take_turn();
   check(H5Lcreate_hard(handle_->id(), name.c_str(), handle_->id(), alias.c_str(), H5P_DEFAULT,
                        H5P_DEFAULT));
+}
+
+void Object::remove(const std::string& name) const {
+  const auto turn = take_turn();
+  check(H5Ldelete(handle_->id(), name.c_str(), H5P_DEFAULT));
 }
 
 template <class T>
@@ -229,10 +287,28 @@ Object Object::write(const std::string& name, std::span<const T> values,
 
 template <class T>
 Object Object::create(const std::string& name, const Dimensions& dimensions) const {
-  const std::vector<hsize_t> extents(dimensions.begin(), dimensions.end());
-  const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
-  return Object(Handle(H5Dcreate2(handle_->id(), name.c_str(), type_of<T>().id(), space.id(),
-                                  H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+  const auto turn = take_turn();
+  return Object(
+      Handle(H5Dcreate2(handle_->id(), name.c_str(), type_of<T>().id(), make_space(dimensions).id(),
+                        H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+}
+
+template <class T>
+Object Object::create_virtual(const std::string& name, const Dimensions& dimensions,
+                              std::span<const Source> sources) const {
+  const auto turn = take_turn();
+  const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
+  const T missing = std::numeric_limits<T>::quiet_NaN();
+  check(H5Pset_fill_value(properties.id(), type_of<T>().id(), &missing));
+  for (const Source& source : sources) {
+    check(H5Pset_virtual(properties.id(), select(make_space(dimensions), source.place).id(),
+                         escape_percent(source.file).c_str(),
+                         escape_percent(source.dataset).c_str(),
+                         make_space(source.place.extents()).id()));
+  }
+  return Object(
+      Handle(H5Dcreate2(handle_->id(), name.c_str(), type_of<T>().id(), make_space(dimensions).id(),
+                        H5P_DEFAULT, properties.id(), H5P_DEFAULT)));
 }
 
 template <class T>
@@ -242,6 +318,7 @@ void Object::write_rows(std::size_t first, std::span<const T> values) const {
 
 template <class T>
 void Object::write_flat(std::size_t first, std::span<const T> values) const {
+  const auto turn = take_turn();
   if (values.empty()) return;
   const auto [memory, file] = select_flat(handle_->id(), dimensions(), first, values.size());
   check(H5Dwrite(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
@@ -257,6 +334,7 @@ void Object::read_rows(std::size_t first, std::span<T> values) const {
 
 template <class T>
 void Object::read_flat(std::size_t first, std::span<T> values) const {
+  const auto turn = take_turn();
   if (values.empty()) return;
   const auto [memory, file] = select_flat(handle_->id(), dimensions(), first, values.size());
   check(H5Dread(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
@@ -264,6 +342,7 @@ void Object::read_flat(std::size_t first, std::span<T> values) const {
 }
 
 Dimensions Object::dimensions() const {
+  const auto turn = take_turn();
   const Handle space(H5Dget_space(handle_->id()));
   std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space.id())));
   check(H5Sget_simple_extent_dims(space.id(), extents.data(), nullptr));
@@ -271,10 +350,12 @@ Dimensions Object::dimensions() const {
 }
 
 bool Object::is_dataset() const {
+  const auto turn = take_turn();
   return H5Iget_type(handle_->id()) == H5I_DATASET;
 }
 
 Storage Object::storage() const {
+  const auto turn = take_turn();
   const Handle properties(H5Dget_create_plist(handle_->id()));
   Storage storage{numpy_name(block_type(handle_->id()).id())};
   const H5D_layout_t layout = H5Pget_layout(properties.id());
@@ -284,20 +365,26 @@ Storage Object::storage() const {
     storage.chunk.assign(chunk.begin(), chunk.end());
     storage.missing_filter = find_missing_filter(properties.id());
   }
-  const bool elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(properties.id()) > 0;
+  storage.is_virtual = layout == H5D_VIRTUAL;
+  const bool elsewhere = storage.is_virtual || H5Pget_external_count(properties.id()) > 0;
   storage.written = elsewhere || has_first_chunk(handle_->id(), storage.chunk.size()) ||
                     H5Dget_storage_size(handle_->id()) > 0;
   return storage;
 }
 
 void Object::read_block(const Dimensions& start, const Dimensions& extents, std::byte* into) const {
-  const auto [memory, file] = select_block(handle_->id(), start, extents);
-  check(H5Dread(handle_->id(), block_type(handle_->id()).id(), memory.id(), file.id(), H5P_DEFAULT,
-                into));
+  const auto turn = take_turn();
+  read_selected(handle_->id(), block_type(handle_->id()), Hyperslab::box(start, extents), into);
+}
+
+void Object::read_hyperslab(const Hyperslab& place, std::span<float> values) const {
+  const auto turn = take_turn();
+  read_selected(handle_->id(), type_of<float>(), place, values.data());
 }
 
 template <class T>
 std::vector<T> Object::read() const {
+  const auto turn = take_turn();
   const Handle space(H5Dget_space(handle_->id()));
   std::vector<T> values(check(H5Sget_simple_extent_npoints(space.id())));
   if (!values.empty()) {
@@ -307,11 +394,18 @@ std::vector<T> Object::read() const {
 }
 
 bool Object::has_attribute(const std::string& name) const {
+  const auto turn = take_turn();
   return check(H5Aexists(handle_->id(), name.c_str())) > 0;
+}
+
+void Object::remove_attribute(const std::string& name) const {
+  const auto turn = take_turn();
+  check(H5Adelete(handle_->id(), name.c_str()));
 }
 
 template <class T>
 void Object::set(const std::string& name, const T& value) const {
+  const auto turn = take_turn();
   const Handle type = type_of<T>();
   const Handle space(H5Screate(H5S_SCALAR));
   const Handle attribute(
@@ -326,6 +420,7 @@ void Object::set(const std::string& name, const T& value) const {
 
 template <class T>
 T Object::get(const std::string& name) const {
+  const auto turn = take_turn();
   const Handle attribute(H5Aopen(handle_->id(), name.c_str(), H5P_DEFAULT));
   const Handle space(H5Aget_space(attribute.id()));
   if (H5Sget_simple_extent_npoints(space.id()) != 1) {
@@ -350,6 +445,7 @@ T Object::get(const std::string& name) const {
 }
 
 std::vector<double> Object::get_numbers(const std::string& name) const {
+  const auto turn = take_turn();
   const Handle attribute(H5Aopen(handle_->id(), name.c_str(), H5P_DEFAULT));
   const Handle space(H5Aget_space(attribute.id()));
   std::vector<double> values(check(H5Sget_simple_extent_npoints(space.id())));
@@ -359,10 +455,20 @@ std::vector<double> Object::get_numbers(const std::string& name) const {
 
 void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill) {
   replace_file(path, [&](const std::filesystem::path& aside) {
-    const Handle access = file_access();
-    Handle file(H5Fcreate(aside.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id()));
-    fill(Object(Handle(H5Gopen2(file.id(), "/", H5P_DEFAULT))));
-    check(H5Fclose(file.release()));
+    fill_file(
+        [&](hid_t access) { return H5Fcreate(aside.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access); },
+        fill);
+    append_checksum(aside);
+  });
+}
+
+void write_edited(const std::filesystem::path& path, const std::filesystem::path& original,
+                  const std::function<void(const Object&)>& edit) {
+  replace_file(path, [&](const std::filesystem::path& aside) {
+    std::error_code failure;
+    if (!copy_file(original, aside, failure)) throw Error(failure.message());
+    permissions(aside, std::filesystem::perms::owner_write, std::filesystem::perm_options::add);
+    fill_file([&](hid_t access) { return H5Fopen(aside.c_str(), H5F_ACC_RDWR, access); }, edit);
     append_checksum(aside);
   });
 }
@@ -372,6 +478,7 @@ void verify_file(const std::filesystem::path& path) {
   if (checksum == Checksum::broken) throw Error("its checksum is wrong");
   if (checksum == Checksum::whole) return;
   // It is older than checksums, or was edited; unless there is something where one would be.
+  const auto turn = take_turn();
   const Handle access = file_access();
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
   haddr_t end = 0;
@@ -385,6 +492,7 @@ std::string library_version() {
 }
 
 Object open_file(const std::filesystem::path& path) {
+  const auto turn = take_turn();
   const Handle access = file_access();
   return Object(Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id())));
 }
@@ -397,6 +505,12 @@ template Object Object::create<float>(const std::string&, const Dimensions&) con
 template Object Object::create<std::uint64_t>(const std::string&, const Dimensions&) const;
 template Object Object::create<double>(const std::string&, const Dimensions&) const;
 template Object Object::create<std::int64_t>(const std::string&, const Dimensions&) const;
+template Object Object::create_virtual<float>(const std::string&, const Dimensions&,
+                                              std::span<const Source>) const;
+template Object Object::create_virtual<std::uint64_t>(const std::string&, const Dimensions&,
+                                                      std::span<const Source>) const;
+template void Object::write_flat(std::size_t, std::span<const std::uint64_t>) const;
+template void Object::read_flat(std::size_t, std::span<std::uint64_t>) const;
 template void Object::write_flat(std::size_t, std::span<const float>) const;
 template void Object::read_flat(std::size_t, std::span<float>) const;
 template void Object::write_flat(std::size_t, std::span<const double>) const;

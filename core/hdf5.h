@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-/// Thin RAII over HDF5's C library, which is not thread-safe: use it from one thread at a time.
+/// Thin RAII over HDF5's C library. Any thread may call it, but the calls take turns.
 /// Element types are float, double and 64-bit integers; attributes can be std::string too, and a
 /// dataset can be written from C strings.
 namespace drover::hdf5 {
@@ -25,6 +25,26 @@ struct Storage {
   Dimensions chunk;            ///< Empty if it has none.
   std::string missing_filter;  ///< One that it needs, and this library lacks.
   bool written = true;         ///< Whether any of it was.
+  bool is_virtual = false;
+};
+
+/// Along each dimension, `count` blocks of `block` values, which begin `stride` apart.
+struct Hyperslab {
+  Dimensions start, stride, count, block;
+
+  static Hyperslab box(const Dimensions& start, const Dimensions& extents) {
+    const Dimensions ones(start.size(), 1);
+    return {start, ones, ones, extents};
+  }
+  /// Of its values, once the gaps are closed.
+  Dimensions extents() const;
+};
+
+/// A whole dataset of another file, and its place in a virtual one.
+struct Source {
+  std::string file;  ///< Relative to the folder of the file that names it.
+  std::string dataset;
+  Hyperslab place;
 };
 
 /// A file, a group or a dataset.
@@ -38,6 +58,7 @@ class Object {
   Object create_group(const std::string& name) const;
   /// Gives a member a second name.
   void link(const std::string& name, const std::string& alias) const;
+  void remove(const std::string& name) const;
 
   /// Makes a dataset, one-dimensional unless `dimensions` are given.
   template <class T>
@@ -47,6 +68,11 @@ class Object {
   /// Makes a dataset to be filled by `write_rows`.
   template <class T>
   Object create(const std::string& name, const Dimensions& dimensions) const;
+  /// Makes one that is read from others. HDF5 takes a missing file for no error, so floats then
+  /// read as NaN.
+  template <class T>
+  Object create_virtual(const std::string& name, const Dimensions& dimensions,
+                        std::span<const Source> sources) const;
 
   bool is_dataset() const;
   /// Of a dataset.
@@ -67,8 +93,10 @@ class Object {
   void write_flat(std::size_t first, std::span<const T> values) const;
   template <class T>
   void read_flat(std::size_t first, std::span<T> values) const;
+  void read_hyperslab(const Hyperslab& place, std::span<float> values) const;
 
   bool has_attribute(const std::string& name) const;
+  void remove_attribute(const std::string& name) const;
   template <class T>
   void set(const std::string& name, const T& value) const;
   template <class T>
@@ -81,6 +109,9 @@ class Object {
 
 /// Writes a file through replace_file, with a checksum. `fill` must keep none of its objects.
 void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill);
+/// Likewise, but the file starts as a copy of `original`.
+void write_edited(const std::filesystem::path& path, const std::filesystem::path& original,
+                  const std::function<void(const Object&)>& edit);
 
 Object open_file(const std::filesystem::path& path);
 

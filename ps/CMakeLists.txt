@@ -5,6 +5,7 @@ drover_library(ps
   client/parameter_server.cpp
   client/publisher.cpp
   client/requests.cpp
+  client/saved_tables.cpp
   client/table_client.cpp
   client/table_part.cpp
   net/key_list.cpp

@@ -33,6 +33,7 @@ drover_test_program(unit_tests
   jobs/fabric_test.cpp
   jobs/gpus_test.cpp
   jobs/step_budget_test.cpp
+  jobs/tensor_block_test.cpp
   jobs/memory_test.cpp
   jobs/placement_test.cpp
   jobs/simulated_rl_test.cpp
@@ -109,6 +110,7 @@ drover_program_test(manual unsanitized)
 drover_program_test(metric "")
 drover_program_test(normalisation torch)
 drover_program_test(package "torch;unsanitized")
+drover_program_test(parts torch)
 drover_program_test(predict "")
 drover_program_test(reader_versions "")
 drover_program_test(reading "")

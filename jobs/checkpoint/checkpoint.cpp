@@ -10,6 +10,7 @@
 #include "drover/core/arithmetic.h"
 #include "drover/core/files.h"
 #include "drover/core/hdf5.h"
+#include "drover/core/parts.h"
 #include "drover/core/text.h"
 #include "drover/workers/nn/loss.h"
 
@@ -149,6 +150,7 @@ void read_checkpoint(const std::filesystem::path& path,
                       "use a newer Drover",
                       version, Manifest::kFormatVersion));
     }
+    for (const std::filesystem::path& part : parts_of(file, path)) require_part(part);
     read(file);
   } catch (const InputError&) {
     throw;
@@ -167,10 +169,24 @@ Manifest glance_at_checkpoint(const std::filesystem::path& path) {
   constexpr std::uintmax_t kMostBytes = 1 << 28;
   std::error_code failure;
   return file_size(path, failure) > kMostBytes && !failure ? read_manifest(path)
-                                                           : verify_checkpoint(path);
+                                                           : verify_own_file(path);
 }
 
 Manifest verify_checkpoint(const std::filesystem::path& path) {
+  Manifest manifest = verify_own_file(path);
+  for (const std::filesystem::path& part : manifest.parts) verify_part_of(path, part);
+  return manifest;
+}
+
+void verify_part_of(const std::filesystem::path& path, const std::filesystem::path& part) {
+  try {
+    verify_part(part);
+  } catch (const Error& error) {
+    throw DamageError(path, error.what());
+  }
+}
+
+Manifest verify_own_file(const std::filesystem::path& path) {
   try {
     hdf5::verify_file(path);  // First, for HDF5 trusts what it parses.
   } catch (const Error& error) {
@@ -239,7 +255,8 @@ Manifest read_manifest(const std::filesystem::path& path) {
         .control = read_control(file),
         .lost = read_lost(progress),
         .train_seconds = progress.get<double>("train_seconds"),
-        .wall_seconds = progress.get<double>("wall_seconds")};
+        .wall_seconds = progress.get<double>("wall_seconds"),
+        .parts = parts_of(file, path)};
     if (file.get<std::int64_t>("format_version") == 1 &&
         parse_real(setting(manifest.settings, "validation-split")) > 0)
       manifest.split = "contents";

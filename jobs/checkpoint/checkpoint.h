@@ -45,11 +45,9 @@ struct Manifest {
   std::vector<LostRank> lost;
   Seconds train_seconds = 0;
   Seconds wall_seconds = 0;
-};
 
-/// In Manifest::control, for the earlier checkpoints: pairs of the seconds of training at one, and
-/// the seconds for which it paused training.
-inline constexpr const char* kPausesState = "checkpoint_pauses";
+  std::vector<std::filesystem::path> parts;  ///< Of the file that it was read from.
+};
 
 /// Adds the arrays to a file that has the groups `model` and `optimizer`.
 using ModelWriter = std::function<void(const hdf5::Object& file)>;
@@ -73,9 +71,13 @@ class DamageError : public InputError {
 // Readers throw that, or a plain InputError for a file that is newer than this program.
 void read_checkpoint(const std::filesystem::path& path,
                      const std::function<void(const hdf5::Object& file)>& read);
-/// Reads the whole file, and checks its checksum.
+/// Reads the whole file and its parts, and checks their checksums.
 Manifest verify_checkpoint(const std::filesystem::path& path);
-/// Likewise unless that would take long, for a rank that the others cannot yet hear.
+/// Likewise, but of the parts it only checks that they are there.
+Manifest verify_own_file(const std::filesystem::path& path);
+/// Throws a DamageError, as for the checkpoint at `path`.
+void verify_part_of(const std::filesystem::path& path, const std::filesystem::path& part);
+/// As verify_own_file unless that would take long, for a rank that the others cannot yet hear.
 Manifest glance_at_checkpoint(const std::filesystem::path& path);
 Manifest read_manifest(const std::filesystem::path& path);
 /// Refuses a checkpoint of `drover run`, whose model only its script can make.

@@ -36,10 +36,9 @@ std::optional<StoredRun> claim_run(const RunContext& run_context, const Training
   if (!config.resume && !config.overwrite) folder.require_unused();
   if (!config.dry_run)
     write_folder(run_context, [&] { folder.claim(run_context.node.stop_token()); });
-  std::optional<StoredRun> run = config.resume ? folder.find_run(verify_checkpoint) : std::nullopt;
+  std::optional<StoredRun> run = config.resume ? folder.find_run(verify_own_file) : std::nullopt;
   if (!run && !config.overwrite) folder.require_unused();
   if (!config.init_from.empty()) pretrained_manifest(config.init_from, verify_checkpoint);
-  if (run && run->warning) run_context.console.warn(*run->warning);
   return run;
 }
 
@@ -61,7 +60,7 @@ CheckpointManager::CheckpointManager(const RunContext& run_context, const Traini
       step_on_disk_(step_saved_),
       lost_(start.lost),
       writer_(clock_) {
-  if (start.control.contains(kPausesState)) pauses_ = start.control.at(kPausesState);
+  if (start.control.contains(kPausesState)) pauses_ = PauseLog(start.control.at(kPausesState));
 }
 
 void CheckpointManager::open(const StartingPoint& start, const ModelWriter& untrained) {
@@ -86,7 +85,7 @@ void CheckpointManager::open_events(Progress start) {
 void CheckpointManager::recall_best() {
   const History& history = folder_.history();
   try {
-    if (is_there(history.best_file())) verify_checkpoint(history.best_file());
+    if (is_there(history.best_file())) verify_own_file(history.best_file());
   } catch (const DamageError& damage) {
     console_.warn(fmt::format("{} is damaged ({}); the best from now on will replace it",
                               printable(history.best_file().string()), damage.cause()));
@@ -127,24 +126,12 @@ bool CheckpointManager::checkpoint_due() {
   return due;
 }
 
-void CheckpointManager::note_pause(Seconds pause) {
-  constexpr std::size_t kMostNumbers = 2000;
-  pauses_.back() = pause;
-  if (pauses_.size() < kMostNumbers) return;
-  for (std::size_t i = 0; i < kMostNumbers / 2; i += 2) {  // They merge in pairs.
-    pauses_[i + 1] = pauses_[2 * i + 1] + pauses_[2 * i + 3];
-    pauses_[i] = pauses_[2 * i + 2];
-  }
-  pauses_.resize(kMostNumbers / 2);
-}
-
 void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures& figures) {
   manifest.wall_seconds = wall_seconds();
   manifest.lost = lost_;
   if (due_since_) last_delay_ = clock_.now() - *std::exchange(due_since_, std::nullopt);
-  if (!pauses_.empty() && pauses_.back() == 0) pauses_.resize(pauses_.size() - 2);
-  if (!pauses_.empty()) manifest.control[kPausesState] = pauses_;
-  pauses_.insert(pauses_.end(), {manifest.train_seconds, 0});
+  if (!pauses_.numbers().empty()) manifest.control[kPausesState] = pauses_.numbers();
+  trained_at_save_ = manifest.train_seconds;
   step_saved_ = manifest.progress.steps;
   last_metrics_ = clock_.now();
   if (is_best(figures)) write_best_ = linker_of_best(figures);
@@ -159,6 +146,7 @@ void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures
     if (write_best) write_best();
     write_metrics(tables);
     last_write_ = clock_.now() - began;
+    folder_.remove_unused_parts();
     folder_.discard_replaced();
   });
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drover/core/background.h"
+#include "drover/jobs/checkpoint/pause_log.h"
 #include "drover/jobs/checkpoint/run_folder.h"
 #include "drover/jobs/checkpoint/starting_point.h"
 #include "drover/jobs/metrics/event_log.h"
@@ -25,6 +26,7 @@ struct RunContext {
 };
 
 /// On rank 0, before anything else: claims --out, and finds the run to resume, if there is one.
+/// That one's parts are still to be verified.
 std::optional<StoredRun> claim_run(const RunContext& run_context, const TrainingConfig& config);
 
 /// Keeps a run on disk for its coordinator: knows when to save and when time is up, and writes in
@@ -42,7 +44,7 @@ class CheckpointManager {
   /// Begins the wait for the next checkpoint.
   void restart_timer() { last_checkpoint_ = clock_.now(); }
   /// Training stood still for so long, for the checkpoint that was saved last.
-  void note_pause(Seconds pause);
+  void note_pause(Seconds pause) { pauses_.add(trained_at_save_, pause); }
   bool out_of_time() const;
   bool checkpoint_due();
   bool has_saved(std::int64_t step) const { return step == step_saved_ && !checkpoint_gone_; }
@@ -93,10 +95,10 @@ class CheckpointManager {
   Seconds earlier_seconds_;
   Seconds last_checkpoint_ = 0;
   std::optional<Seconds> due_since_;
-  Seconds last_delay_ =
-      0;  // From being due to being taken, which includes the wait for stragglers.
+  Seconds last_delay_ = 0;  // From being due to being taken: the wait for stragglers.
   std::atomic<Seconds> last_write_ = 0;
-  std::vector<double> pauses_;
+  PauseLog pauses_;
+  Seconds trained_at_save_ = 0;
   Seconds last_metrics_;
   Seconds writing_since_ = 0;
   std::int64_t step_saved_;
@@ -108,7 +110,7 @@ class CheckpointManager {
   std::vector<LostRank> lost_;
   std::optional<EventLog> events_;  // These two belong to the writer.
   bool metrics_failed_ = false;
-  Background writer_;  // Owns HDF5 while the job runs.
+  Background writer_;
 };
 
 }  // namespace drover

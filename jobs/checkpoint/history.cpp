@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <set>
+
 #include "drover/core/files.h"
+#include "drover/core/parts.h"
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/checkpoint.h"
 
@@ -29,6 +33,27 @@ History::Best complete_note(std::int64_t step, double score, const fs::path& fil
   return best;
 }
 
+/// Nothing if it is damaged.
+std::optional<std::set<fs::path>> names_of_parts(const fs::path& checkpoint) {
+  constexpr std::uintmax_t kMostBytesChecked = 1 << 24;
+  try {
+    if (std::error_code failure; file_size(checkpoint, failure) <= kMostBytesChecked)
+      hdf5::verify_file(checkpoint);
+    std::set<fs::path> names;
+    for (const fs::path& part : parts_of(hdf5::open_file(checkpoint), checkpoint))
+      names.insert(part.filename());
+    return names;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool lacks_all(const fs::path& checkpoint, const std::set<fs::path>& parts) {
+  const std::optional<std::set<fs::path>> own = names_of_parts(checkpoint);
+  return own &&
+         std::ranges::none_of(*own, [&](const fs::path& name) { return parts.contains(name); });
+}
+
 }  // namespace
 
 std::map<std::int64_t, fs::path, std::greater<>> History::files() const {
@@ -50,14 +75,50 @@ void History::keep(const fs::path& checkpoint, std::int64_t step, std::size_t co
   all[step] = folder() / fmt::format("step-{:012}.h5", step);
   replace_with_copy(all[step], checkpoint);
   std::size_t kept = 0;
+  const std::set<fs::path> parts = is_there(run_ / kParts)
+                                       ? names_of_parts(checkpoint).value_or(std::set<fs::path>())
+                                       : std::set<fs::path>();
+  bool needs_spare = count > 1 && !parts.empty();
   for (const auto& [number, path] : all) {
-    if (number > step || ++kept > count) fs::remove(path, ignored);
+    const bool spare = needs_spare && number < step && lacks_all(path, parts);
+    needs_spare = needs_spare && !spare;
+    if (number > step || (++kept > count && !spare)) fs::remove(path, ignored);
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder(), ignored)) {
     const std::string name = entry.path().filename();
     if (name.starts_with("step-") && name.ends_with(".h5.partial"))
       fs::remove(entry.path(), ignored);  // From a kill.
   }
+}
+
+std::string History::begin_parts(std::int64_t step) const {
+  make_folders(run_ / kParts);
+  make_folders(folder());
+  std::error_code failure;
+  if (!is_there(folder() / kParts))
+    fs::create_directory_symlink(fs::relative(run_, folder()) / kParts, folder() / kParts, failure);
+  if (failure)
+    throw Error(fmt::format("cannot make the link {}: {}; give --checkpoint-parts off",
+                            printable((folder() / kParts).string()), failure.message()));
+  return fmt::format("{}/step-{:012}-{}", kParts, step, unique_tag());
+}
+
+std::vector<fs::path> History::unused_parts(const fs::path& latest) const {
+  std::vector<fs::path> unused;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(run_ / kParts, ignored)) {
+    if (entry.path().filename().string().starts_with("step-")) unused.push_back(entry.path());
+  }
+  if (unused.empty()) return unused;
+  std::vector<fs::path> checkpoints{latest};
+  if (is_there(best_file())) checkpoints.push_back(best_file());
+  for (const auto& [step, path] : files()) checkpoints.push_back(path);
+  for (const fs::path& checkpoint : checkpoints) {
+    const std::optional<std::set<fs::path>> needed = names_of_parts(checkpoint);
+    if (!needed) return {};  // It may only be unreadable for the moment.
+    std::erase_if(unused, [&](const fs::path& part) { return needed->contains(part.filename()); });
+  }
+  return unused;
 }
 
 void History::forget_best() const {

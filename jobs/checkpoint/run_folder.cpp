@@ -26,6 +26,7 @@ RunFolder::Paths RunFolder::files() const {
             history_.next_note(), restart_log(path())};
   for (const fs::path& file : EventLog::files_in(events())) all.push_back(file);
   for (const auto& [step, file] : history_.files()) all.push_back(file);
+  for (const fs::path& folder : history_.part_folders()) all.push_back(folder);
   all.push_back(checkpoint());
   return all;
 }
@@ -42,7 +43,8 @@ void RunFolder::require_unused() const {
                   "another folder");
 }
 
-std::optional<StoredRun> RunFolder::find_run(Manifest (*read)(const fs::path&)) const {
+std::optional<StoredRun> RunFolder::find_run(
+    const std::function<Manifest(const fs::path&)>& read) const {
   std::vector<fs::path> candidates;
   for (const auto& [step, path] : history_.files()) candidates.push_back(path);
   if (candidates.empty() && !is_there(checkpoint())) return std::nullopt;
@@ -112,6 +114,14 @@ void RunFolder::write_checkpoint(const fs::path& file, const Manifest& manifest,
 void RunFolder::write_metrics(const std::vector<MetricsTable>& tables) const {
   verify();
   write_tables(metrics(), tables);
+}
+
+void RunFolder::remove_unused_parts() const {
+  const Paths unused = history_.unused_parts(checkpoint());
+  if (unused.empty()) return;
+  verify();  // After the listing, so that none is of a job that has taken the folder.
+  std::error_code ignored;
+  for (const fs::path& part : unused) fs::remove(part, ignored);
 }
 
 fs::path checkpoint_at(const fs::path& path) {

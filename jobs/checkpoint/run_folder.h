@@ -30,7 +30,8 @@ class RunFolder : public OutFolder {
   const History& history() const { return history_; }
 
   /// Nothing if there is no checkpoint. Throws if `read` finds none whole.
-  std::optional<StoredRun> find_run(Manifest (*read)(const std::filesystem::path&)) const;
+  std::optional<StoredRun> find_run(
+      const std::function<Manifest(const std::filesystem::path&)>& read) const;
   /// Refuses a folder in which a new run would replace anything.
   void require_unused() const;
 
@@ -49,6 +50,8 @@ class RunFolder : public OutFolder {
   void write_checkpoint(const std::filesystem::path& file, const Manifest& manifest,
                         const ModelWriter& model, const std::vector<MetricsTable>& tables) const;
   void write_metrics(const std::vector<MetricsTable>& tables) const;
+  /// Call it between checkpoints.
+  void remove_unused_parts() const;
 
  private:
   std::filesystem::path metrics() const { return path() / "metrics.h5"; }

@@ -40,18 +40,30 @@ void StartingPoint::read(const TrainingConfig& config, const Model* model, std::
     selector = take_selector_state(manifest.control);
   }
   if (model == nullptr) return;
-  arrays.resize(1 + manifest.state_names.size());
-  for (std::vector<float>& array : arrays) array.resize(size);
   buffers = model->initial_buffers();
   if (resumed()) {
     read_checkpoint(resumed_from, [&](const hdf5::Object& file) {
-      read_arrays(file, *model, manifest.state_names, arrays);
       read_tensors(file.open("model"), model->buffers(), buffers);
     });
+    if (manifest.parts.empty()) read_whole_arrays(resumed_from, *model, size);
     return;
   }
+  make_arrays(size);
   initialise(arrays[0]);
   if (pretrained) read_pretrained(config, *model, {arrays[0], buffers});
+}
+
+void StartingPoint::make_arrays(std::size_t size) {
+  arrays.resize(1 + manifest.state_names.size());
+  for (std::vector<float>& array : arrays) array.resize(size);
+}
+
+void StartingPoint::read_whole_arrays(const std::filesystem::path& checkpoint, const Model& model,
+                                      std::size_t size) {
+  make_arrays(size);
+  read_checkpoint(checkpoint, [&](const hdf5::Object& file) {
+    read_arrays(file, model, manifest.state_names, arrays);
+  });
 }
 
 }  // namespace drover

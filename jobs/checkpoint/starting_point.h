@@ -32,9 +32,15 @@ struct StartingPoint {
 
   /// Fills `arrays` and `buffers`, and `metrics` and `selector` too if a run is resumed. A new
   /// one's weights are those of --init-from, or else `initialise` makes them. `model` is null for a
-  /// table.
+  /// table. The arrays of a checkpoint in parts are left for the servers to read.
   void read(const TrainingConfig& config, const Model* model, std::size_t size,
             const std::function<void(std::span<float>)>& initialise);
+  /// For when they cannot.
+  void read_whole_arrays(const std::filesystem::path& checkpoint, const Model& model,
+                         std::size_t size);
+
+ private:
+  void make_arrays(std::size_t size);
 };
 
 }  // namespace drover

@@ -18,6 +18,7 @@
 #include "drover/jobs/inference/testers.h"
 #include "drover/jobs/launch/launch.h"
 #include "drover/jobs/launch/launch_flags.h"
+#include "drover/jobs/report/pack.h"
 #include "drover/jobs/report/viewing.h"
 #include "drover/jobs/rl/rl.h"
 #include "drover/jobs/run/run.h"
@@ -210,6 +211,9 @@ Registry<Command> list_commands() {
       {"report",
        {"Draw runs, or a sweep, in an HTML file", "RUN... [FLAGS]", report_flags, nullptr, nullptr,
         report}},
+      {"pack",
+       {"Copy a checkpoint that is in parts into one file", "RUN --out FILE", pack_flags, nullptr,
+        nullptr, pack}},
       {"select",
        {"Choose the participants to test a model on, from CSV files",
         "--profiles FILE --tolerance X | --request LIST [FLAGS]", select_flags,

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <mpi.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
@@ -17,14 +19,29 @@
 #include <utility>
 
 #include "drover/jobs/cli/launcher.h"
+#include "drover/jobs/runtime/launch_id.h"
 
 namespace drover {
 namespace {
 
 std::atomic<bool> stop_signalled = false;
 
+std::atomic<pid_t> guarded_rank = -1;  // In a guard. It is 0 in its rank.
+constexpr int kAborted = 70;           // From a rank to its guard.
+
 void pause_for_the_speaker() {
   SystemClock().sleep(1);
+}
+
+/// Under a guard, it is drover launch that ends the other ranks.
+void abort_all_ranks() {
+  if (guarded_rank == 0) std::_Exit(kAborted);
+  const Watchdog watchdog(10);
+  MPI_Abort(MPI_COMM_WORLD, kFailed);
+}
+
+[[noreturn]] void exit_without_mpi(ExitStatus status) {
+  std::_Exit(guarded_rank == 0 && status == kFailed ? kAborted : status);
 }
 
 }  // namespace
@@ -36,6 +53,29 @@ ExitStatus status_of(const Error& error) {
 
 void print(const Error& error) {
   std::cerr << fmt::format("drover: error: {}\n", error.what()) << std::flush;
+}
+
+void guard_rank() {
+  const std::optional<std::string> loss_file = environment(kLossFileVariable);
+  if (!loss_file) return;
+  unsetenv(kLossFileVariable);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  guarded_rank = fork();
+  if (guarded_rank == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (guarded_rank <= 0) return;
+
+  prctl(PR_SET_NAME, "drover-guard");
+  struct sigaction forward {};
+  forward.sa_handler = [](int) {
+    if (guarded_rank > 0) kill(guarded_rank, SIGUSR1);
+  };
+  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) sigaction(number, &forward, nullptr);
+  int status = 0;
+  while (waitpid(guarded_rank, &status, 0) < 0 && errno == EINTR) continue;
+  guarded_rank = -1;
+  if (WIFEXITED(status) && WEXITSTATUS(status) != kAborted) std::_Exit(WEXITSTATUS(status));
+  if (Descriptor(open(loss_file->c_str(), O_WRONLY | O_CREAT, 0666)).number() >= 0)
+    SystemClock().sleep(kSecondsToSaveTrials);
+  std::_Exit(kFailed);
 }
 
 void catch_signals() {
@@ -60,21 +100,17 @@ void abort_job(const Error& error) {
     pause_for_the_speaker();
   } else {
     print(error);
-    const Watchdog watchdog(10);
-    MPI_Abort(MPI_COMM_WORLD, kFailed);
+    abort_all_ranks();
   }
-  std::_Exit(kFailed);
+  exit_without_mpi(kFailed);
 }
 
 void leave_without_mpi(Transport& transport, ExitStatus status, bool speaks) {
   if (!speaks) pause_for_the_speaker();
   // An abort ends them anyway, and then its status is the one that the launcher passes on.
   if (status != kFailed || Launcher::recovers()) transport.end_abandoned();
-  if (speaks && status == kFailed) {
-    const Watchdog watchdog(10);
-    MPI_Abort(MPI_COMM_WORLD, kFailed);
-  }
-  std::_Exit(status);
+  if (speaks && status == kFailed) abort_all_ranks();
+  exit_without_mpi(status);
 }
 
 Watchdog::Watchdog(Seconds patience) {

@@ -21,6 +21,10 @@ inline constexpr Seconds kLeastToStart = 120;
 ExitStatus status_of(const Error& error);
 void print(const Error& error);
 
+/// If drover launch asks for a guard, forks, and returns only in the child. Call it before MPI or
+/// any thread starts.
+void guard_rank();
+
 void catch_signals();
 /// Whether one has asked the job to save and stop.
 bool signalled();

@@ -84,6 +84,7 @@ ExitStatus launch(const Launcher& launcher, Clock& clock, const Arguments& words
 ExitStatus run_under_mpi(const Launcher& launcher, const Arguments& command) {
   SystemClock clock;
   catch_signals();
+  guard_rank();
   MessageOnDeath advice(launcher.tasks > 1 && launcher.task == 0
                             ? fmt::format("drover: {}\n", launcher.advice_on_failure(command))
                             : "");

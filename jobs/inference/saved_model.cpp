@@ -6,7 +6,7 @@
 
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/run_folder.h"
-#include "drover/jobs/checkpoint/table_file.h"
+#include "drover/jobs/checkpoint/table_reader.h"
 #include "drover/jobs/checkpoint/tensors.h"
 #include "drover/jobs/runtime/shared_flags.h"
 #include "drover/ps/server/row_table.h"
@@ -38,10 +38,8 @@ void fill_from(const hdf5::Object& file, const TableModel& model, RowTable& want
   const TableLayout weights_only{.model = model};
   const std::size_t floats = weights_only.row_floats();
   std::vector<float*> rows;
-  for (std::size_t done = 0;; done += rows.size()) {
-    const TableChunk chunk =
-        read_table(file, weights_only, done, ceil_div(std::size_t{1} << 18U, floats));
-    if (chunk.keys.empty()) return;
+  TableReader reader(weights_only);
+  for (TableChunk chunk; !(chunk = reader.next(file)).keys.empty();) {
     rows.resize(chunk.keys.size());
     wanted.find(chunk.keys, rows);
     for (std::size_t i = 0; i < rows.size(); ++i) {

@@ -9,10 +9,10 @@
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
-#include <random>
 #include <sstream>
 
 #include "drover/core/files.h"
+#include "drover/core/parts.h"
 #include "drover/jobs/checkpoint/job_array.h"
 #include "drover/jobs/checkpoint/restart_log.h"
 #include "drover/jobs/checkpoint/run_folder.h"
@@ -109,11 +109,13 @@ class Supervisor {
         out_(job_.config.out),
         hosts_(config_),
         starter_(hosts_, job_.config.tolerate_failures),
-        id_(fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()())) {}
+        id_(unique_tag() + unique_tag()) {}
 
   int run() {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
     setenv(kLaunchIdVariable, id_.c_str(), 1);
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
+    if (guards_) setenv(kLossFileVariable, absolute(loss_file()).c_str(), 1);
     if (job_.resumes) open_folder();
     for (; !gives_up(); ++restarts_) {
       last_ = attempt();
@@ -133,6 +135,7 @@ class Supervisor {
   }
 
  private:
+  std::filesystem::path loss_file() const { return out_ / "rank-lost"; }
   std::filesystem::path stall_file() const { return out_ / "restarts"; }
 
   /// The count of stalls is on disk, because a job whose first node fails has no say in its
@@ -179,6 +182,8 @@ class Supervisor {
     Attempt result;
     std::optional<WatchedFolder> folder;
     if (job_.resumes) folder.emplace(out_, clock_.now());
+    std::error_code ignored;
+    if (guards_) std::filesystem::remove(loss_file(), ignored);
     {
       Subprocess launcher(command, folder ? Subprocess::Output::shown : Subprocess::Output::held);
       result.code = await(launcher, folder);
@@ -189,6 +194,9 @@ class Supervisor {
 
     watch(*folder);
     result.summary = Json::parse(folder->summary().value_or(""), nullptr, false);
+    // The stop that saved the other trials is no reason to end.
+    if (guards_ && std::filesystem::remove(loss_file(), ignored) && result.status() != "completed")
+      result = {};
     if (!lost_since_) lost_since_ = folder->saved();
     revoke_locks(out_, id_);
     return result;
@@ -209,6 +217,7 @@ class Supervisor {
       if (!folder) continue;
 
       watch(*folder);
+      if (guards_ && is_there(loss_file())) return save_other_trials(launcher);
       if (const std::optional<std::string>& summary = folder->summary()) {
         const bool failed = summary->starts_with(R"({"status":"failed")");
         deadline =
@@ -220,6 +229,18 @@ class Supervisor {
       break;
     }
     say("ending the launcher, which lingers");
+    return std::nullopt;
+  }
+
+  /// A trial gives its folder up once it has saved, which the one that lost a rank never does.
+  std::optional<int> save_other_trials(Subprocess& launcher) {
+    constexpr Seconds kForTheLastOne = 0.5;  // In case the rank had no trial.
+    say("a rank was lost; the other trials save their work");
+    launcher.signal(SIGUSR1);
+    const Seconds deadline = clock_.now() + kSecondsToSaveTrials;
+    while (clock_.now() < deadline && count_running_trials(out_, id_) > 1 && !launcher.wait(0.05))
+      continue;
+    launcher.wait(kForTheLastOne);
     return std::nullopt;
   }
 
@@ -303,6 +324,7 @@ class Supervisor {
   LaunchConfig config_;
   Job job_;
   std::filesystem::path out_;
+  bool guards_ = job_.resumes && job_.words.front() == "sweep";
   HostPool hosts_;
   Starter starter_;
   std::string id_;

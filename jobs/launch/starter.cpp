@@ -66,6 +66,8 @@ Starter::Words Starter::start(const HostPool& hosts) {
   Words words =
       mpirun(hosts.as_allocated() ? Hosts{{"", count_ranks(hosts.in_use())}} : hosts.in_use());
   if (has(mpi_, "Open MPI")) words.insert(words.end(), {"-x", kLaunchIdVariable});
+  if (has(mpi_, "Open MPI") && environment(kLossFileVariable))
+    words.insert(words.end(), {"-x", kLossFileVariable});
   if (has(mpi_, "Open MPI v4") && tolerant_) words.emplace_back("--enable-recovery");
   return words;
 }

@@ -54,6 +54,12 @@ std::int64_t saved_step(const fs::path& out) {
   return total;
 }
 
+std::size_t count_running_trials(const fs::path& out, const std::string& launch_id) {
+  return std::ranges::count_if(with_trials(out), [&](const fs::path& run) {
+    return run != out && RunFolder(run).holder().value_or("").ends_with(launch_id);
+  });
+}
+
 void revoke_locks(const fs::path& out, const std::string& launch_id) {
   for (const fs::path& run : with_trials(out)) {
     if (RunFolder(run).holder().value_or("").ends_with(launch_id)) fs::remove(run / "lock");

@@ -42,6 +42,9 @@ class WatchedFolder {
 /// The step of a run's latest checkpoint, or the sum of those of a sweep's trials.
 std::int64_t saved_step(const std::filesystem::path& out);
 
+/// The trials of a sweep whose folders a launch's ranks hold.
+std::size_t count_running_trials(const std::filesystem::path& out, const std::string& launch_id);
+
 /// Removes the locks that a launch's ranks hold, so that any that live on fail before they write.
 void revoke_locks(const std::filesystem::path& out, const std::string& launch_id);
 

@@ -5,6 +5,7 @@
 #include "drover/core/scheduling.h"
 #include "drover/core/topology.h"
 #include "drover/jobs/checkpoint/pretrained.h"
+#include "drover/jobs/lifecycle/part_verification.h"
 
 namespace drover {
 namespace {
@@ -41,9 +42,14 @@ TrainingJob::TrainingJob(Node& node, const TrainingConfig& config, const JobCont
 
 void TrainingJob::run(std::optional<Summary>& summary) {
   summary_ = &summary;
+  if (leads())
+    node_.run({[&] { stored_ = claim_run(run_context_, asked_); }}, asked_.stall_timeout,
+              "opening --out");
+  if (asked_.resume) verify_parts(node_, rendezvous_, folder_, stored_, asked_.stall_timeout);
+  if (stored_ && stored_->warning) context_.console.warn(*stored_->warning);
   Inheritance inheritance;
   if (leads())
-    node_.run({[&] { inheritance = open_run(); }}, asked_.stall_timeout, "opening --out");
+    node_.run({[&] { inheritance = inherit(); }}, asked_.stall_timeout, "reading --init-from");
   const RankInfo mine = prepare(share_inheritance(rendezvous_, inheritance));
   const std::vector<RankInfo> rank_infos = gather_rank_info(rendezvous_, mine, preparing_);
   JobInfo job_info;
@@ -56,8 +62,7 @@ void TrainingJob::run(std::optional<Summary>& summary) {
   play(std::move(job_info));
 }
 
-Inheritance TrainingJob::open_run() {
-  stored_ = claim_run(run_context_, asked_);
+Inheritance TrainingJob::inherit() const {
   std::optional<Manifest> source;
   if (stored_) {
     source = stored_->manifest;

@@ -71,7 +71,7 @@ class TrainingJob : Immovable {
 
  private:
   bool leads() const { return node_.rank() == 0; }
-  Inheritance open_run();
+  Inheritance inherit() const;
   void lead(Roles roles);
 
   const TrainingConfig& asked_;

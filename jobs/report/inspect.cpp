@@ -49,8 +49,9 @@ Rows describe_tensors(const std::filesystem::path& checkpoint) {
                       format_figure(greatest),
                       format_figure(std::sqrt(squares / static_cast<double>(size)))});
     }
-    if (file.has("table"))
-      rows.push_back({"table", shape_of(file.open("table/weights")), "", "", ""});
+    if (!file.has("table")) return;
+    const char* name = file.open("table").has("incremental") ? "table, with its changes" : "table";
+    rows.push_back({name, shape_of(file.open("table/weights")), "", "", ""});
   });
   return rows;
 }

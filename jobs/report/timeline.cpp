@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "drover/jobs/checkpoint/pause_log.h"
 #include "drover/jobs/report/chart.h"
 
 namespace drover {

@@ -15,7 +15,7 @@ using TensorRole = ModuleTensor::Role;
 
 constexpr std::size_t kPieceValues = 1 << 20;
 constexpr std::size_t kPiecesInFlight = 16;
-constexpr std::size_t kMostBytesCopied = std::size_t{1} << 28U;
+constexpr double kMostBytesCopied = 1 << 28;
 constexpr const char* kTensorSteps = "tensor_steps";  // In Manifest::control.
 
 /// Calls visit(T()), with the type of a tensor's values.
@@ -33,49 +33,37 @@ std::size_t count_trained(const Module& module) {
 
 }  // namespace
 
-ModuleArchive::ModuleArchive(Node& node, const RunPlan& plan, BufferSet& buffers)
+ModuleArchive::ModuleArchive(Node& node, const RunPlan& plan, BufferSet& buffers, Console& console)
     : node_(node),
       plan_(plan),
       buffers_(buffers),
-      rpc_(node, {plan.config.stall_timeout, plan.config.timeout}, Channel::archive) {
-  for (const ModuleEmbedding& each : plan.module.embeddings) {
-    tables_.push_back({.model = {.factors = each.width, .bias = false, .has_linear_part = false},
-                       .state_names = row_rules().at(each.optimizer).state});
-  }
-}
+      rpc_(node, {plan.config.stall_timeout, plan.config.timeout}, Channel::archive),
+      parts_(rpc_, plan.sharded_model(), plan.config, console),
+      tables_(parts_.model().tables) {}
 
 TableTransfer ModuleArchive::transfer_of(std::size_t table) {
-  return {rpc_, plan_.sharding.ranks(), tables_[table], static_cast<std::uint32_t>(table)};
+  return {rpc_, plan_.sharding.ranks(), tables_[table].layout, static_cast<std::uint32_t>(table)};
 }
 
 /// Each has a group that is laid out as the checkpoint of a table is.
-void ModuleArchive::write_embeddings(const hdf5::Object& file, bool untrained) {
-  if (tables_.empty()) return;
-  const hdf5::Object all = file.create_group("embeddings");
-  for (std::size_t table = 0; table < tables_.size(); ++table) {
-    const hdf5::Object group = all.create_group(plan_.module.embeddings[table].name);
-    group.create_group("model");
-    group.create_group("optimizer");
-    TableTransfer transfer = transfer_of(table);
-    transfer.write(group, untrained ? std::vector<wire::Measured>{{.clock = RowTime().clock}}
-                                    : transfer.measure());
-  }
+void ModuleArchive::create_embedding_groups(const hdf5::Object& file) const {
+  if (!tables_.empty()) file.create_group("embeddings");
+  for (const ShardedModel::Table& table : tables_)
+    file.create_group(table.group).create_group("model");
 }
 
 void ModuleArchive::load_embeddings(const std::filesystem::path& checkpoint, Progress progress) {
   for (std::size_t table = 0; table < tables_.size(); ++table) {
     TableTransfer transfer = transfer_of(table);
-    std::size_t done = 0;
+    TableReader reader(tables_[table].layout);
     TableChunk chunk;
     do {
       read_checkpoint(checkpoint, [&](const hdf5::Object& file) {
-        chunk = read_table(file.open("embeddings").open(plan_.module.embeddings[table].name),
-                           tables_[table], done, transfer.chunk_rows());
+        chunk = reader.next(file.open(tables_[table].group));
       });
       transfer.send(chunk, progress);
       puts_in_flight_ += plan_.sharding.shards();
       await_puts(0);
-      done += chunk.keys.size();
     } while (!chunk.keys.empty());
   }
 }
@@ -150,24 +138,28 @@ void ModuleArchive::fetch(const std::vector<Piece>& pieces, const Take& take) {
   }
 }
 
-void ModuleArchive::fetch_model(const Take& take) {
-  std::vector<Piece> pieces = list_pieces(false);
+void ModuleArchive::fetch_model(std::vector<Piece> pieces, std::span<const std::byte> buffers,
+                                const Take& take) {
   std::erase_if(pieces, [&](const Piece& piece) {
     if (piece.tensor->role != TensorRole::buffer) return false;
     const Range bytes = stretch_of(piece, 0).bytes;
-    take(piece,
-         buffers_.bytes().subspan(bytes.begin - plan_.module.buffer_bytes.begin, bytes.size()));
+    take(piece, buffers.subspan(bytes.begin - plan_.module.buffer_bytes.begin, bytes.size()));
     return true;
   });
   fetch(pieces, take);
 }
 
-void ModuleArchive::write(const hdf5::Object& file, const Source& source, std::int64_t step) const {
+/// With `has_trained`, the file already links to the trained tensors.
+void ModuleArchive::write(const hdf5::Object& file, const Source& source, std::int64_t step,
+                          bool has_trained) const {
   file.open("model").set("module", plan_.job_info.module);
-  for (const std::string& name : plan_.state_names) file.open("optimizer").create_group(name);
+  for (const std::string& name : plan_.state_names) {
+    if (!file.open("optimizer").has(name)) file.open("optimizer").create_group(name);
+  }
   for (const ModuleTensor& tensor : plan_.module.tensors) {
-    const std::size_t arrays =
-        1 + (tensor.role == TensorRole::trained ? plan_.state_names.size() : 0);
+    const std::size_t arrays = tensor.role != TensorRole::trained ? 1
+                               : has_trained                      ? 0
+                                                                  : 1 + plan_.state_names.size();
     for (std::size_t array = 0; array < arrays; ++array)
       with_type(tensor, [&]<class T>(T) { file.create<T>(path_of(tensor, array), tensor.shape); });
     for (const std::string& alias : tensor.aliases) file.open("model").link(tensor.name, alias);
@@ -188,18 +180,26 @@ ModelWriter ModuleArchive::untrained() {
     write(
         file, [this](const Take& take) { fetch(list_pieces(true), take); },
         0);  // What is not written reads as 0.
-    write_embeddings(file, true);
+    create_embedding_groups(file);
+    for (const auto& [group, layout] : tables_)
+      TableWriter(file.open(group), layout, 0, RowTime().clock).finish();
   };
 }
 
-bool ModuleArchive::streams() const {
-  if (!tables_.empty()) return true;
-  const std::size_t trained = plan_.module.floats * sizeof(float);  // A window has that twice.
-  return plan_.module.window_bytes - trained + plan_.state_names.size() * trained >
-         kMostBytesCopied;
+bool ModuleArchive::can_hold() const {
+  return tables_.empty() && plan_.dense_bytes() < kMostBytesCopied &&
+         !ParallelCheckpoint::wanted(plan_.config, 0);
 }
 
-ModelWriter ModuleArchive::take(Manifest& manifest) {
+bool ModuleArchive::is_large() {
+  double bytes = plan_.dense_bytes();
+  for (std::size_t table = 0; table < tables_.size(); ++table)
+    bytes += static_cast<double>(
+        KeyedRows::bytes_for(transfer_of(table).count_rows(), tables_[table].layout.row_floats()));
+  return ParallelCheckpoint::wanted(plan_.config, bytes);
+}
+
+ModuleArchive::Snapshot ModuleArchive::take(Manifest& manifest, bool may_build_on_last) {
   if (!plan_.config.steps_locally()) {
     const std::size_t count = count_trained(plan_.module);
     node_.send(plan_.sharding.rank_of(0),
@@ -208,8 +208,35 @@ ModelWriter ModuleArchive::take(Manifest& manifest) {
     const std::span<const std::int64_t> steps = answer.payload.as<std::int64_t>(count);
     manifest.control[kTensorSteps] = {steps.begin(), steps.end()};
   }
-  Source source = [this](const Take& take) { fetch_model(take); };
-  if (!streams()) {
+  if (is_large() && parts_.possible()) return {take_in_parts(manifest.progress, may_build_on_last)};
+  return take_whole(manifest.progress.steps);
+}
+
+/// Frozen tensors never change, so they can be fetched while training goes on.
+ModelWriter ModuleArchive::take_in_parts(Progress progress, bool only_changes) {
+  std::vector<Piece> others = list_pieces(false);
+  std::erase_if(others, [](const Piece& piece) { return piece.shard >= 0; });
+  const Source source =
+      [this, others, buffers = BufferSet::Bytes(buffers_.bytes().begin(), buffers_.bytes().end())](
+          const Take& take) { fetch_model(others, buffers, take); };
+  return [this, source, progress,
+          parts = parts_.take(progress, only_changes)](const hdf5::Object& file) {
+    create_embedding_groups(file);
+    parts(file);
+    write(file, source, progress.steps, true);
+  };
+}
+
+ModuleArchive::Snapshot ModuleArchive::take_whole(std::int64_t step) {
+  std::vector<std::vector<wire::Exporting>> snapshots;
+  snapshots.reserve(tables_.size());
+  for (std::size_t table = 0; table < tables_.size(); ++table)
+    snapshots.push_back(transfer_of(table).take_snapshots());
+  Source source = [this](const Take& take) {
+    fetch_model(list_pieces(false), buffers_.bytes(), take);
+  };
+  const bool streams = plan_.dense_bytes() >= kMostBytesCopied;
+  if (!streams) {
     const auto copy = std::make_shared<std::vector<std::pair<Piece, BufferSet::Bytes>>>();
     source([&](const Piece& piece, std::span<const std::byte> bytes) {
       copy->emplace_back(piece, BufferSet::Bytes(bytes.begin(), bytes.end()));
@@ -218,10 +245,13 @@ ModelWriter ModuleArchive::take(Manifest& manifest) {
       for (const auto& [piece, bytes] : *copy) take(piece, bytes);
     };
   }
-  return [this, source, step = manifest.progress.steps](const hdf5::Object& file) {
+  const auto write_all = [this, source, snapshots, step](const hdf5::Object& file) {
     write(file, source, step);
-    write_embeddings(file, false);
+    create_embedding_groups(file);
+    for (std::size_t table = 0; table < tables_.size(); ++table)
+      transfer_of(table).write(file.open(tables_[table].group), snapshots[table], step);
   };
+  return {write_all, streams};
 }
 
 void ModuleArchive::await_puts(std::size_t most_in_flight) {
@@ -245,8 +275,11 @@ void ModuleArchive::put(const Piece& piece, std::span<const std::byte> bytes, Pr
 }
 
 void ModuleArchive::load(const std::filesystem::path& checkpoint, const Manifest& manifest) {
+  const bool in_parts = !manifest.parts.empty() && parts_.possible();
+  if (in_parts) parts_.load(manifest.progress);
   std::vector<std::byte> bytes;
   for (const Piece& piece : list_pieces(false)) {
+    if (in_parts && piece.shard >= 0) continue;
     bytes.resize(piece.values.size() * piece.tensor->item_bytes());
     // Only the reading is inside, where any failure is taken for damage.
     read_checkpoint(checkpoint, [&](const hdf5::Object& file) {
@@ -270,7 +303,7 @@ void ModuleArchive::load(const std::filesystem::path& checkpoint, const Manifest
     ++puts_in_flight_;
   }
   await_puts(0);
-  load_embeddings(checkpoint, manifest.progress);
+  if (!in_parts) load_embeddings(checkpoint, manifest.progress);
 }
 
 }  // namespace drover

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "drover/jobs/checkpoint/sameness.h"
+#include "drover/jobs/checkpoint/shard_checkpointer.h"
 #include "drover/jobs/resources/hardware.h"
 #include "drover/jobs/resources/memory.h"
 #include "drover/jobs/run/run_coordinator.h"
@@ -108,7 +109,8 @@ class ScriptJob final : public TrainingJob {
   }
 
   /// To a server, each group is one worker, and the coordinator says who pushes when.
-  std::unique_ptr<Server> make_server(const RunPlan& plan, int shard) {
+  std::unique_ptr<Server> make_server(const RunPlan& plan, int shard,
+                                      ShardCheckpointer::Stores& made) {
     const Groups pushers = Groups::alone(plan.groups.size());
     const DenseStore::Options options{shard,
                                       plan.sharding,
@@ -122,13 +124,19 @@ class ScriptJob final : public TrainingJob {
       if (tensor.role == ModuleTensor::Role::trained)
         tensors.push_back({tensor.floats(), tensor.group});
     }
-    std::unique_ptr<Store> store =
+    std::unique_ptr<DenseStore> dense =
         config_.steps_locally()
             ? std::make_unique<DenseStore>(node_, options)
             : std::make_unique<GroupedStore>(node_, options, std::move(tensors));
-    if (!plan.module.embeddings.empty())
-      store = std::make_unique<EmbeddingStore>(node_, std::move(store), plan.tables(shard, memory_),
-                                               pushers.size());
+    made.dense = &dense->shard();
+    std::unique_ptr<Store> store = std::move(dense);
+    if (!plan.module.embeddings.empty()) {
+      auto both = std::make_unique<EmbeddingStore>(node_, std::move(store),
+                                                   plan.tables(shard, memory_), pushers.size());
+      for (std::size_t i = 0; i < plan.module.embeddings.size(); ++i)
+        made.tables.push_back(&both->table(i));
+      store = std::move(both);
+    }
     return std::make_unique<Server>(
         node_,
         Server::Options{shard, plan.sharding.ranks(), config_.consistency, pushers,
@@ -157,7 +165,10 @@ class ScriptJob final : public TrainingJob {
     const std::span<std::byte> window =
         node_.open_window(leads ? plan.module.window_bytes : 0, true);
     const std::optional<int> shard = placement_.shard_of(node_.rank());
-    const std::unique_ptr<Server> server = shard ? make_server(plan, *shard) : nullptr;
+    ShardCheckpointer::Stores stores;
+    const std::unique_ptr<Server> server = shard ? make_server(plan, *shard, stores) : nullptr;
+    std::optional<ShardCheckpointer> checkpointer;
+    if (shard) checkpointer.emplace(node_, plan.sharded_model(), *shard, stores);
 
     Tasks tasks;
     if (leads) {

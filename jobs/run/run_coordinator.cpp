@@ -35,7 +35,7 @@ RunCoordinator::RunCoordinator(const RunContext& run_context, const RunPlan& pla
       mailbox_(node_, Channel::coordinator),
       logger_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
       dispatcher_(node_, plan, start_, logger_),
-      archive_(node_, plan, dispatcher_.buffers()),
+      archive_(node_, plan, dispatcher_.buffers(), console_),
       ended_(plan.workers()),
       generations_(plan.groups.size()),
       restarts_(stored_restarts(start_.manifest)),
@@ -68,7 +68,7 @@ Status RunCoordinator::conduct() {
   checkpoints_.restart_timer();
   logger_.resume();
   while (!dispatcher_.all_have_left() && may_go_on()) {
-    if (checkpoints_.checkpoint_due()) save();
+    if (checkpoints_.checkpoint_due()) save({}, true);
     if (scored_) keep_if_best();
     dispatcher_.set_paused(false);
     checkpoints_.publish_metrics();
@@ -196,14 +196,14 @@ Manifest RunCoordinator::manifest() const {
 }
 
 /// Leaves the dispatcher paused.
-void RunCoordinator::save(const Figures& figures) {
+void RunCoordinator::save(const Figures& figures, bool midway) {
   checkpoints_.finish_writing();  // So that copies of the model do not pile up on rank 0.
   Stopwatch paused(node_.clock());
   pause();
   Manifest now = manifest();
-  ModelWriter model = archive_.take(now);
-  checkpoints_.save(std::move(now), std::move(model), figures);
-  if (archive_.streams()) checkpoints_.finish_writing();
+  ModuleArchive::Snapshot snapshot = archive_.take(now, midway);
+  checkpoints_.save(std::move(now), std::move(snapshot.write), figures);
+  if (snapshot.streams) checkpoints_.finish_writing();
   checkpoints_.note_pause(paused.lap());
   checkpoints_.restart_timer();
   last_heard_ = node_.clock().now();
@@ -215,9 +215,9 @@ void RunCoordinator::keep_if_best() {
   if (!checkpoints_.is_best(figures)) return;
   pause();
   if (checkpoints_.has_saved(dispatcher_.progress().steps)) return checkpoints_.mark_best(figures);
-  if (archive_.streams()) return save(figures);
+  if (!archive_.can_hold()) return save(figures);
   Manifest now = manifest();
-  ModelWriter model = archive_.take(now);
+  ModelWriter model = archive_.take(now, false).write;
   checkpoints_.hold_best(figures, std::move(now), std::move(model));
 }
 

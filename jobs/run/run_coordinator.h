@@ -29,7 +29,7 @@ class RunCoordinator final : public Coordinator {
   Error overdue() const;
 
   void pause();
-  void save(const Figures& figures = {});
+  void save(const Figures& figures = {}, bool midway = false);
   void keep_if_best();
   Manifest manifest() const;
   Summary summarise(Status status) const;

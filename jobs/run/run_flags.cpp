@@ -91,7 +91,8 @@ const FlagTable<RunConfig>& run_flags() {
       {"Output",
        {job_flag("out"), job_flag("resume"), job_flag("overwrite"),
         training_flag("checkpoint-every"), training_flag("keep-checkpoints"),
-        training_flag("max-metric-rows"), training_flag("tensorboard"), job_flag("progress"),
+        training_flag("checkpoint-parts"), training_flag("max-metric-rows"),
+        training_flag("tensorboard"), job_flag("progress"),
         job_flag("dry-run", "Start the scripts, show the layout and their model, and stop"),
         job_flag("config")}}};
   return flags;

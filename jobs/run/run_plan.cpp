@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "drover/core/text.h"
+#include "drover/jobs/checkpoint/parallel_checkpoint.h"
 #include "drover/jobs/resources/memory.h"
 #include "drover/jobs/resources/rank_table.h"
 
@@ -93,6 +94,31 @@ Manifest RunPlan::manifest() const {
   return manifest;
 }
 
+ShardedModel RunPlan::sharded_model() const {
+  ShardedModel model{.sharding = sharding, .state_names = state_names};
+  for (const ModuleTensor& tensor : module.tensors) {
+    if (tensor.role != ModuleTensor::Role::trained) continue;
+    model.tensors.push_back({.name = tensor.name,
+                             .shape = tensor.shape,
+                             .axes = {{tensor.size(), 1}},
+                             .offset = tensor.floats().begin});
+  }
+  for (const ModuleEmbedding& each : module.embeddings) {
+    model.tables.push_back(
+        {"embeddings/" + each.name,
+         {.model = {.factors = each.width, .bias = false, .has_linear_part = false},
+          .state_names = row_rules().at(each.optimizer).state,
+          .optimizer = {.name = each.optimizer}}});
+  }
+  return model;
+}
+
+double RunPlan::dense_bytes() const {
+  const std::size_t trained = module.floats * sizeof(float);  // A window has that twice.
+  return static_cast<double>(module.window_bytes - module.embedding_bytes.size() - trained +
+                             state_names.size() * trained);
+}
+
 std::vector<double> RunPlan::memory(int ranks) const {
   const auto bytes = [](std::size_t floats) { return static_cast<double>(floats * sizeof(float)); };
   std::vector<double> all(ranks, kProgramBytes);
@@ -100,8 +126,10 @@ std::vector<double> RunPlan::memory(int ranks) const {
     all[leader_rank(group)] += static_cast<double>(module.window_bytes) +
                                (config.compression.lossy() ? bytes(module.floats) : 0);
   const bool sums = (in_rounds() && groups.size() > 1) || config.compression.lossy();
+  const std::size_t copies =
+      ParallelCheckpoint::wanted(config, dense_bytes()) ? 2 : 1;  // A snapshot.
   const std::size_t arrays =
-      1 + state_names.size() + (sums ? 1 : 0) + (learning.lookahead > 0 ? 1 : 0);
+      copies * (1 + state_names.size()) + (sums ? 1 : 0) + (learning.lookahead > 0 ? 1 : 0);
   for (int shard = 0; shard < sharding.shards(); ++shard)
     all[sharding.rank_of(shard)] += bytes(arrays * sharding.range_of(shard).size());
   return all;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "drover/jobs/checkpoint/checkpoint.h"
+#include "drover/jobs/checkpoint/sharded_model.h"
 #include "drover/jobs/resources/rank_info.h"
 #include "drover/jobs/run/run_config.h"
 #include "drover/ps/net/sharding.h"
@@ -45,6 +46,9 @@ struct RunPlan : Team {
   bool in_rounds() const { return config.consistency.sync == Sync::bsp; }
   /// One shard of each embedding. Together they may take some of that much memory.
   std::vector<TableStore::Options> tables(int shard, double memory) const;
+  ShardedModel sharded_model() const;
+  /// Of a checkpoint, without any embeddings.
+  double dense_bytes() const;
   /// Of a new run.
   Manifest manifest() const;
   /// Bytes at the peak, by rank, without the script's own.

@@ -131,6 +131,7 @@ struct TrainingConfig : JobConfig, SelectionConfig {
 
   std::optional<Seconds> checkpoint_every;  ///< Unset to go by their cost.
   std::size_t keep_checkpoints = 1;
+  std::optional<bool> checkpoint_parts;  ///< Unset to go by the model's size.
   std::int64_t max_metric_rows = 0;
   bool tensorboard = false;
   bool plots_by_env_steps = false;  ///< There, and not by updates.

@@ -161,6 +161,9 @@ const FlagTable<TrainingConfig>& training_flags() {
          "The latest that are kept, beside the best; if one is damaged, --resume takes the one "
          "before",
          [](TrainingConfig& c, V v) { c.keep_checkpoints = v.integer(1); }},
+        {"checkpoint-parts", "on|off", "auto",
+         "Each server writes its own part of a checkpoint; auto is on from 256 MiB",
+         [](TrainingConfig& c, V v) { c.checkpoint_parts = v.boolean(); }},
         {"max-metric-rows", "N", "10000", "Past this, a table's older rows merge in pairs",
          [](TrainingConfig& c, V v) { c.max_metric_rows = v.integer(16); }},
         {"tensorboard", "", "off", "Also write the metrics as TensorBoard's event files, in --out",

@@ -11,6 +11,7 @@
 #SBATCH --time=4:00:00
 #SBATCH --signal=B:USR1@180
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -euo pipefail
 

@@ -186,7 +186,7 @@ class Sweep final : Role {
     node_.send(0, question, node_.transport().copy_of(Standing::of(so_far).json()));
     while (!node_.clock().wait_until(rulings_, node_.clock().now() + 0.1,
                                      [&] { return rulings_.rings != earlier; })) {
-      if (node_.stop_token().stop_requested()) return false;
+      if (node_.stop_token().stop_requested() || node_.interrupted()) return false;
     }
     return goes_on_;
   }

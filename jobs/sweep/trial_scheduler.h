@@ -39,7 +39,7 @@ class TrialScheduler final : public Role {
   /// Saves any news in the background, if it is time. Call it often, on the service thread.
   void save();
 
-  /// Writes the results. It blocks, and uses HDF5, so this rank must be running no trial.
+  /// Writes the results. It blocks, so this rank must be running no trial.
   Ending conclude();
 
  private:

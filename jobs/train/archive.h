@@ -1,10 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <memory>
 #include <vector>
 
+#include "drover/jobs/checkpoint/parallel_checkpoint.h"
 #include "drover/jobs/checkpoint/starting_point.h"
 #include "drover/jobs/metrics/summary.h"
 #include "drover/jobs/runtime/control_rpc.h"
@@ -17,6 +16,7 @@ class Archive : Immovable {
  public:
   enum class Occasion : std::uint8_t {
     midway,  ///< Training goes on afterwards, and should wait as little as can be.
+    best,    ///< Likewise, but it is kept for long, so it must not build on another checkpoint.
     last,
     servers_only,  ///< Like the last, without what the workers hold.
   };
@@ -33,7 +33,9 @@ class Archive : Immovable {
   virtual ModelWriter untrained() = 0;
   /// Hands the starting point to the ranks.
   virtual void load() = 0;
-  /// Throws unless every shard is at `progress`. Write a table's before taking another.
+  /// Whether rank 0 can hold a snapshot, so that it need not be written before the next is taken.
+  virtual bool can_hold() = 0;
+  /// Throws unless every shard is at `progress`.
   virtual Snapshot take(Progress progress, Occasion occasion) = 0;
 
   /// Of each server, as last loaded or taken; empty for a dense model.
@@ -41,15 +43,9 @@ class Archive : Immovable {
 };
 
 /// `start` must outlive the result. Make it on the service thread.
-std::unique_ptr<Archive> make_dense_archive(ControlRpc& rpc, const Plan& plan,
-                                            StartingPoint& start);
+std::unique_ptr<Archive> make_dense_archive(ControlRpc& rpc, const Plan& plan, StartingPoint& start,
+                                            Console& console);
 std::unique_ptr<Archive> make_table_archive(ControlRpc& rpc, const Plan& plan,
-                                            const StartingPoint& start);
-
-inline void require_progress(std::int64_t shard, Progress found, Progress made) {
-  if (found == made) return;
-  throw Error(fmt::format("server {} has applied {} updates where {} were made", shard, found.steps,
-                          made.steps));
-}
+                                            const StartingPoint& start, Console& console);
 
 }  // namespace drover

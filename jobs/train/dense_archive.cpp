@@ -11,37 +11,41 @@ namespace {
 
 class DenseArchive final : public Archive {
  public:
-  DenseArchive(ControlRpc& rpc, const Plan& plan, StartingPoint& start)
-      : rpc_(rpc), node_(rpc.node()), plan_(plan), model_(plan.model.value()), start_(start) {}
+  DenseArchive(ControlRpc& rpc, const Plan& plan, StartingPoint& start, Console& console)
+      : rpc_(rpc),
+        node_(rpc.node()),
+        plan_(plan),
+        model_(plan.model.value()),
+        start_(start),
+        writers_line_(node_, {plan.config.stall_timeout, plan.config.timeout}, Channel::archive),
+        parts_(writers_line_, plan.sharded_model(), plan.config, console) {}
 
   ModelWriter untrained() override {
-    return [this](const hdf5::Object& file) { write(file, start_.arrays, start_.buffers); };
+    return [this](const hdf5::Object& file) {
+      write_tensors(file.open("model"), model_.buffers(), start_.buffers);
+      write_arrays(file, model_, plan_.hyperparameters.state_names, start_.arrays);
+    };
   }
 
   void load() override {
-    const ModelArrays arrays = std::move(start_.arrays);
-    int shard = 0;
-    for (const int rank : plan_.holders()) {
-      const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
-      Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
-      pack_image(arrays, range, image.as<float>());
-      node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
+    if (start_.arrays.empty() && !plan_.replicated && parts_.possible()) {
+      parts_.load(start_.manifest.progress);
+    } else {
+      send_shards();
     }
-    rpc_.collect(plan_.holders(), &wire::Loaded::shard, "the model to load",
-                 [](const wire::Loaded&, const Payload&) {});
     if (start_.same_workers) load_own_arrays();
   }
 
+  bool can_hold() override {
+    const std::size_t floats =
+        (1 + plan_.hyperparameters.state_names.size()) * plan_.sharding.size();
+    return plan_.replicated ||
+           !ParallelCheckpoint::wanted(plan_.config, static_cast<double>(floats * sizeof(float))) ||
+           !parts_.possible();
+  }
+
   Snapshot take(Progress progress, Occasion occasion) override {
-    ModelArrays arrays(1 + plan_.hyperparameters.state_names.size());
-    for (std::vector<float>& array : arrays) array.resize(plan_.sharding.size());
-    const auto place = [&](const wire::Saved& saved, const Payload& image) {
-      require_progress(saved.shard, saved.progress, progress);
-      const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
-      unpack_image(image.as<float>(arrays.size() * range.size()), range, arrays);
-    };
-    rpc_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard, "a shard to save",
-                 place);
+    const ModelWriter shards = can_hold() ? copy_shards(progress) : parts_.take(progress, false);
     // Each worker's own arrays are as large as the model, so rank 0 holds them all only if that is
     // little.
     constexpr std::size_t kMostFloatsHeld = std::size_t{1} << 27U;
@@ -53,11 +57,10 @@ class DenseArchive final : public Archive {
 
     const auto write_all =
         [=, this, buffers = start_.buffers,
-         taken = std::make_shared<ModelArrays>(std::move(arrays)),
          kept = std::make_shared<ModelArrays>(std::move(held))](const hdf5::Object& file) {
-          for (const std::vector<float>& array : *taken) require_finite(array, progress.steps);
+          shards(file);
           require_finite(buffers, progress.steps);
-          write(file, *taken, buffers);
+          write_tensors(file.open("model"), model_.buffers(), buffers);
           for (std::size_t i = 0; i < own.size(); ++i) {
             const hdf5::Object group =
                 file.has(own[i].group) ? file.open(own[i].group) : file.create_group(own[i].group);
@@ -91,10 +94,35 @@ class DenseArchive final : public Archive {
     return all;
   }
 
-  void write(const hdf5::Object& file, const ModelArrays& arrays,
-             std::span<const float> buffers) const {
-    write_tensors(file.open("model"), model_.buffers(), buffers);
-    write_arrays(file, model_, plan_.hyperparameters.state_names, arrays);
+  void send_shards() {
+    if (start_.arrays.empty())
+      start_.read_whole_arrays(checkpoint_at(plan_.config.out), model_, plan_.sharding.size());
+    const ModelArrays arrays = std::move(start_.arrays);
+    int shard = 0;
+    for (const int rank : plan_.holders()) {
+      const Range range = plan_.sharding.range_of(plan_.replicated ? 0 : shard++);
+      Payload image = node_.transport().buffer(arrays.size() * range.size() * sizeof(float));
+      pack_image(arrays, range, image.as<float>());
+      node_.send(rank, wire::Load{start_.manifest.progress}, std::move(image));
+    }
+    rpc_.collect(plan_.holders(), &wire::Loaded::shard, "the model to load",
+                 [](const wire::Loaded&, const Payload&) {});
+  }
+
+  ModelWriter copy_shards(Progress progress) {
+    const auto arrays = std::make_shared<ModelArrays>(1 + plan_.hyperparameters.state_names.size());
+    for (std::vector<float>& array : *arrays) array.resize(plan_.sharding.size());
+    const auto place = [&](const wire::Saved& saved, const Payload& image) {
+      require_progress(saved.shard, saved.progress, progress);
+      const Range range = plan_.sharding.range_of(static_cast<int>(saved.shard));
+      unpack_image(image.as<float>(arrays->size() * range.size()), range, *arrays);
+    };
+    rpc_.ask_all(plan_.sharding.ranks(), wire::Save{}, &wire::Saved::shard, "a shard to save",
+                 place);
+    return [this, arrays, progress](const hdf5::Object& file) {
+      for (const std::vector<float>& array : *arrays) require_finite(array, progress.steps);
+      write_arrays(file, model_, plan_.hyperparameters.state_names, *arrays);
+    };
   }
 
   /// A lost worker's is zero.
@@ -127,13 +155,15 @@ class DenseArchive final : public Archive {
   const Plan& plan_;
   const Model& model_;
   StartingPoint& start_;
+  ControlRpc writers_line_;  // For the thread that writes.
+  ParallelCheckpoint parts_;
 };
 
 }  // namespace
 
-std::unique_ptr<Archive> make_dense_archive(ControlRpc& rpc, const Plan& plan,
-                                            StartingPoint& start) {
-  return std::make_unique<DenseArchive>(rpc, plan, start);
+std::unique_ptr<Archive> make_dense_archive(ControlRpc& rpc, const Plan& plan, StartingPoint& start,
+                                            Console& console) {
+  return std::make_unique<DenseArchive>(rpc, plan, start, console);
 }
 
 }  // namespace drover

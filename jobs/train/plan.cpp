@@ -272,6 +272,14 @@ Groups Plan::pool() const {
   return clients.empty() ? groups : Groups::alone(static_cast<int>(clients.size()));
 }
 
+ShardedModel Plan::sharded_model() const {
+  const std::vector<std::string>& state = hyperparameters.state_names;
+  if (model) return {sharding, {model->parameters().begin(), model->parameters().end()}, state};
+  const TableLayout layout{table.value(), job_info.problem.shape.size(), state,
+                           hyperparameters.learning.optimizer, config.evict_after > 0};
+  return {.sharding = sharding, .tables = {{"/", layout}}};
+}
+
 std::string Plan::describe_model() const {
   if (table) return table->describe();
   return counted(static_cast<std::int64_t>(model.value().parameter_count()), "parameter");

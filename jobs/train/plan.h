@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "drover/jobs/checkpoint/sharded_model.h"
 #include "drover/jobs/metrics/metric.h"
 #include "drover/jobs/resources/rank_info.h"
 #include "drover/jobs/runtime/placement.h"
@@ -79,6 +80,7 @@ struct Plan {
   Range part_of(int worker) const;
   /// The floats in a slice of a push, or 0 if pushes are whole.
   std::size_t slice() const;
+  ShardedModel sharded_model() const;
   /// "235,146 parameters"
   std::string describe_model() const;
   bool classifies() const { return job_info.problem.goal() == Goal::classification; }

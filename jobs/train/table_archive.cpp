@@ -11,20 +11,15 @@ namespace {
 
 class TableArchive final : public Archive {
  public:
-  TableArchive(ControlRpc& rpc, const Plan& plan, const StartingPoint& start)
+  TableArchive(ControlRpc& rpc, const Plan& plan, const StartingPoint& start, Console& console)
       : rpc_(rpc),
         writers_line_(rpc.node(), {plan.config.stall_timeout, plan.config.timeout},
                       Channel::archive),
         plan_(plan),
         ranks_(plan.sharding.ranks()),
         start_(start),
-        layout_{plan.table.value(),
-                plan.job_info.problem.shape.size(),
-                plan.hyperparameters.state_names,
-                plan.config.optimizer.l1,
-                plan.hyperparameters.learning.optimizer.l2,
-                plan.hyperparameters.learning.optimizer.l2_of_factors(),
-                plan.config.evict_after > 0},
+        parts_(writers_line_, plan.sharded_model(), plan.config, console),
+        layout_(parts_.model().tables.front().layout),
         transfer_(writers_line_, ranks_, layout_),
         shards_(ranks_.size()) {}
 
@@ -32,26 +27,33 @@ class TableArchive final : public Archive {
     return [this](const hdf5::Object& file) {
       if (plan_.config.init_from.empty())
         return TableWriter(file, layout_, 0, RowTime().clock).finish();
-      read_checkpoint(checkpoint_at(plan_.config.init_from), [&](const hdf5::Object& source) {
-        copy_weights(source, file, layout_, chunk_rows_);
-      });
+      read_checkpoint(checkpoint_at(plan_.config.init_from),
+                      [&](const hdf5::Object& source) { copy_weights(source, file, layout_); });
     };
   }
 
   void load() override {
-    load_part(false);
-    if (plan_.config.min_count > 1) load_part(true);
+    if (!start_.manifest.parts.empty() && parts_.possible()) {
+      parts_.load(start_.manifest.progress);
+      measure(start_.manifest.progress);
+      return refuse_full_table();
+    }
+    send(false);
+    if (plan_.config.min_count > 1) send(true);
   }
 
+  bool can_hold() override { return false; }
+
   Snapshot take(Progress progress, Occasion occasion) override {
-    rpc_.ask_all(ranks_, wire::Measure{false, occasion == Occasion::midway ? chunk_rows_ : 0},
-                 &wire::Measured::shard, "a table to save",
-                 [&](const wire::Measured& shard, const Payload&) {
-                   require_progress(shard.shard, shard.progress, progress);
-                   shards_[shard.shard] = shard;
-                 });
-    const auto write = [this](const hdf5::Object& file) { transfer_.write(file, shards_); };
-    return {write, !std::ranges::all_of(shards_, &wire::Measured::copied)};
+    measure(progress);
+    std::size_t rows = 0;
+    for (const wire::Measured& shard : shards_) rows += shard.rows;
+    const auto bytes = static_cast<double>(KeyedRows::bytes_for(rows, layout_.row_floats()));
+    if (ParallelCheckpoint::wanted(plan_.config, bytes) && parts_.possible())
+      return {parts_.take(progress, occasion == Occasion::midway)};
+    return {[this, progress, snapshots = transfer_.take_snapshots()](const hdf5::Object& file) {
+      transfer_.write(file, snapshots, progress.steps);
+    }};
   }
 
   std::vector<TableSize> table_sizes() const override {
@@ -62,20 +64,29 @@ class TableArchive final : public Archive {
   }
 
  private:
-  void load_part(bool candidates) {
-    std::size_t done = 0;
+  void measure(Progress progress) {
+    rpc_.ask_all(ranks_, wire::Measure{false}, &wire::Measured::shard, "a table's size",
+                 [&](const wire::Measured& shard, const Payload&) {
+                   require_progress(shard.shard, shard.progress, progress);
+                   shards_[shard.shard] = shard;
+                 });
+  }
+
+  void refuse_full_table() const {
+    if (const auto& full = rpc_.full_table()) throw InputError(describe(*full));
+  }
+
+  void send(bool candidates) {
+    TableReader reader(layout_, {.candidates = candidates});
     TableChunk chunk;
     do {  // Even an empty table has its progress.
-      read_checkpoint(checkpoint_at(plan_.config.out), [&](const hdf5::Object& file) {
-        chunk = candidates ? read_candidates(file, done, chunk_rows_)
-                           : read_table(file, layout_, done, chunk_rows_);
-      });
+      read_checkpoint(checkpoint_at(plan_.config.out),
+                      [&](const hdf5::Object& file) { chunk = reader.next(file); });
       transfer_.send(chunk, start_.manifest.progress, candidates);
       rpc_.collect(
           ranks_, &wire::Measured::shard, "a table to load",
           [&](const wire::Measured& shard, const Payload&) { shards_[shard.shard] = shard; });
-      if (const auto& full = rpc_.full_table()) throw InputError(describe(*full));
-      done += chunk.keys.size();
+      refuse_full_table();
     } while (!chunk.keys.empty());
   }
 
@@ -84,17 +95,17 @@ class TableArchive final : public Archive {
   const Plan& plan_;
   const std::vector<int>& ranks_;
   const StartingPoint& start_;
-  TableLayout layout_;
+  ParallelCheckpoint parts_;
+  const TableLayout& layout_;
   TableTransfer transfer_;
-  std::size_t chunk_rows_ = transfer_.chunk_rows();
   std::vector<wire::Measured> shards_;
 };
 
 }  // namespace
 
 std::unique_ptr<Archive> make_table_archive(ControlRpc& rpc, const Plan& plan,
-                                            const StartingPoint& start) {
-  return std::make_unique<TableArchive>(rpc, plan, start);
+                                            const StartingPoint& start, Console& console) {
+  return std::make_unique<TableArchive>(rpc, plan, start, console);
 }
 
 }  // namespace drover

@@ -167,8 +167,8 @@ class TrainJob final : public TrainingJob {
     Tasks tasks;
 
     const std::optional<int> shard = placement_.shard_of(node_.rank());
-    const std::unique_ptr<Server> server =
-        shard && !plan.replicated ? make_server(node_, plan, *shard) : nullptr;
+    std::optional<ServerRole> server;
+    if (shard && !plan.replicated) server.emplace(node_, plan, *shard);
     DeviceContext device_context =
         open_device(node_, rendezvous_, config_, placement_, plan.job_info.hardware, window,
                     config_.consistency.sync == Sync::allreduce);

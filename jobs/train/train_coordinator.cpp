@@ -22,8 +22,8 @@ TrainCoordinator::TrainCoordinator(const RunContext& run_context, const Plan& pl
       start_(std::move(start)),
       rpc_(node_, {config_.stall_timeout, config_.timeout}, Channel::coordinator,
            [this](int rank, const std::string& why) { lose(rank, why); }),
-      archive_(plan.table ? make_table_archive(rpc_, plan, start_)
-                          : make_dense_archive(rpc_, plan, start_)),
+      archive_(plan.table ? make_table_archive(rpc_, plan, start_, console_)
+                          : make_dense_archive(rpc_, plan, start_, console_)),
       evaluator_(rpc_, plan),
       statistics_(rpc_, plan, start_.buffers, start_.manifest.progress.steps),
       logger_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
@@ -179,18 +179,18 @@ bool TrainCoordinator::meets_target(const Quality& quality) const {
 void TrainCoordinator::keep_if_best(const Quality& quality) {
   const Figures figures = quality.figures();
   if (!checkpoints_.is_best(figures)) return;
-  // No rank could hold a table, so its best is among the checkpoints that fall due at an
-  // evaluation.
-  if (plan_.table && checkpoints_.checkpoint_due()) save(Occasion::midway);
   if (checkpoints_.has_saved(progress().steps)) {
     checkpoints_.mark_best(figures);
-  } else if (!plan_.table) {
+  } else if (archive_->can_hold()) {
     checkpoints_.hold_best(figures, manifest(),
                            archive_->take(progress(), Occasion::servers_only).write);
+  } else if (!plan_.table || checkpoints_.checkpoint_due()) {
+    save(Occasion::best,
+         figures);  // A table's evaluations can be far cheaper than its checkpoints.
   }
 }
 
-void TrainCoordinator::save(Occasion occasion) {
+void TrainCoordinator::save(Occasion occasion, const Figures& figures) {
   const Progress now = progress();
   checkpoints_.restart_timer();
   if (checkpoints_.has_saved(now.steps)) return;
@@ -206,7 +206,7 @@ void TrainCoordinator::save(Occasion occasion) {
   checkpoints_.finish_writing();  // So that copies of the model do not pile up on rank 0.
 
   Archive::Snapshot snapshot = archive_->take(now, occasion);
-  checkpoints_.save(manifest(), std::move(snapshot.write));
+  checkpoints_.save(manifest(), std::move(snapshot.write), figures);
   if (snapshot.streams) checkpoints_.finish_writing();
   checkpoints_.note_pause(pause.lap());
   checkpoints_.restart_timer();  // However long that took, training has its full turn.

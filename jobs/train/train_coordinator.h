@@ -45,7 +45,7 @@ class TrainCoordinator final : public Coordinator {
   bool meets_target(const Quality& quality) const;
   void keep_if_best(const Quality& quality);
 
-  void save(Occasion occasion);
+  void save(Occasion occasion, const Figures& figures = {});
   Manifest manifest() const;
   Summary summarise(Status status) const;
 

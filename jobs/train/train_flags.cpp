@@ -322,6 +322,7 @@ FlagGroupOf<TrainConfig> output_group() {
            job_flag("overwrite"),
            training_flag("checkpoint-every"),
            training_flag("keep-checkpoints"),
+           training_flag("checkpoint-parts"),
            {"eval-every", "EPOCHS", "auto",
             "Between evaluations; auto is 1, or enough to make 50 in all",
             [](TrainConfig& c, V v) { c.eval_every = v.positive(); }},

@@ -34,6 +34,23 @@ struct Done {
   std::uint32_t slot_number;
 };
 
+/// The payload is a path: of the server's part to write, or of a saved file to read.
+struct UseFile {
+  static constexpr Kind kKind{Channel::server, 1};
+  enum class Action : std::uint8_t { save, verify, load } action;
+};
+
+/// The payload is a Saved for each table, after a save. If it failed, it is the reason.
+struct FileUsed {
+  static constexpr Kind kKind{Channel::client, 1};
+  bool failed;
+};
+
+struct Saved {
+  std::uint64_t size;  ///< The server's values of a dense table, or its rows of a sparse one.
+  std::int64_t steps;  ///< Of the optimizer.
+};
+
 /// From each client as it closes, and from each server once all have.
 struct Goodbye {
   static constexpr Kind kKind{Channel::node, 0};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <exception>
+#include <functional>
 #include <optional>
 
 #include "drover/core/arithmetic.h"
@@ -10,13 +11,16 @@
 #include "drover/core/registry.h"
 #include "drover/optim/row_optimizer.h"
 #include "drover/ps/client/caller.h"
+#include "drover/ps/client/saved_tables.h"
 #include "drover/ps/client/table_part.h"
 #include "drover/ps/net/mpi_transport.h"
 
 namespace drover {
 
 using service::Caller;
+using service::SavedTables;
 using service::Verb;
+using Action = service::UseFile::Action;
 
 class ParameterServer::Rank {
  public:
@@ -48,13 +52,17 @@ class ParameterServer::Rank {
   void serve() {
     if (!is_server() || !open_)
       throw InputError("serve() is for a server, and only once; ask is_server()");
-    std::vector<std::unique_ptr<service::TablePart>> parts;
+    service::TableParts parts;
     for (const TableSpec& spec : tables_)
       parts.push_back(service::make_table_part(spec, options_.servers, transport_->rank()));
     for (int working = transport_->size() - options_.servers; working > 0;) {
       const Message message = await("no client has called or closed");
       if (message.is<service::Goodbye>()) {
         --working;
+        continue;
+      }
+      if (message.is<service::UseFile>()) {
+        use_file(message, parts);
         continue;
       }
       const auto piece = message.as<service::Piece>();
@@ -90,6 +98,31 @@ class ParameterServer::Rank {
          : caller_.value().dense({verb, number, in, out});
   }
 
+  void save(const std::filesystem::path& path) {
+    require_client();
+    const SavedTables file(path, tables_);
+    blame_file("cannot save to", path, [&] {
+      const std::vector<std::filesystem::path> parts = file.begin_parts(options_.servers);
+      std::vector<std::vector<service::Saved>> saved;
+      for (const Payload& answer : ask_servers(Action::save, parts)) {
+        const std::span<service::Saved> tables = answer.as<service::Saved>(tables_.size());
+        saved.emplace_back(tables.begin(), tables.end());
+      }
+      file.publish(parts, saved);
+    });
+  }
+
+  void load(const std::filesystem::path& path) {
+    require_client();
+    const SavedTables file(path, tables_);
+    const std::vector same(options_.servers, file.file());
+    blame_file("cannot load", path, [&] {
+      file.check();
+      ask_servers(Action::verify, same);
+    });
+    ask_servers(Action::load, same);
+  }
+
   void close() {
     if (!open_) return;
     if (is_server()) return serve();
@@ -122,6 +155,50 @@ class ParameterServer::Rank {
       service::check_table(tables_[number]);
       numbers_.add(tables_[number].name, number);
     }
+  }
+
+  static void blame_file(std::string_view what, const std::filesystem::path& path,
+                         const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::lost_rank) throw;
+      throw InputError(fmt::format("{} {}: {}", what, printable(path.string()), error.what()));
+    }
+  }
+
+  /// Each gets its own path. Returns their answers.
+  std::vector<Payload> ask_servers(Action action, const std::vector<std::filesystem::path>& paths) {
+    for (int server = 0; server < options_.servers; ++server)
+      transport_->send(server, Message::of(service::UseFile{action},
+                                           transport_->copy_of(paths[server].string())));
+    std::vector<Payload> answers(options_.servers);
+    std::string failure;
+    for (int left = options_.servers; left > 0; --left) {
+      Message answer = await("a server has not been done with its file");
+      if (answer.as<service::FileUsed>().failed)
+        failure = transport_->describe(answer.source) + ": " + answer.payload.text();
+      answers.at(answer.source) = std::move(answer.payload);
+    }
+    if (!failure.empty()) throw Error(failure);
+    return answers;
+  }
+
+  void use_file(const Message& order, const service::TableParts& parts) {
+    const SavedTables file(order.payload.text(), tables_);
+    Message answer = Message::of(service::FileUsed{false});
+    try {
+      const Action action = order.as<service::UseFile>().action;
+      if (action == Action::verify) file.verify_parts(transport_->rank(), options_.servers);
+      if (action == Action::load) file.load(parts, transport_->rank(), options_.servers);
+      if (action == Action::save) {
+        const std::vector<service::Saved> saved = file.write_part(parts);
+        answer.payload = transport_->copy_of(std::span(saved));
+      }
+    } catch (const Error& error) {
+      answer = Message::of(service::FileUsed{true}, transport_->copy_of(error.what()));
+    }
+    transport_->send(order.source, std::move(answer));
   }
 
   void require_client() const {
@@ -178,6 +255,12 @@ void ParameterServer::serve() {
 }
 MPI_Comm ParameterServer::clients() const {
   return rank_->clients();
+}
+void ParameterServer::save(const std::filesystem::path& file) {
+  rank_->save(file);
+}
+void ParameterServer::load(const std::filesystem::path& file) {
+  rank_->load(file);
 }
 void ParameterServer::close() {
   rank_->close();

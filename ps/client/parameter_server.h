@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -55,6 +56,14 @@ class ParameterServer {
   void get(std::string_view table, Keys keys, std::span<float> rows);
   void add(std::string_view table, Keys keys, std::span<const float> rows);
   void update(std::string_view table, Keys keys, std::span<const float> gradients);
+
+  // For one client, while the others make no calls. Each server writes or reads its own part, so
+  // all must see the file's folder. A file that cannot be used throws an InputError, and changes
+  // nothing.
+  /// Writes every table, with its optimizer's state.
+  void save(const std::filesystem::path& file);
+  /// Replaces every table by the one of its name there, which any number of servers may have saved.
+  void load(const std::filesystem::path& file);
 
   /// On a client: waits for the others to close too.
   void close();

@@ -20,6 +20,12 @@ inline std::size_t shard_of_key(Key key, std::size_t shards) {
   return scale_down(mix_bits(key) >> 32U, shards);
 }
 
+/// Whether two shards, each of its own count of them, can have a key in common.
+inline bool share_keys(std::size_t shard, std::size_t shards, std::size_t other,
+                       std::size_t others) {
+  return shard * others < (other + 1) * shards && other * shards < (shard + 1) * others;
+}
+
 /// A payload that holds keys, and then `width` floats for each.
 struct KeyedRows {
   std::span<Key> keys;

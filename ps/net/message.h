@@ -28,6 +28,7 @@ enum class Channel : std::uint8_t {
   window,
   embedding,
   archive,
+  parts,
   coordinator
 };
 inline constexpr std::size_t kChannels = static_cast<std::size_t>(Channel::coordinator) + 1;

@@ -86,11 +86,17 @@ struct TableId {
   bool candidates = false;   ///< Not its rows, but the count of each key that has none yet.
 };
 
-/// Asks a table for its next rows. Answered with Exported.
+/// Has a table take a snapshot, for Export to read while steps go on. Answered with Exporting.
+struct BeginExport {
+  static constexpr Kind kKind{Channel::server, 20};
+  TableId table;
+  bool only_count = false;  ///< Take none, and only tell `rows_in_all`.
+};
+
+/// Asks for the snapshot's next rows. Answered with Exported.
 struct Export {
   static constexpr Kind kKind{Channel::server, 6};
-  std::uint64_t cursor;  ///< 0 at first, and then the answer's.
-  std::uint64_t most_rows;
+  std::uint64_t rows;
   TableId table;
 };
 
@@ -107,8 +113,6 @@ struct Import {
 struct Measure {
   static constexpr Kind kKind{Channel::server, 8};
   bool norms;  ///< They take a pass over the table.
-  /// Unless it is 0, copy the table for Export in chunks of this many rows, if there is the memory.
-  std::uint64_t copy_rows = 0;
 };
 
 /// The payload is the weights of a dense shard that has no optimizer. Answered with Assigned.
@@ -233,8 +237,18 @@ struct Reviewed {
 /// The payload is as for Import, and then each row's weights as they are now.
 struct Exported {
   static constexpr Kind kKind{Channel::archive, 0};
-  std::uint64_t cursor;
-  std::uint64_t rows_in_all;
+};
+
+/// What a table's snapshot holds.
+struct Exporting {
+  static constexpr Kind kKind{Channel::archive, 2};
+  std::int64_t shard = 0;
+  double clock = 1;
+  float lr = 0;               ///< Of the next step.
+  bool only_changes = false;  ///< Since the last snapshot that was a base.
+  std::uint64_t rows = 0;
+  std::uint64_t rows_in_all = 0;  ///< With those that have not changed.
+  std::uint64_t candidates = 0;
 };
 
 struct Measured {
@@ -245,8 +259,6 @@ struct Measured {
   std::uint64_t rows;
   double bytes;
   Norms norms;
-  bool copied = false;
-  std::uint64_t candidates = 0;
 };
 
 /// Sent unasked, once, by a table that has reached its limit of memory. It goes on working.

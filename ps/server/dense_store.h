@@ -40,8 +40,9 @@ class DenseStore : public Store {
                double staleness) override;
   void obey(const Message& message) override;
 
- protected:
   Shard& shard() { return shard_; }
+
+ protected:
   /// A slice's gradient, as floats that last until the next call.
   std::span<const float> decompress(const wire::Slice& slice, const Payload& gradient);
   /// What `combine` made.

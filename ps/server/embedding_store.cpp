@@ -64,6 +64,8 @@ void EmbeddingStore::obey(const Message& message) {
   } else if (message.is<wire::Import>()) {
     tables_.at(message.as<wire::Import>().table.number).store->import_rows(message);
     node_.send(message.source, wire::Transferred{});
+  } else if (message.is<wire::BeginExport>()) {
+    tables_.at(message.as<wire::BeginExport>().table.number).store->obey(message);
   } else if (message.is<wire::Export>()) {
     tables_.at(message.as<wire::Export>().table.number).store->obey(message);
   } else {

@@ -51,6 +51,8 @@ class EmbeddingStore final : public Store {
   }
   void obey(const Message& message) override;
 
+  TableStore& table(std::size_t number) { return *tables_.at(number).store; }
+
  private:
   struct Table {
     std::unique_ptr<TableStore> store;

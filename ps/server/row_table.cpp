@@ -1,6 +1,7 @@
 #include "drover/ps/server/row_table.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -29,6 +30,12 @@ bool is_free(const float* slot) {
 
 RowTable::RowTable(std::size_t row_floats, double soft_limit)
     : slot_floats_(kKeyFloats + row_floats), soft_limit_(soft_limit) {
+  clear();
+}
+
+void RowTable::clear() {
+  forget_marks();
+  bytes_ = 0;
   for (Segment& segment : segments_) {
     segment = make_segment(2);
     bytes_ += segment.memory.size();
@@ -100,8 +107,10 @@ void RowTable::find_or_add(std::span<const Key> keys, std::span<float*> rows,
   for (const Key key : keys) ++wanted[mix_bits(key) % kSegments];
   for (std::size_t i = 0; i < kSegments; ++i) make_room(segments_[i], wanted[i]);
 
+  const bool marked = has_base_ || unread_ > 0;
   for_each_slot(keys, [&](std::size_t i, float* slot) {
     rows[i] = slot + kKeyFloats;
+    if (marked) note_change(segments_[mix_bits(keys[i]) % kSegments], slot);
     if (!is_free(slot)) return;
     std::memcpy(slot, &keys[i], sizeof(Key));
     ++segments_[mix_bits(keys[i]) % kSegments].rows;
@@ -129,6 +138,7 @@ void RowTable::make_room(Segment& segment, std::size_t more) {
 }
 
 void RowTable::filter(const std::function<bool(float*)>& keep) {
+  forget_marks();
   for (Segment& segment : segments_) {
     const std::size_t before = segment.rows;
     for (std::size_t i = 0; i < segment.capacity; ++i) {
@@ -146,6 +156,7 @@ void RowTable::filter(const std::function<bool(float*)>& keep) {
 void RowTable::rebuild(Segment& segment, std::size_t capacity) {
   Segment fresh = make_segment(capacity);
   fresh.rows = segment.rows;
+  if (!segment.marks.empty()) fresh.marks.resize(ceil_div(fresh.capacity, kSlotsInMarks));
   for (std::size_t i = 0; i < segment.capacity; ++i) {
     constexpr std::size_t kAhead = 16;
     if (i + kAhead < segment.capacity)
@@ -153,8 +164,13 @@ void RowTable::rebuild(Segment& segment, std::size_t capacity) {
     const float* slot = slot_at(segment, i);
     if (is_free(slot)) continue;
     const Key key = key_in(slot);
-    std::memcpy(probe(fresh, key, home_of(fresh, mix_bits(key))), slot,
-                slot_floats_ * sizeof(float));
+    float* moved = probe(fresh, key, home_of(fresh, mix_bits(key)));
+    std::memcpy(moved, slot, slot_floats_ * sizeof(float));
+    if (segment.marks.empty()) continue;
+    const auto [was, old_bit] = mark_of(segment, slot);
+    const auto [now, bit] = mark_of(fresh, moved);
+    if ((was.changed & old_bit) != 0) now.changed |= bit;
+    if ((was.unread & old_bit) != 0) now.unread |= bit;
   }
   bytes_ += fresh.memory.size() - segment.memory.size();
   segment = std::move(fresh);
@@ -173,6 +189,77 @@ std::size_t RowTable::scan(std::uint64_t& cursor, std::span<Key> keys,
       rows[count++] = slot + kKeyFloats;
     }
   }
+  return count;
+}
+
+std::pair<RowTable::Marks&, std::uint64_t> RowTable::mark_of(Segment& segment,
+                                                             const float* slot) const {
+  const std::size_t index = (slot - slot_at(segment, 0)) / slot_floats_;
+  return {segment.marks[index / kSlotsInMarks], std::uint64_t{1} << index % kSlotsInMarks};
+}
+
+void RowTable::note_change(Segment& segment, const float* slot) {
+  const auto [marks, bit] = mark_of(segment, slot);
+  if ((marks.unread & bit) != 0 && !is_free(slot)) {
+    aside_.insert(aside_.end(), slot, slot + slot_floats_);
+    --unread_;
+  }
+  changed_ += (marks.changed & bit) == 0 ? 1 : 0;
+  marks = {marks.changed | bit, marks.unread & ~bit};
+}
+
+std::size_t RowTable::take_snapshot(Snapshot kind) {
+  const bool all = kind != Snapshot::changes || !has_base_;
+  for (Segment& segment : segments_) {
+    segment.marks.resize(ceil_div(segment.capacity, kSlotsInMarks));
+    segment.marks_read = 0;
+    for (Marks& marks : segment.marks)
+      marks = all ? Marks{0, ~std::uint64_t{0}} : Marks{marks.changed, marks.changed};
+  }
+  aside_.clear();
+  has_base_ = kind != Snapshot::alone;
+  if (all) changed_ = 0;
+  return unread_ = all ? rows() : changed_;
+}
+
+/// Until at least `most` rows lie aside, or all do.
+void RowTable::set_aside(std::size_t most) {
+  for (Segment& segment : segments_) {
+    for (; segment.marks_read < segment.marks.size(); ++segment.marks_read) {
+      if (unread_ == 0 || aside_.size() >= most * slot_floats_) return;
+      for (std::uint64_t& bits = segment.marks[segment.marks_read].unread; bits != 0;
+           bits &= bits - 1) {
+        const std::size_t index = segment.marks_read * kSlotsInMarks + std::countr_zero(bits);
+        const float* slot = slot_at(segment, std::min(index, segment.capacity));
+        if (index >= segment.capacity || is_free(slot)) continue;
+        aside_.insert(aside_.end(), slot, slot + slot_floats_);
+        --unread_;
+      }
+    }
+  }
+}
+
+/// Before changes that the marks cannot follow.
+void RowTable::forget_marks() {
+  set_aside(aside_.size() + unread_);
+  for (Segment& segment : segments_) segment.marks = std::vector<Marks>();
+  has_base_ = false;
+}
+
+std::size_t RowTable::read_snapshot(std::span<Key> keys, std::span<float> rows) {
+  set_aside(keys.size());
+  const std::size_t count = std::min(keys.size(), aside_.size() / slot_floats_);
+  const std::size_t left = aside_.size() - count * slot_floats_;
+  float* next = rows.data();
+  for (std::size_t i = 0; i < count; ++i) {
+    const float* slot = &aside_[left + i * slot_floats_];
+    keys[i] = key_in(slot);
+    for (std::size_t j = kKeyFloats; j < slot_floats_; ++j) *next++ = slot[j];
+  }
+  aside_.resize(left);
+  if (unread_ > 0 || left > 0) return count;
+  aside_.shrink_to_fit();
+  if (!has_base_) forget_marks();
   return count;
 }
 

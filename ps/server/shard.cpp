@@ -48,6 +48,7 @@ void Shard::step(Range range, const Update& whole) {
 }
 
 void Shard::apply_to(Range range, const Optimizer& optimizer, Update update) {
+  snapshot_.finish();
   update.weights = range.of(array(0));
   if (!moved().empty()) update.moved = range.of(moved_.span());
   for (std::size_t i = 0; i < state_count_; ++i) update.state.at(i) = range.of(array(1 + i));
@@ -65,6 +66,11 @@ void Shard::load(std::span<const float> image, Progress progress) {
 
 void Shard::save(std::span<float> image) const {
   device_.download(arrays_.span(), image);
+}
+
+LazyCopy& Shard::take_snapshot() {
+  snapshot_.begin({image().address(), image_size()});
+  return snapshot_;
 }
 
 }  // namespace drover

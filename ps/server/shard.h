@@ -7,6 +7,7 @@
 #include "drover/core/device_array.h"
 #include "drover/optim/optimizer.h"
 #include "drover/optim/schedule.h"
+#include "drover/ps/server/lazy_copy.h"
 
 namespace drover {
 
@@ -57,6 +58,8 @@ class Shard {
   std::size_t image_size() const { return arrays_.span().size(); }
   void load(std::span<const float> image, Progress progress);
   void save(std::span<float> image) const;
+  /// Of the image as it is now, which must be in host memory.
+  LazyCopy& take_snapshot();
 
  private:
   void step(Range range, const Update& whole);
@@ -71,6 +74,7 @@ class Shard {
   DeviceArray<float> arrays_;
   DeviceArray<float> moved_;
   Progress progress_;
+  LazyCopy snapshot_;
 };
 
 }  // namespace drover

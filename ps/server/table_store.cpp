@@ -1,5 +1,7 @@
 #include "drover/ps/server/table_store.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -48,13 +50,14 @@ ExactSum TableStore::squares() const {
 }
 
 void TableStore::apply(double squared_norm, std::int64_t samples, std::int64_t /*staleness*/) {
+  const std::lock_guard lock(mutex_);
   const RowTime time = now();
   if (options_.min_count > 1) admit();
   shard_.update(keys_, time, gradient_, clip_factor(squared_norm, options_.learning.clip_norm));
   clock_ += time.lr;
   if ((progress_.samples + samples) / options_.epoch > progress_.samples / options_.epoch &&
       candidates_.rows() > 0)
-    candidates_ = RowTable(1);
+    candidates_.clear();
   progress_ = {progress_.steps + 1, progress_.samples + samples};
   // A row that is still negative from the last sweep has not been written since.
   if (options_.evict_after > 0 && progress_.steps % options_.evict_after == 0)
@@ -108,69 +111,78 @@ Payload TableStore::read(const wire::ReturnAddress& address, const Payload& requ
 }
 
 void TableStore::obey(const Message& message) {
-  if (message.is<wire::Export>()) {
-    auto [cursor, most, table] = message.as<wire::Export>();
-    Payload chunk = copy_.empty() ? export_rows(cursor, most, table.candidates) : copy_.pop();
-    node_.send(message.source, wire::Exported{cursor, shard_.table().rows()}, std::move(chunk));
+  if (message.is<wire::BeginExport>()) {
+    node_.send(message.source,
+               message.as<wire::BeginExport>().only_count
+                   ? wire::Exporting{.shard = options_.shard, .rows_in_all = shard_.table().rows()}
+                   : begin_export(RowTable::Snapshot::alone));
+  } else if (message.is<wire::Export>()) {
+    const auto [count, table] = message.as<wire::Export>();
+    node_.send(message.source, wire::Exported{}, export_rows(count, table.candidates));
   } else if (message.is<wire::Import>()) {
     import_rows(message);
     node_.send(message.source, measure(false));
   } else {
-    const auto order = message.as<wire::Measure>();
-    wire::Measured result = measure(order.norms);
-    result.copied = order.copy_rows > 0 && copy_rows(order.copy_rows);
-    node_.send(message.source, result);
+    node_.send(message.source, measure(message.as<wire::Measure>().norms));
   }
-}
-
-bool TableStore::copy_rows(std::size_t at_once) {
-  const std::size_t bytes =
-      KeyedRows::bytes_for(shard_.table().rows(), shard_.row_floats() + options_.width);
-  if (this->bytes() + candidates_.bytes() + static_cast<double>(bytes) > options_.max_bytes)
-    return false;
-  for (const bool candidates : {false, true}) {
-    std::uint64_t cursor = 0;
-    for (Payload chunk; !(chunk = export_rows(cursor, at_once, candidates)).bytes().empty();)
-      copy_.push(std::move(chunk));
-  }
-  return true;
 }
 
 void TableStore::import_rows(const Message& message) {
   const auto order = message.as<wire::Import>();
+  const KeyedRows stored(message.payload, order.table.candidates ? 1 : shard_.row_floats());
+  import_rows(order, stored.keys, stored.values);
+}
+
+void TableStore::import_rows(const wire::Import& order, std::span<const Key> keys,
+                             std::span<const float> rows) {
+  const std::lock_guard lock(mutex_);
   progress_ = order.progress;
   clock_ = order.clock;
   RowTable& table = order.table.candidates ? candidates_ : shard_.table();
   const std::size_t floats = order.table.candidates ? 1 : shard_.row_floats();
   if (table.rows() == 0) table.reserve(order.rows_to_expect);
-  const KeyedRows stored(message.payload, floats);
-  std::vector<float*> rows(stored.keys.size());
-  table.find_or_add(stored.keys, rows, [](Key, float* row) { row[0] = 1; });
-  for (std::size_t i = 0; i < rows.size(); ++i)
-    std::copy_n(&stored.values[i * floats], floats, rows[i]);
+  std::vector<float*> places(keys.size());
+  table.find_or_add(keys, places, [](Key, float* row) { row[0] = 1; });
+  for (std::size_t i = 0; i < keys.size(); ++i) std::copy_n(&rows[i * floats], floats, places[i]);
   warn_if_full();
 }
 
-Payload TableStore::export_rows(std::uint64_t& cursor, std::size_t most, bool candidates) {
-  const RowTable& table = candidates ? candidates_ : shard_.table();
-  std::vector<Key> keys(std::min<std::size_t>(most, table.rows()));
-  std::vector<float*> rows(keys.size());
-  rows.resize(table.scan(cursor, keys, rows));
+wire::Exporting TableStore::begin_export(RowTable::Snapshot kind) {
+  using Snapshot = RowTable::Snapshot;
+  const std::lock_guard lock(mutex_);
+  RowTable& table = shard_.table();
+  if (kind == Snapshot::changes && 2 * table.changed_rows() >= table.rows()) kind = Snapshot::base;
+  exported_at_ = now();
+  return {options_.shard,
+          clock_,
+          exported_at_.lr,
+          kind == Snapshot::changes,
+          table.take_snapshot(kind),
+          table.rows(),
+          candidates_.take_snapshot(Snapshot::alone)};
+}
 
+Payload TableStore::export_rows(std::size_t count, bool candidates) {
   const std::size_t stored = candidates ? 1 : shard_.row_floats();
   const std::size_t floats = stored + (candidates ? 0 : options_.width);
-  Payload payload = node_.transport().buffer(KeyedRows::bytes_for(rows.size(), floats));
+  Payload payload = node_.transport().buffer(KeyedRows::bytes_for(count, floats));
   const KeyedRows out(payload, floats);
-  std::copy_n(keys.begin(), rows.size(), out.keys.begin());
-  float* next = out.values.data();
-  for (const float* row : rows) next = std::copy_n(row, stored, next);
-  if (!candidates) shard_.optimizer().read(rows, now(), next);
+  std::unique_lock lock(mutex_);
+  if ((candidates ? candidates_ : shard_.table()).read_snapshot(out.keys, out.values) < count)
+    throw Error(
+        fmt::format("server {} was asked for more rows than its snapshot has", options_.shard));
+  const RowTime time = exported_at_;
+  lock.unlock();
+
+  if (candidates) return payload;
+  std::vector<float*> rows(count);
+  for (std::size_t i = 0; i < count; ++i) rows[i] = &out.values[i * stored];
+  shard_.optimizer().read(rows, time, out.values.data() + count * stored);
   return payload;
 }
 
 wire::Measured TableStore::measure(bool norms) {
   wire::Measured result{options_.shard, progress_, clock_, shard_.table().rows(), bytes()};
-  result.candidates = candidates_.rows();
   if (!norms) return result;
   constexpr std::size_t kBlock = TableShard::kBlock;
   std::array<Key, kBlock> keys{};

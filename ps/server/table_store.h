@@ -3,9 +3,9 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <vector>
 
-#include "drover/core/queue.h"
 #include "drover/optim/row_optimizer.h"
 #include "drover/ps/net/key_list.h"
 #include "drover/ps/net/node.h"
@@ -42,17 +42,23 @@ class TableStore final : public Store {
                double staleness) override;
   void obey(const Message& message) override;
 
-  /// What `obey` does for a wire::Import, without an answer.
+  // For checkpoints. Each is what `obey` does for a message, without the answer.
+
+  /// With Snapshot::changes it takes a new base instead, once those are half of the rows.
+  wire::Exporting begin_export(RowTable::Snapshot kind);
+  /// For any thread.
+  Payload export_rows(std::size_t count, bool candidates);
+  /// For any thread, before training starts.
+  void import_rows(const wire::Import& order, std::span<const Key> keys,
+                   std::span<const float> rows);
   void import_rows(const Message& message);
 
  private:
+  wire::Measured measure(bool norms);
   void admit();
   RowTime now() const;
   void warn_if_full();
-  Payload export_rows(std::uint64_t& cursor, std::size_t most, bool candidates);
   double bytes() { return shard_.table().bytes() + candidates_.bytes(); }
-  bool copy_rows(std::size_t at_once);
-  wire::Measured measure(bool norms);
 
   Node& node_;
   Options options_;
@@ -61,7 +67,9 @@ class TableStore final : public Store {
   Progress progress_;
   double clock_ = 1;
   bool warned_ = false;
-  Queue<Payload> copy_;  // For a checkpoint that is written while training goes on.
+
+  std::mutex mutex_;  // Keeps steps and the reader of a snapshot apart.
+  RowTime exported_at_;
 
   // The next update: a lone push where it lies, or else a sum.
   std::span<const Key> keys_;

@@ -27,21 +27,36 @@ def dataset_name(name: str) -> str:
     return name.replace("%", "%25").replace("/", "%2F")
 
 
-def _verify(path: Path) -> None:
+def _is_whole(path: Path) -> bool:
     """A file that was edited has no checksum, and passes."""
     length = len(b"\ndrover crc32 00000000\n")
     with path.open("rb") as file:
         left = file.seek(max(0, path.stat().st_size - length))
         stored = re.fullmatch(rb"\ndrover crc32 ([0-9a-f]{8})\n", file.read())
         if stored is None:
-            return
+            return True
         file.seek(0)
         checksum = 0
         while block := file.read(min(left, 1 << 22)):
             checksum = zlib.crc32(block, checksum)
             left -= len(block)
-    if checksum != int(stored[1], 16):
-        raise CheckpointError(f"{path} is damaged; an earlier one may be in checkpoints/ beside it")
+    return checksum == int(stored[1], 16)
+
+
+def _verify_parts(path: Path, names: list[str]) -> None:
+    """HDF5 would read one that is missing as NaN."""
+    import h5py
+
+    for part in (path.resolve().parent / name for name in names):
+        try:
+            if not _is_whole(part):
+                raise OSError("its checksum is wrong")
+            h5py.File(part, "r", locking=False).close()
+        except OSError as error:
+            raise CheckpointError(
+                f"{path} needs its part {part}, which is missing or damaged ({error}); "
+                "to move a checkpoint, make one file of it with drover pack"
+            ) from None
 
 
 @contextlib.contextmanager
@@ -54,7 +69,8 @@ def open_checkpoint(where: StrPath) -> Iterator[Any]:
         raise CheckpointError(f"{path} holds a sweep; name a trial, such as its summary's best_out")
     if path.is_dir():
         path /= "checkpoint.h5"
-    _verify(path)
+    if not _is_whole(path):
+        raise CheckpointError(f"{path} is damaged; an earlier one may be in checkpoints/ beside it")
     try:
         file = h5py.File(path, "r", locking=False)  # Locks fail on some Lustre and NFS mounts.
     except OSError as error:
@@ -64,6 +80,7 @@ def open_checkpoint(where: StrPath) -> Iterator[Any]:
             raise CheckpointError(f"{path} is not a Drover checkpoint")
         if file.attrs["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"a newer Drover wrote {path}; install its Python package")
+        _verify_parts(path, file.attrs.get("parts", "").splitlines())
         yield file
 
 

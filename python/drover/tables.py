@@ -42,9 +42,15 @@ def embeddings(where: StrPath, column: str | int, ids: Iterable[object]) -> NDAr
         wanted = np.array([key_of(field, value) for value in ids], np.uint64)
         distinct, places = np.unique(wanted, return_inverse=True)
         keys, weights = file["table/keys"], file["table/weights"]
+        if "incremental" in file["table"] and "lazy" in file["table"]:
+            raise CheckpointError(
+                f"{where} holds only the changes since an earlier checkpoint, whose rows owe "
+                "penalties; make a whole one of it with drover pack"
+            )
         rows = np.full((len(distinct), weights.shape[1]), np.nan, np.float32)
         for first in range(0, len(keys), _CHUNK):
             chunk = slice(first, first + _CHUNK)
-            _, ours, theirs = np.intersect1d(distinct, keys[chunk], True, return_indices=True)
-            rows[ours] = weights[chunk][theirs]
+            # A key's last row counts, and intersect1d gives its first.
+            _, ours, theirs = np.intersect1d(distinct, keys[chunk][::-1], return_indices=True)
+            rows[ours] = weights[chunk][::-1][theirs]
         return rows[places]

@@ -186,8 +186,11 @@ def state_bits(out):
 def table_rows(out):
     """The bits of a sparse table and its optimizer, in the order of the keys."""
     stored = datasets(out / "checkpoint.h5", "table/", "optimizer/")
-    order = np.argsort(stored["table/keys"])
-    return {name: values[order].tobytes() for name, values in stored.items()}
+
+    def order(name):
+        return np.argsort(stored["table/candidates/keys" if "candidates" in name else "table/keys"])
+
+    return {name: values[order(name)].tobytes() for name, values in stored.items()}
 
 
 def check_same_model(out, other):

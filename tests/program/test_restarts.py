@@ -21,6 +21,7 @@ from harness import (
     finish,
     freeze,
     full,
+    has_trained,
     needs_open_mpi_4,
     run,
     saved_step,
@@ -62,6 +63,8 @@ def rank(launcher, number):
     marks = {f"{name}={number}".encode() for name in ("OMPI_COMM_WORLD_RANK", "PMI_RANK")}
     for pid in descendants(launcher.pid):
         with contextlib.suppress(OSError):  # It has just ended.
+            if "guard" in Path(f"/proc/{pid}/comm").read_text():
+                continue
             if marks & set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")):
                 return pid
 
@@ -149,6 +152,25 @@ def test_a_sweep_goes_on_from_its_trials_checkpoints(tmp_path, unbroken):
         summary = finish(job, 0).summary
     assert (summary["completed"], summary["restarts"]) == (2, 1)
     assert state_bits(out / "trial-000") == unbroken
+
+
+@pytest.mark.parametrize(
+    ("victim", "fault"), [(0, signal.SIGKILL), (3, signal.SIGKILL), (2, signal.SIGSTOP)]
+)
+def test_in_a_sweep_only_the_trial_that_lost_a_rank_loses_work(tmp_path, victim, fault):
+    out = tmp_path / "sweep"
+    search = ("--grid", "seed=1,2,3", "--halving", "off", "--ranks-per-trial", 2, "--timeout", 3)
+    trial = ("train", *TOY, "--epochs", 1e7, "--checkpoint-every", 1e4, "--slowdown", "0:20")
+    trials = sorted(out / f"trial-00{number}" for number in range(3))
+    with started(launch(("-n", 6), "sweep", out, *search, "--", *trial)) as job:
+        wait_for(lambda: all(map(has_trained, trials)))
+        os.kill(rank(job, victim), fault)
+        wait_for(lambda: restarts(out))
+        kept = [saved_step(each) > 0 for each in trials]
+        job.send_signal(signal.SIGUSR1)
+        finish(job, 75)
+    del kept[victim // 2]
+    assert kept == [True, True]
 
 
 def test_a_command_that_keeps_no_folder_prints_what_it_would_alone(tmp_path):

@@ -104,6 +104,20 @@ def unbroken(tmp_path_factory):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_job_goes_on_without_a_node_that_goes_down(tmp_path, launcher):
+    shape = ("--nodes=2", "--ntasks-per-node=2")
+    job = Job(tmp_path, *LONG, "--timeout", 3, options=shape, DROVER_LAUNCHER=launcher)
+    job.await_step(0)
+    try:
+        run(["scontrol", "update", "NodeName=two", "State=down", "Reason=test"])
+        log = job.finish()
+    finally:
+        run(["scontrol", "update", "NodeName=two", "State=resume"], status=None)  # If not yet.
+    assert "two did not answer" in log and "on 2 ranks" in log
+    assert (job.summary["steps"], job.summary["restarts"]) == (1500, 1)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_warned_and_then_a_killed_job_ends_with_the_bits_of_an_unbroken_one(
     tmp_path, unbroken, launcher
 ):

@@ -8,6 +8,7 @@
 #include <map>
 #include <numeric>
 
+#include "drover/core/mpi.h"
 #include "drover/core/random.h"
 
 #include "support/mpi_session.h"
@@ -95,6 +96,50 @@ TEST_CASE("updates are the optimizer's") {
     server.get("rows", key, values);
     CHECK(values[0] == doctest::Approx(-0.5 * (1 + 4.0 / 5)));
     CHECK(values[1] == -values[0]);
+  });
+}
+
+TEST_CASE("saved tables go on, on any servers, as they would have") {
+  const Scratch scratch;
+  std::string file = scratch.path() / "100%.h5";
+  require_mpi();
+  file = mpi::Communicator(MPI_COMM_WORLD, 60).broadcast(file);
+  std::vector<std::uint64_t> keys(5000);
+  std::iota(keys.begin(), keys.end(), 0);
+  const auto step = [&](ParameterServer& server) {
+    std::vector<float> values(kLong);
+    std::iota(values.begin(), values.end(), 1);
+    const std::span all(values);
+    server.update("long", all);
+    server.update("adam", all.first(3));
+    server.update("rows", keys, all.first(3 * keys.size()));
+    server.update("ftrl", keys, all.first(keys.size()));
+    server.get("long", all);
+    server.get("adam", all.first(3));
+    server.get("rows", keys, all.subspan(3, 3 * keys.size()));
+    server.get("ftrl", keys, all.last(keys.size()));
+    return values;
+  };
+  on_clients([&](ParameterServer& server, int client, int) {
+    if (client > 0) return;
+    CHECK_CONTAINS(error_from([&] { server.load(file + "x"); }), "there is no such file");
+    CHECK_CONTAINS(error_from([&] { server.save("/proc/tables.h5"); }), "cannot save to");
+    step(server);
+    if (!std::filesystem::exists(file)) server.save(file);
+    const std::vector<float> second = step(server);
+    server.load(file);  // That of the layout before.
+    server.save(file);
+    CHECK(step(server) == second);
+  });
+  on_clients([&](ParameterServer& server, int client, int) {
+    if (client > 0) return;
+    const std::vector parts(std::filesystem::directory_iterator(file + ".parts"), {});
+    REQUIRE(parts.size() == 1);
+    std::filesystem::resize_file(parts[0], 5000);
+    CHECK_CONTAINS(error_from([&] { server.load(file); }), parts[0].path().string());
+    std::array<float, 3> values{1};
+    server.get("adam", values);
+    CHECK(values[0] == 0);
   });
 }
 

@@ -57,6 +57,47 @@ TEST_CASE("a row table holds what a map would, as it grows") {
   }
 }
 
+TEST_CASE("a snapshot is the table as it was, whatever happens while it is read") {
+  using Snapshot = RowTable::Snapshot;
+  Random random(1);
+  RowTable table(2);
+  std::map<Key, float> now;
+  std::map<Key, float> base;
+  const auto change = [&](int round) {
+    KeyList keys;
+    keys.clear(60);
+    for (int i = 0; i < 60; ++i) keys.add(random.below(400 * (round + 1)));
+    count(table, keys.keys());
+    for (const Key key : keys.keys()) ++now[key];
+    if (random.below(200) == 0) table.clear(), now.clear();
+    if (random.below(100) > 0) return;
+    table.filter([](const float* row) { return row[1] > 1; });
+    std::erase_if(now, [](const auto& entry) { return entry.second <= 1; });
+  };
+  int increments = 0;
+  for (int round = 0; round < 120; ++round) {
+    change(round);
+    const bool changes = table.changed_rows() < table.rows() && random.below(4) > 0;
+    const Snapshot kind = changes               ? Snapshot::changes
+                          : random.below(4) > 0 ? Snapshot::base
+                                                : Snapshot::alone;
+    const std::map<Key, float> expected = now;
+    std::map<Key, float> read;
+    std::array<Key, 150> keys{};
+    std::array<float, 300> rows{};
+    const std::size_t size = table.take_snapshot(kind);
+    while (const std::size_t found = table.read_snapshot(keys, rows)) {
+      for (std::size_t i = 0; i < found; ++i) read[keys[i]] += rows[2 * i + 1];
+      change(round);
+    }
+    REQUIRE(read.size() == size);
+    if (changes) read.insert(base.begin(), base.end()), ++increments;
+    REQUIRE(read == expected);
+    if (kind == Snapshot::base) base = read;
+  }
+  CHECK(increments > 20);
+}
+
 TEST_CASE("at its limit a row table says so, and fills up before it grows") {
   constexpr double kLimit = 4 << 20;
   RowTable table(3, kLimit);

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -59,8 +60,12 @@ def _state_dict(file: Any) -> dict[str, torch.Tensor]:
         tensor = from_stored(stored[unquote(entry["name"])], getattr(torch, entry["dtype"]))
         state |= {unquote(name): tensor for name in (entry["name"], *entry["aliases"])}
     for name, group in file.get("embeddings", {}).items():
-        state[f"{unquote(name)}.ids"] = torch.from_numpy(group["table/keys"][()].view("int64"))
-        state[f"{unquote(name)}.weight"] = torch.from_numpy(group["table/weights"][()])
+        keys, weights = group["table/keys"][()], group["table/weights"][()]
+        if "incremental" in group["table"]:  # A key's last row counts.
+            keys, last = np.unique(keys[::-1], return_index=True)
+            weights = weights[::-1][last]
+        state[f"{unquote(name)}.ids"] = torch.from_numpy(keys.view("int64"))
+        state[f"{unquote(name)}.weight"] = torch.from_numpy(weights)
     return state
 
 
