@@ -19,12 +19,13 @@ import h5py
 from common import DATA, DROVER, children, heading, note, row, spread
 
 SERVERS = 4
+KEYS = 50_000_000
 MIB = 1 << 20
 JOBS = {
     "Dense, 1 GiB": "--data synthetic:classification,rows=64,features=64 --model mlp:16384,16384 "
     "--optimizer sgd --lr 1e-4 --batch 8",
-    "Table, 50 million keys": f"--data synthetic:sparse,rows=1250000,features={2**62},nonzeros=40 "
-    "--model logistic --batch 1024",
+    "Table, 50 million keys": "--model logistic --batch 1024 "
+    f"--data synthetic:sparse,rows={KEYS // 40},features={2**62},nonzeros=40",
 }
 
 
@@ -47,8 +48,10 @@ def disk_rate(folder: Path, size: int) -> float:
 
 def resident(pid: int) -> int:
     """Its own memory, without the workers' windows that it maps."""
-    found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return 1024 * int(found[1]) if found else 0
+    with contextlib.suppress(OSError):  # It has ended.
+        if found := re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return 1024 * int(found[1])
+    return 0
 
 
 @dataclass
@@ -78,6 +81,13 @@ def watch_save(out: Path, rank: int) -> Save:
         return Save(size, seconds, peak - before, "table/incremental" in file)
 
 
+def count_keys(out: Path) -> int:
+    with h5py.File(out / "checkpoint.h5") as file:
+        if "table/incremental" in file:
+            return int(file["table/incremental"].attrs["keys"])
+        return len(file.get("table/keys", ()))
+
+
 def measure(title: str, flags: str, every: float, count: int) -> None:
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
         out = Path(folder, "run")
@@ -97,12 +107,15 @@ def measure(title: str, flags: str, every: float, count: int) -> None:
         while not (out / "metrics.h5").exists():
             time.sleep(0.1)
         rank = min(children(job.pid))
+        while "Table" in title and count_keys(out) < 0.99 * KEYS:
+            time.sleep(0.1)
         saves = [watch_save(out, rank) for _ in range(count)]
         job.send_signal(signal.SIGUSR1)
+        last = watch_save(out, rank)
         job.wait()
-        note(str(saves))
+        note(str([*saves, last]))
         with h5py.File(out / "checkpoint.h5") as file:
-            pauses = file["control/checkpoint_pauses"][1::2]
+            pauses = file["control/checkpoint_pauses"][1::2][-count:]
         full = [save for save in saves if not save.incremental]
         size = max(save.size for save in full)
         disk = median(disk_rate(Path(folder), size) for _ in range(3))
@@ -111,9 +124,9 @@ def measure(title: str, flags: str, every: float, count: int) -> None:
         title,
         f"{size / MIB:,.0f}",
         spread(pauses, ".3f"),
-        spread((rate / MIB for rate in rates), ",.0f"),
         f"{disk / MIB:,.0f}",
-        f"{median(rates) / disk:.0%}",
+        spread((rate / disk for rate in rates), ".0%"),
+        f"{last.size / last.seconds / disk:.0%}",
         f"{max(save.memory_gained for save in saves) / MIB:.0f}",
     )
 
@@ -121,7 +134,7 @@ def measure(title: str, flags: str, every: float, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--saves", type=int, default=5)
-    parser.add_argument("--every", type=float, default=8, help="seconds")
+    parser.add_argument("--every", type=float, default=4, help="seconds")
     parser.add_argument("--only", default="", help="a word of the model's title")
     args = parser.parse_args()
     DATA.mkdir(parents=True, exist_ok=True)
@@ -129,9 +142,9 @@ def main() -> None:
         "Model",
         "MiB written",
         "Pause, s",
-        "MiB a second",
-        "The disk's",
-        "Share",
+        "The disk's MiB/s",
+        "Share of that, beside training",
+        "At the end",
         "Rank 0 gains, MiB",
     )
     for title, flags in JOBS.items():

@@ -27,7 +27,8 @@ drover_library(core
   shared_memory.cpp
   spec.cpp
   text.cpp
-  topology.cpp)
+  topology.cpp
+  write_behind.cpp)
 target_link_libraries(drover_core
   PUBLIC Eigen3::Eigen fmt::fmt MPI::MPI_CXX Threads::Threads
   PRIVATE $<BUILD_INTERFACE:FastFloat::fast_float> Dnnl::dnnl HDF5::HDF5 Hwloc::hwloc OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -19,6 +19,7 @@
 #include "drover/core/error.h"
 #include "drover/core/files.h"
 #include "drover/core/text.h"
+#include "drover/core/write_behind.h"
 
 namespace drover::hdf5 {
 namespace {
@@ -209,18 +210,21 @@ Handle file_access() {
   return properties;
 }
 
-/// Has `fill` write to the file that `open` gives.
-void fill_file(const std::function<hid_t(hid_t access)>& open,
+/// Has `fill` write to the file at `path`, which `open` gives, and adds its checksum.
+void fill_file(const std::filesystem::path& path, const std::function<hid_t(hid_t access)>& open,
                const std::function<void(const Object&)>& fill) {
   auto turn = take_turn();
   Handle file(open(file_access().id()));
+  WriteBehind behind(path);
   {
-    const Object root(Handle(H5Gopen2(file.id(), "/", H5P_DEFAULT)));
+    const Object root(Handle(H5Gopen2(file.id(), "/", H5P_DEFAULT)), &behind);
     turn.unlock();
     fill(root);
   }
   turn.lock();
   check(H5Fclose(file.release()));
+  turn.unlock();
+  append_checksum(path, behind.extents());
 }
 
 }  // namespace
@@ -231,7 +235,8 @@ Dimensions Hyperslab::extents() const {
   return all;
 }
 
-Object::Object(Handle handle) : handle_(std::make_shared<const Handle>(std::move(handle))) {}
+Object::Object(Handle handle, WriteBehind* behind)
+    : handle_(std::make_shared<const Handle>(std::move(handle))), behind_(behind) {}
 
 bool Object::has(const std::string& name) const {
   const auto turn = take_turn();
@@ -256,13 +261,14 @@ std::vector<std::string> Object::members() const {
 
 Object Object::open(const std::string& name) const {
   const auto turn = take_turn();
-  return Object(Handle(H5Oopen(handle_->id(), name.c_str(), H5P_DEFAULT)));
+  return Object(Handle(H5Oopen(handle_->id(), name.c_str(), H5P_DEFAULT)), behind_);
 }
 
 Object Object::create_group(const std::string& name) const {
   const auto turn = take_turn();
   return Object(
-      Handle(H5Gcreate2(handle_->id(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+      Handle(H5Gcreate2(handle_->id(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)),
+      behind_);
 }
 
 void Object::link(const std::string& name, const std::string& alias) const {
@@ -290,7 +296,8 @@ Object Object::create(const std::string& name, const Dimensions& dimensions) con
   const auto turn = take_turn();
   return Object(
       Handle(H5Dcreate2(handle_->id(), name.c_str(), type_of<T>().id(), make_space(dimensions).id(),
-                        H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+                        H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)),
+      behind_);
 }
 
 template <class T>
@@ -308,7 +315,8 @@ Object Object::create_virtual(const std::string& name, const Dimensions& dimensi
   }
   return Object(
       Handle(H5Dcreate2(handle_->id(), name.c_str(), type_of<T>().id(), make_space(dimensions).id(),
-                        H5P_DEFAULT, properties.id(), H5P_DEFAULT)));
+                        H5P_DEFAULT, properties.id(), H5P_DEFAULT)),
+      behind_);
 }
 
 template <class T>
@@ -318,13 +326,22 @@ void Object::write_rows(std::size_t first, std::span<const T> values) const {
 
 template <class T>
 void Object::write_flat(std::size_t first, std::span<const T> values) const {
-  const auto turn = take_turn();
+  auto turn = take_turn();
   if (values.empty()) return;
   const auto [memory, file] = select_flat(handle_->id(), dimensions(), first, values.size());
   check(H5Dwrite(handle_->id(), type_of<T>().id(), memory.id(), file.id(), H5P_DEFAULT,
                  values.data()));
   // A small write is buffered until the dataset closes, where a failure would go unseen.
   check(H5Dflush(handle_->id()));
+
+  constexpr std::size_t kLeastBytesFollowed = 1 << 17;
+  if (behind_ == nullptr || values.size_bytes() < kLeastBytesFollowed) return;
+  const haddr_t offset = H5Dget_offset(handle_->id());
+  if (offset == HADDR_UNDEF ||
+      H5Tequal(Handle(H5Dget_type(handle_->id())).id(), type_of<T>().id()) <= 0)
+    return;
+  turn.unlock();
+  behind_->note(offset + first * sizeof(T), std::as_bytes(values));
 }
 
 template <class T>
@@ -456,9 +473,9 @@ std::vector<double> Object::get_numbers(const std::string& name) const {
 void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill) {
   replace_file(path, [&](const std::filesystem::path& aside) {
     fill_file(
+        aside,
         [&](hid_t access) { return H5Fcreate(aside.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access); },
         fill);
-    append_checksum(aside);
   });
 }
 
@@ -468,8 +485,8 @@ void write_edited(const std::filesystem::path& path, const std::filesystem::path
     std::error_code failure;
     if (!copy_file(original, aside, failure)) throw Error(failure.message());
     permissions(aside, std::filesystem::perms::owner_write, std::filesystem::perm_options::add);
-    fill_file([&](hid_t access) { return H5Fopen(aside.c_str(), H5F_ACC_RDWR, access); }, edit);
-    append_checksum(aside);
+    fill_file(
+        aside, [&](hid_t access) { return H5Fopen(aside.c_str(), H5F_ACC_RDWR, access); }, edit);
   });
 }
 

@@ -9,6 +9,10 @@
 #include <string>
 #include <vector>
 
+namespace drover {
+class WriteBehind;
+}
+
 /// Thin RAII over HDF5's C library. Any thread may call it, but the calls take turns.
 /// Element types are float, double and 64-bit integers; attributes can be std::string too, and a
 /// dataset can be written from C strings.
@@ -50,7 +54,7 @@ struct Source {
 /// A file, a group or a dataset.
 class Object {
  public:
-  explicit Object(Handle handle);
+  explicit Object(Handle handle, WriteBehind* behind = nullptr);
 
   bool has(const std::string& name) const;
   std::vector<std::string> members() const;
@@ -105,9 +109,11 @@ class Object {
 
  private:
   std::shared_ptr<const Handle> handle_;
+  WriteBehind* behind_;  // Of a file that is being written.
 };
 
-/// Writes a file through replace_file, with a checksum. `fill` must keep none of its objects.
+/// Writes a file through replace_file, with a checksum. `fill` must keep none of its objects, and
+/// write no value twice.
 void write_file(const std::filesystem::path& path, const std::function<void(const Object&)>& fill);
 /// Likewise, but the file starts as a copy of `original`.
 void write_edited(const std::filesystem::path& path, const std::filesystem::path& original,

@@ -14,7 +14,6 @@ ShardCheckpointer::ShardCheckpointer(Node& node, ShardedModel model, int shard, 
       model_(std::move(model)),
       shard_(shard),
       stores_(std::move(stores)),
-      check_([stop = node.stop_token()] { throw_if_stopped(stop); }),
       background_(node.clock()),
       hosting_(node, Channel::parts, *this) {}
 
@@ -83,13 +82,13 @@ Payload ShardCheckpointer::write(const std::string& stem) {
   if (image_ != nullptr) {
     const std::span<const float> image = image_->finish();
     hdf5::write_file(name_of_part(stem, shard_), [&](const hdf5::Object& part) {
-      model_.write_image(part, shard_, image, progress_.steps, check_);
+      model_.write_image(part, shard_, image, progress_.steps, node_.stop_token());
     });
   }
   for (std::size_t number = 0; number < snapshots_.size(); ++number) {
     const wire::Exporting& snapshot = snapshots_[number];
     const auto next = [&](std::size_t count, bool candidates) {
-      check_();
+      throw_if_stopped(node_.stop_token());
       return stores_.tables[number]->export_rows(count, candidates);
     };
     hdf5::write_file(name_of_part(stem, shard_, number), [&](const hdf5::Object& part) {
@@ -107,7 +106,8 @@ void ShardCheckpointer::read(const std::filesystem::path& checkpoint) {
   if (file.open("progress").get<std::int64_t>("steps") != progress_.steps)
     throw Error("this host sees another checkpoint there than rank 0 does");
   if (Shard* dense = stores_.dense) {
-    model_.read_image(file, shard_, {dense->image().address(), dense->image_size()}, check_);
+    model_.read_image(file, shard_, {dense->image().address(), dense->image_size()},
+                      node_.stop_token());
     dense->set_progress(progress_);
   }
   for (std::size_t number = 0; number < stores_.tables.size(); ++number) {
@@ -122,7 +122,7 @@ void ShardCheckpointer::read_table(const hdf5::Object& file, std::size_t number,
                      {candidates, static_cast<std::size_t>(shard_), shards});
   TableChunk chunk;
   do {  // Even an empty table has its progress.
-    check_();
+    throw_if_stopped(node_.stop_token());
     chunk = reader.next(file);
     stores_.tables[number]->import_rows(
         {progress_, chunk.clock, chunk.rows_in_all / shards, {.candidates = candidates}},

@@ -35,7 +35,6 @@ class ShardCheckpointer final : Role {
   ShardedModel model_;
   int shard_;
   Stores stores_;
-  std::function<void()> check_;  // Throws once the job has failed.
 
   Progress progress_;  // These three are of the last snapshot.
   LazyCopy* image_ = nullptr;

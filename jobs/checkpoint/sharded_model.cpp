@@ -21,24 +21,16 @@ std::string ShardedModel::path_of(const Parameter& tensor, std::size_t array) co
 }
 
 void ShardedModel::write_image(const hdf5::Object& part, int shard, std::span<const float> image,
-                               std::int64_t step, const std::function<void()>& check) const {
+                               std::int64_t step, const std::stop_token& stop) const {
+  require_finite(image, step);
   const Range range = sharding.range_of(shard);
-  std::vector<float> values;
   for (std::size_t array = 0; array <= state_names.size(); ++array) {
     for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
       std::size_t number = 0;
       for (const TensorBlock& block : TensorBlock::cut(tensors[tensor], range)) {
         const hdf5::Object dataset =
             part.create<float>(name_of_block(array, tensor, number++), block.place().extents());
-        std::size_t written = 0;
-        for (const TensorBlock& slice : block.slices()) {
-          check();
-          values.resize(slice.size());
-          slice.gather(image.subspan(array * range.size(), range.size()), values);
-          require_finite(values, step);
-          dataset.write_flat<float>(written, values);
-          written += values.size();
-        }
+        block.write(image.subspan(array * range.size(), range.size()), dataset, stop);
       }
     }
   }
@@ -61,25 +53,19 @@ void ShardedModel::link_tensors(const hdf5::Object& file,
 }
 
 void ShardedModel::read_image(const hdf5::Object& file, int shard, std::span<float> image,
-                              const std::function<void()>& check) const {
+                              const std::stop_token& stop) const {
   const Range range = sharding.range_of(shard);
-  std::vector<float> values;
   for (std::size_t array = 0; array <= state_names.size(); ++array) {
     for (const Parameter& tensor : tensors) {
       for (const TensorBlock& block : TensorBlock::cut(tensor, range)) {
         const hdf5::Object dataset = file.open(path_of(tensor, array));
         if (dataset.dimensions() != tensor.shape)
           throw Error(fmt::format("{} has the wrong shape", tensor.name));
-        for (const TensorBlock& slice : block.slices()) {
-          check();
-          values.resize(slice.size());
-          dataset.read_hyperslab(slice.place(), values);
-          if (!all_finite(values)) throw Error("it holds values that are not finite");
-          slice.scatter(values, image.subspan(array * range.size(), range.size()));
-        }
+        block.read(dataset, image.subspan(array * range.size(), range.size()), stop);
       }
     }
   }
+  if (!all_finite(image)) throw Error("it holds values that are not finite");
 }
 
 }  // namespace drover

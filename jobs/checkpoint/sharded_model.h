@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -22,14 +22,14 @@ struct ShardedModel {
   std::vector<std::string> state_names;  ///< Of the arrays that follow it in a shard's image.
   std::vector<Table> tables;
 
-  /// Writes a shard's image to its part. `step` is for an error, and `check` is called often.
+  /// Writes a shard's image to its part. `step` is for an error.
   void write_image(const hdf5::Object& part, int shard, std::span<const float> image,
-                   std::int64_t step, const std::function<void()>& check) const;
+                   std::int64_t step, const std::stop_token& stop) const;
   /// Makes the tensors in a checkpoint, which read from each shard's part.
   void link_tensors(const hdf5::Object& file, const std::vector<std::string>& parts) const;
   /// From any checkpoint of this model, however it was cut.
   void read_image(const hdf5::Object& file, int shard, std::span<float> image,
-                  const std::function<void()>& check) const;
+                  const std::stop_token& stop) const;
 
   /// Array 0 is the weights.
   std::string path_of(const Parameter& tensor, std::size_t array) const;

@@ -76,6 +76,7 @@ hdf5::Hyperslab TensorBlock::place() const {
   return place;
 }
 
+/// The same values, in the file's order.
 std::vector<TensorBlock> TensorBlock::slices() const {
   constexpr std::size_t kValues = 1 << 20;
   const Axis& outer = axes_.front();
@@ -124,6 +125,29 @@ void TensorBlock::gather(std::span<const float> shard, std::span<float> values) 
 
 void TensorBlock::scatter(std::span<const float> values, std::span<float> shard) const {
   for_each_value([=](std::size_t held, std::size_t stored) { shard[held] = values[stored]; });
+}
+
+void TensorBlock::write(std::span<const float> shard, const hdf5::Object& dataset,
+                        const std::stop_token& stop) const {
+  std::vector<float> values;
+  std::size_t written = 0;
+  for (const TensorBlock& slice : slices()) {
+    throw_if_stopped(stop);
+    values.resize(slice.size());
+    slice.gather(shard, values);
+    dataset.write_flat<float>(std::exchange(written, written + values.size()), values);
+  }
+}
+
+void TensorBlock::read(const hdf5::Object& tensor, std::span<float> shard,
+                       const std::stop_token& stop) const {
+  std::vector<float> values;
+  for (const TensorBlock& slice : slices()) {
+    throw_if_stopped(stop);
+    values.resize(slice.size());
+    tensor.read_hyperslab(slice.place(), values);
+    slice.scatter(values, shard);
+  }
 }
 
 }  // namespace drover

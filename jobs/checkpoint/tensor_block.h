@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "drover/core/hdf5.h"
@@ -19,12 +20,15 @@ class TensorBlock {
   std::size_t size() const;
   /// Where it lies in the tensor's dataset.
   hdf5::Hyperslab place() const;
-  /// The same values, in the file's order, in blocks of a few mebibytes.
-  std::vector<TensorBlock> slices() const;
-
   // `shard` is the range that it was cut from, and `values` are in the file's order.
   void gather(std::span<const float> shard, std::span<float> values) const;
   void scatter(std::span<const float> values, std::span<float> shard) const;
+  /// Fills a dataset that has just its own size, a few mebibytes at a time.
+  void write(std::span<const float> shard, const hdf5::Object& dataset,
+             const std::stop_token& stop = {}) const;
+  /// From the whole tensor's dataset.
+  void read(const hdf5::Object& tensor, std::span<float> shard,
+            const std::stop_token& stop = {}) const;
 
  private:
   struct Axis {
@@ -35,6 +39,7 @@ class TensorBlock {
   };
 
   explicit TensorBlock(const Parameter& tensor);
+  std::vector<TensorBlock> slices() const;
   template <class Visit>
   void for_each_value(const Visit& visit) const;
 

@@ -6,6 +6,7 @@
 
 #include "drover/core/arithmetic.h"
 #include "drover/core/error.h"
+#include "drover/jobs/checkpoint/tensor_block.h"
 
 namespace drover {
 
@@ -24,7 +25,9 @@ void unpack_image(std::span<const float> image, Range range, ModelArrays& arrays
 void write_tensors(const hdf5::Object& group, std::span<const Parameter> tensors,
                    std::span<const float> flat) {
   for (const Parameter& parameter : tensors) {
-    group.write<float>(parameter.name, parameter.to_torch(flat), parameter.shape);
+    const hdf5::Object dataset = group.create<float>(parameter.name, parameter.shape);
+    for (const TensorBlock& whole : TensorBlock::cut(parameter, {0, flat.size()}))
+      whole.write(flat, dataset);
   }
 }
 
@@ -35,7 +38,8 @@ void read_tensors(const hdf5::Object& group, std::span<const Parameter> tensors,
     if (dataset.dimensions() != parameter.shape) {
       throw Error(fmt::format("{} has the wrong shape", parameter.name));
     }
-    parameter.from_torch(dataset.read<float>(), flat);
+    for (const TensorBlock& whole : TensorBlock::cut(parameter, {0, flat.size()}))
+      whole.read(dataset, flat);
   }
   if (!all_finite(flat)) {
     throw Error("it holds values that are not finite");

@@ -137,8 +137,8 @@ Footprint estimate_footprint(const Plan& plan, const std::vector<Location>& rank
   for (int shard = 0; !plan.replicated && shard < plan.sharding.shards(); ++shard)
     estimate.add_server(shard);
   for (int group = 0; group < plan.groups.size(); ++group) estimate.add_group(group);
-  // Rank 0 assembles a checkpoint, and reorders one tensor at a time to write it.
-  footprint.memory[0] += bytes_of(plan.sharding.size()) * (shard_arrays(plan) + 1);
+  // Rank 0 makes the first checkpoint, and assembles any other that is not in parts.
+  footprint.memory[0] += bytes_of(plan.sharding.size()) * shard_arrays(plan);
   return footprint;
 }
 

@@ -62,8 +62,8 @@ float* RowTable::slot_at(const Segment& segment, std::size_t index) const {
   return static_cast<float*>(segment.memory.data()) + index * slot_floats_;
 }
 
-float* RowTable::home_of(const Segment& segment, std::uint64_t hash) const {
-  return slot_at(segment, scale_down((hash * segment.salt) >> 32U, segment.capacity));
+std::size_t RowTable::home_of(const Segment& segment, std::uint64_t hash) {
+  return scale_down((hash * segment.salt) >> 32U, segment.capacity);
 }
 
 float* RowTable::probe(const Segment& segment, Key key, float* slot) const {
@@ -77,7 +77,7 @@ float* RowTable::probe(const Segment& segment, Key key, float* slot) const {
 
 /// Asks for slots well before they are needed, so that many cache misses overlap.
 template <class Visit>
-void RowTable::for_each_slot(std::span<const Key> keys, const Visit& visit) const {
+void RowTable::for_each_slot(std::span<const Key> keys, bool marks_too, const Visit& visit) const {
   constexpr std::size_t kAhead = 16;
   constexpr std::size_t kLine = 64 / sizeof(float);
   const std::size_t reach =
@@ -89,13 +89,15 @@ void RowTable::for_each_slot(std::span<const Key> keys, const Visit& visit) cons
     if (i >= keys.size()) continue;
     const std::uint64_t hash = mix_bits(keys[i]);
     segment = &segments_[hash % kSegments];
-    home = home_of(*segment, hash);
+    const std::size_t index = home_of(*segment, hash);
+    home = slot_at(*segment, index);
+    if (marks_too) __builtin_prefetch(&segment->marks[index / kSlotsInMarks]);
     for (std::size_t ahead = 0; ahead < reach; ahead += kLine) __builtin_prefetch(home + ahead);
   }
 }
 
 void RowTable::find(std::span<const Key> keys, std::span<float*> rows) const {
-  for_each_slot(keys, [&](std::size_t i, float* slot) {
+  for_each_slot(keys, false, [&](std::size_t i, float* slot) {
     rows[i] = is_free(slot) ? nullptr : slot + kKeyFloats;
   });
 }
@@ -108,7 +110,7 @@ void RowTable::find_or_add(std::span<const Key> keys, std::span<float*> rows,
   for (std::size_t i = 0; i < kSegments; ++i) make_room(segments_[i], wanted[i]);
 
   const bool marked = has_base_ || unread_ > 0;
-  for_each_slot(keys, [&](std::size_t i, float* slot) {
+  for_each_slot(keys, marked, [&](std::size_t i, float* slot) {
     rows[i] = slot + kKeyFloats;
     if (marked) note_change(segments_[mix_bits(keys[i]) % kSegments], slot);
     if (!is_free(slot)) return;
@@ -160,11 +162,12 @@ void RowTable::rebuild(Segment& segment, std::size_t capacity) {
   for (std::size_t i = 0; i < segment.capacity; ++i) {
     constexpr std::size_t kAhead = 16;
     if (i + kAhead < segment.capacity)
-      __builtin_prefetch(home_of(fresh, mix_bits(key_in(slot_at(segment, i + kAhead)))));
+      __builtin_prefetch(
+          slot_at(fresh, home_of(fresh, mix_bits(key_in(slot_at(segment, i + kAhead))))));
     const float* slot = slot_at(segment, i);
     if (is_free(slot)) continue;
     const Key key = key_in(slot);
-    float* moved = probe(fresh, key, home_of(fresh, mix_bits(key)));
+    float* moved = probe(fresh, key, slot_at(fresh, home_of(fresh, mix_bits(key))));
     std::memcpy(moved, slot, slot_floats_ * sizeof(float));
     if (segment.marks.empty()) continue;
     const auto [was, old_bit] = mark_of(segment, slot);
@@ -227,13 +230,21 @@ void RowTable::set_aside(std::size_t most) {
   for (Segment& segment : segments_) {
     for (; segment.marks_read < segment.marks.size(); ++segment.marks_read) {
       if (unread_ == 0 || aside_.size() >= most * slot_floats_) return;
-      for (std::uint64_t& bits = segment.marks[segment.marks_read].unread; bits != 0;
-           bits &= bits - 1) {
-        const std::size_t index = segment.marks_read * kSlotsInMarks + std::countr_zero(bits);
-        const float* slot = slot_at(segment, std::min(index, segment.capacity));
-        if (index >= segment.capacity || is_free(slot)) continue;
-        aside_.insert(aside_.end(), slot, slot + slot_floats_);
-        --unread_;
+      const std::size_t first = segment.marks_read * kSlotsInMarks;
+      const float* slots = slot_at(segment, first);
+      std::uint64_t bits = std::exchange(segment.marks[segment.marks_read].unread, 0);
+      if (bits == 0) continue;
+      // First, and without a branch, for a third of the slots are free at random.
+      std::uint64_t used = 0;
+      for (std::size_t i = 0; i < std::min(kSlotsInMarks, segment.capacity - first); ++i)
+        used |= static_cast<std::uint64_t>(!is_free(slots + i * slot_floats_)) << i;
+      bits &= used;
+      unread_ -= std::popcount(bits);
+      std::size_t end = aside_.size();
+      aside_.resize(end + std::popcount(bits) * slot_floats_);
+      for (; bits != 0; bits &= bits - 1) {
+        const float* slot = slots + std::countr_zero(bits) * slot_floats_;
+        for (std::size_t j = 0; j < slot_floats_; ++j) aside_[end++] = slot[j];
       }
     }
   }

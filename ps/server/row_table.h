@@ -83,14 +83,14 @@ class RowTable {
 
   Segment make_segment(std::size_t capacity) const;
   float* slot_at(const Segment& segment, std::size_t index) const;
-  float* home_of(const Segment& segment, std::uint64_t hash) const;
+  static std::size_t home_of(const Segment& segment, std::uint64_t hash);
   /// The key's slot, or the free one where it belongs, from its home on.
   float* probe(const Segment& segment, Key key, float* slot) const;
   /// Gives a segment that many slots.
   void rebuild(Segment& segment, std::size_t capacity);
   void make_room(Segment& segment, std::size_t more);
   template <class Visit>
-  void for_each_slot(std::span<const Key> keys, const Visit& visit) const;
+  void for_each_slot(std::span<const Key> keys, bool marks_too, const Visit& visit) const;
   std::pair<Marks&, std::uint64_t> mark_of(Segment& segment, const float* slot) const;
   void note_change(Segment& segment, const float* slot);
   void set_aside(std::size_t most);

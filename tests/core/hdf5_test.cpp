@@ -3,9 +3,11 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <vector>
 
+#include "drover/core/checksum.h"
 #include "drover/core/random.h"
 
 #include "support/scratch.h"
@@ -36,6 +38,23 @@ TEST_CASE("a dataset of any shape is written and read in any stretches" *
       REQUIRE(dataset.read<std::int64_t>() == values);
     }
   });
+}
+
+TEST_CASE("a large file's checksum is whole, in whatever order its datasets were filled" *
+          doctest::test_suite("core")) {
+  const Scratch scratch;
+  std::vector<float> values(100'003);
+  std::iota(values.begin(), values.end(), 1);
+  hdf5::write_file(scratch.path() / "a.h5", [&](const hdf5::Object& file) {
+    const std::array datasets{file.create<float>("one", {60, values.size()}),
+                              file.create<double>("other", {60, values.size()})};
+    for (std::size_t row = 60; row-- > 0;) {
+      for (const hdf5::Object& dataset : datasets)
+        dataset.write_flat<float>(row * values.size(),
+                                  std::span(values).first(row % 7 == 0 ? 9 : values.size()));
+    }
+  });
+  CHECK(verify_checksum(scratch.path() / "a.h5") == Checksum::whole);
 }
 
 }  // namespace drover::test

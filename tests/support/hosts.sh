@@ -10,7 +10,8 @@ self=$(realpath "$0")
 subnet=10.77.0
 
 case $1 in
-  --agent) # What mpirun calls instead of ssh.
+  --agent | "$subnet".*) # What mpirun calls instead of ssh. MPICH's cannot add a word of ours.
+    [[ $1 == --agent ]] || set -- --agent "$@"
     [[ $2 == "$subnet".* ]] || { echo "$2 is not one of the test hosts" >&2; exit 1; }
     host=host${2##*.}
     shift 2
@@ -53,6 +54,8 @@ shift
 
 export OMPI_MCA_btl_tcp_if_include=$subnet.0/24 OMPI_MCA_oob_tcp_if_include=$subnet.0/24
 export OMPI_MCA_plm_rsh_agent="$self --agent" OMPI_MCA_plm_rsh_no_tree_spawn=1
+export PRTE_MCA_plm_ssh_agent="$self --agent" PRTE_MCA_plm_ssh_no_tree_spawn=1 PRTE_MCA_prte_if_include=$subnet.0/24
+export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$self HYDRA_IFACE=switch UCX_TLS=tcp,self,sm UCX_NET_DEVICES=eth0
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp
 [[ $1 != -- ]] || exec "${@:2}"
 exec "${MPIEXEC:-mpirun}" --bind-to none -H "$(IFS=,; echo "${slots[*]}")" "$@"
