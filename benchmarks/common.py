@@ -84,6 +84,17 @@ def impala(launcher: int | Sequence[object], flags: str) -> Trained:
     return train(launcher, flags, may_diverge=True, job="impala")
 
 
+def run_tasks(
+    launcher: int | Sequence[object], *command: object, flags: Sequence[object] = ()
+) -> tuple[str, dict[str, Any]]:
+    """What the script printed, and the summary."""
+    prefix = ["mpirun", "-n", launcher] if isinstance(launcher, int) else launcher
+    with tempfile.TemporaryDirectory() as out:
+        job = [*prefix, DROVER, "tasks", "--out", out, *flags, "--", *command]
+        printed, summary = run(["env", f"PYTHONPATH={ROOT / 'python'}", *job]).rsplit("\n", 2)[:2]
+    return printed, json.loads(summary)
+
+
 @functools.cache
 def built(name: str) -> Path:
     """One of the programs in CMakeLists.txt here."""

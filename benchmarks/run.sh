@@ -16,7 +16,7 @@ need_fashion_mnist
 [[ -x /usr/bin/time ]] || missing+=("GNU time (Debian and Ubuntu: time)")
 case $name in
   tables) have liblinear-train || missing+=("LIBLINEAR (Debian and Ubuntu: liblinear-tools)") ;;
-  calls | links | scale | scripts | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
+  calls | kmeans | links | scale | tasks | words | scripts | spark | rllib | impala) have tc || missing+=("iproute2 (Debian and Ubuntu: iproute2)") ;;
 esac
 configure_and_build release build
 allow_local_mpi
@@ -44,8 +44,12 @@ case $name in
   suite) conda_python OPENBLAS_PYTHON openblas 'pytorch=2.13.0=cpu_generic*' 'libblas=*=*openblas' numpy h5py ;;
   clicks) conda_python VW_PYTHON vw vowpalwabbit 'setuptools<80' ;;
   calls) conda_python RAY_PYTHON ray ray-core=2.54.0 numpy ;;
-  spark)
-    conda_python SPARK_PYTHON spark pyspark=4.1.2 scikit-learn openjdk=17
+  tasks)
+    conda_python RAY_PYTHON ray ray-core=2.54.0 numpy
+    "$RAY_PYTHON" -m pip install -q cloudpickle mpi4py
+    ;;
+  kmeans | spark | words)
+    conda_python SPARK_PYTHON spark pyspark=4.1.2 scikit-learn openjdk=17 cloudpickle
     PATH=$PATH:$(dirname "$SPARK_PYTHON") # For its Java.
     ;;
   rllib)

@@ -123,8 +123,12 @@ Child::~Child() {
   constexpr Seconds kTimeToTidyUp = 2;
   socket_ = Descriptor();
   await_end(kTimeToTidyUp);
-  kill(-pid_, SIGKILL);  // It has not been reaped, so the number is still its own.
+  signal(SIGKILL);
   waitpid(pid_, nullptr, 0);
+}
+
+void Child::signal(int number) const {
+  kill(-pid_, number);  // It has not been reaped, so the number is still its own.
 }
 
 std::span<std::byte> Child::share(std::size_t bytes) {

@@ -63,9 +63,14 @@ class Child : Immovable {
   /// Fills `bytes`.
   void read(std::span<char> bytes);
 
- private:
+  /// For an owner of many children, which must not block on one.
+  int socket() const { return socket_.number(); }
+  /// To it and its own children.
+  void signal(int number) const;
   /// Its exit status, or minus the signal that killed it; nothing if it outlasts `patience`.
   std::optional<int> await_end(Seconds patience);
+
+ private:
   [[noreturn]] void report_end();
 
   Options options_;

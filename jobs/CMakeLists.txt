@@ -29,13 +29,14 @@ drover_jobs_folder(lifecycle 1 checkpoint resources)
 drover_jobs_folder(train 2 lifecycle)
 drover_jobs_folder(rl 1 lifecycle)
 drover_jobs_folder(run 2 lifecycle)
+drover_jobs_folder(tasks 2 lifecycle)
 drover_jobs_folder(sweep 1 lifecycle)
 drover_jobs_folder(inference 2 checkpoint resources)
 drover_jobs_folder(report 1 checkpoint)
 drover_jobs_folder(doctor 1 resources)
 
 drover_jobs_folder(launch 1 lifecycle)
-drover_jobs_folder(cli 1 train rl run sweep inference report doctor launch)
+drover_jobs_folder(cli 1 train rl run tasks sweep inference report doctor launch)
 target_compile_definitions(drover_jobs_cli PRIVATE
   DROVER_ARCH="${DROVER_ARCH}" DROVER_MPIRUN="mpirun${MPI_EXECUTABLE_SUFFIX}"
   DROVER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -16,6 +16,7 @@ drover_library(ps
   net/payload.cpp
   net/rendezvous.cpp
   net/transport.cpp
+  server/centre_store.cpp
   server/dense_store.cpp
   server/embedding_store.cpp
   server/grouped_store.cpp

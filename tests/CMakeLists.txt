@@ -30,6 +30,7 @@ drover_test_program(unit_tests
   core/text_test.cpp
   jobs/batch_queue_test.cpp
   jobs/cores_test.cpp
+  jobs/extent_allocator_test.cpp
   jobs/fabric_test.cpp
   jobs/gpus_test.cpp
   jobs/step_budget_test.cpp
@@ -104,6 +105,7 @@ drover_program_test(gymnasium "")
 drover_program_test(impala "")
 drover_program_test(job_arrays "")
 drover_program_test(kills unsanitized)
+drover_program_test(kmeans "")
 drover_program_test(launch "")
 drover_program_test(large_models "")
 drover_program_test(manual unsanitized)
@@ -129,6 +131,7 @@ drover_program_test(streaming "")
 drover_program_test(sweep "")
 drover_program_test(tables "")
 drover_program_test(targets "")
+drover_program_test(tasks "torch;unsanitized")
 drover_program_test(testing "")
 drover_program_test(times "")
 drover_program_test(training "")

@@ -53,6 +53,11 @@ drover_library(workers
   data/tabular/text_rows.cpp
   data/tabular/times.cpp
   data/transcoder.cpp
+  cluster/assigner.cpp
+  cluster/centres.cpp
+  cluster/cluster_trainer.cpp
+  cluster/seeding.cpp
+  cluster/weighted_kmeans.cpp
   dense/dense_trainer.cpp
   dense/local_descent.cpp
   dense/replica.cpp

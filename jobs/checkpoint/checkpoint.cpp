@@ -74,7 +74,7 @@ void write_data(const hdf5::Object& group, const Manifest& manifest) {
   if (!labels.empty()) {
     group.write<std::int64_t>("label_shape", Integers(labels.begin(), labels.end()));
     write_scalings(group, "target", problem.target_scalings, labels);
-  } else if (problem.classes.empty() && manifest.spaces.empty()) {
+  } else if (problem.classes.empty() && manifest.spaces.empty() && !problem.is_clustering()) {
     group.set("target_mean", problem.target_scaling().mean);
     group.set("target_scale", problem.target_scaling().scale);
   }
@@ -97,7 +97,7 @@ std::vector<LostRank> read_lost(const hdf5::Object& progress) {
 void read_scaling(const hdf5::Object& group, Problem& problem) {
   if (problem.label_shape.several()) {
     problem.target_scalings = read_scalings(group, "target", problem.label_shape.size());
-  } else if (problem.classes.empty()) {
+  } else if (problem.classes.empty() && !problem.is_clustering()) {
     problem.target_scalings = {
         group.has_attribute("target_mean")
             ? Scaling{group.get<double>("target_mean"), group.get<double>("target_scale")}

@@ -8,6 +8,7 @@
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/checkpoint_interval.h"
 #include "drover/jobs/checkpoint/pretrained.h"
+#include "drover/jobs/checkpoint/task_folder.h"
 
 namespace drover {
 namespace {
@@ -33,6 +34,8 @@ std::optional<StoredRun> claim_run(const RunContext& run_context, const Training
   RunFolder& folder = run_context.folder;
   folder.check();
   if (is_there(folder.path() / "sweep.json")) folder.refuse("it holds a sweep");
+  if (is_there(TaskFolder::record_in(folder.path())))
+    folder.refuse("it holds a run of drover tasks");
   if (!config.resume && !config.overwrite) folder.require_unused();
   if (!config.dry_run)
     write_folder(run_context, [&] { folder.claim(run_context.node.stop_token()); });

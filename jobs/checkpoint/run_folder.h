@@ -53,8 +53,10 @@ class RunFolder : public OutFolder {
   /// Call it between checkpoints.
   void remove_unused_parts() const;
 
- private:
+ protected:
   std::filesystem::path metrics() const { return path() / "metrics.h5"; }
+
+ private:
   std::filesystem::path damaged() const { return path() / "checkpoint.h5.damaged"; }
   /// All that may be of the run, but for those of any OutFolder.
   Paths files() const;

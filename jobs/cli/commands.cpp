@@ -25,6 +25,7 @@
 #include "drover/jobs/runtime/command_line.h"
 #include "drover/jobs/sweep/sweep.h"
 #include "drover/jobs/sweep/sweep_flags.h"
+#include "drover/jobs/tasks/tasks.h"
 #include "drover/jobs/train/train.h"
 #include "drover/ps/net/mpi_transport.h"
 
@@ -192,7 +193,8 @@ Registry<Command> list_commands() {
   const std::vector<Registry<Command>::Entry> others{
       {"sweep",
        {"Try many settings of a job, and stop the poor ones early",
-        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|run|rl FLAGS",
+        "--grid FLAG=A,B,... | --sample FLAG=RANGE --trials N [FLAGS] -- train|run|rl FLAGS | "
+        "COMMAND...",
         sweep_flags, read_sweep_settings, sweep_command}},
       {"launch",
        {"Start a command's ranks, and start them again after any failure",
@@ -230,9 +232,11 @@ Registry<Command> list_commands() {
 }  // namespace
 
 const Registry<JobKind>& training_jobs() {
-  static const Registry<JobKind> registry(
-      "job",
-      {{"train", train_job()}, {"run", script_job()}, {"rl", rl_job()}, {"impala", impala_job()}});
+  static const Registry<JobKind> registry("job", {{"train", train_job()},
+                                                  {"run", script_job()},
+                                                  {"rl", rl_job()},
+                                                  {"impala", impala_job()},
+                                                  {"tasks", tasks_job()}});
   return registry;
 }
 

@@ -18,13 +18,16 @@
 namespace drover {
 namespace {
 
-/// Without the user's own command, which follows `run` and --.
+/// Without the user's own command, which follows -- after `run`, `tasks` or `sweep`.
 Arguments own_words(const Arguments& words) {
   const auto sweeps_job = std::ranges::find(words, "--");
   if (words[1] == "launch") return {words.begin(), sweeps_job};
   const auto job =
       words[1] == "sweep" && words.end() - sweeps_job > 1 ? sweeps_job + 1 : words.begin() + 1;
-  return {words.begin(), *job == "run" ? std::find(job, words.end(), "--") : words.end()};
+  if (words[1] == "sweep" && job != words.begin() + 1 && !commands().contains(*job))
+    return {words.begin(), sweeps_job};
+  return {words.begin(),
+          *job == "run" || *job == "tasks" ? std::find(job, words.end(), "--") : words.end()};
 }
 
 /// Until the flags are agreed. A large job takes long to start, so --timeout can only raise it.

@@ -12,6 +12,7 @@
 #include "drover/rl/algorithms/ppo/clipped_loss.h"
 #include "drover/rl/algorithms/ppo/gae.h"
 #include "drover/rl/policy/observation_kernels.h"
+#include "drover/workers/cluster/cluster_kernels.h"
 #include "drover/workers/data/gather_kernel.h"
 #include "drover/workers/nn/layer_kernels.h"
 #include "drover/workers/nn/loss_kernels.h"
@@ -69,6 +70,9 @@ cuda::KernelTable all_kernels() {
   cuda::add_kernels<embedding::Concatenate, embedding::ConcatenateBackward, embedding::DotPairs,
                     embedding::DotPairsBackward>(table);
   cuda::add_kernels<CopyColumns, lstm::ForwardKernel, lstm::BackwardKernel>(table);
+  cuda::add_kernels<kmeans::MeanKernel, kmeans::PrepareKernel, kmeans::ShiftKernel,
+                    kmeans::NearestKernel, kmeans::MembersKernel, kmeans::CountKernel,
+                    kmeans::AccumulateKernel, kmeans::OffsetKernel>(table);
   add_rl_kernels(table);
   return table;
 }

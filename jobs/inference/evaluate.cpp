@@ -171,6 +171,7 @@ class Evaluation {
     nlohmann::ordered_json summary{
         {"status", "completed"}, {"steps", steps}, {"samples", score.rows}};
     for (const auto& [name, value] : assessment.figures(score)) summary["test_" + name] = value;
+    if (problem().is_clustering()) summary["inertia"] = score.loss;
     add_confusion(parts, summary);
     if (config_.testing.chooses()) summary["selection"] = selection_;
     return summary.dump(-1, ' ', false, Json::error_handler_t::replace);

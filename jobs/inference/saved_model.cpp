@@ -10,6 +10,8 @@
 #include "drover/jobs/checkpoint/tensors.h"
 #include "drover/jobs/runtime/shared_flags.h"
 #include "drover/ps/server/row_table.h"
+#include "drover/workers/cluster/assigner.h"
+#include "drover/workers/cluster/centres.h"
 #include "drover/workers/data/data_loader.h"
 #include "drover/workers/data/ids.h"
 #include "drover/workers/data/tabular/encoding.h"
@@ -87,6 +89,7 @@ Source SavedModel::reading(Source source) const {
   if (setting(manifest_.settings, "bytes") == "numbers")
     source.table.bytes = TableOptions::Bytes::numbers;
   source.image_shape = manifest_.problem.shape;
+  if (manifest_.problem.is_clustering()) source.labelled = false;
   if (const std::string size = setting(manifest_.settings, "image-size"); !size.empty())
     source.table.image_size = parse_image_size(Value("image-size", size));
   return source;
@@ -108,6 +111,8 @@ double SavedModel::bytes() const {
 Score SavedModel::score(Device& device, Dataset data, const Visit& visit,
                         const Share& share) const {
   if (data.rows() == 0) return {};
+  if (manifest_.problem.is_clustering())
+    return score_clusters(device, std::move(data), visit, share);
   const Score sums = is_table() ? score_table(device, std::move(data), visit, share)
                                 : score_dense(device, std::move(data), visit, share);
   return sums.times(manifest_.problem.loss_unit());
@@ -161,6 +166,34 @@ Score SavedModel::score_dense(Device& device, Dataset data, const Visit& visit,
     visit(network.outputs(), loader.targets_at(rows));
   });
   return network.take_score();
+}
+
+/// A row's one output is the number of its cluster.
+Score SavedModel::score_clusters(Device& device, Dataset data, const Visit& visit,
+                                 const Share& share) const {
+  const Model model(design(model_, manifest_.problem, bias_));
+  std::vector<float> flat(model.size());
+  read([&](const hdf5::Object& file) {
+    read_tensors(file.open("model"), model.parameters(), flat);
+  });
+  const Mirror<float> centres(device, flat);
+  count_features_beyond(manifest_.problem.shape.size(), data, share);
+  DataLoader loader(device, std::move(data), manifest_.problem, kBatch);
+  kmeans::Assigner assigner(device, manifest_.problem, kmeans::clusters_of(model_).value(), kBatch);
+  assigner.begin(centres.on_device());
+  const DeviceArray<float> outputs(device, kBatch);
+  in_batches(loader.rows(), share.stop, [&](Range rows) {
+    assigner.assign(loader.in_order(rows));
+    const std::vector<std::uint32_t> nearest = assigner.nearest();
+    device.upload(std::vector<float>(nearest.begin(), nearest.end()), outputs.span());
+    visit(outputs.span().first(rows.size()), loader.targets_at(rows));
+  });
+  const Score score = assigner.take_score();
+  if (!std::isfinite(score.loss))
+    throw InputError(
+        "a row's squared distance is too large for 32-bit floats; check that the data is scaled as "
+        "the training data was");
+  return score;
 }
 
 Score SavedModel::score_table(Device& device, Dataset data, const Visit& visit,

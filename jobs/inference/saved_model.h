@@ -38,6 +38,7 @@ class SavedModel {
 
  private:
   Score score_dense(Device& device, Dataset data, const Visit& visit, const Share& share) const;
+  Score score_clusters(Device& device, Dataset data, const Visit& visit, const Share& share) const;
   Score score_table(Device& device, Dataset data, const Visit& visit, const Share& share) const;
   void read(const std::function<void(const hdf5::Object& file)>& visit) const;
 

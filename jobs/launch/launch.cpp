@@ -251,8 +251,9 @@ class Supervisor {
     const Seconds lost = *folder.began() - *std::exchange(lost_since_, std::nullopt);
     lost_seconds_ += lost;
     try {
-      const bool sweep = is_there(out_ / "sweep.json");
-      append_restart(out_, {sweep ? 0 : read_manifest(checkpoint_at(out_)).train_seconds, lost});
+      const std::filesystem::path checkpoint = RunFolder(out_).checkpoint();
+      append_restart(out_,
+                     {is_there(checkpoint) ? read_manifest(checkpoint).train_seconds : 0, lost});
     } catch (const Error& error) {
       say(fmt::format("the report will lack this restart: {}", error.what()));
     }

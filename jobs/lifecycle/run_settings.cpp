@@ -41,9 +41,9 @@ void add_config_file(const Flags& flags, Settings& given) {
 
 void check_initial_weights(const JobConfig& launch, const std::filesystem::path& init_from) {
   const std::filesystem::path source = weakly_canonical(checkpoint_at(init_from));
-  if (!launch.out.empty() && !source.lexically_relative(weakly_canonical(absolute(launch.out)))
-                                  .string()
-                                  .starts_with("..")) {
+  if (!source.lexically_relative(weakly_canonical(absolute(launch.out)))
+           .string()
+           .starts_with("..")) {
     throw InputError(
         "--init-from lies within --out, where the new run would replace it; choose another --out");
   }
@@ -66,7 +66,7 @@ std::string with_absolute_file(const std::string& environment) {
 
 }  // namespace
 
-RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments) {
+Settings read_launch_settings(const Flags& flags, const std::vector<std::string>& arguments) {
   Settings given = read_command_line(flags, arguments);
   if (given.contains("config")) add_config_file(flags, given);
   if (given.contains("out")) given["out"] = expand_job_pattern(given["out"]);
@@ -80,7 +80,12 @@ RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>
     if (launch.resume) throw InputError("--resume needs --out, the folder of the run to continue");
     given["out"] = new_run_folder();
   }
+  return given;
+}
 
+RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments) {
+  Settings given = read_launch_settings(flags, arguments);
+  const JobConfig launch = job_config(flags, given);
   const std::optional<StoredRun> run =
       launch.resume ? RunFolder(launch.out).find_run(glance_at_checkpoint) : std::nullopt;
   const Settings stored = run ? run->manifest.settings : Settings();

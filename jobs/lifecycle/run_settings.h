@@ -13,7 +13,10 @@ struct RunSettings {
   Settings pretrained;  ///< Of the checkpoint, if a new run starts from one.
 };
 
-/// For a command that trains. It reads files, so call it on one rank.
+// These two read files, so call them on one rank.
+/// What RunSettings calls `given`.
+Settings read_launch_settings(const Flags& flags, const std::vector<std::string>& arguments);
+/// For a command that trains.
 RunSettings read_run_settings(const Flags& flags, const std::vector<std::string>& arguments);
 
 /// So that a run can be resumed from another folder.

@@ -79,7 +79,7 @@ class TrainingJob : Immovable {
   std::optional<Summary>* summary_ = nullptr;
 };
 
-/// As JobKind::run, for a `Job` that extends TrainingJob.
+/// As JobKind::run, for a `Job` that is made and run as a TrainingJob is.
 template <class Job, class Config>
 Outcome run_job(Transport& transport, Clock& clock, const Config& config,
                 const JobContext& context) {

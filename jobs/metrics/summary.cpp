@@ -22,6 +22,7 @@ double per_second(std::int64_t count, const Summary& summary) {
 Json supervised_keys(const Summary& summary) {
   const Quality& quality = summary.quality;
   Json object{{"epochs", summary.epochs}, {"train_loss", or_null(quality.train_loss)}};
+  if (summary.inertia) object["inertia"] = *summary.inertia;
   for (const std::string& figure : summary.figure_names) {
     const std::string name = "test_" + figure;
     object[name] = or_null(Metric{name}.score(quality.held_out));
@@ -84,6 +85,42 @@ Json playing_keys(const Summary& summary, const RlSummary& play) {
   };
 }
 
+Json task_keys(const Summary& summary, const TasksSummary& tasks) {
+  return {{"status", status_name(summary.status)},
+          {"wall_seconds", summary.wall_seconds},
+          {"tasks", tasks.finished},
+          {"tasks_failed", tasks.failed},
+          {"tasks_unfinished", tasks.unfinished},
+          {"retries", tasks.retried},
+          {"actors", tasks.actors},
+          {"hosts", tasks.hosts},
+          {"cpus", tasks.cpus},
+          {"gpus", tasks.gpus},
+          {"peak_store_bytes", tasks.peak_store_bytes},
+          {"bytes_spilled", tasks.bytes_spilled},
+          {"bytes_copied", tasks.bytes_copied},
+          {"logged", tasks.logged}};
+}
+
+Json training_keys(const Summary& summary) {
+  Json object{
+      {"status", status_name(summary.status)},
+      {"steps", summary.progress.steps},
+      {"samples", summary.progress.samples},
+      {"train_seconds", summary.train_seconds},
+      {"wall_seconds", summary.wall_seconds},
+      {"samples_per_second", per_second(summary.progress.samples, summary)},
+  };
+  object.update(summary.play ? playing_keys(summary, *summary.play) : supervised_keys(summary));
+  object["lost"] = Json::parse(describe(summary.lost));
+  object["checkpoint_step"] = summary.checkpoint_step;
+  object["metric"] = summary.metric.name;
+  object["best_step"] = summary.best_step ? Json(*summary.best_step) : Json();
+  object["best_score"] = or_null(summary.best_score);
+  object["servers"] = summary.servers;
+  return object;
+}
+
 }  // namespace
 
 const char* status_name(Status status) {
@@ -102,24 +139,14 @@ Figures RlSummary::figures() const {
 }
 
 Figures Summary::figures() const {
+  if (tasks) return tasks->logged;
   Figures all = script ? script->logged : Figures();
   all.merge(play ? play->figures() : quality.figures());
   return all;
 }
 
 std::string Summary::json() const {
-  Json object{
-      {"status", status_name(status)}, {"steps", progress.steps},
-      {"samples", progress.samples},   {"train_seconds", train_seconds},
-      {"wall_seconds", wall_seconds},  {"samples_per_second", per_second(progress.samples, *this)},
-  };
-  object.update(play ? playing_keys(*this, *play) : supervised_keys(*this));
-  object["lost"] = Json::parse(describe(lost));
-  object["checkpoint_step"] = checkpoint_step;
-  object["metric"] = metric.name;
-  object["best_step"] = best_step ? Json(*best_step) : Json();
-  object["best_score"] = or_null(best_score);
-  object["servers"] = servers;
+  Json object = tasks ? task_keys(*this, *tasks) : training_keys(*this);
   object["out"] = out;
   if (status == Status::failed) object["error"] = error;
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -57,6 +57,22 @@ struct ScriptSummary {
   Figures logged;  ///< The latest of each.
 };
 
+/// What a run of tasks has, in place of all that is about training.
+struct TasksSummary {
+  std::int64_t finished = 0;  ///< Tasks, with the actors' calls.
+  std::int64_t failed = 0;
+  std::int64_t unfinished = 0;
+  std::int64_t retried = 0;
+  std::int64_t actors = 0;
+  int hosts = 0;
+  int cpus = 0;
+  int gpus = 0;
+  std::uint64_t peak_store_bytes = 0;  ///< In any one host's memory.
+  std::uint64_t bytes_spilled = 0;
+  std::uint64_t bytes_copied = 0;  ///< Between hosts.
+  Figures logged;
+};
+
 /// How a run ended. Counts and times include those of the launches that it resumed.
 struct Summary {
   Status status = Status::completed;
@@ -66,6 +82,7 @@ struct Summary {
   Seconds wall_seconds = 0;
   std::optional<Seconds> virtual_seconds;  ///< With logical clients.
   Quality quality;
+  std::optional<double> inertia;          ///< Of k-means. It is NaN if it was not measured.
   std::vector<std::string> figure_names;  ///< Of held-out rows, without their "test_".
   double staleness_mean = 0;
   std::int64_t staleness_max = 0;
@@ -80,6 +97,7 @@ struct Summary {
   int gpu_workers = 0;
   std::optional<RlSummary> play;
   std::optional<ScriptSummary> script;
+  std::optional<TasksSummary> tasks;
   std::vector<LostRank> lost;
   std::int64_t checkpoint_step = 0;
   Metric metric;  ///< It chose best.h5, which these three describe.

@@ -211,7 +211,10 @@ std::string timeline_chart(std::string_view title, const std::vector<std::string
                            const std::vector<TimelineLane>& lanes, const std::vector<Band>& bands) {
   constexpr std::size_t kMostLanes = 16;
   double end = 0;
-  for (const TimelineLane& lane : lanes) end = std::max(end, lane.spells.back().end);
+  for (const TimelineLane& lane : lanes) {
+    if (!lane.spells.empty()) end = std::max(end, lane.spells.back().end);
+    for (const Band& band : lane.bands) end = std::max(end, band.to);
+  }
   if (!(end > 0 && end < 1e100)) return "";
 
   const Axis x(0, end, kLeft + 20, kRight);
@@ -229,6 +232,8 @@ std::string timeline_chart(std::string_view title, const std::vector<std::string
     const TimelineLane& lane = lanes[row * lanes.size() / shown];
     const double top = kTop + pitch * static_cast<double>(row);
     drawing += text_at(x(0) - 6, top + 0.4 * pitch + 4, "end", lane.name);
+    for (const Band& band : lane.bands) fill(band.from, band.to, top, 0.8 * pitch, band.colour);
+    if (lane.spells.empty()) continue;
     fill(0, lane.spells.back().end, top, 0.8 * pitch, 1);
     double from = 0;
     for (const auto& [to, share] : lane.spells) {

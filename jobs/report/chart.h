@@ -33,6 +33,11 @@ struct Bar {
 std::string share_chart(std::string_view title, const std::vector<std::string>& part_names,
                         const std::vector<Bar>& bars);
 
+struct Band {
+  double from, to;
+  std::size_t colour;
+};
+
 struct TimelineLane {
   /// It follows the one before. Its share has the first colour, and the rest of it the second.
   struct Spell {
@@ -40,15 +45,11 @@ struct TimelineLane {
   };
   std::string name;
   std::vector<Spell> spells;
+  std::vector<Band> bands;  ///< Or else these.
 };
 
-/// It lies across all the lanes.
-struct Band {
-  double from, to;
-  std::size_t colour;
-};
-
-/// Of many lanes, it draws an even sample. `names` are those of the colours.
+/// Of many lanes, it draws an even sample. `names` are those of the colours, and `bands` lie across
+/// all lanes.
 std::string timeline_chart(std::string_view title, const std::vector<std::string>& names,
                            const std::vector<TimelineLane>& lanes, const std::vector<Band>& bands);
 

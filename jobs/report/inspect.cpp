@@ -73,10 +73,13 @@ std::string describe_run(const RunRecord& run) {
   for (const auto& [name, value] : run.manifest.settings) {
     if (value != "auto") flags.push_back({"--" + printable(name), printable(value)});
   }
-  return fmt::format("{}\n{}\n{}, of step {}\n{}\nflags\n{}", printable(run.name),
-                     format_table(facts), printable(run.checkpoint.string()),
-                     format_count(run.manifest.progress.steps),
-                     format_table(describe_tensors(run.checkpoint)), format_table(flags));
+  const std::string tensors =
+      run.tasks ? ""
+                : fmt::format("{}, of step {}\n{}\n", printable(run.checkpoint.string()),
+                              format_count(run.manifest.progress.steps),
+                              format_table(describe_tensors(run.checkpoint)));
+  return fmt::format("{}\n{}\n{}flags\n{}", printable(run.name), format_table(facts), tensors,
+                     format_table(flags));
 }
 
 std::string export_csv(const RunRecord& run, const std::string& table) {

@@ -95,7 +95,13 @@ std::string limit_of_play(const RunRecord& run) {
 
 RunRecord::RunRecord(const std::filesystem::path& where) : name(where.string()) {
   std::error_code ignored;
-  const RunFolder folder(where);
+  const TaskFolder folder(where);
+  if ((tasks = folder.read_record())) {
+    manifest.settings = tasks->settings;
+    metrics = folder.read_metrics().value_or(StoredMetrics());
+    read_state(folder);
+    return;
+  }
   const std::optional<StoredRun> run =
       is_directory(where, ignored) ? folder.find_run(glance_at_checkpoint) : std::nullopt;
   checkpoint = run ? run->path : checkpoint_at(where);
@@ -108,7 +114,11 @@ RunRecord::RunRecord(const std::filesystem::path& where) : name(where.string()) 
 
   warning = run->warning;
   best = folder.history().best();
-  restarts = read_restarts(where);
+  read_state(folder);
+}
+
+void RunRecord::read_state(const RunFolder& folder) {
+  restarts = read_restarts(folder.path());
   if (nlohmann::json stored =
           nlohmann::json::parse(folder.read_summary().value_or(""), nullptr, false);
       stored.is_object()) {
@@ -145,7 +155,57 @@ std::vector<std::string> RunRecord::logged() const {
   return names;
 }
 
+std::vector<Figures> RunRecord::task_spans() const {
+  std::vector<Figures> spans(column("tasks", "function").size());
+  for (const char* field :
+       {"host", "process", "function", "start", "seconds", "busy_seconds", "tasks"}) {
+    const std::span<const double> values = column("tasks", field);
+    for (std::size_t i = 0; i < spans.size(); ++i)
+      spans[i][field] = i < values.size() ? values[i] : 0;
+  }
+  const auto known = static_cast<double>(tasks.value().functions.size());
+  std::erase_if(spans, [&](const Figures& span) {
+    return !(span.at("function") >= 0 && span.at("function") < known);
+  });
+  return spans;
+}
+
+std::vector<FunctionTotal> RunRecord::function_totals() const {
+  std::vector<FunctionTotal> totals(tasks.value().functions.size());
+  for (const Figures& span : task_spans()) {
+    const auto function = static_cast<std::size_t>(span.at("function"));
+    totals[function] = {function, totals[function].tasks + span.at("tasks"),
+                        totals[function].seconds + span.at("busy_seconds")};
+  }
+  std::erase_if(totals, [](const FunctionTotal& each) { return each.tasks == 0; });
+  std::ranges::stable_sort(totals, std::greater(), &FunctionTotal::seconds);
+  return totals;
+}
+
+std::vector<std::pair<std::string, std::string>> RunRecord::facts_of_tasks(
+    const TaskRecord& record) const {
+  constexpr std::size_t kMostFunctions = 20;
+  std::vector<std::pair<std::string, std::string>> all{
+      {"state", state},
+      {"input", command_text(record.settings)},
+      {"hosts", format_count(std::ssize(record.hosts))}};
+  if (summary.contains("error")) all.emplace_back("error", text_at(summary, "error"));
+  const std::vector<FunctionTotal> totals = function_totals();
+  for (const FunctionTotal& each :
+       std::span(totals).first(std::min(totals.size(), kMostFunctions))) {
+    all.emplace_back("ran " + printable(record.functions[each.function]),
+                     fmt::format("{} in {} s", counted(std::llround(each.tasks), "task"),
+                                 format_figure(each.seconds)));
+  }
+  for (const std::string& figure : logged()) {
+    if (const std::optional<double> value = latest("log", figure))
+      all.emplace_back("logged " + printable(figure), format_figure(*value));
+  }
+  return all;
+}
+
 std::vector<std::pair<std::string, std::string>> RunRecord::facts() const {
+  if (tasks) return facts_of_tasks(*tasks);
   const Settings& flags = manifest.settings;
   const double samples = total(column("train", "samples"));
   const Seconds seconds = latest("train", "seconds").value_or(0);

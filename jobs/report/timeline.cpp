@@ -47,6 +47,32 @@ double busy_share(const RunRecord& run, std::size_t row) {
                   : 0;
 }
 
+/// A lane for each process, and a colour for each of the functions that took longest.
+std::string task_timeline(const RunRecord& run, const TaskRecord& record) {
+  constexpr std::size_t kMostColours = 7;
+  const std::vector<FunctionTotal> totals = run.function_totals();
+  std::vector<std::string> names;
+  std::vector<std::size_t> colours(record.functions.size(), kMostColours);
+  for (const FunctionTotal& total :
+       std::span(totals).first(std::min(totals.size(), kMostColours))) {
+    colours[total.function] = names.size();
+    names.push_back(record.functions[total.function]);
+  }
+  if (totals.size() > kMostColours) names.emplace_back("others");
+
+  std::map<std::pair<double, double>, TimelineLane> lanes;
+  for (const Figures& span : run.task_spans()) {
+    TimelineLane& lane = lanes[{span.at("host"), span.at("process")}];
+    lane.name = fmt::format("{}:{}", span.at("host"), span.at("process"));
+    lane.bands.push_back({span.at("start"), span.at("seconds"),
+                          colours[static_cast<std::size_t>(span.at("function"))]});
+  }
+  std::vector<TimelineLane> ordered;
+  ordered.reserve(lanes.size());
+  for (auto& [place, lane] : lanes) ordered.push_back(std::move(lane));
+  return timeline_chart("Timeline of the tasks, by host and process", names, ordered, {});
+}
+
 }  // namespace
 
 std::string describe_goodput(const RunRecord& run) {
@@ -61,6 +87,7 @@ std::string describe_goodput(const RunRecord& run) {
 }
 
 std::string timeline(const RunRecord& run) {
+  if (run.tasks) return task_timeline(run, *run.tasks);
   const std::vector<Gap> gaps = gaps_of(run);
   std::vector<Band> bands;
   Seconds idle = 0;

@@ -40,7 +40,9 @@ std::vector<std::string> best_trials(const SweepRecord& record,
     std::size_t place = 0;
     for (const auto& trial : result.trials) {
       const std::string name = SweepRecord::name_of(trial);
-      if (exists(RunFolder(folder / name).checkpoint())) found.emplace_back(place++, name);
+      if (exists(RunFolder(folder / name).checkpoint()) ||
+          exists(TaskFolder::record_in(folder / name)))
+        found.emplace_back(place++, name);
     }
     if (place > 0 && ++settings == kMostShown) break;
   }
@@ -57,7 +59,7 @@ const Flags& inspect_flags() {
       {"Output",
        {{"csv", "TABLE", "",
          "Print this table of metrics as CSV instead: train, eval, workers, "
-         "selection, log or rl; or a sweep's trials",
+         "selection, log, rl or tasks; or a sweep's trials",
          any_text}}}};
   return flags;
 }

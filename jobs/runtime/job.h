@@ -11,7 +11,7 @@ namespace drover {
 
 struct Outcome;
 
-/// A kind of job that trains. Each is a command, and can be a sweep's trial.
+/// A kind of job that keeps a run folder. Each is a command, and can be a sweep's trial.
 struct JobKind {
   std::string_view purpose;
   std::string_view usage;

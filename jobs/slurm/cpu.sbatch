@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # drover train or run on CPU nodes, each with one server and the rest workers:
 #   sbatch [SLURM'S OPTIONS] jobs/slurm/cpu.sbatch --data PATH --out DIR [FLAGS]
-#   sbatch [SLURM'S OPTIONS] jobs/slurm/cpu.sbatch run --out DIR [FLAGS] -- python train.py
+#   sbatch [SLURM'S OPTIONS] jobs/slurm/cpu.sbatch run|tasks --out DIR [FLAGS] -- python train.py
 #SBATCH --job-name=drover
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8
@@ -17,5 +17,5 @@ set -euo pipefail
 # DROVER_SCRIPTS, the folder that holds supervise.sh.
 scripts=${DROVER_SCRIPTS:-$(scontrol show job "$SLURM_JOB_ID" | sed -n 's|^ *Command=\(.*\)/[^/]*\.sbatch.*|\1|p' | sed -n 1p)}
 job=train
-[[ ${1:-} != run ]] || { job=run; shift; }
+[[ ${1:-} != @(run|tasks) ]] || { job=$1; shift; }
 exec "$scripts/supervise.sh" "$job" --device cpu "$@"

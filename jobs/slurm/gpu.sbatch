@@ -40,5 +40,5 @@ for node in "${nodes[@]}"; do
 done >"$SLURM_HOSTFILE"
 unset SLURM_NTASKS_PER_NODE
 job=train
-[[ ${1:-} != run ]] || { job=run; shift; }
+[[ ${1:-} != @(run|tasks) ]] || { job=$1; shift; }
 exec "$scripts/supervise.sh" "$job" --device cuda "${layout[@]}" "$@"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Finds drover, and has drover launch see one run through to its end, over as many allocations as that
-# takes. The batch scripts beside it end with:  supervise.sh train|run|rl|impala|sweep FLAGS...
+# takes. The batch scripts beside it end with:  supervise.sh train|run|tasks|rl|impala|sweep FLAGS...
 # docs/jobs.md lists the variables that it reads.
 set -euo pipefail
 

@@ -1,7 +1,10 @@
 #include "drover/jobs/sweep/sweep_flags.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "drover/core/machine.h"
 #include "drover/core/text.h"
 #include "drover/jobs/checkpoint/job_array.h"
 #include "drover/jobs/lifecycle/run_settings.h"
@@ -23,8 +26,19 @@ const Flags& trial_flags(std::string_view command) {
   if (training_jobs().contains(command)) return training_jobs().at(command).flags();
   throw InputError(
       "end the sweep's flags with --, and then give train, run or rl with the flags that all "
-      "trials "
-      "share");
+      "trials share, or a program of your own");
+}
+
+/// A user's own program is a script of drover tasks, which need not use any.
+std::vector<std::string> trial_words(std::vector<std::string> words) {
+  if (words.empty() || training_jobs().contains(words.front())) return words;
+  const auto runs = [&](const std::string& folder) {
+    return access((std::filesystem::path(folder) / words.front()).c_str(), X_OK) == 0;
+  };
+  if (words.front().find('/') != std::string::npos ||
+      std::ranges::any_of(split(environment("PATH").value_or(""), ':'), runs))
+    words.insert(words.begin(), {"tasks", "--"});
+  return words;
 }
 
 /// Refuses flags that the sweep sets itself, or cannot honour.
@@ -51,10 +65,11 @@ std::vector<double> rungs_of(const SweepConfig& config) {
 void share_metric(const std::string& asked, SweepRecord& record) {
   if (record.trials.front().flags.contains("metric"))
     throw InputError("one --metric ranks all the trials, so it cannot vary");
+  const Flags& flags = trial_flags(record.command);
+  const bool scripted = flags.lead_to_command();
   const auto named = [&](const std::string& text) {
     if (text.empty() || text == "auto") return std::string();
-    if (record.command == "run")
-      return training_jobs().at("run").flags().check("metric", text), text;
+    if (scripted) return flags.check("metric", text), text;
     const std::optional<std::string> known = find_metric(text);
     if (!known) Value("metric", text).refuse(format_list(metric_names()));
     return *known;
@@ -64,8 +79,8 @@ void share_metric(const std::string& asked, SweepRecord& record) {
   if (!asked.empty() && named(asked) != theirs)
     throw InputError("the sweep and its trials have one --metric; give it only once");
   if (theirs.empty()) return;
-  const bool policy = trial_flags(record.command).find("env") != nullptr;
-  if (record.command != "run" && (theirs == "mean_return") != policy)
+  const bool policy = flags.find("env") != nullptr;
+  if (!scripted && (theirs == "mean_return") != policy)
     throw InputError(fmt::format("{} has no {}; leave --metric out", record.command, theirs));
   record.metric = {theirs};
   if (!policy) record.common["metric"] = theirs;
@@ -138,7 +153,9 @@ std::optional<SweepRecord> plan_sweep(const SweepConfig& config,
     throw InputError(
         "say what to try, as in --grid lr=0.1,0.01 or --sample lr=log:1e-4:1e-1 --trials 20");
 
-  SweepRecord record{.command = arguments.end() - dashes > 1 ? dashes[1] : "",
+  const std::vector<std::string> words =
+      trial_words({dashes == arguments.end() ? dashes : dashes + 1, arguments.end()});
+  SweepRecord record{.command = words.empty() ? "" : words.front(),
                      .reduction = config.reduction,
                      .rungs = rungs_of(config)};
   const Flags& flags = trial_flags(record.command);
@@ -149,7 +166,7 @@ std::optional<SweepRecord> plan_sweep(const SweepConfig& config,
       settings["config"] = std::filesystem::absolute(settings["config"]);
     return settings;
   };
-  record.common = settled(read_command_line(flags, {dashes + 2, arguments.end()}));
+  record.common = settled(read_command_line(flags, {words.begin() + 1, words.end()}));
   if (const auto stored = config.resume ? SweepRecord::read(config.out) : std::nullopt)
     record.seeds_share_draws = stored->seeds_share_draws;
   const Search search{config.grids, config.samples, config.draws, config.seed,

@@ -37,6 +37,13 @@ std::string describe_length(const Plan& plan) {
 
 std::string describe_updates(const Plan& plan) {
   const TrainConfig& config = plan.config;
+  if (config.clusters) {
+    return plan.takes_lloyds_steps()
+               ? fmt::format("updates  Lloyd's steps, until the centres settle or for {}\n",
+                             describe_length(plan))
+               : fmt::format("updates  mini-batch k-means; batch {}; {}\n",
+                             plan.owners().front().batch, describe_length(plan));
+  }
   const Hyperparameters& hyperparameters = plan.hyperparameters;
   std::string text =
       fmt::format("updates  {} {}; batch {}; lr {:g} ({}, {} to warm up){}; {}\n",

@@ -18,6 +18,7 @@ namespace drover {
 namespace {
 
 Goal goal_for(const Source& source, const Schema& schema) {
+  if (!source.labelled) return Goal::regression;  // There are no classes to count.
   if (source.known && !source.new_labels) return source.known->goal();
   if (schema.empty() || schema.labels().size() > 1) return source.goal;
   return schema.numeric_target ? Goal::regression : Goal::classification;
@@ -127,6 +128,8 @@ Problem pose_afresh(const TrainConfig& config, const Profiles& data, const Schem
   if (source.holdout.any() && config.validation.path.empty()) whole.add_labels(data.validation);
   Problem problem = pose_problem(source.goal, whole, source.path, {}, "", schema, config.loss);
   Profile train = data.train;
+  if (config.clusters && train.storage == Storage::sparse && source.standardise)
+    throw InputError("standardising would make the sparse rows dense; leave --standardise out");
   if (train.storage == Storage::sparse) {
     const bool may = problem.goal() == Goal::regression && !uses_table(config, problem);
     train.channels = may ? features_to_standardise(train) : std::vector<Moments>();
@@ -172,6 +175,9 @@ Problem adapt_known(const TrainConfig& config, const Profiles& data, const Schem
         "the checkpoint's model is for {}, which does not go with this --model or --task; leave "
         "that out, or use --init-from with --new-head",
         problem.describe()));
+  } else if (problem.is_clustering() != config.clusters.has_value()) {
+    throw InputError(
+        "k-means can go on only from k-means, and no other model can; leave --model out");
   } else if (config.loss) {
     change_loss(*config.loss, problem);
   }

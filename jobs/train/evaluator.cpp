@@ -15,6 +15,8 @@ constexpr int kBadReportsInARow = 3;
 }  // namespace
 
 void Evaluator::calibrate() {
+  if (plan_.config.clusters)
+    return;  // It cannot diverge, and one far row can make any batch's loss large.
   const double first = score(Rows::one_batch).train.mean_loss();
   // A resumed model may be nearly perfect, so the loss of knowing nothing counts too.
   const Problem& problem = plan_.job_info.problem;

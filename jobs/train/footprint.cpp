@@ -52,6 +52,8 @@ double worker_memory(const Plan& plan, int worker, double data_memory) {
   // A replica's image passes through the host, to be loaded or saved.
   const double replica = plan.replicated ? shard_arrays(plan) * bytes_of(plan.sharding.size()) : 0;
   if (on_gpu) return window + replica + kCudaBytes;
+  // The sums in doubles, and while it chooses its first centres, as much for four times as many.
+  if (plan.config.clusters) return window + 24 * whole;
   const std::size_t rows = plan.batch_schedules[worker].max_rows();
   const Problem& problem = plan.job_info.problem;
   const double copies =

@@ -108,7 +108,8 @@ double count_batches_per_epoch(const Plan& plan) {
 bool is_replicated(const TrainConfig& config, const Placement& placement, const JobInfo& job_info) {
   const bool one_process = placement.workers.size() == 1 && placement.servers == placement.workers;
   const bool needs_server = uses_table(config, job_info.problem) || config.compression.any() ||
-                            config.local.adaptive || config.selection.takes_turns();
+                            config.local.adaptive || config.selection.takes_turns() ||
+                            config.clusters;
   return config.consistency.sync == Sync::allreduce ||
          (one_process && !needs_server && !job_info.hardware.gpus[0].uuid.empty());
 }
@@ -179,7 +180,8 @@ Circumstances circumstances_of(const Plan& plan) {
 std::vector<std::string> measurable(const Plan& plan) {
   if (plan.job_info.test_rows == 0) return {"train_loss"};
   std::vector<std::string> names = figure_names(plan.job_info.problem);
-  std::swap(names[0], names[1]);  // Accuracy, or the squared error, comes first.
+  if (names.size() > 1)
+    std::swap(names[0], names[1]);  // Accuracy, or the squared error, comes first.
   for (std::string& name : names) name.insert(0, "test_");
   names.emplace_back("train_loss");
   return names;
@@ -251,6 +253,12 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
                     "it, or --batch",
                     std::ceil(steps_per_epoch)));
   }
+  if (config.clusters && std::cmp_less(rows, *config.clusters))
+    throw InputError(fmt::format("{} cannot form {}; ask for fewer", counted(rows, "row"),
+                                 counted(static_cast<std::int64_t>(*config.clusters), "cluster")));
+  if (config.min_improvement && steps_per_epoch > 1)
+    throw InputError(
+        "--min-improvement compares steps that have all the rows; leave it or --batch out");
   config.augmentation.require_fit(job_info.problem.shape);
   if (model) model->require_batch(owners().front().batch);
   require_slowed_workers(config.slowdowns, workers());
@@ -270,6 +278,11 @@ Plan::Plan(const TrainConfig& asked, Placement roles, JobInfo found)
 
 Groups Plan::pool() const {
   return clients.empty() ? groups : Groups::alone(static_cast<int>(clients.size()));
+}
+
+Range Plan::cluster_counts() const {
+  const Parameter& counts = model.value().parameters().back();
+  return {counts.offset, counts.offset + counts.size()};
 }
 
 ShardedModel Plan::sharded_model() const {

@@ -81,6 +81,10 @@ struct Plan {
   /// The floats in a slice of a push, or 0 if pushes are whole.
   std::size_t slice() const;
   ShardedModel sharded_model() const;
+  /// These two are for k-means: where the model has its counts, and whether each step has all the
+  /// rows.
+  Range cluster_counts() const;
+  bool takes_lloyds_steps() const { return config.clusters && steps_per_epoch == 1; }
   /// "235,146 parameters"
   std::string describe_model() const;
   bool classifies() const { return job_info.problem.goal() == Goal::classification; }

@@ -14,7 +14,8 @@ namespace {
 ModelLabel label_of(const Plan& plan) {
   if (!plan.table) {
     const Architecture& architecture = plan.model->architecture();
-    return {plan.model->torch(), fmt::format("{}", fmt::join(architecture.layers, ",")),
+    return {plan.config.clusters ? "" : plan.model->torch(),
+            fmt::format("{}", fmt::join(architecture.layers, ",")),
             loss_kinds().name_of(architecture.loss)};
   }
   const Problem& problem = plan.job_info.problem;

@@ -1,6 +1,6 @@
 #include "drover/jobs/train/server_role.h"
 
-#include "drover/ps/server/dense_store.h"
+#include "drover/ps/server/centre_store.h"
 #include "drover/ps/server/table_store.h"
 
 namespace drover {
@@ -10,10 +10,20 @@ std::unique_ptr<Store> make_store(Node& node, const Plan& plan, int shard,
                                   ShardCheckpointer::Stores& made) {
   const TrainConfig& config = plan.config;
   if (!plan.table) {
-    auto store = std::make_unique<DenseStore>(
-        node, DenseStore::Options{shard, plan.sharding, plan.hyperparameters.learning, plan.groups,
-                                  config.compression, config.local.adaptive,
-                                  plan.job_info.hardware.servers.at(shard).threads});
+    const DenseStore::Options options{shard,
+                                      plan.sharding,
+                                      plan.hyperparameters.learning,
+                                      plan.groups,
+                                      config.compression,
+                                      config.local.adaptive,
+                                      plan.job_info.hardware.servers.at(shard).threads};
+    std::unique_ptr<DenseStore> store =
+        config.clusters
+            ? std::make_unique<CentreStore>(
+                  node, options,
+                  CentreStore::Clusters{plan.job_info.problem.shape.size(), plan.cluster_counts(),
+                                        !plan.takes_lloyds_steps()})
+            : std::make_unique<DenseStore>(node, options);
     made.dense = &store->shard();
     return store;
   }

@@ -41,6 +41,7 @@ class TrainJob final : public TrainingJob {
   static constexpr std::string_view kLoading = "loading its data";
 
   RankInfo prepare(const Inheritance& inheritance) override {
+    inherits_ = inheritance.found || !config_.init_from.empty();
     if (inheritance.found) {
       config_.data.known = inheritance.problem;
       config_.data.new_labels = config_.new_head;
@@ -178,15 +179,36 @@ class TrainJob final : public TrainingJob {
                      memory_);
       tasks.emplace_back([&] { worker->run(); });
     }
-    run_roles({std::move(tasks), plan.spare_ranks(),
-               [&] { return find_starting_point(plan, stored_); },
-               [&](StartingPoint start) {
+    const std::string centres = config_.clusters && !inherits_ ? choose_centres(worker) : "";
+    const auto find_start = [&] {
+      StartingPoint start = find_starting_point(plan, stored_);
+      if (!centres.empty())
+        centres.copy(reinterpret_cast<char*>(start.arrays[0].data()), centres.size());
+      return start;
+    };
+    run_roles({std::move(tasks), plan.spare_ranks(), find_start, [&](StartingPoint start) {
                  return std::make_unique<TrainCoordinator>(run_context_, plan, std::move(start));
                }});
     disk_cache_.discard();
   }
 
+  /// Gives rank 0 the bytes of k-means' first centres.
+  std::string choose_centres(std::optional<WorkerRole>& worker) {
+    constexpr std::string_view kChoosing = "choosing the first centres";
+    MessagePeers peers(node_, placement_.workers);
+    std::vector<float> centres;
+    if (worker)
+      node_.run({[&] { centres = worker->choose_first_centres(peers); }}, config_.stall_timeout,
+                kChoosing);
+    if (worker_ != 0) centres.clear();
+    std::vector<std::string> all = rendezvous_.gather(
+        {reinterpret_cast<const char*>(centres.data()), std::span(centres).size_bytes()},
+        kChoosing);
+    return all.empty() ? "" : std::move(all[placement_.workers.front()]);
+  }
+
   TrainConfig config_;
+  bool inherits_ = false;  // The model's weights, from a checkpoint.
   DiskCache disk_cache_;
   double memory_ = 0;  // Bytes for its data.
   SharedSplits data_;

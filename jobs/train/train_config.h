@@ -7,6 +7,7 @@
 
 #include "drover/jobs/runtime/config.h"
 #include "drover/optim/row_optimizer.h"
+#include "drover/workers/cluster/centres.h"
 #include "drover/workers/data/augmentation.h"
 #include "drover/workers/data/problem.h"
 #include "drover/workers/nn/architecture.h"
@@ -39,6 +40,8 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
   std::string metric;  ///< Empty for the usual one.
   std::optional<std::int64_t> patience;
   std::optional<double> eval_every;
+  std::optional<std::size_t> clusters;  ///< Of k-means.
+  std::optional<double> min_improvement;
 
   /// Whether the user has left it to Drover how the model is fitted. If not, their numbers are for
   /// the plain objective on the data as it is.
@@ -66,6 +69,10 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
     }
     if (loss) data.goal = goal_of(*loss);
     if (goal != Goal::automatic) data.goal = goal;
+    if ((clusters = kmeans::clusters_of(model))) {
+      loss = LossKind::squared_distance;
+      data.labelled = data.table.guesses_label = false;
+    }
     data.table.one_output = factors_of(model).has_value();
     data.table.keyed = data.table.one_output || weights == Weights::table || min_count > 1 ||
                        evict_after > 0 || derives_weights(optimizer.name);

@@ -29,11 +29,13 @@ TrainCoordinator::TrainCoordinator(const RunContext& run_context, const Plan& pl
       logger_(plan, node_.clock(), console_, start_.manifest, std::exchange(start_.metrics, {})),
       dispatcher_(make_dispatcher()),
       checkpoints_(run_context, config_, plan.metric, start_.manifest, logger_.tables()) {
+  if (plan.takes_lloyds_steps()) convergence_.emplace(config_, start_.manifest);
   set_local_steps(start_.local_steps ? start_.local_steps->steps() : config_.local.count);
 }
 
 std::unique_ptr<Dispatcher> TrainCoordinator::make_dispatcher() {
   const auto applied = [this](const wire::Report& report, std::int64_t pushes) {
+    if (convergence_) convergence_->add(report.score);
     evaluator_.watch(report.score, progress().steps);
     logger_.note(report, pushes, progress());
     checkpoints_.publish_metrics();
@@ -90,6 +92,11 @@ Status TrainCoordinator::train() {
                                counted(*config_.patience, "evaluation"), plan_.metric.name));
       break;
     }
+    if (convergence_ && convergence_->reached()) {
+      console_.say(
+          fmt::format("the centres have settled, after {}", counted(progress().steps, "step")));
+      break;
+    }
     if (checkpoints_.out_of_time()) return Status::interrupted;
     if (rpc_.full_table()) return Status::failed;
     const std::size_t review = rungs_.after(plan_.fraction_at(progress()));
@@ -120,6 +127,10 @@ void TrainCoordinator::advance(Milestone limit) {
       dispatcher_->run_until({std::min(limit.steps, next_choice), limit.samples});
       review_rounds(*control);
     } while (!limit.reached_by(progress()) && !must_pause());
+  } else if (convergence_) {
+    const std::int64_t before = progress().steps;
+    dispatcher_->run_until({before + 1, limit.samples});
+    if (progress().steps > before) convergence_->end_step();
   } else {
     dispatcher_->run_until(limit);
   }
@@ -217,6 +228,7 @@ Manifest TrainCoordinator::manifest() const {
   manifest.progress = progress();
   dispatcher_->save(manifest);
   if (start_.local_steps) manifest.control[kLocalStepsState] = start_.local_steps->state();
+  if (convergence_) convergence_->save(manifest);
   manifest.train_seconds = logger_.train_seconds();
   return manifest;
 }

@@ -9,6 +9,7 @@
 #include "drover/jobs/lifecycle/training_job.h"
 #include "drover/jobs/train/archive.h"
 #include "drover/jobs/train/batch_statistics.h"
+#include "drover/jobs/train/clustering.h"
 #include "drover/jobs/train/dispatcher.h"
 #include "drover/jobs/train/evaluator.h"
 #include "drover/jobs/train/train_config.h"
@@ -66,6 +67,7 @@ class TrainCoordinator final : public Coordinator {
   BatchStatistics statistics_;
   TrainLogger logger_;
   std::unique_ptr<Dispatcher> dispatcher_;
+  std::optional<Convergence> convergence_;
 
   std::vector<int> lost_;       // Workers,
   std::size_t taken_over_ = 0;  // and for how many of them others have the rows.

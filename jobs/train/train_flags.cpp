@@ -115,7 +115,7 @@ FlagGroupOf<TrainConfig> data_group() {
        data_flag("max-data-memory"),
        {"model", "MODEL", "mlp:256,128",
         "linear (regression), logistic, softmax, fm:K, mlp:W,W..., cnn, resnet:N, deepfm:K:W,W..., "
-        "dlrm:K:W,W..., or a list of "
+        "dlrm:K:W,W..., kmeans:K, or a list of "
         "layers such as "
         "conv:16:3:pad=1,relu,maxpool:2,dense:64,tanh,dropout:0.2",
         [](TrainConfig& c, V v) {
@@ -284,6 +284,10 @@ FlagGroupOf<TrainConfig> stopping_group() {
         }},
        {"patience", "N", "", "Evaluations in a row that do not beat the best --metric",
         [](TrainConfig& c, V v) { c.patience = v.integer(1); }},
+       {"min-improvement", "X", "auto",
+        "For k-means on all the rows: the share by which a step must lower the inertia; auto is "
+        "0.0001",
+        [](TrainConfig& c, V v) { c.min_improvement = v.below_one(); }},
        job_flag("max-time"),
        job_flag("stop-before")}};
 }

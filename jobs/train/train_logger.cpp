@@ -111,6 +111,9 @@ Summary TrainLogger::summary() const {
   if (plan_.config.local.balanced) summary.local_steps = plan_.config.local.count;
   summary.virtual_seconds = virtual_seconds_;
   if (quality_step_ == progress().steps) summary.quality = quality_;
+  if (plan_.config.clusters)
+    summary.inertia =
+        summary.quality.train_loss.value_or(std::nan("")) * static_cast<double>(plan_.rows);
   summary.figure_names = figure_names(plan_.job_info.problem);
   summary.servers = static_cast<int>(plan_.placement.servers.size());
   summary.workers = plan_.workers();

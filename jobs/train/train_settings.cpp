@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "drover/jobs/lifecycle/run_settings.h"
+#include "drover/jobs/train/clustering.h"
 #include "drover/jobs/train/presets.h"
 #include "drover/jobs/train/train_conflicts.h"
 #include "drover/jobs/train/train_flags.h"
@@ -48,6 +49,8 @@ Settings read_train_settings(const std::vector<std::string>& arguments) {
         "cannot resume {} under another --algorithm; leave it out, or use another --out",
         printable(given.at("out"))));
   }
+  check_clustering_flags(given, flags.configure(settings));
+  add_clustering_defaults(settings);
   add_preset(settings);
   // The checkpoint names the model that it holds.
   if (const TrainConfig asked = flags.configure(settings); asked.dropout)

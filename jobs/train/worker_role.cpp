@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "drover/workers/cluster/cluster_trainer.h"
 #include "drover/workers/data/collector.h"
 #include "drover/workers/dense/replica_exchange.h"
 #include "drover/workers/dense/server_exchange.h"
@@ -104,6 +105,10 @@ WorkerRole::WorkerRole(Node& node, const Plan& plan, int worker, DeviceContext d
                       [this](std::span<const int> lost) -> Trainer& { return take_over(lost); }});
 }
 
+std::vector<float> WorkerRole::choose_first_centres(Peers& peers) {
+  return dynamic_cast<kmeans::ClusterTrainer&>(*trainer_).choose_first_centres(peers);
+}
+
 void WorkerRole::run() {
   worker_->run();
   if (group_ != nullptr) group_->close();
@@ -118,6 +123,16 @@ void WorkerRole::make_trainer(SharedSplits data,
                                         plan_.config.seed, !plan_.participation};
     trainer_ =
         std::make_unique<TableTrainer>(node_, device, std::move(data), options, *table_client_);
+    return;
+  }
+
+  if (const std::optional<std::size_t> clusters = plan_.config.clusters) {
+    trainer_ = std::make_unique<kmeans::ClusterTrainer>(
+        node_, device, std::move(data),
+        kmeans::ClusterTrainer::Options{number_, plan_.job_info.problem, *clusters,
+                                        plan_.cluster_counts(), batch_schedules[number_],
+                                        plan_.config.seed, plan_.sharding.ranks()},
+        *exchange_);
     return;
   }
 

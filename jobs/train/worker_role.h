@@ -21,6 +21,8 @@ class WorkerRole : Immovable {
   WorkerRole(Node& node, const Plan& plan, int worker, DeviceContext device_context,
              std::span<std::byte> window, SharedSplits data, double memory);
 
+  /// For k-means, in a task.
+  std::vector<float> choose_first_centres(Peers& peers);
   void run();
 
  private:

@@ -78,9 +78,11 @@ class Node : Immovable {
   void send(int to, const Body& body, Payload payload = {}) {
     post(to, Message::of(body, std::move(payload)));
   }
+  void post(int to, Message message);
 
   /// Ends the job, unless it has already failed.
   void fail(const Error& error);
+  std::optional<Error> failure() const;
   /// Likewise, when a thread is stuck and nothing can unwind.
   void abandon(const Error& error) const;
 
@@ -131,7 +133,6 @@ class Node : Immovable {
     bool given_up = false;
   };
 
-  void post(int to, Message message);
   void close();
   void flush();
   bool pump(const std::function<bool()>& done, Seconds deadline);
@@ -144,7 +145,6 @@ class Node : Immovable {
   void forget(int peer);
   void interrupt();
   void halt(const Error& error, bool overrule);
-  std::optional<Error> failure() const;
   void throw_if_failed() const;
   template <class Body>
   void send_to_others(const Body& body, std::string_view text = {});

@@ -16,7 +16,8 @@ enum class LossKind : std::uint8_t {
   cross_entropy,
   absolute_error,
   huber,
-  poisson
+  poisson,
+  squared_distance,  ///< To the nearest centre. Its rows need no labels.
 };
 
 /// What one row has of labels: one, a list of them, or a field.

@@ -249,7 +249,7 @@ void Problem::standardise(const Profile& train, bool centred) {
   if (loss == LossKind::poisson) {
     // A scale adds to the logarithm of a rate, as a bias does.
     if (centred) target_scalings = scalings_of(label_shape, train.targets, false);
-  } else if (goal() == Goal::regression && target_scalings.empty()) {
+  } else if (goal() == Goal::regression && !is_clustering() && target_scalings.empty()) {
     target_scalings = scalings_of(label_shape, train.targets, centred);
   }
   for (const Moments& channel : train.channels) channels.push_back(channel.scaling(centred));
@@ -312,6 +312,7 @@ std::string Problem::describe() const {
       !schema.keyed ? describe_samples(storage, shape)
                     : fmt::format("{} and {}", counted(std::ssize(schema.fields()), "field"),
                                   counted(static_cast<std::int64_t>(schema.numbers()), "number"));
+  if (is_clustering()) return samples;
   if (is_multilabel()) return fmt::format("{}, any of {}", samples, label_shape.text());
   if (classes.empty() && label_shape.several())
     return fmt::format("{}, {} numeric targets", samples, fmt::join(label_shape.extents, "x"));
@@ -332,6 +333,10 @@ Problem pose_problem(Goal goal, const Profile& train, const std::string& train_n
                   .schema = schema,
                   .label_shape = train.label_shape};
   if (goal == Goal::regression && loss) problem.loss = *loss;
+  if (loss == LossKind::squared_distance) {
+    problem.loss = *loss;
+    return problem;
+  }
   if (train.label_shape.several()) {
     pose_several(goal, loss, train, train_name, problem);
   } else if (loss == LossKind::binary_cross_entropy) {

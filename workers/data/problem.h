@@ -81,6 +81,7 @@ struct Problem {
 
   bool operator==(const Problem&) const = default;
 
+  bool is_clustering() const { return loss == LossKind::squared_distance; }
   /// Whether each row may have any of several labels.
   bool is_multilabel() const { return classes.empty() && loss == LossKind::binary_cross_entropy; }
   Goal goal() const {

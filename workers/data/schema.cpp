@@ -84,10 +84,14 @@ std::string Schema::describe() const {
   const bool scaled = std::ranges::any_of(columns, [](const Column& column) {
     return column.role == Role::number && column.scaling() != Scaling();
   });
-  std::string text = fmt::format(
-      "{} with {} header; the {} {}; {} of numbers{}", counted(std::ssize(columns), "column"),
-      has_header ? "a" : "no", count(Role::label) > 1 ? "labels are" : "label is",
-      list(Role::label), count(Role::number), scaled ? ", standardised" : "");
+  std::string text =
+      fmt::format("{} with {} header; {}; {} of numbers{}", counted(std::ssize(columns), "column"),
+                  has_header ? "a" : "no",
+                  count(Role::label) == 0
+                      ? "no label"
+                      : fmt::format("the {} {}", count(Role::label) > 1 ? "labels are" : "label is",
+                                    list(Role::label)),
+                  count(Role::number), scaled ? ", standardised" : "");
   for (const auto& [role, kind] : {std::pair(Role::time, "of times"),
                                    {Role::text, keyed ? "of text" : "of text, one-hot"},
                                    {Role::id, "of ids"},

@@ -48,7 +48,9 @@ struct Schema {
   bool operator==(const Schema&) const = default;
   bool empty() const { return columns.empty(); }
   /// That of a folder of images has only the label, for the names of its classes.
-  bool is_table() const { return columns.size() > 1; }
+  bool is_table() const {
+    return columns.size() > 1 || (!empty() && columns[0].role != Role::label);
+  }
 
   /// Has numbers enter as they are.
   void drop_scaling();

@@ -8,6 +8,7 @@
 #include "drover/core/error.h"
 #include "drover/core/spec.h"
 #include "drover/core/text.h"
+#include "drover/workers/cluster/centres.h"
 #include "drover/workers/nn/layer.h"
 #include "drover/workers/nn/model.h"
 
@@ -57,7 +58,7 @@ Layers resnet(std::string_view model) {
 
 /// The layers as the user gave them.
 Layers expand(std::string_view model) {
-  if (is_linear(model) || factors_of(model)) return {};
+  if (is_linear(model) || factors_of(model) || kmeans::clusters_of(model)) return {};
   if (is_mlp(model)) return mlp(model);
   const bool registered = named_models().contains(model) || layer_types().contains("resnet");
   if (split(model, ':').front() == "resnet" && !registered) return resnet(model);
@@ -65,7 +66,7 @@ Layers expand(std::string_view model) {
   if (layers.size() == 1 && !layer_types().contains(name_of(layers[0]))) {
     throw InputError(fmt::format(
         "unknown model {}; choose linear, logistic, softmax, fm:K, mlp:W,W..., resnet:N, "
-        "deepfm:K:W,W..., dlrm:K:W,W..., "
+        "deepfm:K:W,W..., dlrm:K:W,W..., kmeans:K, "
         "{}, or a list of layers ({})",
         quote(model), fmt::join(named_models().names(), ", "), format_list(layer_types().names())));
   }
@@ -128,7 +129,8 @@ std::string mlp_of(std::string_view model) {
 
 Goal goal_of(std::string_view model) {
   if (const std::string hidden = mlp_of(model); !hidden.empty()) mlp(hidden);  // Checks the widths.
-  if (!expand(model).empty() || factors_of(model)) return Goal::automatic;
+  if (!expand(model).empty() || factors_of(model) || kmeans::clusters_of(model))
+    return Goal::automatic;
   return model == "linear" ? Goal::regression : Goal::classification;
 }
 
@@ -194,6 +196,7 @@ Architecture assemble(std::string_view model, const Shape& input, std::size_t ou
 }
 
 Architecture design(std::string_view model, const Problem& problem, bool bias) {
+  if (const auto clusters = kmeans::clusters_of(model)) return kmeans::design(*clusters, problem);
   const LossKind loss = loss_for(model, problem);
   Architecture net = assemble(model, problem.shape, outputs_for(loss, problem), bias);
   net.loss = loss;

@@ -14,6 +14,7 @@ bool has_auc(const Problem& problem) {
 }  // namespace
 
 std::vector<std::string> figure_names(const Problem& problem) {
+  if (problem.is_clustering()) return {"loss"};
   if (problem.goal() == Goal::regression) return {"loss", "mse", "mae", "r2"};
   if (has_auc(problem)) return {"loss", "accuracy", "auc"};
   return {"loss", "accuracy"};
@@ -21,7 +22,7 @@ std::vector<std::string> figure_names(const Problem& problem) {
 
 Assessment::Assessment(const Problem& problem)
     : problem_(problem),
-      regresses_(problem.goal() == Goal::regression),
+      regresses_(problem.goal() == Goal::regression && !problem.is_clustering()),
       residuals_(regresses_ ? problem.label_shape.size() * kSums : 0) {}
 
 void Assessment::add(Device& device, ConstFloats outputs, std::span<const float> targets) {

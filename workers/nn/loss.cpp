@@ -11,7 +11,8 @@ const Registry<LossKind>& loss_kinds() {
                {"cross_entropy", LossKind::cross_entropy},
                {"absolute_error", LossKind::absolute_error},
                {"huber", LossKind::huber},
-               {"poisson", LossKind::poisson}});
+               {"poisson", LossKind::poisson},
+               {"squared_distance", LossKind::squared_distance}});
   return registry;
 }
 
@@ -41,6 +42,8 @@ void Loss::score(const Batch& batch, ConstFloats outputs, Floats output_grad,
       return run(MeanOf<Huber>());
     case LossKind::poisson:
       return run(MeanOf<Poisson>());
+    case LossKind::squared_distance:
+      throw Error("k-means is no network");
   }
 }
 

@@ -295,6 +295,7 @@ Splits load_splits(const Source& train, const Source& test, Share share, const P
                  .labels = named.labels,
                  .format = train.format,
                  .table = train.table,
+                 .labelled = train.labelled,
                  .image_shape = splits.train.shape},
                 Split::test, share, splits.schema);
   };

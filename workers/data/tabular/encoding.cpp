@@ -62,7 +62,8 @@ class Encoder {
 
   /// They last until the next call.
   std::span<const double> labels(std::span<const Cell> cells) {
-    for (std::size_t i = 0; i < labels_.size(); ++i) labels_[i] = label(cells, label_columns_[i]);
+    for (std::size_t i = 0; i < std::min(labels_.size(), label_columns_.size()); ++i)
+      labels_[i] = label(cells, label_columns_[i]);
     return labels_;
   }
 

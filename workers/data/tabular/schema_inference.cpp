@@ -51,7 +51,8 @@ class SchemaInference {
     schema_.keyed = options.keyed || !options.id_columns.empty();
     schema_.list_separator = options.list_separator;
     // Rows that are skipped are counted when they are read again.
-    if (!options.skip_unlabelled) cache_.emplace(share, rows.width(), known_rows);
+    if (!options.skip_unlabelled && options.guesses_label)
+      cache_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
     for (std::size_t i = 0; i < rows.names().size(); ++i) schema_.columns[i].name = rows.names()[i];
@@ -128,13 +129,13 @@ class SchemaInference {
       if (contents_[i].looks_like_mixed_text()) revisions.text_columns.push_back(i);
     }
     if (revisions.text_columns.size() > known) return true;
-    if (label_) return false;
+    if (label_ || !options_.guesses_label) return false;
     label_ = revisions.label = label_by_contents(path);
     return options_.skip_unlabelled && contents_[*label_].missing > 0;
   }
 
   InferredSchema conclude(const std::string& path) && {
-    const std::size_t label = label_.value();
+    const std::size_t label = label_.value_or(contents_.size());
     for (std::size_t i = 0; i < contents_.size(); ++i) {
       refuse_words_for_numbers(i);
       if (is_settled(i)) continue;
@@ -157,7 +158,8 @@ class SchemaInference {
     if (schema_.numbers() == 0 && schema_.fields().empty())
       throw InputError(path,
                        "it has a label, but no other column to learn from; check its separators");
-    warn_of_guesses(label);
+    if (options_.guesses_label) warn_of_label(label);
+    warn_of_inputs();
 
     InferredSchema found{schema_, cache_
                                       ? std::move(*cache_).encode(schema_, label_shape_, own_words_)
@@ -174,7 +176,7 @@ class SchemaInference {
     if (labels.empty() && !options_.label_column.empty())
       labels = find_columns(schema_, {options_.label_column}, "label-column");
     label_ = labels.empty() ? label_by_name() : labels.front();
-    guessed_ = !label_;
+    guessed_ = !label_ && options_.guesses_label;
     if (guessed_) label_ = revisions.label;
     if (labels.empty() && label_) labels = {*label_};
     for (const std::size_t i : labels) {
@@ -286,7 +288,7 @@ class SchemaInference {
     return found;
   }
 
-  void warn_of_guesses(std::size_t label) const {
+  void warn_of_label(std::size_t label) const {
     const std::string title = schema_.title_of(label);
     if (guessed_) {
       share_.warn(
@@ -309,6 +311,9 @@ class SchemaInference {
                       "add --skip-unlabelled",
                       quote(word), title));
     }
+  }
+
+  void warn_of_inputs() const {
     for (std::size_t i = 0; i < contents_.size(); ++i) {
       const Schema::Column& column = schema_.columns[i];
       if (column.role == Role::number && contents_[i].whole && ids::are_suggested_by(column.name)) {
