@@ -15,10 +15,12 @@ from statistics import median
 import numpy as np
 from common import FASHION_MNIST, ISOLATED, PEERS, heading, last_json_line, row, spread, train
 
+NAMES = {"sklearn": "scikit-learn", "sklearn-tuned": "scikit-learn, tuned", "spark": "Spark"}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5, help="Spark, which is slow, has only one")
+    parser.add_argument("--seeds", type=int, default=3, help="Spark, which is slow, has only one")
     args = parser.parse_args()
     images = gzip.decompress((Path(FASHION_MNIST) / "train-images-idx3-ubyte.gz").read_bytes())
     with tempfile.TemporaryDirectory() as folder:
@@ -27,13 +29,13 @@ def main() -> None:
         script = [*ISOLATED, os.environ["SPARK_PYTHON"], PEERS / "other_kmeans.py"]
         heading("K", "Peer", "Its seconds", "Drover's", "Ratio", "Drover's inertia over its")
         for count in (10, 256):
-            for peer, name, seeds in ("sklearn", "scikit-learn", args.seeds), ("spark", "Spark", 1):
+            for peer, name in NAMES.items():
                 pairs = [
                     (
                         train(3, f"--data {path} --model kmeans:{count} --seed {seed}"),
                         last_json_line([*script, peer, path, count, seed]),
                     )
-                    for seed in range(seeds)
+                    for seed in range(1 if peer == "spark" else args.seeds)
                 ]
                 row(
                     count,

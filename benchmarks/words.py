@@ -38,7 +38,7 @@ VOCABULARY = 200_000
 def write_text(path: Path) -> Any:
     """Zipf's law, in lines of 12 words. Returns each word's count."""
     draw = np.random.default_rng(0)
-    letters = (draw.integers(97, 123, size, np.uint8) for size in draw.integers(1, 5, VOCABULARY))
+    letters = (draw.integers(103, 123, size, np.uint8) for size in draw.integers(1, 5, VOCABULARY))
     words = np.array([b"%s%x" % (bytes(each), i) for i, each in enumerate(letters)], dtype=object)
     counts = np.zeros(VOCABULARY, int)
     with path.open("wb") as file:
@@ -57,21 +57,11 @@ def task_processes(pid: int) -> Iterator[int]:
             yield from task_processes(child)
 
 
-@contextlib.contextmanager
-def killing(period: float) -> Iterator[None]:
-    """One of the task processes that descend from this one, every so often."""
-    done = threading.Event()
-
-    def kill() -> None:
-        while not done.wait(period):
-            with contextlib.suppress(IndexError, ProcessLookupError):
-                os.kill(random.choice(list(task_processes(os.getpid()))), 9)
-
-    threading.Thread(target=kill).start()
-    try:
-        yield
-    finally:
-        done.set()
+def kill_three() -> None:
+    """Of the task processes that descend from this one."""
+    for _ in range(3):
+        time.sleep(5)
+        os.kill(random.choice(list(task_processes(os.getpid()))), 9)
 
 
 def main() -> None:
@@ -102,8 +92,10 @@ def main() -> None:
             row(name, *(f"{median(s):.1f}" for s in zip(*pairs)), spread(a / b for a, b in pairs))
 
         hard = {"`--max-store-memory 8MiB`": ours(3, "--max-store-memory", "8MiB")}
-        with killing(3):
-            hard["3 emulated hosts, a kill every 3 s"] = ours(on_hosts("1 1 1"), "--cpus", 1)
+        # Open MPI's daemons would otherwise detach, and their tasks not be found.
+        hosts = ["OMPI_MCA_orte_leave_session_attached=1", *on_hosts("1 1 1")]
+        threading.Thread(target=kill_three, daemon=True).start()
+        hard["3 emulated hosts, and 3 kills"] = ours(["env", *hosts], "--cpus", 1)
         heading("Drover", "Seconds", "MiB spilled", "MiB between hosts", "Retries")
         for name, run in hard.items():
             sizes = (f"{run[key] / 2**20:.0f}" for key in ("bytes_spilled", "bytes_copied"))

@@ -1,4 +1,4 @@
-"""k-means with the defaults of sklearn or spark: other_kmeans.py PEER ROWS.npy K SEED.
+"""k-means by sklearn, sklearn-tuned or spark: other_kmeans.py PEER ROWS.npy K SEED.
 
 The time is the fit's alone. It prints one JSON object.
 """
@@ -11,11 +11,12 @@ import numpy as np
 
 peer, path, count, seed = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
 rows = np.load(path)
-if peer == "sklearn":
+if peer != "spark":
     from sklearn.cluster import KMeans
 
+    tuning = {"init": "random", "algorithm": "elkan"} if peer == "sklearn-tuned" else {}
     start = time.perf_counter()
-    inertia = KMeans(count, random_state=seed).fit(rows).inertia_
+    inertia = KMeans(count, n_init=1, random_state=seed, **tuning).fit(rows).inertia_
 else:
     from pyspark.ml import clustering, linalg
     from pyspark.sql import SparkSession

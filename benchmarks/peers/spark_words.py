@@ -11,20 +11,21 @@ from operator import add
 from pyspark.sql import SparkSession, functions
 
 
-def count(lines: Iterator[str]) -> Iterable[tuple[str, int]]:
-    counts: Counter[str] = Counter()
+def count(lines: Iterator[bytes]) -> Iterable[tuple[bytes, int]]:
+    counts: Counter[bytes] = Counter()
     while block := list(islice(lines, 1000)):
-        counts.update(" ".join(block).split())
+        counts.update(b" ".join(block).split())
     return counts.items()
 
 
 way, path = sys.argv[1:]
 settings = {"spark.driver.memory": "8g", "spark.ui.enabled": "false"}
-settings |= {"spark.sql.shuffle.partitions": "4", "spark.driver.host": "127.0.0.1"}
+settings |= {"spark.sql.shuffle.partitions": "4", "spark.hadoop.fs.local.block.size": str(1 << 27)}
 spark = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
 start = time.perf_counter()
 if way == "rdd":
-    pairs = spark.sparkContext.textFile(path).mapPartitions(count).reduceByKey(add, 4).collect()
+    lines = spark.sparkContext.textFile(path, use_unicode=False)
+    pairs = lines.mapPartitions(count).reduceByKey(add, 4).collect()
 else:
     words = spark.read.text(path).select(functions.explode(functions.split("value", " ")))
     pairs = words.groupBy("col").count().collect()

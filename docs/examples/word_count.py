@@ -10,24 +10,24 @@ import drover
 BLOCK = 1 << 16
 
 
-def count_words(piece: tuple[str, int, int]) -> Iterable[tuple[str, int]]:
+def count_words(piece: tuple[str, int, int]) -> Iterable[tuple[bytes, int]]:
     """Of the lines that begin between two offsets of a file."""
     path, start, end = piece
-    counts: Counter[str] = Counter()
+    counts: Counter[bytes] = Counter()
     with open(path, "rb") as file:
         if start > 0:
             file.seek(start - 1)
             file.readline()
         while file.tell() < end:
             lines = file.read(min(end - file.tell(), BLOCK) - 1) + file.readline()
-            counts.update(lines.decode().split())
+            counts.update(lines.split())
     return counts.items()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("files", nargs="+")
-    parser.add_argument("--piece", type=int, default=1 << 25, help="bytes for each task")
+    parser.add_argument("--piece", type=int, default=1 << 27, help="bytes for each task")
     args = parser.parse_args()
     pieces = [
         (path, start, min(start + args.piece, os.path.getsize(path)))
@@ -37,7 +37,7 @@ def main() -> None:
     counts = Counter(drover.map_reduce(pieces, count_words, lambda word, counts: sum(counts)))
     print(counts.total(), "words,", len(counts), "distinct")
     for word, count in counts.most_common(10):
-        print(count, word)
+        print(count, word.decode(errors="replace"))
 
 
 if __name__ == "__main__":
