@@ -70,7 +70,7 @@ cuda::KernelTable all_kernels() {
   cuda::add_kernels<embedding::Concatenate, embedding::ConcatenateBackward, embedding::DotPairs,
                     embedding::DotPairsBackward>(table);
   cuda::add_kernels<CopyColumns, lstm::ForwardKernel, lstm::BackwardKernel>(table);
-  cuda::add_kernels<kmeans::MeanKernel, kmeans::PrepareKernel, kmeans::ShiftKernel,
+  cuda::add_kernels<kmeans::OriginKernel, kmeans::PrepareKernel, kmeans::ShiftKernel,
                     kmeans::NearestKernel, kmeans::MembersKernel, kmeans::CountKernel,
                     kmeans::AccumulateKernel, kmeans::OffsetKernel>(table);
   add_rl_kernels(table);

@@ -51,7 +51,8 @@ class Predictor {
     const SavedModel& model = model_.emplace(config_.checkpoint);
     if (config_.probabilities && model.manifest().problem.goal() == Goal::regression) {
       throw InputError(
-          "this model predicts a number, so it has no --probabilities; leave that out");
+          fmt::format("this model predicts a {}, so it has no --probabilities; leave that out",
+                      model.manifest().problem.is_clustering() ? "cluster" : "number"));
     }
     if (model.is_table()) config_.gpu.prefer_cpu();
     paths_ = files_of(config_.data.path);

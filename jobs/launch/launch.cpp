@@ -125,6 +125,8 @@ class Supervisor {
       if (status.empty() && last_.code == kRefused)  // Its flags may need the ranks that were lost.
         return hosts_.has_all() ? conclude(kRefused) : lack_ranks();
       if (told_to_stop || status == "interrupted" || last_.code == kCanResume) return requeue();
+      // A script of tasks would only repeat its side effects, and fail again.
+      if (status == "failed" && last_.summary.value("script_failed", false)) return conclude(1);
       if (!replace_silent_hosts()) return lack_ranks();
       // A fault may pass with time, or lie in a node that still answers.
       if (config_.requeue && stalls_ + 2 == config_.most_stalls && saved_step(out_) <= step_)

@@ -99,6 +99,7 @@ Json task_keys(const Summary& summary, const TasksSummary& tasks) {
           {"peak_store_bytes", tasks.peak_store_bytes},
           {"bytes_spilled", tasks.bytes_spilled},
           {"bytes_copied", tasks.bytes_copied},
+          {"script_failed", tasks.script_failed},
           {"logged", tasks.logged}};
 }
 

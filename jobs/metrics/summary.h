@@ -71,6 +71,7 @@ struct TasksSummary {
   std::uint64_t bytes_spilled = 0;
   std::uint64_t bytes_copied = 0;  ///< Between hosts.
   Figures logged;
+  bool script_failed = false;  ///< By its own exit status, and not by a signal.
 };
 
 /// How a run ended. Counts and times include those of the launches that it resumed.

@@ -38,9 +38,9 @@ void ProcessPool::start_script(const std::vector<std::string>& command,
   start({0}, {}, command, variables);
 }
 
-void ProcessPool::set_worker_command(std::vector<std::string> command, std::string folder) {
+void ProcessPool::set_worker_command(std::vector<std::string> command, std::string script) {
   worker_command_ = std::move(command);
-  folder_ = std::move(folder);
+  script_ = std::move(script);
 }
 
 Process& ProcessPool::start(const Place& place, Need need, const std::vector<std::string>& command,
@@ -56,7 +56,7 @@ Process& ProcessPool::start(const Place& place, Need need, const std::vector<std
                                                          {"variables", variables}}.dump())));
 
   nlohmann::json welcome{
-      {"process", number}, {"folder", folder_}, {"host", hosts_[place.host].name}};
+      {"process", number}, {"script", script_}, {"host", hosts_[place.host].name}};
   for (const HostInfo& host : hosts_) welcome["hosts"].push_back({host.cpus, host.gpus.size()});
   frame(process, Op::welcome).append(welcome.dump());
   return process;

@@ -59,8 +59,8 @@ class ProcessPool {
 
   void start_script(const std::vector<std::string>& command,
                     const std::map<std::string, std::string>& variables);
-  /// As the script says, with the folder to work in.
-  void set_worker_command(std::vector<std::string> command, std::string folder);
+  /// As the script says, with what a worker must know of it, which only they read.
+  void set_worker_command(std::vector<std::string> command, std::string script);
   /// An idle worker that suits, or else a new one.
   Process& employ(const Place& place, Need need);
   /// Call it when a process's tasks, its actor or its wait have changed.
@@ -90,7 +90,7 @@ class ProcessPool {
   ProcessNumber next_number_ = kScript;
   std::vector<ProcessNumber> with_output_;
   std::vector<std::string> worker_command_;
-  std::string folder_;
+  std::string script_;
   std::map<std::string, std::string> shared_variables_;
 };
 

@@ -98,7 +98,7 @@ void RequestHandler::greet(Process& process, FrameReader& frame) {
   failed_starts_ = 0;
   if (process.number != kScript) return;
   const auto told = nlohmann::json::parse(frame.rest());
-  pool_.set_worker_command(told.at("command"), told.at("folder"));
+  pool_.set_worker_command(told.at("command"), told.at("script"));
 }
 
 void RequestHandler::submit(Process& process, FrameReader& frame) {

@@ -109,8 +109,9 @@ void Scheduler::unassign(Process& process, Id id) {
 void Scheduler::complete(Process& process, Id id, Value result, Seconds end, Seconds duration) {
   unassign(process, id);
   log_.note(tasks_.at(id).name, process, end, duration);
-  if (process.actor == id &&
-      result.kind == Value::Kind::raised) {  // Its callers get the exception.
+  if (process.actor == id) actors_.at(id).made = true;
+  // The callers of an actor that could not be made get the exception.
+  if (process.actor == id && result.kind == Value::Kind::raised) {
     actors_.at(id).process = nullptr;
     process.actor = 0;
     pool_.stop(process, 0);
@@ -146,7 +147,7 @@ void Scheduler::lose(Process& process, int status) {
     Actor& actor = found->second;
     actor.process = nullptr;
     // One that has not been made yet has no state to lose.
-    if (actor.death || objects_.is_ready(process.actor)) {
+    if (actor.death || actor.made) {
       actor.death =
           actor.death.value_or(fmt::format("the actor {} died: {}", log_.names()[actor.name], how));
       for (const Id call : std::exchange(process.assigned, {}))
@@ -290,7 +291,7 @@ std::size_t Scheduler::running() {
 std::optional<std::string> Scheduler::find_deadlock() {
   const Task* waiting = nullptr;
   for (const auto& [number, process] : pool_.all()) {
-    if (process.assigned.empty() && number != kScript && !process.stopping) continue;
+    if (process.assigned.empty() && !process.stopping) continue;
     if (process.wait != Process::Wait::for_ever) return std::nullopt;
     if (!process.assigned.empty()) waiting = &tasks_.at(process.assigned.front());
   }

@@ -54,13 +54,14 @@ class Scheduler {
 
   std::size_t unfinished() const { return tasks_.size(); }
   std::size_t running();
-  /// What nothing can end, if the script and every task are waiting for ever.
+  /// What nothing will end unless the script does, if every task is waiting for ever.
   std::optional<std::string> find_deadlock();
 
  private:
   struct Actor {
     std::uint32_t name;
     Process* process = nullptr;
+    bool made = false;
     std::optional<std::string> death;
     /// By caller, the calls from the first that lacks an argument.
     std::map<ProcessNumber, std::deque<Id>> held;

@@ -112,6 +112,7 @@ Status TaskCoordinator::conduct() {
   }
   if (*script_status_ == 0 && !halted_) return Status::completed;
   if (halted_ || node_.interrupted()) return Status::interrupted;
+  totals_.script_failed = *script_status_ > 0;
   throw ChildEnded("the script", *script_status_);
 }
 
@@ -161,12 +162,17 @@ bool TaskCoordinator::report(double done, std::string_view figures) {
 void TaskCoordinator::tick() {
   constexpr Seconds kPeriod = 0.1;
   constexpr Seconds kBetweenSaves = 5;
+  constexpr Seconds kLongestHoldUp = 10;
   const Seconds now = seconds();
   if (now < last_tick_ + kPeriod) return;
   last_tick_ = now;
   // Tasks may be waiting for something that their caller has yet to do.
   const std::int64_t ended = totals_.finished + totals_.failed;
-  if (std::exchange(ended_at_tick_, ended) == ended) requests_.release_callers(true);
+  if (std::exchange(ended_at_tick_, ended) != ended) last_advance_ = now;
+  if (scheduler_.running() == 0 || now >= last_advance_ + kLongestHoldUp) {
+    requests_.release_callers(true);
+    last_advance_ = now;
+  }
   pool_.stop_spare_workers();
   watch_for_deadlock();
   if (now >= last_save_ + kBetweenSaves && !writer_.busy()) save();
@@ -191,7 +197,7 @@ void TaskCoordinator::watch_for_deadlock() {
   if (silence < std::min(kBeforeWarning, config_.stall_timeout)) return;
   const std::optional<std::string> deadlock = scheduler_.find_deadlock();
   if (!deadlock) return;
-  if (silence >= config_.stall_timeout)
+  if (silence >= config_.stall_timeout && pool_.all().at(kScript).wait == Process::Wait::for_ever)
     throw Error(fmt::format("nothing has been able to run for {:g} s: {}", config_.stall_timeout,
                             *deadlock));
   if (!std::exchange(warned_, true)) context_.console.warn("nothing can run: " + *deadlock);

@@ -60,6 +60,7 @@ class TaskCoordinator {
   Seconds last_save_ = 0;
   Seconds last_heard_ = 0;
   std::int64_t ended_at_tick_ = 0;  // Tasks.
+  Seconds last_advance_ = 0;
   bool warned_ = false;
   TaskFolder folder_;
   Background writer_;

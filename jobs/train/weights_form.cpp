@@ -27,6 +27,7 @@ std::optional<std::string> demand_for_table(const TrainConfig& config) {
 }
 
 std::optional<std::string_view> obstacle_to_table(const TrainConfig& config) {
+  if (config.clusters) return "k-means has only dense centres; add it to --ignore-columns";
   const OptimizerOptions& optimizer = config.optimizer;
   if (config.weights == Weights::dense) return "--weights dense is set; leave it out";
   if (!is_linear(config.model) && !factors_of(config.model) && !is_mlp(config.model)) {

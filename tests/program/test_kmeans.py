@@ -71,6 +71,24 @@ def test_the_defaults_find_clusters_that_are_plain_to_see(tmp_path, seed, count,
     assert result.summary["inertia"] == pytest.approx(best, rel=0.01)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+@pytest.mark.parametrize("codes", ["one far row", "half the rows"])
+def test_a_code_for_missing_values_does_not_drown_the_rest(tmp_path, codes, form, device):
+    x, members = blobs(6, 8, rows=600)
+    x /= 10
+    coded = np.arange(len(x)) == 5 if codes == "one far row" else members % 2 == 1
+    x[coded, 0], members[5] = 99999, 8 if codes == "one far row" else members[5]
+    path = saved(tmp_path, x=x)[0]
+    if form == "sparse":
+        path = write_libsvm(tmp_path / "x.libsvm", x, members)
+    count = members.max() + 1
+    result = cluster(tmp_path / "out", path, count, "--device", device, ranks=3, env=GPUS)
+    parts = (x[members == k].astype(float) for k in range(count))
+    best = sum(part.var(axis=0).sum() * len(part) for part in parts)
+    assert result.summary["inertia"] == pytest.approx(best, rel=0.02)
+
+
 def test_a_mini_batch_centre_is_the_mean_of_all_the_rows_that_it_was_given(tmp_path):
     x, members = blobs(4, 3)
     cluster(tmp_path / "out", *saved(tmp_path, x=x), 3, "--batch", 64, "--epochs", 2, ranks=3)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from harness import (
     DROVER,
+    MPIEXEC,
     OPEN_MPI,
     ROOT,
     alive,
@@ -397,6 +398,108 @@ def test_map_reduce_splits_what_is_too_large_for_one_task(tmp_path):
     assert found == dict.fromkeys(range(60), [0, 1])
     """
     assert tasks(tmp_path, text, "--max-store-memory", "16MiB").summary["bytes_spilled"] > 2e8
+
+
+def test_stop_iteration_in_a_users_function_is_no_quiet_end(tmp_path):
+    text = """
+    def first(rows):
+        return [(next(iter(rows)), 1)]
+
+    with raises(RuntimeError, "StopIteration"):
+        drover.map_reduce([[1], []] * 40, first, lambda key, values: sum(values))
+    with drover.Executor() as pool, raises((RuntimeError, StopIteration)):
+        list(pool.map(first, [[1], [], [3]], chunksize=3))
+    """
+    tasks(tmp_path, text)
+
+
+def test_tasks_see_the_scripts_settings_and_leave_its_classes_alone(tmp_path):
+    text = """
+    os.environ["SETTING"], SCALE = "on", 1
+
+    class Result:
+        def scale(self): return SCALE
+
+    @remote
+    class Actor:
+        LIMIT = 4
+        def limit(self): return Actor.LIMIT
+
+    look = remote(lambda: (os.environ["SETTING"], sys.argv, Result()))
+    setting, argv, result = get(look.remote())
+    SCALE = 10
+    assert (setting, argv, type(result), Result().scale()) == ("on", sys.argv, Result, 10)
+    assert get(Actor.remote().limit.remote()) == 4
+    """
+    tasks(tmp_path, text)
+
+
+def test_an_actor_is_not_kept_by_an_old_function_and_may_die_with_its_own_handle(tmp_path):
+    text = """
+    @remote(cpus=1)
+    class Holder:
+        def keep(self, handle): self.handle = handle
+        def pid(self): return os.getpid()
+
+    def use(holder):
+        return get(remote(lambda: get(holder.pid.remote())).remote())
+
+    assert len({use(Holder.remote()) for _ in range(3)}) == 3
+    holder = Holder.remote()
+    get(holder.keep.remote(holder))
+    pid = get(holder.pid.remote())
+    del holder
+    get(echo.remote())
+    os.kill(pid, 9)
+    assert get(echo.options(cpus=2).remote(1)) == 1
+    """
+    tasks(tmp_path, text)
+
+
+def test_an_interrupted_get_can_be_repeated_or_says_that_it_cannot(tmp_path):
+    text = """
+    import signal
+
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for attempt in range(30):
+        futures = [echo.remote(i) for i in range(1000)]
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.0003 * (30 - attempt))
+            get(futures)
+            time.sleep(600)
+        try:
+            assert get(futures) == list(range(1000))
+        except ConnectionError as error:
+            sys.exit("an interruption" not in str(error))
+    """
+    tasks(tmp_path, text)
+
+
+def test_the_executor_stores_a_function_once_and_breaks_when_the_job_does(tmp_path):
+    text = """
+    TABLE = bytes(1 << 20)
+    with drover.Executor() as pool:
+        assert sum(pool.map(lambda i: TABLE[i], range(100))) == 0
+    """
+    assert tasks(tmp_path, text).summary["peak_store_bytes"] < 2**21
+    text = """
+    import concurrent.futures
+    with raises(concurrent.futures.BrokenExecutor):
+        drover.Executor().submit(lambda: os.kill(os.getppid(), 9) or time.sleep(600)).result()
+    """
+    run(script(tmp_path, text), env=PACKAGE | {"DROVER": DROVER})
+
+
+def test_launch_runs_a_killed_script_again_but_not_one_that_failed(tmp_path):
+    text = """
+    print("began")
+    if is_first("killed"):
+        os.kill(os.getpid(), 9)
+    sys.exit(3)
+    """
+    argv = command("launch", "-n", 2, "--", *job(tmp_path, text)[1:])
+    result = run(argv, 1, env=PACKAGE | {"DROVER_MPIRUN": MPIEXEC})
+    assert result.stdout.count("began") == 2 and result.summary["script_failed"]
 
 
 def test_a_deadlock_is_named(tmp_path):

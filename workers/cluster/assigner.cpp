@@ -43,6 +43,7 @@ Assigner::Assigner(Device& device, const Problem& problem, std::size_t clusters,
       nearest_(device, max_rows),
       row_numbers_(sequence<std::uint32_t>(device, max_rows, 0, 1)),
       row_starts_(sequence<std::uint64_t>(device, max_rows + 1, 0, 1)),
+      norms_(device, clusters),
       inertia_(device, max_rows),
       sums_(device, clusters * features_),
       counts_(device, clusters) {}
@@ -63,12 +64,13 @@ std::size_t Assigner::batch_for(const Device& device, const Problem& problem,
 void Assigner::begin(ConstFloats centres) {
   centres_ = centres;
   if (shifts_)
-    device_.for_each_row(features_, clusters_,
-                         MeanKernel{centres.address(), origin_.span().address(), clusters_});
-  device_.for_each_row(clusters_, features_,
-                       PrepareKernel{centres.address(), origin_.span().address(),
-                                     sparse_ ? nullptr : by_centre_.span().address(),
-                                     bias_.span().address(), clusters_, features_});
+    device_.for_each(features_,
+                     OriginKernel{centres.address(), origin_.span().address(), clusters_});
+  device_.for_each_row(
+      clusters_, features_,
+      PrepareKernel{centres.address(), origin_.span().address(),
+                    sparse_ ? nullptr : by_centre_.span().address(), norms_.span().address(),
+                    bias_.span().address(), clusters_, features_});
   device_.zero(sums_.span());
   device_.zero(counts_.span());
 }
@@ -87,7 +89,8 @@ void Assigner::assign(const Batch& batch) {
     device_.multiply(*x, {centres_.first(features_ * clusters_), features_, clusters_},
                      {bias_.span()}, scores);
     nearest.starts = x->starts.address(), nearest.values = x->values.address(),
-    nearest.rows = x->rows.address();
+    nearest.rows = x->rows.address(), nearest.columns = x->columns.address();
+    nearest.centres = centres_.address(), nearest.norms = norms_.span().address();
   } else {
     dense_ = shifts_ ? ConstFloats(shifted_.span().first(batch.dense.size())) : batch.dense;
     if (shifts_)

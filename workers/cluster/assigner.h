@@ -42,7 +42,7 @@ class Assigner {
   Device& device_;
   std::size_t clusters_, features_;
   bool sparse_;
-  /// Dense floats are measured from the centres' mean, for their products would otherwise round
+  /// Dense floats are measured from the centres' median, for their products would otherwise round
   /// away what tells rows apart, if they lie far from 0.
   bool shifts_;
   ConstFloats centres_;
@@ -53,7 +53,7 @@ class Assigner {
   DeviceArray<float> origin_, by_centre_, bias_, shifted_, scores_, distances_, batch_sums_, ones_;
   DeviceArray<std::uint32_t> nearest_, row_numbers_;
   DeviceArray<std::uint64_t> row_starts_;
-  DeviceArray<double> inertia_, sums_, counts_;
+  DeviceArray<double> norms_, inertia_, sums_, counts_;
 };
 
 }  // namespace drover::kmeans

@@ -24,8 +24,12 @@ class LocalKmeans {
         origin_(width_),
         norms_(count_),
         stop_(stop) {
-    for (std::size_t i = 0; i < values_.size(); ++i)
-      origin_[i % width_] += values_[i] / static_cast<float>(count_);
+    by_feature_ = transposed(values_, width_);
+    for (std::size_t j = 0; j < width_; ++j) {
+      float* column = &by_feature_[j * count_];
+      std::nth_element(column, column + count_ / 2, column + count_);
+      origin_[j] = column[count_ / 2];
+    }
     for (std::size_t i = 0; i < values_.size(); ++i) values_[i] -= origin_[i % width_];
     for (std::size_t i = 0; i < count_; ++i) norms_[i] = squared_norm(point(i));
     by_feature_ = transposed(values_, width_);
@@ -49,9 +53,14 @@ class LocalKmeans {
   static float squared_norm(std::span<const float> x) {
     return std::transform_reduce(x.begin(), x.end(), x.begin(), 0.0F);
   }
+  static float squared_distance(std::span<const float> x, std::span<const float> y) {
+    return std::transform_reduce(x.begin(), x.end(), y.begin(), 0.0F, std::plus(),
+                                 [](float a, float b) { return (a - b) * (a - b); });
+  }
 
   /// Squared, as [centre, point].
   std::vector<float> distances_to(std::span<const float> centres) const {
+    constexpr float kLostToRounding = 1e-4F;
     throw_if_stopped(stop_);
     const std::size_t many = centres.size() / width_;
     std::vector<float> result(many * count_);
@@ -59,9 +68,13 @@ class LocalKmeans {
                    Matrix{{by_feature_.data(), values_.size()}, width_, count_}, {},
                    {result.data(), result.size()});
     for (std::size_t k = 0; k < many; ++k) {
-      const float norm = squared_norm(centres.subspan(k * width_, width_));
-      for (std::size_t i = 0; i < count_; ++i)
-        result[k * count_ + i] = std::max(0.0F, norms_[i] + norm - 2 * result[k * count_ + i]);
+      const std::span<const float> centre = centres.subspan(k * width_, width_);
+      const float norm = squared_norm(centre);
+      for (std::size_t i = 0; i < count_; ++i) {
+        float& distance = result[k * count_ + i];
+        distance = norms_[i] + norm - 2 * distance;
+        if (distance < kLostToRounding * norm) distance = squared_distance(centre, point(i));
+      }
     }
     return result;
   }
@@ -119,8 +132,8 @@ class LocalKmeans {
       cost = std::transform_reduce(weights_.begin(), weights_.end(), least.begin(), 0.0);
       if (owners == before) break;
       std::vector<double> seen(clusters_);
-      for (std::size_t i = 0; i < count_;
-           ++i) {  // A running mean, so an empty cluster keeps its centre.
+      // A running mean, so an empty cluster keeps its centre.
+      for (std::size_t i = 0; i < count_; ++i) {
         const auto share = static_cast<float>(weights_[i] / (seen[owners[i]] += weights_[i]));
         float* centre = &centres[owners[i] * width_];
         for (std::size_t j = 0; j < width_; ++j)
@@ -133,7 +146,7 @@ class LocalKmeans {
 
   std::size_t width_, count_, clusters_;
   const std::vector<double>& weights_;
-  std::vector<float> values_;  // Less their mean, which is the origin.
+  std::vector<float> values_;  // Less their median, which is the origin.
   std::vector<float> by_feature_;
   std::vector<float> origin_;
   std::vector<float> norms_;

@@ -326,7 +326,10 @@ Problem pose_problem(Goal goal, const Profile& train, const std::string& train_n
                      std::optional<LossKind> loss) {
   if (train.rows == 0) throw InputError(train_name, "it has no rows, only comments or blank lines");
   if (train.shape.size() == 0) {
-    throw InputError(train_name, "it has labels but no features; write them as index:value");
+    throw InputError(train_name,
+                     loss == LossKind::squared_distance
+                         ? "it has no features; if it is a table of one column, add --format csv"
+                         : "it has labels but no features; write them as index:value");
   }
   Problem problem{.storage = train.storage,
                   .shape = train.shape,

@@ -29,6 +29,31 @@ _WORKER = "import sys; sys.path[:] = sys.argv[1:]; from drover.tasks.worker impo
 _offered = os.environ.pop("DROVER_TASKS", None) is not None
 
 
+class Uninterrupted:
+    """Marks work that cannot be taken up again, should Ctrl-C break it off. Waiting is not such."""
+
+    def __init__(self) -> None:
+        self._broken = False
+
+    def __enter__(self) -> None:
+        if self._broken:
+            raise ConnectionError("an interruption has broken the link to the tasks; start again")
+
+    def __exit__(self, kind: type | None, *rest: object) -> None:
+        if kind not in (None, SystemExit):
+            self._broken = True
+
+
+def _describe_script() -> str:
+    """Its folder, its arguments, and the variables that it has set."""
+    with open("/proc/self/environ", "rb") as file:
+        given = set(os.fsdecode(file.read()).split("\0"))
+    changed = {name: text for name, text in os.environ.items() if f"{name}={text}" not in given}
+    for name in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS"):  # Each task has its own.
+        changed.pop(name, None)
+    return json.dumps([os.getcwd(), sys.argv, changed])
+
+
 class Connection:
     """Whichever thread is waiting reads the socket, so a lone thread never has to wake another."""
 
@@ -38,6 +63,8 @@ class Connection:
         self.on_block: Callable[[], None] = lambda: None
         self.chore: Callable[[], None] = lambda: None
         self.released: deque[int] = deque()  # Finalisers add to it, and so it takes no lock.
+        self.borrowed = 0  # The futures that have been made of others' values.
+        self.uninterrupted = Uninterrupted()
         self.watchers: dict[int, list[Callable[[Record], None]]] = {}
         self.lock = threading.Lock()  # It guards those, and all that frames from the socket change.
 
@@ -66,7 +93,9 @@ class Connection:
 
     def greet(self) -> None:
         command = [sys.executable, "-c", _WORKER, *map(os.path.abspath, sys.path)]
-        told = json.dumps({"command": command, "folder": os.getcwd()}) if self.is_script else ""
+        told = (
+            json.dumps({"command": command, "script": _describe_script()}) if self.is_script else ""
+        )
         self.send(frames.HELLO, frames.COUNT.pack(frames.VERSION) + told.encode())
 
     def queue(self, operation: int, fields: bytes) -> None:
@@ -78,7 +107,7 @@ class Connection:
         self.flush()
 
     def flush(self) -> None:
-        with self._sending:
+        with self._sending, self.uninterrupted:
             # These come last, but are counted first: a future's HOLD is queued before it can go.
             going = len(self.released)
             parts = [self._unsent.popleft() for _ in range(len(self._unsent))]
@@ -130,23 +159,24 @@ class Connection:
             self.queue(frames.BLOCKED, bytes([max(self._waits, default=0)]))
 
     def _read(self, patience: float | None) -> None:
-        self._reading = True
-        self.lock.release()
-        data = None
         try:
-            if patience is None or self._readable.poll(min(1000 * patience, 1e9)):
-                data = self._socket.recv(1 << 16)
-        except ConnectionError:
-            data = b""
+            self._reading = True
+            self.lock.release()
+            readable = self._readable.poll(None if patience is None else min(1000 * patience, 1e9))
         finally:
             self.lock.acquire()
             self._reading = False
             if self._sleepers:
                 self._changed.notify_all()
-        if data == b"":
-            raise SystemExit(STOPPED)
-        if data:
-            self._take_frames(self._unread + data)
+        with self.uninterrupted:
+            if readable:
+                self._take_frames(self._unread + self._receive())
+
+    def _receive(self) -> bytes:
+        with contextlib.suppress(ConnectionError):
+            if data := self._socket.recv(1 << 16):
+                return data
+        raise SystemExit(STOPPED)
 
     def _take_frames(self, data: bytes) -> None:
         at, size = 0, len(data)

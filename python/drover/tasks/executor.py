@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import itertools
 import math
 import threading
@@ -11,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from drover.tasks.connection import connection
-from drover.tasks.futures import put_pickled, resources, watch
+from drover.tasks.futures import get, put_pickled, resources, watch
 from drover.tasks.remotes import Options, Remote, name_of, pickle_for
-from drover.tasks.values import Future, load
+from drover.tasks.values import Future, Pickled, load
 
 T = TypeVar("T")
 Promise = concurrent.futures.Future[Any]
@@ -38,7 +39,7 @@ class Executor(concurrent.futures.Executor):
         self._remote = Remote(_apply, self._options)
         self._most = max_workers or 4 * resources()["cpus"]
         self._lock = threading.Lock()
-        self._backlog: deque[tuple[Promise, Future[Any], str]] = deque()
+        self._backlog: deque[tuple[Promise, Pickled, str]] = deque()
         self._started: dict[int, tuple[Promise, Future[Any]]] = {}
         self._finished: deque[int] = deque()
         self._collector: threading.Thread | None = None
@@ -48,7 +49,7 @@ class Executor(concurrent.futures.Executor):
         self, fn: Callable[..., T], /, *args: Any, **kwargs: Any
     ) -> concurrent.futures.Future[T]:
         name = name_of(fn)
-        call = put_pickled(pickle_for(name, "a call of", (fn, args, kwargs)))
+        call = pickle_for(name, "a call of", (fn, args, kwargs))
         self._options._replace(name=name).check_room()
         promise: Promise = concurrent.futures.Future()
         with self._lock:
@@ -70,9 +71,11 @@ class Executor(concurrent.futures.Executor):
     ) -> Iterator[T]:
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1.")
+        stored = put_pickled(pickle_for(name_of(fn), "the function", fn))
 
         def run_chunk(chunk: list[tuple[Any, ...]]) -> list[T]:
-            return list(itertools.starmap(fn, chunk))
+            function = get(stored)
+            return [function(*row) for row in chunk]
 
         run_chunk.__name__ = name_of(fn)
         rows = zip(*iterables)
@@ -91,14 +94,28 @@ class Executor(concurrent.futures.Executor):
 
     def _start_more(self) -> None:
         while self._backlog and len(self._started) < self._most:
-            promise, call, name = self._backlog.popleft()
+            promise, call, name = self._backlog[0]
             if promise.set_running_or_notify_cancel():
-                future = self._remote.options(name=name).remote(call)
+                future = self._remote.options(name=name).remote(put_pickled(call))
                 self._started[future.id] = promise, future
                 watch(self._link, [future], True, lambda record: self._finished.append(record[0]))
+            self._backlog.popleft()
         self._link.flush()
 
     def _collect(self) -> None:
+        try:
+            self._collect_all()
+        except BaseException as error:  # Nothing else would wake those who wait.
+            broken = concurrent.futures.BrokenExecutor("the job has ended, or cannot be reached")
+            broken.__cause__ = error
+            with self._lock:
+                self._shut_down = True
+                left = [*self._started.values(), *self._backlog]
+            for promise, *_ in left:
+                with contextlib.suppress(concurrent.futures.InvalidStateError):
+                    promise.set_exception(broken)
+
+    def _collect_all(self) -> None:
         while True:
             with self._lock:
                 if not self._started:
@@ -107,8 +124,7 @@ class Executor(concurrent.futures.Executor):
             if not self._finished:
                 self._link.block_until(lambda: self._finished, math.inf)
             with self._lock:
-                promise, future = self._started.pop(self._finished.popleft())
-                self._start_more()
+                promise, future = self._started[self._finished.popleft()]
             assert future.record is not None
             try:
                 result = load(future.record)
@@ -116,3 +132,6 @@ class Executor(concurrent.futures.Executor):
                 promise.set_exception(error)
             else:
                 promise.set_result(result)
+            with self._lock:
+                del self._started[future.id]
+                self._start_more()

@@ -38,15 +38,15 @@ def watch(
 ) -> bool:
     """Returns whether it had anything new to ask. `then` is called with the connection's lock."""
     numbers = []
-    with link.lock:
+    with link.lock, link.uninterrupted:
         for future in futures:
             if future.watched <= fetch and future.record is None:
                 future.watched = 1 + fetch
                 watchers = link.watchers.setdefault(future.id, [])
                 watchers += (future.take, then) if then else (future.take,)
                 numbers.append(future.id)
-    if numbers:
-        link.queue(frames.WATCH, bytes([fetch]) + frames.ids(numbers))
+        if numbers:
+            link.queue(frames.WATCH, bytes([fetch]) + frames.ids(numbers))
     return bool(numbers)
 
 

@@ -112,6 +112,12 @@ class Remote:
         name = self._options.name
         raise TypeError(f"{name} is remote; call it as {name}.remote(...)")
 
+    def __getattr__(self, name: str) -> Any:
+        """An actor's methods may name their class, as for its constants."""
+        if name.startswith("__") or "_target" not in self.__dict__:
+            raise AttributeError(name)
+        return getattr(self._target, name)
+
     def options(self, **changes: Any) -> Remote:
         """The same, with other `cpus`, `gpus` or `retries`, or another `name` in reports."""
         return Remote(self._target, self._options.changed(**changes), self._original or self)

@@ -83,7 +83,9 @@ def _map(
 ) -> list[list[Block]]:
     mapper, _, combiner = functions
     output = Partitioner(count, 0)
-    groups, pairs, batch = output.groups, itertools.chain.from_iterable(map(mapper, items)), 1
+    # Not `map`, which would take a mapper's StopIteration for the end of the items.
+    pairs = itertools.chain.from_iterable(mapper(item) for item in items)
+    groups, batch = output.groups, 1
     # One pair in each batch is weighed for all of it.
     for pair in pairs:
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:

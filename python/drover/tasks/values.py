@@ -12,6 +12,7 @@ import struct
 import threading
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from drover.tasks import frames
@@ -29,6 +30,7 @@ _MAP_NORESERVE = 0x4000
 PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
 
 _pickling = threading.local()
+_is_own_class: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
 
 class Future(Generic[T]):
@@ -80,6 +82,7 @@ class Future(Generic[T]):
 def another_future(number: int) -> Future[Any]:
     """Of a value that something else is keeping alive for now."""
     link = connection()
+    link.borrowed += 1
     link.queue(frames.HOLD, frames.ID.pack(number))
     return Future(link, number)
 
@@ -88,6 +91,12 @@ class Pickled(NamedTuple):
     chunks: list[Any]  # Of bytes, to follow one another.
     size: int
     futures: list[Future[Any]]
+
+
+def _fill_class(fill: Callable[[type, object], object], kind: type, state: object) -> None:
+    """A class that comes home keeps its methods, for their copies have stale globals."""
+    if not _is_own_class.setdefault(kind, False):
+        fill(kind, state)
 
 
 @functools.cache
@@ -99,7 +108,11 @@ def _pickler() -> Any:
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, types.CodeType):  # cloudpickle drops the name of its file.
                 return marshal.loads, (marshal.dumps(value),)
-            return super().reducer_override(value)
+            parts = super().reducer_override(value)
+            if isinstance(value, type) and isinstance(parts, tuple) and len(parts) == 6:
+                _is_own_class.setdefault(value, True)
+                return *parts[:5], functools.partial(_fill_class, parts[5])
+            return parts
 
     return Pickler
 

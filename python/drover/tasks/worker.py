@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import gc
+import json
 import os
+import sys
 import time
 from collections import deque
 from typing import Any, NamedTuple
@@ -16,6 +19,7 @@ from drover.tasks.remotes import name_of, pickle_for
 from drover.tasks.values import encode, load
 
 _MOST_FUNCTIONS_KEPT = 16
+_IDLE_SECONDS = 0.5
 
 
 class Call(NamedTuple):
@@ -32,13 +36,17 @@ class Worker:
         self._calls: deque[Call] = deque()
         self._target: Record = (0, frames.SMALL, b"")  # The scheduler does not repeat it.
         self._functions: dict[int, Any] = {}
+        self._borrowers: list[int] = []  # Those of them that hold futures or actors.
+        self._last_busy = time.monotonic()
         self._actor: Any = None
         self._is_actor = False
         self._running: Call | None = None
         self._running_at_chore: Call | None = None
         link.on_run = self._take_call
         link.on_block, link.chore = self._give_back, self._check
-        os.chdir(link.welcome["folder"])
+        folder, sys.argv, variables = json.loads(link.welcome["script"])
+        os.chdir(folder)
+        os.environ.update(variables)
         link.greet()
 
     def _take_call(self, data: bytes, at: int, end: int) -> None:
@@ -59,6 +67,14 @@ class Worker:
         if running is not None and running is before and not self._is_actor:
             self._link.wait_until(lambda: False, deadline=0)
             self._give_back()
+        if not running and self._borrowers and time.monotonic() > self._last_busy + _IDLE_SECONDS:
+            self._forget_borrowers()
+
+    def _forget_borrowers(self) -> None:
+        with self._link.lock:  # No call can begin meanwhile.
+            while self._borrowers and self._running is None:
+                self._functions.pop(self._borrowers.pop(), None)
+        gc.collect()
 
     def _give_back(self) -> None:
         numbers = []
@@ -78,7 +94,10 @@ class Worker:
         if target[0] not in self._functions:
             if len(self._functions) == _MOST_FUNCTIONS_KEPT:
                 del self._functions[next(iter(self._functions))]
+            before = self._link.borrowed
             self._functions[target[0]] = load(target)
+            if self._link.borrowed != before:
+                self._borrowers.append(target[0])
         return self._functions[target[0]]
 
     def _run(self, call: Call) -> tuple[bytes, object]:
@@ -110,7 +129,7 @@ class Worker:
             start = time.perf_counter()
             value, keeper = self._run(self._running)
             head = frames.DONE_HEAD.pack(self._running.id, time.perf_counter() - start)
-            self._running = None
+            self._running, self._last_busy = None, time.monotonic()
             self._link.queue(frames.DONE, head + value)
             del keeper
             self._link.flush()
