@@ -22,7 +22,6 @@ from harness import (
     freeze,
     full,
     has_trained,
-    needs_open_mpi_4,
     run,
     saved_step,
     started,
@@ -45,6 +44,7 @@ def environment(monkeypatch, tmp_path):
     (tmp_path / "cache").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "cache"))
     monkeypatch.setenv("DROVER_MPIRUN", MPIEXEC)
+    monkeypatch.setenv("DROVER_LINGER", "5")  # MPICH over TCP hangs in MPI_Finalize.
     monkeypatch.setenv("OMPI_MCA_orte_tmpdir_base", "/tmp")  # Its sockets need a short path.
 
 
@@ -246,7 +246,6 @@ def set_link(job, host, state):
     run(["nsenter", "-t", str(job.pid), "-n", "ip", "link", "set", host, state])
 
 
-@needs_open_mpi_4
 def test_a_spare_takes_the_place_of_a_host_that_is_cut_off(tmp_path, unbroken):
     out = tmp_path / "run"
     with started(on_hosts(3, ("--spares", 1), "train", out, *BSP, *STEPS, *SLOW)) as job:
@@ -258,7 +257,6 @@ def test_a_spare_takes_the_place_of_a_host_that_is_cut_off(tmp_path, unbroken):
     assert state_bits(out) == unbroken
 
 
-@needs_open_mpi_4
 @pytest.mark.parametrize(
     ("least", "servers", "status", "message"),
     [(2, 1, 0, "on 2 ranks"), (3, 1, 1, "too few ranks are left"), (2, 2, 1, "--servers")],
@@ -274,7 +272,6 @@ def test_with_no_spare_it_goes_on_if_it_can(tmp_path, least, servers, status, me
     assert (saved_step(out) == 1500) == (status == 0)
 
 
-@needs_open_mpi_4
 @pytest.mark.parametrize("victim", [full("rank 0"), full("server"), full("learner"), full("host")])
 def test_25_faults_at_random_moments(tmp_path, victim):
     out, draw = tmp_path / "run", random.Random(victim)

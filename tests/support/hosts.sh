@@ -55,7 +55,7 @@ shift
 export OMPI_MCA_btl_tcp_if_include=$subnet.0/24 OMPI_MCA_oob_tcp_if_include=$subnet.0/24
 export OMPI_MCA_plm_rsh_agent="$self --agent" OMPI_MCA_plm_rsh_no_tree_spawn=1
 export PRTE_MCA_plm_ssh_agent="$self --agent" PRTE_MCA_plm_ssh_no_tree_spawn=1 PRTE_MCA_prte_if_include=$subnet.0/24
-export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$self HYDRA_IFACE=switch UCX_TLS=tcp,self,sm UCX_NET_DEVICES=eth0
+export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$self HYDRA_IFACE=switch UCX_TLS=tcp,self UCX_NET_DEVICES=eth0
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp
 [[ $1 != -- ]] || exec "${@:2}"
 exec "${MPIEXEC:-mpirun}" --bind-to none -H "$(IFS=,; echo "${slots[*]}")" "$@"
