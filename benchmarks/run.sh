@@ -50,8 +50,8 @@ case $name in
     ;;
   kmeans | spark | words)
     conda_python SPARK_PYTHON spark pyspark=4.1.2 scikit-learn openjdk=17 cloudpickle
-    PATH=$PATH:$(dirname "$SPARK_PYTHON") # For its Java.
-    export PYSPARK_PYTHON=$SPARK_PYTHON
+    export PYSPARK_PYTHON=${SPARK_PYTHON:?}
+    PATH=$PATH:$(dirname "$PYSPARK_PYTHON") # For its Java.
     ;;
   rllib)
     conda_python RLLIB_PYTHON rllib ray-core=2.54.0 pytorch-cpu=2.10.0 gymnasium=1.2.2 ale-py=0.9.0 scipy \

@@ -54,6 +54,7 @@ drover_test_program(unit_tests
   rl/environments_test.cpp
   rl/rollout_test.cpp
   rl/vtrace_test.cpp
+  workers/assigner_test.cpp
   workers/conformance_test.cpp
   workers/data_test.cpp
   workers/loading_test.cpp

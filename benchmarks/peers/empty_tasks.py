@@ -30,6 +30,7 @@ def rate(submit: Submit, get: Callable[[list[Any]], Any], in_flight: int) -> flo
 
 
 def main(system: str) -> None:
+    task: Submit
     get: Callable[[list[Any]], Any]
     if system == "mpi4py":
         from mpi4py.futures import MPIPoolExecutor

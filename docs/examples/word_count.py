@@ -35,7 +35,7 @@ def main() -> None:
         for start in range(0, os.path.getsize(path), args.piece)
     ]
     counts = Counter(drover.map_reduce(pieces, count_words, lambda word, counts: sum(counts)))
-    print(counts.total(), "words,", len(counts), "distinct")
+    print(sum(counts.values()), "words,", len(counts), "distinct")
     for word, count in counts.most_common(10):
         print(count, word.decode(errors="replace"))
 

@@ -31,7 +31,7 @@ struct Need {
   std::int32_t cpus = 0;
   std::int32_t gpus = 0;  ///< Part of one, or some whole ones.
 
-  auto operator<=>(const Need&) const = default;
+  auto operator<=>(const Need&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// What is left of a host.

@@ -19,7 +19,7 @@ std::uint64_t in_pages(std::uint64_t bytes) {
 ObjectTable::ObjectTable(ProcessPool& pool, Post post, TasksSummary& totals)
     : pool_(pool), post_(std::move(post)), totals_(totals), stores_(pool.hosts().size()) {}
 
-ObjectTable::Copy* ObjectTable::Object::copy_on(int host) {
+ObjectTable::Copy* ObjectTable::Object::copy_on(int host) const {
   if (kind != Value::Kind::stored) return nullptr;
   const auto found = std::ranges::find(details->copies, host, &Copy::host);
   return found == details->copies.end() ? nullptr : &*found;

@@ -92,7 +92,7 @@ class ObjectTable {
     std::unique_ptr<Details> details;
 
     Details& more() { return details ? *details : *(details = std::make_unique<Details>()); }
-    Copy* copy_on(int host);
+    Copy* copy_on(int host) const;
   };
   struct Store {
     std::array<ExtentAllocator, 2> files;

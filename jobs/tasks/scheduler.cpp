@@ -122,10 +122,10 @@ void Scheduler::complete(Process& process, Id id, Value result, Seconds end, Sec
 }
 
 void Scheduler::take_back(Process& process, const std::vector<Id>& ids) {
-  for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
-    unassign(process, *id);
-    const Task& task = tasks_.at(*id);
-    ready_[task.need][task.depth].push_front(*id);
+  for (const Id id : std::vector(ids.rbegin(), ids.rend())) {
+    unassign(process, id);
+    const Task& task = tasks_.at(id);
+    ready_[task.need][task.depth].push_front(id);
   }
   if (!process.assigned.empty()) log_.note_slow(tasks_.at(process.assigned.front()).name);
   pool_.update(process);
@@ -193,12 +193,11 @@ void Scheduler::dispatch() {
       pool_.stop(*process, kTimeToTidyUp);
   }
   // Those that ask for most go first, or they would never find room.
-  for (auto entry = ready_.rbegin(); entry != ready_.rend(); ++entry) {
-    ReadyQueue& queue = entry->second;
+  for (auto& [need, queue] : ready_) {
     for (; const Task* task = front_of(queue); pop(queue)) {
       const std::optional<ProcessPool::Place> place = choose_host(*task);
       if (!place) break;
-      Process& process = pool_.employ(*place, task->need);
+      Process& process = pool_.employ(*place, need);
       if (task->kind == Task::Kind::constructor)
         actors_.at(process.actor = task->id).process = &process;
       assign(process, *task);

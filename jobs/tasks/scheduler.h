@@ -39,7 +39,7 @@ class Scheduler {
       : pool_(pool), objects_(objects), log_(log), totals_(totals) {}
 
   /// Its value gets one reference, for the caller.
-  void submit(const Process& caller, Task task);
+  void submit(const Process& caller, Task asked);
   void complete(Process& process, Id id, Value result, Seconds end, Seconds duration);
   /// The process has not begun these, and will not.
   void take_back(Process& process, const std::vector<Id>& ids);
@@ -90,7 +90,7 @@ class Scheduler {
   std::unordered_map<Id, Task> tasks_;
   std::unordered_map<Id, std::vector<Id>> dependents_;
   std::unordered_map<Id, Actor> actors_;
-  std::map<Need, ReadyQueue> ready_;  // They may name tasks that have since failed.
+  std::map<Need, ReadyQueue, std::greater<>> ready_;  // They may name tasks that have since failed.
   std::deque<std::pair<Id, Value>> finished_;
 };
 

@@ -71,7 +71,10 @@ Status TrainCoordinator::conduct() {
   evaluator_.calibrate();
   const Status status = train();
   save(Occasion::last);  // First, for there may be little time.
-  if (status == Status::failed) throw Error(describe(rpc_.full_table().value()));
+  if (status == Status::failed) {
+    checkpoints_.finish_writing();  // That needs the servers, which the error would end.
+    throw Error(describe(rpc_.full_table().value()));
+  }
   const Quality quality = evaluate(true);
   if (const auto warning = evaluator_.compare_with_mean(quality);
       warning && status != Status::interrupted)

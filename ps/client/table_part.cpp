@@ -94,8 +94,8 @@ class SparsePart final : public TablePart {
     std::vector<Key> keys(chunk_rows());
     std::vector<float*> rows(keys.size());
     std::uint64_t cursor = 0;
-    for (std::size_t first = 0; const std::size_t count = shard_.table().scan(cursor, keys, rows);
-         first += count) {
+    std::size_t first = 0;
+    while (const std::size_t count = shard_.table().scan(cursor, keys, rows)) {
       group.open("keys").write_rows<Key>(first, std::span(keys).first(count));
       std::vector<float> values(count * width_);
       shard_.optimizer().read(std::span(rows).first(count), time_, values.data());
@@ -104,6 +104,7 @@ class SparsePart final : public TablePart {
           std::copy_n(rows[i] + 1 + array * width_, width_, &values[i * width_]);
         group.open(datasets_[array]).write_rows<float>(first, values);
       }
+      first += count;
     }
     return {size, static_cast<std::int64_t>(time_.steps)};
   }

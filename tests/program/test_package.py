@@ -22,7 +22,7 @@ def test_the_wheel_is_pure_and_typed_and_imports_no_pytorch(tmp_path):
         metadata = archive.read(next(name for name in names if name.endswith("METADATA"))).decode()
     assert "drover/py.typed" in names and all(name.startswith("drover") for name in names)
     required = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
-    assert required == ["Requires-Dist: h5py", "Requires-Dist: numpy"]
+    assert required == [f"Requires-Dist: {name}" for name in ("cloudpickle", "h5py", "numpy")]
     run([*pip, "install", "--no-deps", "--target", tmp_path / "site", wheel])
     script = "import sys, drover; assert 'torch' not in sys.modules; import drover.torch"
     run([TORCH_PYTHON, "-c", script], cwd=tmp_path / "site")

@@ -81,6 +81,7 @@ TEST_CASE("a snapshot is the table as it was, whatever happens while it is read"
     const Snapshot kind = changes               ? Snapshot::changes
                           : random.below(4) > 0 ? Snapshot::base
                                                 : Snapshot::alone;
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `change` alters the original.
     const std::map<Key, float> expected = now;
     std::map<Key, float> read;
     std::array<Key, 150> keys{};

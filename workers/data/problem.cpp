@@ -308,7 +308,7 @@ std::vector<std::string> Problem::class_names() const {
 }
 
 std::string Problem::describe() const {
-  const std::string samples =
+  std::string samples =
       !schema.keyed ? describe_samples(storage, shape)
                     : fmt::format("{} and {}", counted(std::ssize(schema.fields()), "field"),
                                   counted(static_cast<std::int64_t>(schema.numbers()), "number"));

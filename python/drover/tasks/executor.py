@@ -110,8 +110,9 @@ class Executor(concurrent.futures.Executor):
             broken.__cause__ = error
             with self._lock:
                 self._shut_down = True
-                left = [*self._started.values(), *self._backlog]
-            for promise, *_ in left:
+                left = [each[0] for each in self._started.values()]
+                left += (each[0] for each in self._backlog)
+            for promise in left:
                 with contextlib.suppress(concurrent.futures.InvalidStateError):
                     promise.set_exception(broken)
 

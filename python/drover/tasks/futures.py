@@ -61,7 +61,7 @@ def _await(
 
 
 def _listed(futures: Iterable[Future[T]], caller: str) -> list[Future[T]]:
-    listed = list(futures) if isinstance(futures, Iterable) else [futures]
+    listed: list[Any] = list(futures) if isinstance(futures, Iterable) else [futures]
     for each in listed:
         if not isinstance(each, Future):
             raise TypeError(f"{caller} takes futures, and was given a {type(each).__name__}")

@@ -104,7 +104,7 @@ def _pickler() -> Any:
     """It is loaded late, for a worker that returns plain values starts sooner without it."""
     import cloudpickle
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, types.CodeType):  # cloudpickle drops the name of its file.
                 return marshal.loads, (marshal.dumps(value),)
@@ -150,7 +150,8 @@ def encode(link: Connection, pickled: Pickled, stored: bool = False) -> bytes:
     value = bytes([frames.STORED]) + within + extent
     offset, _, file = frames.EXTENT.unpack(extent)
     try:
-        for chunk in map(memoryview, pickled.chunks):
+        for each in pickled.chunks:
+            chunk = memoryview(each)
             while chunk:
                 written = os.pwrite(link.files[file], chunk, offset)
                 chunk, offset = chunk[written:], offset + written
