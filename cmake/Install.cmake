@@ -66,7 +66,7 @@ if(NOT DROVER_ARCH STREQUAL native) # A package is for other machines.
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-h5py, python3-numpy")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-cloudpickle, python3-h5py, python3-numpy")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "libboost-program-options-dev, libdnnl-dev, libeigen3-dev, libfmt-dev, libhdf5-dev, libhwloc-dev, libopenmpi-dev, libpng-dev, libturbojpeg0-dev, zlib1g-dev")
   set(CPACK_STRIP_FILES ON)
