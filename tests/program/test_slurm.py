@@ -25,7 +25,7 @@ from harness import (
     wait_for,
     weights,
 )
-from scripts import WITH_PACKAGE, counting, write_script
+from scripts import TORCH_PYTHON, WITH_PACKAGE, counting, write_script
 
 pytestmark = pytest.mark.skipif(
     "SLURM_CONF" not in os.environ, reason="needs tests/support/slurm.sh"
@@ -186,6 +186,13 @@ def test_a_script_is_requeued_and_trains_on_each_row_once(tmp_path):
     run(["scancel", "--batch", "--signal=USR1", job.id])
     assert "resuming at step 8" in job.finish()
     assert (weights(job.out)["weight"] == 3).all() and not (tmp_path / "its own").exists()
+
+
+def test_tasks_run_under_the_batch_script(tmp_path):
+    text = "import drover; drover.report(total=drover.get(drover.remote(sum).remote([1, 2])))"
+    job = Job(tmp_path, "--", TORCH_PYTHON, "-c", text, job=("tasks",), **WITH_PACKAGE)
+    job.finish()
+    assert job.summary["logged"] == {"total": 3} and job.summary["restarts"] == 0
 
 
 @needs_open_mpi_4
