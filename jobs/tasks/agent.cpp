@@ -20,7 +20,6 @@ namespace {
 constexpr std::uint64_t kDoorbellTag = ~std::uint64_t{0};
 constexpr Seconds kUsualPeriod = 0.1;
 constexpr Seconds kPeriodWhileEnding = 0.002;
-constexpr Seconds kTimeToEnd = 2;
 
 /// Each process takes three, and the usual limit is 1,024.
 void allow_many_descriptors() {
@@ -122,7 +121,8 @@ bool Agent::read_from(ProcessNumber number, Process& process, const Receiver& re
     watch(EPOLL_CTL_DEL, process.child->socket(), number);
     process.closed = true;
     next_reaping_ = 0;
-    if (number != kScript) stop(process, kTimeToEnd);  // The script may have no more use for tasks.
+    if (number != kScript)
+      stop(process, kTimeToTidyUp);  // The script may have no more use for tasks.
   }
   return count > 0;
 }
@@ -175,7 +175,7 @@ void Agent::reap(const Receiver& receive) {
 
 void Agent::stop_all() {
   for (auto& [number, process] : processes_) {
-    stop(process, kTimeToEnd);
+    stop(process, kTimeToTidyUp);
     if (number == kScript) process.child->signal(SIGTERM);
   }
   for (auto& [number, process] : processes_) {

@@ -10,8 +10,6 @@
 namespace drover::tasks {
 namespace {
 
-constexpr Seconds kTimeToTidyUp = 2;
-
 int threads_for(Need need) {
   return std::max(1, need.cpus / Need::kWhole);
 }

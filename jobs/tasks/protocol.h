@@ -23,6 +23,9 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
+/// What a process gets to end by itself, once its socket is closed.
+inline constexpr Seconds kTimeToTidyUp = 2;
+
 /// Sends a host's agent a message. Those for one host keep their order.
 using Post = std::function<void(int host, Message message)>;
 

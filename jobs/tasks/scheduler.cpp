@@ -187,7 +187,6 @@ void Scheduler::pop(ReadyQueue& queue) {
 }
 
 void Scheduler::dispatch() {
-  constexpr Seconds kTimeToTidyUp = 2;
   for (const Id id : objects_.take_freed()) {  // Nobody can call these actors again.
     if (Process* process = actors_.extract(id).mapped().process)
       pool_.stop(*process, kTimeToTidyUp);
