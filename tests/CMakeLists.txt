@@ -170,6 +170,6 @@ target_link_libraries(users_programs PRIVATE drover_jobs)
 
 if(TARGET drover_cuda_sources)
   add_subdirectory(cuda)
-  set_property(TEST program_library program_slurm APPEND PROPERTY ENVIRONMENT
-    EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated>)
+  set_property(TEST program_kmeans program_library program_slurm program_tasks
+    APPEND PROPERTY ENVIRONMENT EMULATED_MODULE=$<TARGET_FILE:drover_cuda_emulated>)
 endif()

@@ -33,6 +33,12 @@ def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
+def emulated_gpus():
+    """The variables that give a job four of them."""
+    module = os.environ.get("EMULATED_MODULE") or pytest.skip("needs the CUDA toolkit")
+    return {"DROVER_CUDA_MODULE": module, "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
+
+
 @dataclass
 class Result:
     status: int

@@ -1,15 +1,13 @@
 """`--model kmeans:K`, against NumPy."""
 
-import os
 import shutil
 
 import numpy as np
 import pytest
-from harness import ROOT, evaluate, state_bits, train, weights, write_libsvm
+from harness import ROOT, emulated_gpus, evaluate, state_bits, train, weights, write_libsvm
 from test_recommenders import write_csv
 from test_targets import predicted, saved
 
-GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1"}
 RANDOM = np.random.default_rng(0)
 CLOUD = (RANDOM.normal(size=(603, 9)) * (RANDOM.random((603, 9)) < 0.5)).astype(np.float32)
 
@@ -32,7 +30,8 @@ def centres_of(out):
 
 
 def cluster(out, data, count, *flags, **options):
-    return train(out, "--data", data, "--model", f"kmeans:{count}", *flags, **options)
+    env = emulated_gpus() if "cuda" in flags else None
+    return train(out, "--data", data, "--model", f"kmeans:{count}", *flags, env=env, **options)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -42,9 +41,9 @@ def test_a_step_is_one_of_lloyds(tmp_path, form, device):
     if form == "sparse":
         path = write_libsvm(tmp_path / "x.libsvm", CLOUD, np.zeros(len(CLOUD)))
     out, flags = tmp_path / "out", ("--servers", 2, "--device", device)
-    cluster(out, path, 7, *flags, "--steps", 1, ranks=4, env=GPUS)
+    cluster(out, path, 7, *flags, "--steps", 1, ranks=4)
     nearest = distances(CLOUD, centres_of(out)).argmin(axis=1)
-    result = cluster(out, path, 7, *flags, "--steps", 2, "--resume", ranks=4, env=GPUS)
+    result = cluster(out, path, 7, *flags, "--steps", 2, "--resume", ranks=4)
 
     means = [CLOUD[nearest == k].mean(axis=0) for k in range(7)]
     np.testing.assert_allclose(centres_of(out), means, atol=1e-5)
@@ -83,7 +82,7 @@ def test_a_code_for_missing_values_does_not_drown_the_rest(tmp_path, codes, form
     if form == "sparse":
         path = write_libsvm(tmp_path / "x.libsvm", x, members)
     count = members.max() + 1
-    result = cluster(tmp_path / "out", path, count, "--device", device, ranks=3, env=GPUS)
+    result = cluster(tmp_path / "out", path, count, "--device", device, ranks=3)
     parts = (x[members == k].astype(float) for k in range(count))
     best = sum(part.var(axis=0).sum() * len(part) for part in parts)
     assert result.summary["inertia"] == pytest.approx(best, rel=0.02)

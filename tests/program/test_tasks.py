@@ -15,6 +15,7 @@ from harness import (
     alive,
     command,
     descendants,
+    emulated_gpus,
     finish,
     rank_pids,
     run,
@@ -23,9 +24,9 @@ from harness import (
     table,
     wait_for,
 )
+from scripts import WITH_PACKAGE
 
 PYTHON = os.environ.get("DROVER_PYTHON", "python3")
-PACKAGE = {"PYTHONPATH": str(ROOT / "python")}
 PREAMBLE = """
 import contextlib, os, pathlib, socket, sys, time
 import drover
@@ -70,14 +71,14 @@ def job(folder, text, *flags, ranks=None):
 
 
 def tasks(folder, text, *flags, ranks=None, status=0, env=None):
-    return run(job(folder, text, *flags, ranks=ranks), status, env=PACKAGE | (env or {}))
+    return run(job(folder, text, *flags, ranks=ranks), status, env=WITH_PACKAGE | (env or {}))
 
 
 def on_hosts(folder, text, *flags):
     if not OPEN_MPI:
         pytest.skip("MPICH over TCP hangs in MPI_Finalize")
     argv = [str(ROOT / "tests/support/hosts.sh"), "1 1 1", *job(folder, text, "--cpus", 1, *flags)]
-    result = run(argv, None, env=PACKAGE)
+    result = run(argv, None, env=WITH_PACKAGE)
     if result.status == 77:
         pytest.skip(result.stderr)
     assert result.status == 0, result.stderr
@@ -280,8 +281,7 @@ def test_tasks_get_the_gpus_that_they_ask_for_emulated(tmp_path):
     assert half == other_half and len(two) == 2 and len(whole | half | two) == 4
     assert get(remote(visible).remote()) == set()
     """
-    gpus = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
-    assert tasks(tmp_path, text, env=gpus).summary["gpus"] == 4
+    assert tasks(tmp_path, text, env=emulated_gpus()).summary["gpus"] == 4
 
 
 def test_arrays_are_mapped_and_a_reader_cannot_change_them_for_others(tmp_path):
@@ -487,7 +487,7 @@ def test_the_executor_stores_a_function_once_and_breaks_when_the_job_does(tmp_pa
     with raises(concurrent.futures.BrokenExecutor):
         drover.Executor().submit(lambda: os.kill(os.getppid(), 9) or time.sleep(600)).result()
     """
-    run(script(tmp_path, text), env=PACKAGE | {"DROVER": DROVER})
+    run(script(tmp_path, text), env=WITH_PACKAGE | {"DROVER": DROVER})
 
 
 def test_launch_runs_a_killed_script_again_but_not_one_that_failed(tmp_path):
@@ -498,7 +498,7 @@ def test_launch_runs_a_killed_script_again_but_not_one_that_failed(tmp_path):
     sys.exit(3)
     """
     argv = command("launch", "-n", 2, "--", *job(tmp_path, text)[1:])
-    result = run(argv, 1, env=PACKAGE | {"DROVER_MPIRUN": MPIEXEC})
+    result = run(argv, 1, env=WITH_PACKAGE | {"DROVER_MPIRUN": MPIEXEC})
     assert result.stdout.count("began") == 2 and result.summary["script_failed"]
 
 
@@ -533,7 +533,7 @@ until("end")
 @pytest.mark.parametrize("how", ["ends", "script killed", "rank killed", "interrupted", "no job"])
 def test_nothing_outlives_the_script(tmp_path, how):
     argv = script(tmp_path, LINGERS) if how == "no job" else job(tmp_path, LINGERS, ranks=2)
-    with started(argv, env=PACKAGE | {"DROVER": DROVER, "TMPDIR": str(tmp_path)}) as process:
+    with started(argv, env=WITH_PACKAGE | {"DROVER": DROVER, "TMPDIR": str(tmp_path)}) as process:
         wait_for((tmp_path / "running").exists)
         everything = descendants(process.pid)
         if how == "ends":
@@ -556,7 +556,7 @@ def test_python_alone_runs_tasks_on_the_local_cores(tmp_path):
     argv = script(
         tmp_path, "print(get(echo.remote(5)), get(remote(os.getpid).remote()) != os.getpid())"
     )
-    assert run(argv, env=PACKAGE | {"DROVER": DROVER}).stdout == "5 True\n"
+    assert run(argv, env=WITH_PACKAGE | {"DROVER": DROVER}).stdout == "5 True\n"
 
 
 def test_the_report_draws_the_tasks_and_keeps_their_names_as_text(tmp_path):
@@ -582,7 +582,7 @@ def test_a_sweep_tunes_any_command_and_halves_the_bad_trials(tmp_path):
     """
     space = ("--grid", "x=2,1.5,3,4,5,6", "--halving", 3)
     argv = command("sweep", "--out", tmp_path / "out", *space, "--", *script(tmp_path, text))
-    result = run(argv, env=PACKAGE)
+    result = run(argv, env=WITH_PACKAGE)
     assert result.summary["best_flags"] == {"x": 2} and result.summary["stopped"] == 5
     reached = [int((tmp_path / f"{x}").read_text()) for x in (2.0, 5.0)]
     assert reached == [9, 1]
@@ -591,7 +591,7 @@ def test_a_sweep_tunes_any_command_and_halves_the_bad_trials(tmp_path):
 def example(folder, name, *arguments, python=PYTHON):
     words = (python, ROOT / "docs/examples" / name, *arguments)
     argv = command("tasks", "--out", folder / "out", "--", *words, ranks=3)
-    return run(argv, env=PACKAGE, cwd=folder)
+    return run(argv, env=WITH_PACKAGE, cwd=folder)
 
 
 def test_the_word_count_example(tmp_path):
