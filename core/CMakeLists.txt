@@ -17,6 +17,7 @@ drover_library(core
   files.cpp
   gpu.cpp
   hdf5.cpp
+  hdf5_file.cpp
   machine.cpp
   modules.cpp
   mpi.cpp
