@@ -71,7 +71,7 @@ struct TrainConfig : TrainingConfig, DataConfig, PushConfig {
     if (goal != Goal::automatic) data.goal = goal;
     if ((clusters = kmeans::clusters_of(model))) {
       loss = LossKind::squared_distance;
-      data.labelled = data.table.guesses_label = false;
+      data.labelled = data.table.supervised = false;
     }
     data.table.one_output = factors_of(model).has_value();
     data.table.keyed = data.table.one_output || weights == Weights::table || min_count > 1 ||

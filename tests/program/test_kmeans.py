@@ -119,6 +119,20 @@ def test_every_column_of_a_table_is_used_unless_it_is_named(tmp_path):
     assert len(set(predicted(tmp_path / "two", path))) == 4
 
 
+def test_a_row_of_only_missing_cells_is_refused(tmp_path):
+    path = tmp_path / "x.csv"
+    path.write_text("a,b\n-,-\n" + "".join(f"{i},{i % 7}.5\n" for i in range(50)))
+    error = cluster(tmp_path / "out", path, 2, ranks=3, status=2).error
+    assert "x.csv:2" in error and "every cell" in error
+    (path,) = saved(tmp_path, x=np.vstack([CLOUD, np.full((1, 9), np.nan)]))
+    assert "every cell" in cluster(tmp_path / "out", path, 2, status=2).error
+
+
+def test_the_advice_for_a_column_of_ids_can_be_followed(tmp_path):
+    path = write_csv(tmp_path / "x.csv", user_id=np.arange(len(CLOUD)), a=CLOUD[:, 0])
+    assert "name that column in --ignore-columns" in cluster(tmp_path / "out", path, 2).stderr
+
+
 def test_an_empty_cluster_keeps_its_centre(tmp_path):
     (path,) = saved(tmp_path, x=np.tile(CLOUD[:3], (20, 1)))
     assert cluster(tmp_path / "out", path, 5).summary["inertia"] < 1e-6

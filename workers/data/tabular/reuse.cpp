@@ -100,7 +100,7 @@ void require_same_roles(const Schema& schema, const TableRows& rows, const std::
     require(
         options.label_column, "label-column", [](Role role) { return role == Role::label; },
         "is not its label; to learn another, use --init-from with --new-head");
-  } else if (!new_label && options.guesses_label && !rows.appended_labels() &&
+  } else if (!new_label && options.supervised && !rows.appended_labels() &&
              place_of_label(own) == own.columns.size()) {
     throw InputError(path, fmt::format("it lacks {}, which is the checkpoint's label; add it or, "
                                        "to learn another, use --init-from with --new-head",

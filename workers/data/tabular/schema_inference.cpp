@@ -51,7 +51,7 @@ class SchemaInference {
     schema_.keyed = options.keyed || !options.id_columns.empty();
     schema_.list_separator = options.list_separator;
     // Rows that are skipped are counted when they are read again.
-    if (!options.skip_unlabelled && options.guesses_label)
+    if (!options.skip_unlabelled && options.supervised)
       cache_.emplace(share, rows.width(), known_rows);
     schema_.has_header = !rows.names().empty();
     schema_.columns.resize(rows.width());
@@ -129,7 +129,7 @@ class SchemaInference {
       if (contents_[i].looks_like_mixed_text()) revisions.text_columns.push_back(i);
     }
     if (revisions.text_columns.size() > known) return true;
-    if (label_ || !options_.guesses_label) return false;
+    if (label_ || !options_.supervised) return false;
     label_ = revisions.label = label_by_contents(path);
     return options_.skip_unlabelled && contents_[*label_].missing > 0;
   }
@@ -158,7 +158,7 @@ class SchemaInference {
     if (schema_.numbers() == 0 && schema_.fields().empty())
       throw InputError(path,
                        "it has a label, but no other column to learn from; check its separators");
-    if (options_.guesses_label) warn_of_label(label);
+    if (options_.supervised) warn_of_label(label);
     warn_of_inputs();
 
     InferredSchema found{schema_, cache_
@@ -176,7 +176,7 @@ class SchemaInference {
     if (labels.empty() && !options_.label_column.empty())
       labels = find_columns(schema_, {options_.label_column}, "label-column");
     label_ = labels.empty() ? label_by_name() : labels.front();
-    guessed_ = !label_ && options_.guesses_label;
+    guessed_ = !label_ && options_.supervised;
     if (guessed_) label_ = revisions.label;
     if (labels.empty() && label_) labels = {*label_};
     for (const std::size_t i : labels) {
@@ -226,6 +226,7 @@ class SchemaInference {
       if (divided && !own) continue;
       ++rows_;
       const std::span<const Cell> cells = rows.cells();
+      refuse_empty(cells, rows, [](const Cell& cell) { return cell.is == Cell::Is::missing; });
       const Side side = holdout.side_of(row);
       const Contents::Row here{rows, (file << kRowBits) + row, side == Side::train};
       for (const auto& [i, place] : others) {
@@ -262,9 +263,16 @@ class SchemaInference {
         numbers = moved;
       }
       refuse_too_large(numbers, rows);
+      refuse_empty(numbers, rows, [](double x) { return !std::isfinite(x); });
       tally_->add(numbers, holdout.side_of(row) == Side::train);
       if (cache_ && share_.owns(row)) cache_->offer(numbers, holdout.side_of(row));
     }
+  }
+
+  /// It would pass for a point at the mean. Where labels are needed, it is refused for lacking one.
+  void refuse_empty(auto cells, const TableRows& rows, auto is_missing) const {
+    if (options_.supervised || !std::ranges::all_of(cells, is_missing)) return;
+    throw InputError(rows.where(), "every cell of this row is missing; fill it in, or remove it");
   }
 
   void refuse_too_large(std::span<const double> numbers, const TableRows& rows) const {
@@ -313,14 +321,18 @@ class SchemaInference {
     }
   }
 
+  std::string_view flags_for_ids() const {
+    return options_.supervised ? "--id-columns or --ignore-columns" : "--ignore-columns";
+  }
+
   void warn_of_inputs() const {
     for (std::size_t i = 0; i < contents_.size(); ++i) {
       const Schema::Column& column = schema_.columns[i];
       if (column.role == Role::number && contents_[i].whole && ids::are_suggested_by(column.name)) {
         share_.warn(
             fmt::format("the numbers in {} were taken for amounts; if they are ids, name "
-                        "that column in --id-columns or --ignore-columns",
-                        schema_.title_of(i)));
+                        "that column in {}",
+                        schema_.title_of(i), flags_for_ids()));
       }
       if (!contents_[i].all_text || named_as_text_[i] || is_settled(i)) continue;
       share_.warn(
@@ -426,8 +438,8 @@ class SchemaInference {
     if (words > kMostWords) {
       share_.warn(
           fmt::format("{} holds over {} different texts, such as {}, which were taken for "
-                      "ids; name that column in --id-columns or --ignore-columns",
-                      schema_.title_of(i), format_count(kMostWords), example));
+                      "ids; name that column in {}",
+                      schema_.title_of(i), format_count(kMostWords), example, flags_for_ids()));
       column.role = Role::id;
       schema_.keyed = true;
       return;
@@ -436,8 +448,9 @@ class SchemaInference {
       if (has_unread_dates(i)) throw InputError(path, describe_unread_dates(i));
       throw InputError(
           path, fmt::format("{} holds {} different texts, as names would, such as {}; add it to "
-                            "--ignore-columns, or to --id-columns",
-                            schema_.title_of(i), words, example));
+                            "--ignore-columns{}",
+                            schema_.title_of(i), words, example,
+                            options_.supervised ? ", or to --id-columns" : ""));
     }
     column.role = Role::text;
     column.words = contents.sorted_trained_words();

@@ -27,9 +27,10 @@ struct TableOptions {
   std::vector<std::string> text_columns;
   std::vector<std::string> id_columns;
   char list_separator = '|';
-  bool keyed = false;         ///< The model is a table, even if there are no ids.
-  bool one_output = false;    ///< The model cannot tell more than two classes apart.
-  bool guesses_label = true;  ///< If not, it has a label only if a flag or its header names one.
+  bool keyed = false;       ///< The model is a table, even if there are no ids.
+  bool one_output = false;  ///< The model cannot tell more than two classes apart.
+  /// If not, the model takes no ids, and there is a label only if a flag or the header names one.
+  bool supervised = true;
   std::optional<bool> header;
   std::optional<char> decimal_mark;
   bool skip_unlabelled = false;
