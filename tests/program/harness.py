@@ -85,6 +85,14 @@ def finish(process, status):
     return Result(process.returncode, stdout, stderr)
 
 
+def emulated_hosts(slots):
+    """The launcher for hosts that are network namespaces, with slots as in "1:100mbit 4"."""
+    script = str(ROOT / "tests/support/hosts.sh")
+    if subprocess.run([script, "1", "--", "true"], capture_output=True).returncode == 77:
+        pytest.skip("needs the right to make network namespaces")
+    return [script, slots]
+
+
 def run(argv, status=0, **options):
     with started(argv, **options) as process:
         return finish(process, status)

@@ -1,7 +1,7 @@
 """Several hosts, which are network namespaces with rate-limited links."""
 
 import pytest
-from harness import DROVER, OPEN_MPI, ROOT, TOY, run, state_bits, table_rows, train
+from harness import OPEN_MPI, TOY, command, emulated_hosts, run, state_bits, table_rows, train
 
 pytestmark = pytest.mark.skipif(not OPEN_MPI, reason="MPICH over TCP hangs in MPI_Finalize")
 
@@ -9,12 +9,7 @@ TABLE = ("--data", "synthetic:sparse,rows=900,features=5000", "--model", "fm:3")
 
 
 def train_on_hosts(hosts, out, *flags, job="train"):
-    argv = [ROOT / "tests/support/hosts.sh", hosts, DROVER, job, "--out", out, *flags]
-    result = run(list(map(str, argv)), status=None)
-    if result.status == 77:
-        pytest.skip(result.stderr)
-    assert result.status == 0, result.stderr
-    return result
+    return run([*emulated_hosts(hosts), *command(job, "--out", out, *flags)])
 
 
 @pytest.mark.parametrize(

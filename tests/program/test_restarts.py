@@ -13,11 +13,11 @@ import pytest
 from harness import (
     DROVER,
     MPIEXEC,
-    ROOT,
     TOY,
     alive,
     command,
     descendants,
+    emulated_hosts,
     finish,
     freeze,
     full,
@@ -36,7 +36,6 @@ OFTEN = ("--threads", 1, "--device", "cpu", "--checkpoint-every", 0.05, "--timeo
 BSP = (*TOY, "--sync", "bsp", "--batch", 8, "--eval-every", 1e3, "--servers", 2, *OFTEN)
 SLOW = ("--slowdown", "0:100")  # So that it is caught on the way. It changes no result.
 STEPS = ("--steps", 1500)
-HOSTS = ROOT / "tests/support/hosts.sh"
 
 
 @pytest.fixture(autouse=True)
@@ -236,10 +235,8 @@ def test_what_cannot_work_is_refused_once_and_leaves_no_folder(tmp_path, own, fl
 def on_hosts(count, own, job, out, *flags):
     """Each has two ranks, unless it is a spare."""
     names = ",".join(f"10.77.0.{number + 1}:2" for number in range(count))
-    if subprocess.run([HOSTS, "1", "--", "true"], capture_output=True).returncode == 77:
-        pytest.skip("needs the right to make network namespaces")
     own = ("--hosts", names, "--probe-timeout", 3, *own)
-    return [HOSTS, " ".join("2" * count), "--", *launch(own, job, out, *flags)]
+    return [*emulated_hosts(" ".join("2" * count)), "--", *launch(own, job, out, *flags)]
 
 
 def set_link(job, host, state):
