@@ -49,7 +49,7 @@ case $name in
     "$RAY_PYTHON" -m pip install -q cloudpickle mpi4py
     ;;
   kmeans | spark | words)
-    conda_python SPARK_PYTHON spark pyspark=4.1.2 scikit-learn openjdk=17 cloudpickle
+    conda_python SPARK_PYTHON spark pyspark=4.1.2 scikit-learn openjdk=17 cloudpickle pyarrow
     export PYSPARK_PYTHON=${SPARK_PYTHON:?}
     PATH=$PATH:$(dirname "$PYSPARK_PYTHON") # For its Java.
     ;;

@@ -1,6 +1,6 @@
 """The word count of docs/examples over 1 GiB, against PySpark. It needs root.
 
-SPARK_PYTHON names a Python with PySpark and cloudpickle, which both sides use.
+SPARK_PYTHON names a Python with PySpark, pyarrow and cloudpickle, which both sides use.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from common import (
 
 PYTHON = os.environ["SPARK_PYTHON"]
 VOCABULARY = 200_000
+WAYS = {"dataframe": "DataFrame", "arrow": "`mapInArrow`", "rdd": "RDD, with the example's mapper"}
 
 
 def write_text(path: Path) -> Any:
@@ -60,7 +61,7 @@ def task_processes(pid: int) -> Iterator[int]:
 def kill_three() -> None:
     """Of the task processes that descend from this one."""
     for _ in range(3):
-        time.sleep(5)
+        time.sleep(3)
         os.kill(random.choice(list(task_processes(os.getpid()))), 9)
 
 
@@ -85,10 +86,10 @@ def main() -> None:
             assert (found["words"], found["distinct"]) == (counts.sum(), len(counts))
             return float(found["seconds"])
 
-        rounds = [(ours(3), spark("rdd"), spark("dataframe")) for _ in range(args.pairs)]
+        rounds = [(ours(3)["seconds"], [*map(spark, WAYS)]) for _ in range(args.pairs)]
         heading("PySpark", "Its seconds", "Drover's", "Ratio")
-        for place, name in enumerate(("RDD", "DataFrame"), 1):
-            pairs = [(each[place], each[0]["seconds"]) for each in rounds]
+        for place, name in enumerate(WAYS.values()):
+            pairs = [(theirs[place], own) for own, theirs in rounds]
             row(name, *(f"{median(s):.1f}" for s in zip(*pairs)), spread(a / b for a, b in pairs))
 
         hard = {"`--max-store-memory 8MiB`": ours(3, "--max-store-memory", "8MiB")}

@@ -1,27 +1,36 @@
-"""Counts the words in text files: drover tasks --out runs/count -- python word_count.py FILE..."""
+"""Counts the words in text files. It needs pyarrow, which counts much faster than a Counter does.
+
+drover tasks --out runs/count -- python word_count.py FILE...
+"""
 
 import argparse
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 import drover
 
-BLOCK = 1 << 16
+BLOCK = 1 << 20
 
 
-def count_words(piece: tuple[str, int, int]) -> Iterable[tuple[bytes, int]]:
-    """Of the lines that begin between two offsets of a file."""
-    path, start, end = piece
-    counts: Counter[bytes] = Counter()
+def read_lines(path: str, start: int, end: int) -> Iterator[bytes]:
+    """Those that begin between two offsets of a file, many at a time."""
     with open(path, "rb") as file:
         if start > 0:
             file.seek(start - 1)
             file.readline()
         while file.tell() < end:
-            lines = file.read(min(end - file.tell(), BLOCK) - 1) + file.readline()
-            counts.update(lines.split())
-    return counts.items()
+            yield file.read(min(end - file.tell(), BLOCK) - 1) + file.readline()
+
+
+def count_words(piece: tuple[str, int, int]) -> list[tuple[bytes, int]]:
+    text = pa.array(read_lines(*piece), pa.binary()).view(pa.string())
+    words = pa.table({"word": pc.ascii_split_whitespace(text).flatten().view(pa.binary())})
+    found = words.group_by("word", use_threads=False).aggregate([([], "count_all")]).to_pydict()
+    return [(word, count) for word, count in zip(found["word"], found["count_all"]) if word]
 
 
 def main() -> None:
