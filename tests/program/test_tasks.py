@@ -56,6 +56,14 @@ def test_tasks_wait_for_their_own_tasks_on_one_cpu(tmp_path):
     assert tasks(tmp_path, text, "--cpus", 1).summary["tasks"] == 109
 
 
+def test_a_task_that_gets_a_ready_value_keeps_its_cpu(tmp_path):
+    text = """
+    look, ready = remote(lambda futures: get(futures) and os.getpid()), put(bytes(1 << 16))
+    assert len(set(get([look.remote([ready]) for _ in range(20)]))) == 1
+    """
+    tasks(tmp_path, text, "--cpus", 1)
+
+
 def test_a_brief_task_is_not_stuck_behind_one_that_waits_for_it(tmp_path):
     text = """
     @remote

@@ -55,8 +55,10 @@ def _await(
 ) -> bool:
     link = connection()
     deadline = math.inf if timeout is None else time.monotonic() + timeout
-    if watch(link, futures, fetch) and timeout is not None:
-        link.ask(frames.PACE, b"\0")  # However short the wait, it learns what is ready by now.
+    # However short the wait, it learns what is ready by now. A task always does, for if it lent its
+    # CPUs needlessly, another process would be started to use them.
+    if watch(link, futures, fetch) and (timeout is not None or not link.is_script):
+        link.ask(frames.PACE, b"\0")
     return ready() or link.block_until(ready, deadline)
 
 
