@@ -26,9 +26,13 @@ def read_lines(path: str, start: int, end: int) -> Iterator[bytes]:
             yield file.read(min(end - file.tell(), BLOCK) - 1) + file.readline()
 
 
+def split(lines: bytes) -> pa.Array:
+    text = pa.array([lines]).view(pa.string())  # A view does not ask for valid UTF-8.
+    return pc.ascii_split_whitespace(text).flatten().view(pa.binary())
+
+
 def count_words(piece: tuple[str, int, int]) -> list[tuple[bytes, int]]:
-    text = pa.array(read_lines(*piece), pa.binary()).view(pa.string())
-    words = pa.table({"word": pc.ascii_split_whitespace(text).flatten().view(pa.binary())})
+    words = pa.table({"word": pa.chunked_array(map(split, read_lines(*piece)), pa.binary())})
     found = words.group_by("word", use_threads=False).aggregate([([], "count_all")]).to_pydict()
     return [(word, count) for word, count in zip(found["word"], found["count_all"]) if word]
 

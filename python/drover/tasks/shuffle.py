@@ -79,9 +79,9 @@ class Partitioner:
 
 
 def _map(
-    items: list[Any], functions: tuple[Callable[[Any], Any], Reducer, Reducer | None], count: int
+    items: list[Any], functions: tuple[Callable[[Any], Any], Reducer | None], count: int
 ) -> list[list[Block]]:
-    mapper, _, combiner = functions
+    mapper, combiner = functions
     output = Partitioner(count, 0)
     # Not `map`, which would take a mapper's StopIteration for the end of the items.
     pairs = itertools.chain.from_iterable(mapper(item) for item in items)
@@ -124,10 +124,7 @@ def _grouped(blocks: list[Block], level: int) -> Iterator[tuple[Any, list[Any]]]
         yield from _grouped(smaller, level + 1)
 
 
-def _reduce(
-    blocks: list[Block], functions: tuple[Callable[[Any], Any], Reducer, Reducer | None]
-) -> dict[Any, Any]:
-    reducer = functions[1]
+def _reduce(blocks: list[Block], reducer: Reducer) -> dict[Any, Any]:
     return {key: reducer(key, values) for key, values in _grouped(blocks, 1)}
 
 
@@ -149,8 +146,10 @@ def map_reduce(
     count = min(2 * cpus, 256) if partitions is None else partitions
     if count < 1:
         raise ValueError(f"partitions must be 1 or more, and not {count}")
-    functions = put_pickled(
-        pickle_for("map_reduce", "the functions of", (mapper, reducer, combiner))
+    # Apart, so that a reducer need not load what the mapper uses.
+    for_map, for_reduce = (
+        put_pickled(pickle_for("map_reduce", "the functions of", functions))
+        for functions in ((mapper, combiner), reducer)
     )
     mapping = remote(_map, name=name_of(mapper), **options)
     reducing = remote(_reduce, name=name_of(reducer), **options)
@@ -158,9 +157,9 @@ def map_reduce(
     listed = list(items)
     step = max(1, len(listed) // (8 * cpus))
     starts = range(0, len(listed), step)
-    outputs = get([mapping.remote(listed[at : at + step], functions, count) for at in starts])
+    outputs = get([mapping.remote(listed[at : at + step], for_map, count) for at in starts])
     reduced = [
-        reducing.remote([block for output in outputs for block in output[part]], functions)
+        reducing.remote([block for output in outputs for block in output[part]], for_reduce)
         for part in range(count if outputs else 0)
     ]
     del outputs  # So that each partition's blocks are freed once it is reduced.
