@@ -45,8 +45,8 @@ def check_output(shown, printed):
         parts = (map(re.escape, re.split(DECIMAL, part)) for part in line.split("…"))
         literal = ".*".join(f"({DECIMAL})".join(part) for part in parts)
         pattern += r"(?:.*\n)*?" if line == "…" else literal + r"\n"
-    # Warnings about the machine's cores or links may come anywhere.
-    kept = re.sub(r"^drover: warning: .*\n", "", printed, flags=re.M)
+    # Stragglers, and warnings about the cores or the links, depend on the machine and its load.
+    kept = re.sub(r"^(drover: warning|straggler): .*\n", "", printed, flags=re.M)
     found = re.fullmatch(pattern, portable(kept))
     assert found, f"the tutorial shows:\n{shown}\nbut this was printed:\n{printed}"
     for wanted, got in zip(re.findall(DECIMAL, portable(shown)), found.groups()):
