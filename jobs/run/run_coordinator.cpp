@@ -197,6 +197,7 @@ Manifest RunCoordinator::manifest() const {
 
 /// Leaves the dispatcher paused.
 void RunCoordinator::save(const Figures& figures, bool midway) {
+  const Seconds began = node_.clock().now();
   checkpoints_.finish_writing();  // So that copies of the model do not pile up on rank 0.
   Stopwatch paused(node_.clock());
   pause();
@@ -206,7 +207,9 @@ void RunCoordinator::save(const Figures& figures, bool midway) {
   if (snapshot.streams) checkpoints_.finish_writing();
   checkpoints_.note_pause(paused.lap());
   checkpoints_.restart_timer();
-  last_heard_ = node_.clock().now();
+  // The scripts are not to blame for this silence. What came before it still counts, or frequent
+  // checkpoints would hide a script that hangs.
+  last_heard_ = std::min(paused.now(), last_heard_ + (paused.now() - began));
 }
 
 /// Likewise.

@@ -201,7 +201,11 @@ def test_an_exception_ends_the_job_once_with_what_was_trained_saved(tmp_path):
     ("before", "flags", "words"),
     [
         ("os._exit(3)", ("--max-restarts", 1), "exited with status 3, after 1 restart"),
-        full("RANK == 1 and time.sleep(999)", ("--stall-timeout", 30), "the script of worker 1"),
+        (
+            "RANK == 1 and time.sleep(999)",
+            ("--stall-timeout", 30, "--checkpoint-every", 1),
+            "the script of worker 1",
+        ),
         ("model.weight.register_hook(lambda g: g / 0)", (), "are not finite"),
         full(
             "optimizer.add_param_group(dict(params=nn.Linear(1, 1).weight))", (), "that it lacked"
