@@ -44,6 +44,11 @@ def main() -> None:
     scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
 
     with drover.torch.Worker(model, optimizer, scheduler=scheduler) as worker:
+        # Each worker makes only its share of the steps in which to forget ImageNet's statistics.
+        for module in model.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 1 - 0.9**worker.count
+
         for _ in range(args.epochs):
             model.train()
             for x, y in worker.batches(training, 64, drop_last=True):

@@ -59,4 +59,4 @@ def test_resnet18_fine_tunes(tmp_path, env):
     flags = ("--metric", "accuracy")
     summary = run_example(tmp_path, env, "fine_tune_resnet.py", *arguments, flags=flags)
     print(summary["logged"])
-    assert summary["best_score"] >= summary["logged"]["accuracy"] > 0.7
+    assert summary["best_score"] >= summary["logged"]["accuracy"] > 0.75  # Plain PyTorch: 0.80.
