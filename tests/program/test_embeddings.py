@@ -73,7 +73,7 @@ class Net(nn.Module):
         return self.head(torch.cat([x, first, rest.flatten(1)], 1))
 
 def make():
-    return Net(drover.torch.Embedding(4, optimizer="{name}", lr=0.05))
+    return Net(drover.torch.Embedding(4, optimizer="{name}", lr={lr}))
 
 model = make()
 with Worker(model, optim.SGD(model.parameters(), lr=0.1)) as worker:
@@ -85,7 +85,7 @@ with Worker(model, optim.SGD(model.parameters(), lr=0.1)) as worker:
 
 plain = Net(nn.Embedding.from_pretrained(first.clone(), freeze=False, sparse=True))
 steppers = [optim.SGD(plain.head.parameters(), lr=0.1)]
-steppers.append(optim.{reference}(plain.table.parameters(), lr=0.05))
+steppers.append(optim.{reference}(plain.table.parameters(), lr={lr}))
 for x, ids, y in torch.utils.data.DataLoader(TensorDataset(X, IDS, Y), 16):
     plain.zero_grad()
     F.cross_entropy(plain(x, ids), y).backward()
@@ -100,6 +100,10 @@ tell(gaps=[(each.eval()(X, SPREAD[IDS]) - want).abs().max().item() for each in (
      unseen=model.table(torch.tensor([5])).abs().max().item())
 """
 REFERENCES = {"adam": "SparseAdam", "adagrad": "Adagrad", "sgd": "SGD"}
+
+
+def script_for(name):
+    return SCRIPT.format(name=name, reference=REFERENCES[name], lr=0.5 if name == "sgd" else 0.05)
 
 
 def check_embedding(folder):
@@ -117,15 +121,13 @@ def check_embedding(folder):
     ],
 )
 def test_an_embedding_on_the_servers_steps_as_pytorchs_does(tmp_path, name, flags, ranks):
-    run_script(
-        tmp_path, SCRIPT.format(name=name, reference=REFERENCES[name]), *flags.split(), ranks=ranks
-    )
+    run_script(tmp_path, script_for(name), *flags.split(), ranks=ranks)
     check_embedding(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["adam", full("adagrad"), full("sgd")])
 def test_and_so_does_one_without_a_job(tmp_path, name):
-    run_alone(tmp_path, SCRIPT.format(name=name, reference=REFERENCES[name]))
+    run_alone(tmp_path, script_for(name))
     check_embedding(tmp_path)
 
 
