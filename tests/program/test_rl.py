@@ -44,7 +44,9 @@ def scalars(folder):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_each_algorithm_balances_the_pole_and_is_saved_whole(tmp_path, algorithm):
-    summary = rl(tmp_path, *POLE, "--algorithm", algorithm, "--target-return", 300, ranks=3).summary
+    # At its default step size, IMPALA can forget the task between reaching the target and halting.
+    flags = ("--algorithm", algorithm, *(("--lr", 0.001) if algorithm == "impala" else ()))
+    summary = rl(tmp_path, *POLE, *flags, "--target-return", 300, ranks=3).summary
     assert (summary["status"], summary["algorithm"]) == ("target_reached", algorithm)
     assert summary["bottleneck"] in ("actors", "learner", "network")
     assert table(tmp_path, "rl")["steps_trained"].sum() == summary["env_steps"]
