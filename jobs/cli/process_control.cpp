@@ -136,8 +136,9 @@ MessageOnDeath::MessageOnDeath(const std::string& text) {
   child_ = fork();
   if (child_ != 0) return;
   pipe_ = Descriptor();
-  // When another rank fails first, the launcher sends this process group SIGTERM, and soon stops
-  // listening. So that ends the wait too.
+  // When another rank fails first, MPICH's launcher kills this process group outright.
+  if (Launcher::detect().kind == Launcher::Kind::other) setpgid(0, 0);
+  // Open MPI's sends it SIGTERM, and soon stops listening. So that ends the wait too.
   struct sigaction interrupt {};
   interrupt.sa_handler = [](int) {};
   sigaction(SIGTERM, &interrupt, nullptr);
