@@ -15,6 +15,16 @@
 /// applied to it.
 namespace drover::wire {
 
+/// A bool for messages. Any byte is a valid one, so a malformed message cannot make it undefined.
+class Boolean {
+ public:
+  Boolean(bool value = false) : byte_(value ? 1 : 0) {}  // NOLINT(google-explicit-constructor)
+  operator bool() const { return byte_ != 0; }           // NOLINT(google-explicit-constructor)
+
+ private:
+  std::uint8_t byte_;
+};
+
 enum class Read : std::uint8_t {
   nothing,
   to_train,  ///< Once the consistency mode allows it, and looking ahead if the shard does.
@@ -82,15 +92,15 @@ struct Review {
 };
 
 struct TableId {
-  std::uint32_t number = 0;  ///< Among a script's embeddings.
-  bool candidates = false;   ///< Not its rows, but the count of each key that has none yet.
+  std::uint32_t number = 0;    ///< Among a script's embeddings.
+  Boolean candidates = false;  ///< Not its rows, but the count of each key that has none yet.
 };
 
 /// Has a table take a snapshot, for Export to read while steps go on. Answered with Exporting.
 struct BeginExport {
   static constexpr Kind kKind{Channel::server, 20};
   TableId table;
-  bool only_count = false;  ///< Take none, and only tell `rows_in_all`.
+  Boolean only_count = false;  ///< Take none, and only tell `rows_in_all`.
 };
 
 /// Asks for the snapshot's next rows. Answered with Exported.
@@ -112,7 +122,7 @@ struct Import {
 /// Answered with Measured.
 struct Measure {
   static constexpr Kind kKind{Channel::server, 8};
-  bool norms;  ///< They take a pass over the table.
+  Boolean norms;  ///< They take a pass over the table.
 };
 
 /// The payload is the weights of a dense shard that has no optimizer. Answered with Assigned.
@@ -157,7 +167,7 @@ struct Tuning {
 /// Some bytes of what a shard or a window holds, for a model that is loaded and saved in pieces.
 struct Stretch {
   std::size_t number;  ///< For the answer to repeat.
-  bool of_counts;      ///< Of a shard's steps by tensor, and not of its image.
+  Boolean of_counts;   ///< Of a shard's steps by tensor, and not of its image.
   Range bytes;
 };
 
@@ -186,8 +196,8 @@ struct Held {
   static constexpr Kind kKind{Channel::coordinator, 6};
   std::int64_t shard;
   Progress progress;
-  bool dropping;   ///< A lost worker's last push is still to be agreed on, or applied.
-  bool finishing;  ///< Some slices of a push have been applied, and it goes on taking the rest.
+  Boolean dropping;   ///< A lost worker's last push is still to be agreed on, or applied.
+  Boolean finishing;  ///< Some slices of a push have been applied, and it goes on taking the rest.
 };
 
 struct Assigned {
@@ -244,8 +254,8 @@ struct Exporting {
   static constexpr Kind kKind{Channel::archive, 2};
   std::int64_t shard = 0;
   double clock = 1;
-  float lr = 0;               ///< Of the next step.
-  bool only_changes = false;  ///< Since the last snapshot that was a base.
+  float lr = 0;                  ///< Of the next step.
+  Boolean only_changes = false;  ///< Since the last snapshot that was a base.
   std::uint64_t rows = 0;
   std::uint64_t rows_in_all = 0;  ///< With those that have not changed.
   std::uint64_t candidates = 0;
