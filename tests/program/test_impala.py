@@ -1,5 +1,6 @@
 """IMPALA on the built-in environments."""
 
+import os
 import signal
 import struct
 import zlib
@@ -14,6 +15,7 @@ from harness import (
     evaluate,
     finish,
     impala,
+    rank_pids,
     saved_step,
     started,
     state_bits,
@@ -140,7 +142,7 @@ def test_a_signal_saves_and_other_ranks_resume(tmp_path):
     flags = (*POLE, "--env-steps", 1e12, "--checkpoint-every", 0.05)
     with started(command("impala", "--out", tmp_path, *flags, ranks=2)) as job:
         wait_for(lambda: saved_step(tmp_path) > 100)
-        job.send_signal(signal.SIGUSR1)
+        os.kill(rank_pids(job)[0], signal.SIGUSR1)
         first = finish(job, 75).summary
     assert first["status"] == "interrupted" and first["steps"] == saved_step(tmp_path)
     assert stored_config(tmp_path)["lr"] == 0.003

@@ -1,5 +1,6 @@
 """Who trains: selectors, over-commit, partitions and logical clients."""
 
+import os
 import signal
 
 import h5py
@@ -11,6 +12,7 @@ from harness import (
     command,
     finish,
     has_trained,
+    rank_pids,
     started,
     state_bits,
     table,
@@ -213,7 +215,7 @@ def test_a_straggler_that_recovers_is_used_again(tmp_path):
 
     with started(command("train", "--out", tmp_path, *HEAVY, *flags, ranks=4)) as job:
         wait_for(lambda: has_trained(tmp_path) and long_recovered())
-        job.send_signal(signal.SIGUSR1)
+        os.kill(rank_pids(job)[0], signal.SIGUSR1)
         finish(job, 75)
     rows = counted(tmp_path)
     late = rows["round"] > rows["round"].max() * 0.6
