@@ -28,7 +28,7 @@ struct FindFolder {
 /// The answer's payload is the KeyedRows of the first table's DenseCopy.
 struct TakeSnapshot {
   static constexpr Kind kKind{Channel::parts, 1};
-  bool only_changes;  ///< If a table finds that worthwhile.
+  Boolean only_changes;  ///< If a table finds that worthwhile.
 };
 
 /// The payload is the stem of the files' paths. The answer's is an Exporting for each table.
