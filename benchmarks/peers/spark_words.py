@@ -35,8 +35,8 @@ start = time.perf_counter()
 if way == "rdd":
     from word_count import count_words
 
-    pieces = [(path, at, at + PIECE) for at in range(0, os.path.getsize(path), PIECE)]
-    pieces[-1] = (path, pieces[-1][1], os.path.getsize(path))
+    size = os.path.getsize(path)
+    pieces = [(path, at, min(at + PIECE, size)) for at in range(0, size, PIECE)]
     counts = spark.sparkContext.parallelize(pieces, len(pieces)).flatMap(count_words)
     pairs = counts.reduceByKey(add, 4).collect()
 elif way == "arrow":
