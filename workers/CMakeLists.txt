@@ -39,6 +39,7 @@ drover_library(workers
   data/schema.cpp
   data/spool.cpp
   data/tabular/cell.cpp
+  data/tabular/column_roles.cpp
   data/tabular/columns.cpp
   data/tabular/contents.cpp
   data/tabular/dialect.cpp

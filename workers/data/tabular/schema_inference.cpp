@@ -10,6 +10,7 @@
 #include "drover/core/error.h"
 #include "drover/core/text.h"
 #include "drover/workers/data/ids.h"
+#include "drover/workers/data/tabular/column_roles.h"
 #include "drover/workers/data/tabular/columns.h"
 #include "drover/workers/data/tabular/contents.h"
 #include "drover/workers/data/tabular/encoding.h"
@@ -22,22 +23,14 @@ namespace {
 
 using Role = Schema::Role;
 
-constexpr std::size_t kMostWords = Contents::kMostWords;
-constexpr std::size_t kFewValues = Contents::kFewValues;
-constexpr std::size_t kLastColumns =
-    3;  // So many may be the label, for the very last may be empty.
+/// So many may be the label, for the very last may be empty.
+constexpr std::size_t kLastColumns = 3;
 
 /// What one pass over the rows found out too late, and the next must know from its start.
 struct Revisions {
   std::vector<std::size_t> text_columns;
   std::optional<std::size_t> label;
 };
-
-void standardise(const Moments& values, Schema::Column& column) {
-  const Scaling scaling = values.scaling();
-  column.mean = scaling.mean;
-  column.scale = scaling.scale;
-}
 
 class SchemaInference {
  public:
@@ -135,32 +128,14 @@ class SchemaInference {
   }
 
   InferredSchema conclude(const std::string& path) && {
-    const std::size_t label = label_.value_or(contents_.size());
-    for (std::size_t i = 0; i < contents_.size(); ++i) {
-      refuse_words_for_numbers(i);
-      if (is_settled(i)) continue;
-      refuse_mixture(i);
-      i == label || schema_.columns[i].role == Role::label ? settle_label(i)
-                                                           : settle_input(i, path);
-      if (!is_settled(i)) refuse_respelling(i, path);
-    }
-    if (schema_.keyed && schema_.fields().size() > ids::kMostFields) {
-      throw InputError(path, fmt::format("it has over {} columns of ids or words; use LIBSVM",
-                                         format_count(ids::kMostFields)));
-    }
-    if (guessed_ && rows_ > 1 &&
-        contents_[label].words.size() + contents_[label].distinct.size() == 1 &&
-        contents_[label].whole && !schema_.numeric_target) {
-      throw InputError(path, fmt::format("{} was taken for the label, but is the same in every "
-                                         "row; name the label with --label-column",
-                                         schema_.title_of(label)));
-    }
-    if (schema_.numbers() == 0 && schema_.fields().empty())
-      throw InputError(path,
-                       "it has a label, but no other column to learn from; check its separators");
-    if (options_.supervised) warn_of_label(label);
-    warn_of_inputs();
-
+    settle_columns(schema_,
+                   {.columns = std::move(contents_),
+                    .named_as_text = std::move(named_as_text_),
+                    .rows = rows_,
+                    .label = label_,
+                    .label_guessed = guessed_,
+                    .several_labels = label_shape_.several()},
+                   path, options_, goal_, share_);
     InferredSchema found{schema_, cache_
                                       ? std::move(*cache_).encode(schema_, label_shape_, own_words_)
                                       : std::nullopt};
@@ -199,15 +174,9 @@ class SchemaInference {
   void announce(const Places& places, TableRows& rows) const {
     announce_uses(schema_, places, rows);
     for (std::size_t i = 0; i < places.size(); ++i) {
-      if (contents_[i].all_text && !is_settled(i))
+      if (contents_[i].all_text && !is_settled(schema_.columns[i]))
         rows.use(places[i].value(), TableRows::Use::words);
     }
-  }
-
-  /// Whether a column's contents no longer matter.
-  bool is_settled(std::size_t i) const {
-    const Role role = schema_.columns[i].role;
-    return role == Role::ignored || role == Role::id || role == Role::time || role == Role::weight;
   }
 
   void count_cells(TableRows& rows, const std::string& path, const Places& places, bool divided,
@@ -291,55 +260,9 @@ class SchemaInference {
     if (label_) return {{*label_, contents_[*label_].most_distinct}};
     std::vector<std::pair<std::size_t, std::size_t>> found{{0, contents_[0].most_distinct}};
     for (std::size_t i = contents_.size(); --i > 0 && found.size() <= kLastColumns;) {
-      if (!is_settled(i)) found.emplace_back(i, contents_[i].most_distinct);
+      if (!is_settled(schema_.columns[i])) found.emplace_back(i, contents_[i].most_distinct);
     }
     return found;
-  }
-
-  void warn_of_label(std::size_t label) const {
-    const std::string title = schema_.title_of(label);
-    if (guessed_) {
-      share_.warn(
-          fmt::format("{} was taken for the label, as {}; if it is not, add --label-column", title,
-                      label == 0 ? "the one column that could be classes" : "the last column"));
-    }
-    const Contents& labels = contents_[label];
-    if (goal_ == Goal::automatic && !label_shape_.several() && labels.whole &&
-        labels.distinct.size() > kFewValues) {
-      share_.warn(fmt::format(
-          "the many whole numbers in {} were taken for {}; if they are {}, add --task {}", title,
-          schema_.numeric_target ? "amounts" : "classes",
-          schema_.numeric_target ? "classes" : "amounts",
-          schema_.numeric_target ? "classification" : "regression"));
-    }
-    for (const std::string& word : labels.words_for_missing.words()) {
-      if (labels.texts == 0 || plain_name(word) == "none") continue;
-      share_.warn(
-          fmt::format("{} in {} was taken for a class; if it marks a row without a label, "
-                      "add --skip-unlabelled",
-                      quote(word), title));
-    }
-  }
-
-  std::string_view flags_for_ids() const {
-    return options_.supervised ? "--id-columns or --ignore-columns" : "--ignore-columns";
-  }
-
-  void warn_of_inputs() const {
-    for (std::size_t i = 0; i < contents_.size(); ++i) {
-      const Schema::Column& column = schema_.columns[i];
-      if (column.role == Role::number && contents_[i].whole && ids::are_suggested_by(column.name)) {
-        share_.warn(
-            fmt::format("the numbers in {} were taken for amounts; if they are ids, name "
-                        "that column in {}",
-                        schema_.title_of(i), flags_for_ids()));
-      }
-      if (!contents_[i].all_text || named_as_text_[i] || is_settled(i)) continue;
-      share_.warn(
-          fmt::format("{} holds both words and numbers, and all were taken for words; if "
-                      "that is right, --text-columns says so",
-                      schema_.title_of(i)));
-    }
   }
 
   std::optional<std::size_t> label_by_name() const {
@@ -356,129 +279,16 @@ class SchemaInference {
   /// The last, unless there is no header and only the first could be the classes wanted.
   std::size_t label_by_contents(const std::string& path) const {
     std::size_t last = contents_.size();
-    while (last > 0 && is_settled(last - 1)) --last;
+    while (last > 0 && is_settled(schema_.columns[last - 1])) --last;
     if (last-- == 0) throw InputError(path, "every column is empty, ignored or an id");
     const Contents& first = contents_[0];
     const bool varies = first.words.size() + first.distinct.size() > 1;
     const bool wants_classes = goal_ != Goal::regression || options_.reader_version < 2;
     return wants_classes && !schema_.has_header && varies && first.looks_like_classes() &&
                    contents_[last].texts == 0 && !contents_[last].looks_like_classes() &&
-                   rows_ > 2 * kFewValues
+                   rows_ > 2 * Contents::kFewValues
                ? 0
                : last;
-  }
-
-  void refuse_words_for_numbers(std::size_t i) const {
-    const Role role = schema_.columns[i].role;
-    if (contents_[i].texts == 0 ||
-        (role != Role::weight && (role != Role::label || !label_shape_.several())))
-      return;
-    throw InputError(fmt::format("{} in {} {}", contents_[i].first_text, schema_.title_of(i),
-                                 role == Role::weight
-                                     ? kIsNoWeight
-                                     : "is text, but several labels must all be numbers; write "
-                                       "each class as a column of 0 and 1"));
-  }
-
-  void refuse_mixture(std::size_t i) const {
-    const Contents& contents = contents_[i];
-    if (contents.texts == 0 && !contents.first_too_large.empty())
-      throw InputError(contents.first_too_large + " is too large a number; mend or remove it");
-    if (contents.texts == 0 || contents.numbers == 0) return;
-    throw InputError(
-        fmt::format("{} in {} is text among numbers; mend it, or name that column in "
-                    "--text-columns or --ignore-columns",
-                    contents.first_text, schema_.title_of(i)));
-  }
-
-  void refuse_respelling(std::size_t i, const std::string& path) const {
-    const auto twins =
-        named_as_text_[i] ? std::nullopt : find_respelling(contents_[i].sorted_words());
-    if (!twins) return;
-    throw InputError(path, fmt::format("{} holds both {} and {}, which differ only in {}; spell "
-                                       "them alike or, if they do differ, "
-                                       "name that column in --text-columns",
-                                       schema_.title_of(i), quote(twins->first),
-                                       quote(twins->second), twins->difference));
-  }
-
-  bool has_unread_dates(std::size_t i) const {
-    const std::string& first = contents_[i].words.words().front();
-    return !named_as_text_[i] && (is_local_date(first) || parse_time(first));
-  }
-
-  std::string describe_unread_dates(std::size_t i) const {
-    return fmt::format(
-        "{} was read as words, though it begins with {}; to have it read as "
-        "times, write every cell as YYYY-MM-DD, perhaps with HH:MM:SS",
-        schema_.title_of(i), quote(contents_[i].words.words().front()));
-  }
-
-  void settle_input(std::size_t i, const std::string& path) {
-    const Contents& contents = contents_[i];
-    Schema::Column& column = schema_.columns[i];
-    schema_.missing_cells += contents.missing;
-    if (contents.trained_numbers.count == 0 && contents.trained_words.empty()) {
-      column.role = Role::ignored;  // Only held-out rows fill it.
-      return;
-    }
-    if (contents.texts == 0) return standardise(contents.trained_numbers, column);
-    if (contents.times == contents.texts && !named_as_text_[i] && options_.reader_version > 1) {
-      column.role = Role::time;
-      column.periods = contents.trained_times.periods();
-      return standardise(contents.trained_times.moments, column);
-    }
-    if (has_unread_dates(i)) share_.warn(describe_unread_dates(i));
-
-    const std::size_t words = contents.words.size();
-    // If they are numbers in a notation that is not read, the example shows it.
-    const std::vector<std::string>& all = contents.words.words();
-    const auto odd = std::ranges::find_if(all, [](const auto& word) { return !parse_real(word); });
-    const std::string example = quote(odd != all.end() ? *odd : all.front());
-    if (words > kMostWords) {
-      share_.warn(
-          fmt::format("{} holds over {} different texts, such as {}, which were taken for "
-                      "ids; name that column in {}",
-                      schema_.title_of(i), format_count(kMostWords), example, flags_for_ids()));
-      column.role = Role::id;
-      schema_.keyed = true;
-      return;
-    }
-    if (words > kFewValues && 2 * words > contents.texts && !named_as_text_[i]) {
-      if (has_unread_dates(i)) throw InputError(path, describe_unread_dates(i));
-      throw InputError(
-          path, fmt::format("{} holds {} different texts, as names would, such as {}; add it to "
-                            "--ignore-columns{}",
-                            schema_.title_of(i), words, example,
-                            options_.supervised ? ", or to --id-columns" : ""));
-    }
-    column.role = Role::text;
-    column.words = contents.sorted_trained_words();
-  }
-
-  void settle_label(std::size_t i) {
-    Contents& contents = contents_[i];
-    Schema::Column& column = schema_.columns[i];
-    column.role = Role::label;
-    if (label_shape_.several()) {
-      schema_.numeric_target = true;  // The Problem decides what they are, and scales them.
-    } else if (contents.texts == 0) {
-      const std::size_t distinct = contents.distinct.size();
-      const bool amounts =
-          !contents.whole || (options_.one_output && distinct > 2) ||
-          (distinct > kFewValues && (distinct > rows_ / 10 || distinct > contents.most_distinct));
-      schema_.numeric_target = goal_ == Goal::regression || (goal_ == Goal::automatic && amounts);
-      if (schema_.numeric_target) standardise(contents.trained_numbers, column);
-    } else if (goal_ == Goal::regression || contents.words.size() > contents.most_words) {
-      throw InputError(fmt::format(
-          "{} is the label, in {}, and {}; choose another with --label-column", contents.first_text,
-          schema_.title_of(i),
-          goal_ == Goal::regression ? "regression needs a number" : "there are too many classes"));
-    } else {
-      // A class may well be called None.
-      for (const std::string& word : contents.words_for_missing.words()) contents.words.add(word);
-      column.words = contents.sorted_words();
-    }
   }
 
   const TableOptions& options_;
