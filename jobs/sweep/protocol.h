@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "drover/ps/net/message.h"
+#include "drover/ps/net/protocol.h"
 
 namespace drover::wire {
 
@@ -21,7 +22,7 @@ struct EndSweep {
 
 struct Ruling {
   static constexpr Kind kKind{Channel::worker, 2};
-  bool goes_on;
+  Boolean goes_on;
 };
 
 /// These two are from a group's first rank, with a Standing.
@@ -35,8 +36,8 @@ struct TrialEnded {
   static constexpr Kind kKind{Channel::coordinator, 1};
   std::size_t trial;
   std::size_t group;
-  bool bad_input;
-  bool disk_fault;  ///< It failed because its folder could not be written.
+  Boolean bad_input;
+  Boolean disk_fault;  ///< It failed because its folder could not be written.
 };
 
 }  // namespace drover::wire

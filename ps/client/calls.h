@@ -5,6 +5,7 @@
 
 #include "drover/core/range.h"
 #include "drover/ps/net/message.h"
+#include "drover/ps/net/protocol.h"
 #include "drover/ps/net/transport.h"
 
 namespace drover::service {
@@ -43,7 +44,7 @@ struct UseFile {
 /// The payload is a Saved for each table, after a save. If it failed, it is the reason.
 struct FileUsed {
   static constexpr Kind kKind{Channel::client, 1};
-  bool failed;
+  wire::Boolean failed;
 };
 
 struct Saved {

@@ -8,6 +8,7 @@
 #include "drover/core/clock.h"
 #include "drover/optim/schedule.h"
 #include "drover/ps/net/message.h"
+#include "drover/ps/net/protocol.h"
 #include "drover/rl/actor_learner/losses.h"
 
 namespace drover::wire {
@@ -93,7 +94,7 @@ struct Release {
 struct ActorReport {
   static constexpr Kind kKind{Channel::coordinator, 32};
   std::int64_t actor;
-  bool resting;
+  Boolean resting;
   std::int64_t steps;
   Seconds environment_seconds;
   Seconds inference_seconds;
@@ -129,7 +130,7 @@ struct LearnerReport {
   };
 
   std::int64_t learner;
-  bool halted;
+  Boolean halted;
   Progress progress;
   std::int64_t batches;
   std::int64_t steps_dropped;
