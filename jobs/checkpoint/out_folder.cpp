@@ -125,11 +125,11 @@ void OutFolder::undo_start(const Error& cause) {
 void OutFolder::resume(const Paths& files, const std::function<void()>& write) {
   try {
     verify();
+    fence_off(files);  // First, for drover launch notes a restart as soon as it sees the write.
     write();
   } catch (const Error& error) {
     throw no_room(error);
   }
-  fence_off(files);
   record_array_task(path_);
   if (is_there(summary())) move_file(summary(), earlier_summary());  // No summary means not ended.
 }

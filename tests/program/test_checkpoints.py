@@ -218,6 +218,20 @@ def test_a_job_on_another_host_is_judged_by_its_beat_and_cannot_write_once_repla
     assert {path: path.read_bytes() for path in before} == before
 
 
+def test_a_resumed_job_spares_the_note_that_launch_writes_once_it_has_begun(tmp_path):
+    out, hang = tmp_path / "run", tmp_path / "hang"
+    train(out, *TOY, "--steps", 10)
+    hang.touch()
+    env = {"LD_PRELOAD": os.environ["FAULTY_DISK"], "HANG_IF": str(hang)}
+    with started(command("train", "--out", out, "--resume", "--steps", 20), env=env) as job:
+        wait_for(lambda: hang.stat().st_size > 0)
+        assert (out / "metrics.h5.partial").exists()  # Its rename tells launch that it has begun.
+        (out / "restarts.json.partial").write_text("[]")
+        hang.unlink()
+        finish(job, 0)
+    assert (out / "restarts.json.partial").exists()
+
+
 def test_a_file_system_without_locks_or_links(tmp_path):
     train_in_stages(
         tmp_path,
