@@ -208,12 +208,13 @@ class Supervisor {
   std::optional<int> await(Subprocess& launcher, std::optional<WatchedFolder>& folder) {
     constexpr Seconds kTimeToStart = 600;
     constexpr Seconds kTimeToFail = 2;
-    Seconds deadline = kNever;
-    for (bool told = false; clock_.now() < deadline;) {
+    constexpr Seconds kBetweenSignals = 3;  // A launcher drops one that comes before its ranks.
+    for (Seconds deadline = kNever, next_signal = 0; clock_.now() < deadline;) {
       if (const std::optional<int> code = launcher.wait(0.05)) return code;
       const Seconds now = clock_.now();
-      if (told_to_stop && !std::exchange(told, true)) {
+      if (told_to_stop && now >= next_signal) {
         launcher.signal(SIGUSR1);
+        next_signal = now + kBetweenSignals;
         deadline = std::min(deadline, now + config_.grace);
       }
       if (!folder) continue;

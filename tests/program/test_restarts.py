@@ -207,6 +207,25 @@ def test_a_signal_saves_the_run_and_is_final(tmp_path, stop):
     assert (summary["status"], summary["steps"]) == ("interrupted", saved_step(out))
 
 
+def test_a_signal_that_the_launcher_drops_as_it_starts_is_sent_again(tmp_path):
+    waiting, launcher = tmp_path / "waiting", tmp_path / "mpirun"
+    launcher.write_text(f"""#!/bin/bash
+if [[ $* == *--resume* ]]; then
+  trap 'rm {waiting}' USR1
+  touch {waiting}
+  while [[ -e {waiting} ]]; do sleep 0.05; done
+fi
+exec {MPIEXEC} "$@"
+""")
+    launcher.chmod(0o755)
+    words = launch(("-n", 4), "train", tmp_path / "run", *BSP, "--epochs", 1e7)
+    with started(words, {"DROVER_MPIRUN": str(launcher)}) as job:
+        wait_for(waiting.exists)
+        job.send_signal(signal.SIGTERM)
+        result = finish(job, 75)
+    assert result.summary["status"] == "interrupted" and "lingers" not in result.stderr
+
+
 def test_a_job_that_fails_at_the_same_step_each_time_stops(tmp_path):
     diverging = (*TOY, "--optimizer", "sgd", "--lr", 1e30, "--warmup", 0)
     result = run(launch(("-n", 2), "train", tmp_path / "run", *diverging), 1)
