@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <mpi.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,9 +35,25 @@ void pause_for_the_speaker() {
   SystemClock().sleep(1);
 }
 
+bool has_unread_bytes(int descriptor) {
+  struct stat status {};
+  int bytes = 0;
+  return fstat(descriptor, &status) == 0 && S_ISFIFO(status.st_mode) &&
+         ioctl(descriptor, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+/// MPICH's launcher ends at an abort, and may drop what it has not yet read: the error itself.
+void drain_output() {
+  constexpr Seconds kPatience = 3;
+  for (SystemClock clock; clock.now() < kPatience; clock.sleep(0.002)) {
+    if (!has_unread_bytes(STDOUT_FILENO) && !has_unread_bytes(STDERR_FILENO)) return;
+  }
+}
+
 /// Under a guard, it is drover launch that ends the other ranks.
 void abort_all_ranks() {
   if (guarded_rank == 0) std::_Exit(kAborted);
+  drain_output();
   const Watchdog watchdog(10);
   MPI_Abort(MPI_COMM_WORLD, kFailed);
 }

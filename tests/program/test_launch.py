@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import signal
 import socket
 import time
@@ -13,8 +14,10 @@ from harness import (
     MPIEXEC,
     OPEN_MPI,
     TOY,
+    children,
     command,
     finish,
+    freeze,
     rank_pids,
     run,
     saved_step,
@@ -124,6 +127,20 @@ def test_a_frozen_rank_is_named_and_the_job_ends(tmp_path, frozen):
         os.kill(pids[frozen], signal.SIGSTOP)
         assert re.match(rf"rank {frozen} on \S+ has been silent for 3 s", finish(job, 1).error)
     wait_for(lambda: not any(os.path.exists(f"/proc/{pid}/cwd") for pid in pids))
+
+
+def test_the_error_outlives_a_launcher_that_is_slow_to_read_it(tmp_path):
+    with endless(tmp_path, "--timeout", 3) as job:
+        wait_for(lambda: saved_step(tmp_path) > 0)
+        pids = rank_pids(job)
+        reader = job.pid if OPEN_MPI else children(job.pid)[0]
+        freeze(reader)
+        freeze(pids[2])
+        with open(f"/proc/{pids[0]}/fd/2") as pipe:
+            wait_for(lambda: select.select([pipe], [], [], 0)[0])
+        time.sleep(0.3)  # Time to abort, which MPICH may act on before it reads the error.
+        os.kill(reader, signal.SIGCONT)
+        assert "has been silent for 3 s" in finish(job, 1).error
 
 
 @pytest.mark.parametrize("shared_memory", ["on", "off"])
