@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "drover/ps/net/message.h"
-#include "drover/ps/net/protocol.h"
 
 namespace drover::wire {
 

@@ -5,7 +5,6 @@
 
 #include "drover/core/range.h"
 #include "drover/ps/net/message.h"
-#include "drover/ps/net/protocol.h"
 #include "drover/ps/net/transport.h"
 
 namespace drover::service {

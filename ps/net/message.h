@@ -41,6 +41,20 @@ struct Kind {
   bool operator==(const Kind&) const = default;
 };
 
+namespace wire {
+
+/// A bool for messages. Any byte is a valid one, so a malformed message cannot make it undefined.
+class Boolean {
+ public:
+  Boolean(bool value = false) : byte_(value ? 1 : 0) {}  // NOLINT(google-explicit-constructor)
+  operator bool() const { return byte_ != 0; }           // NOLINT(google-explicit-constructor)
+
+ private:
+  std::uint8_t byte_;
+};
+
+}  // namespace wire
+
 /// The fixed-size part of a message. Ranks are assumed to share a byte order.
 struct Header {
   Kind kind{};

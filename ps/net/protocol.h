@@ -15,16 +15,6 @@
 /// applied to it.
 namespace drover::wire {
 
-/// A bool for messages. Any byte is a valid one, so a malformed message cannot make it undefined.
-class Boolean {
- public:
-  Boolean(bool value = false) : byte_(value ? 1 : 0) {}  // NOLINT(google-explicit-constructor)
-  operator bool() const { return byte_ != 0; }           // NOLINT(google-explicit-constructor)
-
- private:
-  std::uint8_t byte_;
-};
-
 enum class Read : std::uint8_t {
   nothing,
   to_train,  ///< Once the consistency mode allows it, and looking ahead if the shard does.

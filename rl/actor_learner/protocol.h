@@ -8,7 +8,6 @@
 #include "drover/core/clock.h"
 #include "drover/optim/schedule.h"
 #include "drover/ps/net/message.h"
-#include "drover/ps/net/protocol.h"
 #include "drover/rl/actor_learner/losses.h"
 
 namespace drover::wire {
