@@ -129,6 +129,10 @@ bool CheckpointManager::checkpoint_due() {
   return due;
 }
 
+void CheckpointManager::restart_wait() {
+  if (due_since_) due_since_ = clock_.now();
+}
+
 void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures& figures) {
   manifest.wall_seconds = wall_seconds();
   manifest.lost = lost_;
@@ -147,8 +151,8 @@ void CheckpointManager::save(Manifest manifest, ModelWriter model, const Figures
     folder_.verify();  // That may have taken long.
     folder_.history().keep(folder_.checkpoint(), saved.progress.steps, config_.keep_checkpoints);
     if (write_best) write_best();
+    last_write_ = clock_.now() - began;  // The metrics are written as often without checkpoints.
     write_metrics(tables);
-    last_write_ = clock_.now() - began;
     folder_.remove_unused_parts();
     folder_.discard_replaced();
   });

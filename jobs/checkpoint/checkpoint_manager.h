@@ -47,6 +47,8 @@ class CheckpointManager {
   void note_pause(Seconds pause) { pauses_.add(trained_at_save_, pause); }
   bool out_of_time() const;
   bool checkpoint_due();
+  /// The time since a checkpoint fell due was spent on training, so it is no part of its cost.
+  void restart_wait();
   bool has_saved(std::int64_t step) const { return step == step_saved_ && !checkpoint_gone_; }
 
   /// Writes a checkpoint, with the metrics as they are now. With figures, it may be the best too.
@@ -95,7 +97,7 @@ class CheckpointManager {
   Seconds earlier_seconds_;
   Seconds last_checkpoint_ = 0;
   std::optional<Seconds> due_since_;
-  Seconds last_delay_ = 0;  // From being due to being taken: the wait for stragglers.
+  Seconds last_delay_ = 0;  // The wait for stragglers, and the snapshot.
   std::atomic<Seconds> last_write_ = 0;
   PauseLog pauses_;
   Seconds trained_at_save_ = 0;

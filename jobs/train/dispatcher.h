@@ -21,6 +21,8 @@ class Dispatcher : Immovable {
     ControlRpc& rpc;
     TrainLogger& logger;
     std::function<bool()> must_pause;
+    /// Says that a pause is on its way, and that no worker has stood idle for it so far.
+    std::function<void()> still_training;
     /// Takes a report of pushes that were applied, and how many of them had rows.
     std::function<void(const wire::Report& report, std::int64_t pushes)> applied;
   };

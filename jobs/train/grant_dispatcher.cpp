@@ -33,6 +33,7 @@ class GrantDispatcher final : public Dispatcher {
   void run_until(Milestone limit) override {
     for (int worker = 0; worker < plan_.workers(); ++worker)
       budget_.grant(worker, leads_[worker], limit);
+    bool one_has_stopped = false;
     while (!budget_.settled()) {
       const Message message =
           context_.rpc.receive([&] { return step_from(context_, budget_.laggard()); });
@@ -46,8 +47,13 @@ class GrantDispatcher final : public Dispatcher {
             lead_for(pushes, report.compute_seconds + report.wait_seconds, plan_.report_period);
       }
       context_.logger.note_local_steps(budget_.local_steps_of(worker));
-      if (balance(worker, pushes, report.compute_seconds) && !context_.must_pause())
-        budget_.grant(worker, leads_[worker], limit);
+      const bool balanced = balance(worker, pushes, report.compute_seconds);
+      if (!context_.must_pause()) {
+        if (balanced) budget_.grant(worker, leads_[worker], limit);
+      } else if (!one_has_stopped) {
+        context_.still_training();
+        one_has_stopped = budget_.idle(worker);
+      }
       context_.applied(report, with_rows);
     }
   }

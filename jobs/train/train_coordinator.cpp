@@ -43,7 +43,9 @@ std::unique_ptr<Dispatcher> TrainCoordinator::make_dispatcher() {
   const auto make = !plan_.participation    ? make_grant_dispatcher
                     : plan_.clients.empty() ? make_turn_dispatcher
                                             : make_client_dispatcher;
-  return make({plan_, rpc_, logger_, [this] { return must_pause(); }, applied}, start_);
+  return make({plan_, rpc_, logger_, [this] { return must_pause(); },
+               [this] { checkpoints_.restart_wait(); }, applied},
+              start_);
 }
 
 void TrainCoordinator::open_folder() {
