@@ -9,11 +9,18 @@
 
 namespace drover::rl {
 
+DROVER_HOST_DEVICE inline float cos_of_turns(float turns) {
+#ifdef __CUDA_ARCH__
+  return cospif(2 * turns);  // CUDA's cos keeps a table on the stack, in case the angle is huge.
+#else
+  return std::cos(6.2831853F * turns);
+#endif
+}
+
 /// Element i of the standard normal vector that a key stands for. Any rank can make it.
 DROVER_HOST_DEVICE inline float noise_at(std::uint64_t key, std::size_t i) {
   const std::uint64_t bits = random_bits(key, i);
-  return std::sqrt(-2 * std::log(1 - unit_float(bits))) *
-         std::cos(6.2831853F * unit_float(bits << 24U));
+  return std::sqrt(-2 * std::log(1 - unit_float(bits))) * cos_of_turns(unit_float(bits << 24U));
 }
 
 /// From -0.5 for the lowest to 0.5 for the highest. Equal returns share the mean of their ranks.
