@@ -24,6 +24,8 @@ from test_recommenders import with_tags, write_csv
 from test_scaling import fields
 from test_targets import W, X, saved
 
+# A checkpoint moves data to and from the GPU, and a slow run would be due for one.
+NO_TIMED_CHECKPOINTS = ("--checkpoint-every", 3600)
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
 COMMON = ("--batch", 25, "--epochs", 2, "--optimizer", "nesterov", "--clip-norm", 1, "--threads", 1)
 # On 4 workers, 200 rows make equal batches; 203 end each pass with batches of 1, 1, 1 and 0.
@@ -208,6 +210,7 @@ def test_a_checkpoint_moves_between_devices(tmp_path, on_cpu):
 def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
     """But for reports, which come by the clock, more steps cost the host nothing."""
     flags = ("--data", "synthetic:classification,rows=2000", "--model", "mlp:4", "--batch", 1)
+    flags += NO_TIMED_CHECKPOINTS
     counts = []
     for steps in (100, 900):
         _, each = on_gpus(

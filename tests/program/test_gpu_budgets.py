@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import impala, state_bits
-from test_emulated_gpus import JOBS, on_gpus
+from test_emulated_gpus import JOBS, NO_TIMED_CHECKPOINTS, on_gpus
 
 IMAGES = ("--data", "synthetic:images,rows=800,side=8")
 NETS = {
@@ -16,6 +16,7 @@ NETS = {
 
 def extra_counts(tmp_path, few, many, *flags, **options):
     """What `many` steps ask beyond what `few` do."""
+    flags += NO_TIMED_CHECKPOINTS
     counts = []
     for steps in (few, many):
         _, (each,) = on_gpus(tmp_path / str(steps), *flags, "--steps", steps, **options)
