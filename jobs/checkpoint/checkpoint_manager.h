@@ -47,7 +47,7 @@ class CheckpointManager {
   void note_pause(Seconds pause) { pauses_.add(trained_at_save_, pause); }
   bool out_of_time() const;
   bool checkpoint_due();
-  /// The time since a checkpoint fell due was spent on training, so it is no part of its cost.
+  /// The time since a checkpoint fell due went to training or evaluation: it is not its cost.
   void restart_wait();
   bool has_saved(std::int64_t step) const { return step == step_saved_ && !checkpoint_gone_; }
 

@@ -55,6 +55,7 @@ class ClientDispatcher final : public Dispatcher {
       }
       if (arrivals_.empty()) return;
       deliver_next();
+      context_.still_training();  // Pushes arrive one by one, whether or not a pause is due.
     }
   }
 

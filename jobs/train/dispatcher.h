@@ -20,8 +20,9 @@ class Dispatcher : Immovable {
     const Plan& plan;
     ControlRpc& rpc;
     TrainLogger& logger;
+    /// Once it is true, the time until the pause counts as lost.
     std::function<bool()> must_pause;
-    /// Says that a pause is on its way, and that no worker has stood idle for it so far.
+    /// Says that none has been lost so far, for no worker has stood idle.
     std::function<void()> still_training;
     /// Takes a report of pushes that were applied, and how many of them had rows.
     std::function<void(const wire::Report& report, std::int64_t pushes)> applied;

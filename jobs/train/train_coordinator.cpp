@@ -179,6 +179,7 @@ Quality TrainCoordinator::evaluate(bool training_rows_too) {
     statistics_.refresh(progress().steps);
     quality = evaluator_.evaluate(training_rows_too, progress().steps);
   } while (taken_over_ < lost_.size());
+  checkpoints_.restart_wait();
   logger_.note(quality);
   keep_if_best(quality);
   return quality;
