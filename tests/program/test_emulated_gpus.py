@@ -24,8 +24,6 @@ from test_recommenders import with_tags, write_csv
 from test_scaling import fields
 from test_targets import W, X, saved
 
-# A checkpoint moves data to and from the GPU, and a slow run would be due for one.
-NO_TIMED_CHECKPOINTS = ("--checkpoint-every", 3600)
 GPUS = {"DROVER_CUDA_MODULE": os.environ["EMULATED_MODULE"], "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
 COMMON = ("--batch", 25, "--epochs", 2, "--optimizer", "nesterov", "--clip-norm", 1, "--threads", 1)
 # On 4 workers, 200 rows make equal batches; 203 end each pass with batches of 1, 1, 1 and 0.
@@ -66,6 +64,16 @@ def on_gpus(out, *flags, env=None, job=train, **options):
     if result.status != 0:  # The launcher may have killed a rank while it wrote them.
         return result, []
     return result, [json.loads(path.read_text()) for path in counts.iterdir()]
+
+
+def extra_counts(tmp_path, few, many, *flags, **options):
+    """What `many` steps ask of all the GPUs beyond what `few` do."""
+    flags += ("--checkpoint-every", 3600)  # One moves data, and a slow run would be due for it.
+    counts = []
+    for steps in (few, many):
+        _, each = on_gpus(tmp_path / str(steps), *flags, "--steps", steps, **options)
+        counts.append({key: sum(one[key] for one in each) for key in each[0] if key != "uuid"})
+    return {key: counts[1][key] - counts[0][key] for key in counts[0]}
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -210,16 +218,9 @@ def test_a_checkpoint_moves_between_devices(tmp_path, on_cpu):
 def test_a_step_on_a_replica_stays_on_the_gpu(tmp_path, ranks):
     """But for reports, which come by the clock, more steps cost the host nothing."""
     flags = ("--data", "synthetic:classification,rows=2000", "--model", "mlp:4", "--batch", 1)
-    flags += NO_TIMED_CHECKPOINTS
-    counts = []
-    for steps in (100, 900):
-        _, each = on_gpus(
-            tmp_path / str(steps), *flags, "--sync", "allreduce", "--steps", steps, ranks=ranks
-        )
-        counts.append({key: sum(one[key] for one in each) for key in each[0] if key != "uuid"})
-    more = {key: counts[1][key] - counts[0][key] for key in counts[0]}
+    more = extra_counts(tmp_path, 100, 900, *flags, "--sync", "allreduce", ranks=ranks)
     assert more["gemms"] >= 800 * 5 and more["mallocs"] == more["bytes_to_device"] == 0
-    # A report fetches a verdict of 16 bytes, and 24 bytes of score for each of 32 rows.
+    # A report fetches a verdict of 16 bytes, and 32 bytes of score for each of 32 rows.
     reports, rest = divmod(more["bytes_to_host"], 16 + 32 * 32)
     assert rest == 0 and more["host_waits"] <= 4 * abs(reports) + 8
 

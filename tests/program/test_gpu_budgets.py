@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import impala, state_bits
-from test_emulated_gpus import JOBS, NO_TIMED_CHECKPOINTS, on_gpus
+from test_emulated_gpus import JOBS, extra_counts, on_gpus
 
 IMAGES = ("--data", "synthetic:images,rows=800,side=8")
 NETS = {
@@ -12,16 +12,6 @@ NETS = {
     "normalised": (*IMAGES, "--model", "conv:4:3:2,batchnorm,relu,layernorm"),
     "sparse": ("--data", "synthetic:sparse,rows=800,features=300", "--model", "mlp:4"),
 }
-
-
-def extra_counts(tmp_path, few, many, *flags, **options):
-    """What `many` steps ask beyond what `few` do."""
-    flags += NO_TIMED_CHECKPOINTS
-    counts = []
-    for steps in (few, many):
-        _, (each,) = on_gpus(tmp_path / str(steps), *flags, "--steps", steps, **options)
-        counts.append(each)
-    return {key: counts[1][key] - counts[0][key] for key in counts[0] if key != "uuid"}
 
 
 @pytest.mark.parametrize("net", NETS)
