@@ -96,14 +96,23 @@ std::vector<std::string> HostPool::review(const Probe& probe) {
   std::vector<std::string> silent, others = names_;
   for (const Host& host : in_use_) silent.push_back(host.name), std::erase(others, host.name);
   std::set<std::string> alive = probe(silent);
-  std::erase_if(silent, [&](const std::string& name) { return alive.contains(name); });
+  const auto answered = [&](const std::string& name) { return alive.contains(name); };
+  std::erase_if(silent, answered);
   if (silent.empty()) return {};
 
-  // A host that was lost before may be back. The first places are filled first, for they serve.
-  alive.merge(probe(others));
+  alive.merge(probe(others));  // A host that was lost before may be back.
+  // A host that is only busy can miss a probe, so it gets another before the job shrinks.
+  if (alive.size() < wanted_.size()) {
+    std::vector<std::string> missing = names_;
+    std::erase_if(missing, answered);
+    alive.merge(probe(missing));
+    std::erase_if(silent, answered);
+  }
+
+  // The first places are filled first, for they serve.
   in_use_.clear();
   for (const std::string& name : names_) {
-    if (alive.contains(name) && in_use_.size() < wanted_.size())
+    if (answered(name) && in_use_.size() < wanted_.size())
       in_use_.push_back({name, wanted_[in_use_.size()].ranks});
   }
   return silent;

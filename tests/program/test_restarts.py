@@ -273,6 +273,22 @@ def test_a_spare_takes_the_place_of_a_host_that_is_cut_off(tmp_path, unbroken):
     assert state_bits(out) == unbroken
 
 
+def test_hosts_that_miss_one_probe_are_not_given_up(tmp_path, unbroken):
+    out, launcher = tmp_path / "run", tmp_path / "mpirun"
+    launcher.write_text(f"""#!/bin/bash
+[[ $* =~ (10[.0-9]+):1.*true$ ]] && mkdir "{tmp_path}/missed-${{BASH_REMATCH[1]}}" && exit 1
+exec {MPIEXEC} "$@"
+""")
+    launcher.chmod(0o755)
+    words = on_hosts(3, ("--spares", 1), "train", out, *BSP, *STEPS, *SLOW)
+    with started(words, {"DROVER_MPIRUN": str(launcher)}) as job:
+        await_progress(out)
+        set_link(job, "host1", "down")
+        log = finish(job, 0).stderr
+    assert len(list(tmp_path.glob("missed-*"))) == 3
+    assert "launch: 10.77.0.1 did not answer" in log and state_bits(out) == unbroken
+
+
 @pytest.mark.parametrize(
     ("least", "servers", "status", "message"),
     [(2, 1, 0, "on 2 ranks"), (3, 1, 1, "too few ranks are left"), (2, 2, 1, "--servers")],
@@ -294,7 +310,8 @@ def test_25_faults_at_random_moments(tmp_path, victim):
     policy = ("--env", "cartpole", "--algorithm", "impala", "--learners", 2, "--steps", 1e7)
     name, flags = ("rl", (*policy, *OFTEN)) if victim == "learner" else ("train", (*BSP, *SLOW))
     flags += () if name == "rl" else ("--steps", 10**7, "--schedule", "constant", "--warmup", 0)
-    with started(on_hosts(3, ("--spares", 1), name, out, *flags), stderr=subprocess.DEVNULL) as job:
+    words = on_hosts(3, ("--spares", 1), name, out, *flags)
+    with started(words, stderr=None) as job:  # It would fill a pipe. pytest shows it on a failure.
         for count in range(25):
             await_progress(out, count)
             for host in ("host1", "host2", "host3"):
