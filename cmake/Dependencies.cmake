@@ -20,7 +20,17 @@ if(NOT MPI_CXX_COMPILER AND NOT MPI_HOME AND mpi_folders MATCHES "^(/[^ \n]+)")
   endif()
 endif()
 
-drover_require("MPI" libopenmpi-dev MPI COMPONENTS CXX)
+# If the MPI that a suffix such as .mpich asks for is absent, FindMPI would quietly take another.
+set(mpi_name openmpi)
+if(MPI_EXECUTABLE_SUFFIX AND NOT MPI_HOME)
+  string(REPLACE "." "" mpi_name ${MPI_EXECUTABLE_SUFFIX})
+  find_program(MPI_CXX_COMPILER mpicxx${MPI_EXECUTABLE_SUFFIX})
+  if(NOT MPI_CXX_COMPILER)
+    set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)
+  endif()
+endif()
+
+drover_require("MPI" lib${mpi_name}-dev MPI COMPONENTS CXX)
 drover_require("OpenMP" g++ OpenMP COMPONENTS CXX)
 drover_require("Eigen" libeigen3-dev Eigen3 NO_MODULE)
 drover_require("HDF5" libhdf5-dev HDF5 COMPONENTS C)

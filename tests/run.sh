@@ -54,7 +54,6 @@ fi
 
 ctest --preset test "$@"
 unset DROVER_FULL
-have mpirun.mpich || missing+=("MPICH (Debian and Ubuntu: mpich)" "its headers (Debian and Ubuntu: libmpich-dev)")
 for preset in mpich asan tsan; do
   configure_and_build "$preset" "build-$preset" "${options[@]}"
   ctest --preset "$preset" "$@"

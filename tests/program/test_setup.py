@@ -40,3 +40,8 @@ def test_cmake_names_every_missing_library(tmp_path):
     run(["cmake", "-S", ROOT, "-B", tmp_path, *hidden], status=1)
     packages = [line.split(": ")[1] for line in (tmp_path / "missing.txt").read_text().splitlines()]
     assert packages == ["libopenmpi-dev)", "libeigen3-dev)", "libhdf5-dev)"]
+
+
+def test_an_absent_mpi_is_not_replaced_by_another(tmp_path):
+    run(["cmake", "-S", ROOT, "-B", tmp_path, "-DMPI_EXECUTABLE_SUFFIX=.absent"], status=1)
+    assert (tmp_path / "missing.txt").read_text() == "MPI (Debian and Ubuntu: libabsent-dev)\n"
